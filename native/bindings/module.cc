@@ -1,0 +1,13 @@
+#include "bindings.h"
+#include "cpu.h"
+
+NB_MODULE(_native, module) {
+  // Datasets that live until exit are no leak.
+  nanobind::set_leak_warnings(false);
+  module.def("force_portable", &tfreel::force_portable);
+  module.def("has_crc_instructions", &tfreel::has_crc_instructions);
+  module.def("has_vector_instructions", &tfreel::has_vector_instructions);
+  tfreel::bind_records(module);
+  tfreel::bind_images(module);
+  tfreel::bind_batches(module);
+}

@@ -1,0 +1,245 @@
+#include "jpeg_cut.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+namespace tfreel {
+namespace {
+
+// Checkpoints are their spacing in MCUs (2 bytes), then 8 bytes each: row by row, and one for the
+// end. 28 bits hold the position in the stuffed data, and 12 bits each predictor.
+constexpr size_t kSpacingSize = 2, kCheckpointSize = 8;
+constexpr int kPositionBits = 28, kPredictorBits = 12, kPredictorBias = 2048;
+constexpr size_t kBytesPerCheckpointByte = 23, kFixedCost = 32;  // under 5%, with the index
+
+size_t checkpoint_count(const JpegHeader& header, int spacing) {
+  return static_cast<size_t>(header.mcu_rows) * ceil_div(header.mcu_columns, spacing) + 1;
+}
+
+int choose_spacing(const JpegHeader& header, size_t file_size) {
+  for (int spacing = 1; spacing <= header.mcu_columns; ++spacing) {
+    const size_t cost = checkpoint_count(header, spacing) * kCheckpointSize + kFixedCost;
+    if (cost * kBytesPerCheckpointByte <= file_size) return spacing;
+  }
+  return 0;
+}
+
+uint8_t* put_big16(uint8_t* to, size_t value) {
+  to[0] = static_cast<uint8_t>(value >> 8);
+  to[1] = static_cast<uint8_t>(value);
+  return to + 2;
+}
+
+uint8_t* put_codes(uint8_t* to, size_t selector, Bytes codes) {
+  to = put_big16(put_big16(to, 0xFFC4), 3 + codes.size());
+  *to++ = static_cast<uint8_t>(selector);
+  return append(to, codes);
+}
+
+}  // namespace
+
+struct JpegCutter::Checkpoint {
+  size_t position = 0;
+  std::array<int, 3> predictors{};
+
+  std::optional<uint64_t> pack() const {
+    if (position >> kPositionBits) return {};
+    uint64_t packed = position;
+    for (size_t c = 0; c < 3; ++c) {
+      if (std::abs(predictors[c]) >= kPredictorBias) return {};
+      const auto biased = static_cast<uint64_t>(predictors[c] + kPredictorBias);
+      packed |= biased << (kPositionBits + kPredictorBits * c);
+    }
+    return packed;
+  }
+
+  static Checkpoint unpack(uint64_t packed) {
+    Checkpoint checkpoint{packed & ((1u << kPositionBits) - 1)};
+    for (size_t c = 0; c < 3; ++c) {
+      const uint64_t biased = packed >> (kPositionBits + kPredictorBits * c) & 0xFFF;
+      checkpoint.predictors[c] = static_cast<int>(biased) - kPredictorBias;
+    }
+    return checkpoint;
+  }
+};
+
+bool JpegCutter::build_tables(const JpegHeader& header) {
+  if (!header.is_plain) return false;
+  dc_used_ = ac_used_ = {};
+  for (const JpegComponent& component : header.components) {
+    dc_used_[component.dc_table] = ac_used_[component.ac_table] = true;
+  }
+  for (size_t i = 0; i < 4; ++i) {
+    if (dc_used_[i] && !dc_[i].build(header.dc_codes[i], false)) return false;
+    if (ac_used_[i] && !ac_[i].build(header.ac_codes[i], true)) return false;
+  }
+  return true;
+}
+
+Walk JpegCutter::walk(const JpegHeader& header, size_t file_size,
+                      std::vector<uint8_t>& checkpoints) {
+  checkpoints.clear();
+  if (!build_tables(header)) return Walk::kDoubtful;
+  uint8_t* plain = plain_.reserve(header.entropy.size() + kEntropySlack);
+  const Unstuffed data = unstuff(header.entropy, plain);
+  const size_t end = 8 * data.written;
+  const int spacing = choose_spacing(header, file_size);
+
+  std::vector<Checkpoint> noted;
+  Checkpoint state;
+  for (int row = 0; row < header.mcu_rows; ++row) {
+    for (int column = 0, next_noted = spacing ? 0 : -1; column < header.mcu_columns; ++column) {
+      if (column == next_noted) {
+        noted.push_back(state);
+        next_noted += spacing;
+      }
+      for (size_t c = 0; c < header.components.size(); ++c) {
+        const JpegComponent& component = header.components[c];
+        for (int block = component.across * component.down; block; --block) {
+          const bool valid =
+              dc_[component.dc_table].take_dc(plain, state.position, state.predictors[c]) &&
+              ac_[component.ac_table].skip_ac(plain, state.position);
+          if (state.position > end) return Walk::kShort;
+          if (!valid || std::abs(state.predictors[c]) >= kPredictorBias) return Walk::kDoubtful;
+        }
+      }
+    }
+  }
+  const bool ends_here = as_text(header.entropy.subspan(data.read)).starts_with("\xFF\xD9");
+  if (end - state.position >= 8 || !ends_here) return Walk::kDoubtful;
+  if (!spacing) return Walk::kWhole;
+
+  noted.push_back(state);
+  std::vector<uint8_t> packed(kSpacingSize + noted.size() * kCheckpointSize);
+  store(packed.data(), static_cast<uint16_t>(spacing));
+  size_t counted = 0, stuffed_zeros = 0;
+  for (size_t i = 0; i < noted.size(); ++i) {
+    const size_t byte = noted[i].position / 8;
+    stuffed_zeros += static_cast<size_t>(std::count(plain + counted, plain + byte, uint8_t{0xFF}));
+    counted = byte;
+    noted[i].position += 8 * stuffed_zeros;
+    const auto checkpoint = noted[i].pack();
+    if (!checkpoint) return Walk::kWhole;
+    store(&packed[kSpacingSize + i * kCheckpointSize], *checkpoint);
+  }
+  checkpoints = std::move(packed);
+  return Walk::kWhole;
+}
+
+bool JpegCutter::DcCoder::build(Bytes original) {
+  codes.assign(original.begin(), original.end());
+  size_t longest = 16;
+  while (longest && !codes[longest - 1]) --longest;
+  // The all-ones code is free, so four more bits make room for all twelve; no old code moves.
+  for (uint8_t category = 0; category < 12; ++category) {
+    if (std::find(codes.begin() + 16, codes.end(), category) != codes.end()) continue;
+    if (longest + 4 > 16) return false;
+    ++codes[longest + 3];
+    codes.push_back(category);
+  }
+  for (uint32_t length = 1, code = 0, next = 16; length <= 16; ++length, code <<= 1) {
+    for (int i = 0; i < codes[length - 1]; ++i, ++code, ++next) {
+      if (codes[next] >= 12) continue;
+      code_of[codes[next]] = code;
+      length_of[codes[next]] = length;
+    }
+  }
+  return true;
+}
+
+bool JpegCutter::DcCoder::put(BitWriter& writer, int difference) const {
+  const auto size = static_cast<uint32_t>(std::bit_width(unsigned(std::abs(difference))));
+  if (size >= 12) return false;
+  const auto value = static_cast<uint32_t>(difference - (difference < 0)) & ((1u << size) - 1);
+  const uint32_t length = length_of[size] + size;
+  writer.put(uint64_t{code_of[size] << size | value} << (64 - length), length);
+  return true;
+}
+
+bool JpegCutter::copy_row(const JpegHeader& header, const Checkpoint& from, const Checkpoint& to,
+                          const Checkpoint& previous_end, BitWriter& writer) {
+  const Bytes stuffed = header.entropy.first(to.position / 8 + 1).subspan(from.position / 8);
+  uint8_t* plain = plain_.reserve(stuffed.size() + kEntropySlack);
+  // The last byte may be the end marker's first: none of its bits is used then.
+  const Unstuffed data = unstuff(stuffed, plain);
+  if (data.read != stuffed.size()) return false;
+  const size_t end = 8 * (data.written - 1) + to.position % 8;
+  size_t position = from.position % 8, copied = position;
+  for (size_t c = 0; c < header.components.size(); ++c) {
+    const JpegComponent& component = header.components[c];
+    for (int block = 0; block < component.across * component.down; ++block) {
+      const size_t start = position;
+      int value = from.predictors[c];
+      if (!dc_[component.dc_table].take_dc(plain, position, value) || position > end) return false;
+      if (block == 0) {
+        writer.copy(plain, copied, start);
+        const int difference = value - previous_end.predictors[c];
+        if (!dc_coders_[component.dc_table].put(writer, difference)) return false;
+        copied = position;
+      }
+      if (!ac_[component.ac_table].skip_ac(plain, position) || position > end) return false;
+    }
+  }
+  writer.copy(plain, copied, end);
+  return true;
+}
+
+uint8_t* JpegCutter::put_header(const JpegHeader& header, int height, int width,
+                                uint8_t* to) const {
+  to = put_big16(to, 0xFFD8);
+  for (Bytes segment : header.tables) to = append(to, segment);
+  uint8_t* frame = to;
+  to = append(to, header.frame);
+  put_big16(put_big16(frame + 5, height), width);
+  for (size_t i = 0; i < 4; ++i) {
+    if (dc_used_[i]) to = put_codes(to, i, dc_coders_[i].codes);
+    if (ac_used_[i]) to = put_codes(to, 16 + i, header.ac_codes[i]);
+  }
+  return append(to, header.scan);
+}
+
+std::optional<JpegCutter::Cut> JpegCutter::cut(const JpegHeader& header, Bytes checkpoints,
+                                               Region region) {
+  if (checkpoints.size() < kSpacingSize || !build_tables(header)) return {};
+  const int spacing = load<uint16_t>(checkpoints.data());
+  checkpoints = checkpoints.subspan(kSpacingSize);
+  if (!spacing || checkpoints.size() != checkpoint_count(header, spacing) * kCheckpointSize) {
+    return {};
+  }
+  for (size_t i = 0; i < 4; ++i) {
+    if (dc_used_[i] && !dc_coders_[i].build(header.dc_codes[i])) return {};
+  }
+  const int per_row = ceil_div(header.mcu_columns, spacing), step = spacing * header.mcu_width;
+  const int first_row = region.top / header.mcu_height;
+  const int end_row = ceil_div(region.bottom, header.mcu_height);
+  const int first_column = region.left / step, end_column = ceil_div(region.right, step);
+  const auto checkpoint = [&](int row, int column) {
+    const size_t index = static_cast<size_t>(row) * per_row + column;
+    return Checkpoint::unpack(load<uint64_t>(&checkpoints[index * kCheckpointSize]));
+  };
+
+  // Rows that follow one another in the file cannot add up to more than the file.
+  constexpr size_t kGrowthPerRow = 16, kGrowthOfCodes = 8 * 320;
+  uint8_t* joined = joined_.reserve(header.entropy.size() + kGrowthPerRow * (end_row + 1));
+  BitWriter writer(joined);
+  Checkpoint previous_end;
+  for (int row = first_row; row < end_row; ++row) {
+    const Checkpoint from = checkpoint(row, first_column), to = checkpoint(row, end_column);
+    const bool ordered = previous_end.position <= from.position && from.position < to.position;
+    if (!ordered || to.position / 8 >= header.entropy.size()) return {};
+    if (!copy_row(header, from, to, previous_end, writer)) return {};
+    previous_end = to;
+  }
+  const Bytes bits(joined, writer.finish());
+
+  size_t header_size = header.frame.size() + header.scan.size() + kGrowthOfCodes;
+  for (Bytes segment : header.tables) header_size += segment.size();
+  const int top = first_row * header.mcu_height, left = first_column * step;
+  const int height = std::min(end_row * header.mcu_height, header.height) - top;
+  const int width = std::min(end_column * step, header.width) - left;
+  uint8_t* file = file_.reserve(header_size + 2 * bits.size() + 4);
+  uint8_t* end = put_big16(stuff(bits, put_header(header, height, width, file)), 0xFFD9);
+  return Cut{Bytes(file, end), top, left};
+}
+
+}  // namespace tfreel

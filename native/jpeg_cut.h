@@ -1,0 +1,58 @@
+// Cuts a region out of a JPEG as a small JPEG of its own, without decoding the rest.
+//
+// Huffman data can only be read from its start. A walk notes, every few MCUs, the bit position and
+// the DC predictors. With those, the bits of a region can be copied out, and only the first DC
+// difference of each component in each row has to be coded anew.
+#pragma once
+
+#include <optional>
+
+#include "jpeg_entropy.h"
+
+namespace tfreel {
+
+struct Region {
+  int top = 0, left = 0, bottom = 0, right = 0;
+};
+
+enum class Walk {
+  kWhole,     // every block is there, and the end marker follows the last
+  kShort,     // the data ends before the picture does
+  kDoubtful,  // only a real decoder can tell
+};
+
+class JpegCutter {
+ public:
+  // Leaves `checkpoints` empty if they would pass their share of `file_size`.
+  Walk walk(const JpegHeader& header, size_t file_size, std::vector<uint8_t>& checkpoints);
+
+  struct Cut {
+    Bytes file;  // valid until the next call
+    int top = 0, left = 0;
+  };
+  // A JPEG that covers `region`. Nothing if the checkpoints do not fit this file.
+  std::optional<Cut> cut(const JpegHeader& header, Bytes checkpoints, Region region);
+
+ private:
+  // A DC table with every category, since a recoded difference may need one that the file lacks.
+  struct DcCoder {
+    bool build(Bytes original);
+    bool put(BitWriter& writer, int difference) const;
+
+    std::vector<uint8_t> codes;
+    std::array<uint32_t, 12> code_of, length_of;
+  };
+  struct Checkpoint;
+
+  bool build_tables(const JpegHeader& header);
+  bool copy_row(const JpegHeader& header, const Checkpoint& from, const Checkpoint& to,
+                const Checkpoint& previous_end, BitWriter& writer);
+  uint8_t* put_header(const JpegHeader& header, int height, int width, uint8_t* to) const;
+
+  std::array<HuffmanTable, 4> dc_, ac_;
+  std::array<DcCoder, 4> dc_coders_;
+  std::array<bool, 4> dc_used_, ac_used_;
+  Scratch plain_, joined_, file_;
+};
+
+}  // namespace tfreel

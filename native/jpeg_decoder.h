@@ -1,0 +1,32 @@
+// Calls libjpeg-turbo, where the build has it, and treats every warning as a failure.
+#pragma once
+
+#include <string>
+
+#include "jpeg_cut.h"
+#include "render.h"
+
+namespace tfreel {
+
+enum class Decoded {
+  kOk,
+  kUnsupported,  // another decoder may manage
+  kIrregular,    // breaks the standard in a way that costs no pixels
+  kDamaged,      // pixels are lost
+};
+
+class JpegDecoder {
+ public:
+  static const char* version();  // empty if the build has no JPEG decoder
+
+  // Decodes at 1/`reduction` of the size, at least `region` (in reduced pixels) of it.
+  // Only a region that reaches the bottom has the end of the file checked.
+  Decoded decode(Bytes file, size_t channels, int reduction, Region region, Pixels& pixels);
+
+  std::string message;  // why the last call failed
+
+ private:
+  Scratch pixels_;
+};
+
+}  // namespace tfreel

@@ -1,0 +1,48 @@
+// Where records lie: in a file or in memory, found by their offsets.
+#pragma once
+
+#include <vector>
+
+#include "file.h"
+
+namespace tfreel {
+
+struct Shard {
+  std::vector<uint64_t> offsets;  // one more than there are records
+  std::unique_ptr<LazyFile> file;
+  LargeMemory memory{nullptr, {}};  // instead of `file`
+
+  // A table of record count + 1 offsets at `checkpoint_table` leads to each record's checkpoints.
+  std::unique_ptr<LazyFile> checkpoint_file;
+  uint64_t checkpoint_table = 0;
+
+  // Throws std::invalid_argument unless the offsets describe frames of a legal size.
+  void set_offsets(std::span<const uint64_t> given);
+  size_t size_of(size_t record) const { return offsets[record + 1] - offsets[record]; }
+
+  // Empty if there are none, or they are damaged, or they are for another record or key.
+  Bytes read_checkpoints(size_t record, uint32_t record_crc, std::string_view key,
+                         Scratch& scratch) const;
+};
+
+struct RecordPlace {
+  std::shared_ptr<const Shard> shard;  // null if it is not attached
+  size_t record = 0;
+};
+
+// Numbers the records of many shards in one sequence. Shards are attached as they are needed.
+class ShardTable {
+ public:
+  explicit ShardTable(std::span<const int64_t> counts);
+
+  void attach(size_t index, std::shared_ptr<const Shard> shard);
+  bool is_attached(size_t index) const { return shards_.at(index) != nullptr; }
+  size_t shard_of(int64_t row) const;
+  RecordPlace locate(int64_t row) const;
+
+ private:
+  std::vector<int64_t> starts_{0};
+  std::vector<std::shared_ptr<const Shard>> shards_;
+};
+
+}  // namespace tfreel

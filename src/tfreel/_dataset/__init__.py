@@ -1,0 +1,1 @@
+"""Finds shards and reads them as one sequence."""

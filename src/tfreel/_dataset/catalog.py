@@ -1,0 +1,279 @@
+"""Finds the shards and splits that a path, pattern, folder or URL stands for."""
+
+import json
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import TypeAlias
+
+from tfreel._dataset import manifest as packed
+from tfreel._dataset.manifest import Manifest, read_manifest
+from tfreel._dataset.shard import ShardFile
+from tfreel._errors import DataError, StorageError, UsageError
+from tfreel._records.sniff import HEAD_SIZE, starts_with_record
+from tfreel._schema.descriptions import parse_label_map, tfds_fields
+from tfreel._schema.kinds import Field, Label
+from tfreel._storage import Local, Location, PathLike, Stat, locate
+from tfreel._text import listed, suggestion
+
+Data: TypeAlias = PathLike | Iterable[PathLike]
+
+UNNAMED_SPLIT = "data"
+_SPLIT = re.compile(r"(?<![a-z])(train(?:ing|val)?|val(?:id|idation)?|test(?:ing)?|eval|dev)(?![a-z])")
+_SHARD_NAME = re.compile(r"[._](tfrecords?|tfrec|records?)($|[-.])|-\d+-of-\d+", re.IGNORECASE)
+_NEVER_SHARD = re.compile(
+    r"^[._]|\.(json|txt|csv|md|pbtxt|parquet|idx|index|tfindex|crc|py|jpe?g|png|xml|ya?ml)$", re.I
+)
+_VERSION = re.compile(r"\d+\.\d+\.\d+")
+_TFDS_INFO = "dataset_info.json"
+_TFDS_TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
+_MAX_DEPTH = 3
+
+
+@dataclass
+class Catalog:
+    name: str
+    splits: dict[str, list[ShardFile]] = field(default_factory=dict)
+    manifest: Manifest | None = None
+    hints: dict[str, Field] = field(default_factory=dict)
+    is_explicit: bool = False  # the files were named one by one, so no split need be chosen
+    absent: dict[str, str] = field(default_factory=dict)  # splits whose shards are not here
+
+    def files(self, split: str | None) -> list[ShardFile]:
+        if split == "all" or (split is None and (self.is_explicit or len(self.splits) == 1)):
+            return [file for files in self.splits.values() for file in files]
+        if split is None:
+            raise UsageError(
+                f"{self.name} has the splits {listed(self.splits)}. "
+                f"Choose one with split={next(iter(self.splits))!r}, or merge with split='all'."
+            )
+        return self.splits[self.split_names(split)[0]]
+
+    def split_names(self, split: str | None) -> list[str]:
+        """What a command covers: every split, unless one is named."""
+        if split is None or split == "all" or (split, *self.splits) == ("train", UNNAMED_SPLIT):
+            return list(self.splits)
+        if split in self.absent:
+            raise DataError(f"{self.absent[split]} is missing, so {split!r} cannot be read.")
+        if split not in self.splits:
+            near = suggestion(split, self.splits)
+            raise UsageError(f"{self.name} has no split {split!r}.{near} It has {listed(self.splits)}.")
+        return [split]
+
+    def label_map(self) -> dict[int, str] | None:
+        """Class names from a file beside the first shard, if only one can be meant."""
+        shard = self.files("all")[0].location
+        stem = _SHARD_NAME.split(shard.name)[0]
+        try:
+            names = [name for name in shard.parent.children() if not name.startswith(".")]
+        except (OSError, StorageError):
+            return None
+        maps = [name for name in names if name.endswith(".pbtxt")]
+        # `pets.label_map.pbtxt` belongs to `pets.tfrecord`, and to no other file.
+        stems = {_SHARD_NAME.split(name)[0] for name in names if _SHARD_NAME.search(name)}
+        own = [name for name in maps if re.match(rf"{re.escape(stem)}[._-]label.?map", name)]
+        shared = [n for n in maps if re.split(r"[._-]label.?map", n)[0] not in stems]
+        if len(chosen := own or shared) == 1:
+            text = (location := shard.parent / chosen[0]).read().decode("utf-8-sig", "replace")
+            if own or re.search(r"\bitem\b", text):
+                return parse_label_map(text, str(location))
+        if "labels.txt" in names:  # TF-slim's
+            lines = (shard.parent / "labels.txt").read().decode("utf-8-sig", "replace").splitlines()
+            pairs = [line.partition(":") for line in lines if line.strip()]
+            if pairs and all(number.isdecimal() and name for number, _, name in pairs):
+                return {int(number): name.strip() for number, _, name in pairs}
+        return None
+
+
+def _split_in(name: str) -> str | None:
+    found = _SPLIT.findall(name.lower())
+    return found[-1] if found else None
+
+
+def _packed_file(folder: Location, manifest: Manifest, entry: packed.ShardEntry) -> ShardFile:
+    compression = manifest.options.get("compression") or "none"
+    return ShardFile(folder / entry.name, None, entry.records, entry.bytes, entry.crc32c, compression)
+
+
+def _of_manifest(folder: Location, manifest: Manifest) -> Catalog:
+    catalog = Catalog(str(folder), manifest=manifest)
+    present = folder.children() if isinstance(folder, Local) else None
+    for split, entry in manifest.splits.items():
+        files = [_packed_file(folder, manifest, shard) for shard in entry.shards]
+        for file in files if present is not None else ():
+            file.stat = (present or {}).get(file.location.name)
+        catalog.splits[split] = files
+    return catalog
+
+
+def _of_tfds(folder: Location, info: bytes) -> Catalog:
+    catalog = Catalog(str(folder))
+    present = folder.children()
+    try:
+        description = json.loads(info)
+        if (stored_as := description.get("fileFormat", "tfrecord")) != "tfrecord":
+            raise UsageError(f"{folder} is stored as {stored_as}, not as TFRecord.")
+        for split in description.get("splits", []):
+            template = split.get("filepathTemplate") or _TFDS_TEMPLATE
+            lengths, files = split.get("shardLengths", []), []
+            for number, length in enumerate(lengths):
+                index, total = f"{number:05}", f"{len(lengths):05}"
+                parts = {
+                    "DATASET": description.get("name", ""),
+                    "SPLIT": split["name"],
+                    "FILEFORMAT": "tfrecord",
+                    "SHARD_INDEX": index,
+                    "NUM_SHARDS": total,
+                    "SHARD_X_OF_Y": f"{index}-of-{total}",
+                }
+                name = re.sub(r"\{(\w+)\}", lambda match, parts=parts: parts[match[1]], template)  # type: ignore[misc]
+                if "/" in name or "\\" in name:
+                    raise ValueError(f"the shard name {name!r} leaves the folder")
+                files.append(ShardFile(folder / name, present.get(name), int(length)))
+            if not present or any(file.stat for file in files):
+                catalog.splits[split["name"]] = files
+            elif files:
+                catalog.absent[split["name"]] = files[0].name
+        features = json.loads((folder / "features.json").read_if_present() or "{}")
+        for key, labels_name, hint in tfds_fields(features):
+            if isinstance(hint, Label) and (text := (folder / labels_name).read_if_present()):
+                lines = map(str.strip, text.decode("utf-8-sig").split("\n"))
+                hint = replace(hint, names=tuple(filter(None, lines)))
+            catalog.hints[key] = hint
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        if isinstance(error, UsageError):
+            raise
+        raise DataError(
+            f"{folder}: its TFDS description cannot be read ({type(error).__name__}: {error}). "
+            f"Name the shards themselves, as {folder / '*.tfrecord*'}."
+        ) from None
+    return catalog
+
+
+def is_shard(location: Location, stat: Stat) -> bool:
+    if stat.is_folder or _NEVER_SHARD.search(location.name):
+        return False
+    if _SHARD_NAME.search(location.name):
+        return True
+    return stat.size >= 16 and starts_with_record(location.read(0, min(stat.size, HEAD_SIZE)))
+
+
+def _described(folder: Location) -> Catalog | None:
+    manifest, pending = read_manifest(folder), packed.pending_folder(folder, is_file=False)
+    if (pending / (packed.JOURNAL if manifest else packed.PLAN)).exists():
+        raise packed.unfinished(folder)
+    if manifest:
+        return _of_manifest(folder, manifest)
+    info = (folder / _TFDS_INFO).read_if_present()
+    catalog = _of_tfds(folder, info) if info else None
+    return catalog if catalog and catalog.splits else None
+
+
+def _of_folder(folder: Location, depth: int = 0) -> Catalog:
+    if catalog := _described(folder):
+        return catalog
+    children = folder.children()
+    files = [ShardFile(folder / n, stat) for n, stat in children.items() if is_shard(folder / n, stat)]
+    if files:
+        return _of_files(str(folder), files, _split_in(folder.name) if depth else None)
+    names = [n for n, stat in children.items() if stat.is_folder and not n.startswith(".")]
+    if versions := [name for name in names if _VERSION.fullmatch(name)]:
+        names = [max(versions, key=lambda name: [int(part) for part in name.split(".")])]
+    inner = {name: _of_folder(folder / name, depth + 1) for name in names if depth < _MAX_DEPTH}
+    inner = {name: catalog for name, catalog in inner.items() if catalog.splits}
+    if len(inner) > 1 and not all(map(_split_in, inner)):
+        raise UsageError(f"{folder} holds several datasets: {listed(inner)}. Name one of them.")
+    return _merged(str(folder), list(inner.values()))
+
+
+def _of_files(name: str, files: list[ShardFile], default_split: str | None = None) -> Catalog:
+    catalog = Catalog(name)
+    for file in files:
+        split = default_split or _split_in(file.location.name) or UNNAMED_SPLIT
+        catalog.splits.setdefault(split, []).append(file)
+    return catalog
+
+
+def _of_named_files(name: str, files: list[ShardFile]) -> Catalog:
+    """Shards of a packed folder keep its class names and indexes."""
+    catalog, folder = _of_files(name, files), files[0].location.parent
+    try:
+        is_one_folder = all(file.location.parent == folder for file in files)
+        manifest = read_manifest(folder) if is_one_folder else None
+    except (DataError, StorageError, OSError):
+        return catalog
+    listing = {e.name: (s, e) for s, split in manifest.splits.items() for e in split.shards} if manifest else {}
+    known = [listing.get(file.location.name) for file in files]
+    if manifest and all(k and k[1].bytes == f.stored_size for k, f in zip(known, files, strict=True)):
+        catalog = Catalog(name, manifest=manifest)
+        for file, (split, entry) in zip(files, filter(None, known), strict=True):
+            described = replace(_packed_file(folder, manifest, entry), stat=file.stat)
+            catalog.splits.setdefault(split, []).append(described)
+    return catalog
+
+
+def _merged(name: str, catalogs: list[Catalog]) -> Catalog:
+    if len(catalogs) == 1:
+        return catalogs[0]
+    manifests = [catalog.manifest for catalog in catalogs if catalog.manifest]
+    if any(manifest.classes != manifests[0].classes for manifest in manifests):
+        raise UsageError(
+            f"{name} number their classes differently. `tfreel pack` merges them by class name."
+        )
+    merged = Catalog(name)
+    for catalog in catalogs:
+        for split, files in catalog.splits.items():
+            merged.splits.setdefault(split, []).extend(files)
+    return merged
+
+
+def _expand(path: PathLike) -> list[tuple[Location, Stat]]:
+    location = locate(path)
+    is_pattern = bool(set("*?[") & set(str(location)))
+    stat = location.stat() if isinstance(location, Local) or not is_pattern else None
+    if stat:
+        return [(location, stat)]
+    if is_pattern:
+        found = [(match, stat) for match in location.matches() if (stat := match.stat())]
+        if wanted := [pair for pair in found if not _NEVER_SHARD.search(pair[0].name)] or found:
+            return wanted
+    elif (packed.pending_folder(location, is_file=True) / packed.PLAN).exists():
+        raise packed.unfinished(location)
+    elif not isinstance(location, Local) and any(
+        (location / name).exists() for name in (packed.MANIFEST, _TFDS_INFO)
+    ):
+        return [(location, Stat(0, "", is_folder=True))]  # a web server need not list folders
+    raise location.not_found()
+
+
+def find_parts(data: Data) -> list[Catalog]:
+    """One catalog for each folder, and one for all the files."""
+    is_one = isinstance(data, str | os.PathLike | Location) or not isinstance(data, Iterable)
+    paths: list[PathLike] = [data] if is_one else list(data)  # type: ignore[list-item,arg-type]
+    if not paths:
+        raise UsageError("No files were given.")
+    found = dict(pair for path in paths for pair in _expand(path))
+    for location in found:
+        if isinstance(location, Local) and location.is_pipe():
+            raise UsageError(f"{location} is a pipe. Read it with tfreel.stream or `tfreel cat`.")
+    parts = [_of_folder(location) for location, stat in found.items() if stat.is_folder]
+    for part, location in zip(parts, (k for k, v in found.items() if v.is_folder), strict=True):
+        if not part.splits:
+            held = f" It holds {listed(names)}." if (names := location.children()) else ""
+            raise UsageError(f"{location} holds no TFRecord files.{held} `tfreel pack` makes them.")
+    by_folder: dict[Location, list[ShardFile]] = {}
+    for location, stat in found.items():
+        if not stat.is_folder:
+            by_folder.setdefault(location.parent, []).append(ShardFile(location, stat))
+    for files in by_folder.values():
+        name = files[0].name if len(files) == 1 else listed([str(locate(p)) for p in paths], 3)
+        parts.append(replace(_of_named_files(name, files), is_explicit=True))
+    return parts
+
+
+def find(data: Data) -> Catalog:
+    parts = find_parts(data)
+    catalog = _merged(listed([part.name for part in parts], 3), parts)
+    catalog.is_explicit = all(part.is_explicit for part in parts)
+    return catalog

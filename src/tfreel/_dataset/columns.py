@@ -1,0 +1,148 @@
+"""Reads one field of many records in the core, where its kind allows that."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfreel import _native
+from tfreel._dataset.shards import Rows, ShardSet
+from tfreel._errors import DataError
+from tfreel._native import ColumnKind
+from tfreel._schema.kinds import Array, Bytes, Field, Label, Text
+from tfreel._schema.schema import Schema
+from tfreel._schema.spatial_kinds import Image
+from tfreel._threads import ordered_map, spans
+
+_CHUNK_BYTES = 16 << 20
+_CHUNK_ROWS = 16384
+
+
+@dataclass(frozen=True)
+class NativeColumn:
+    key: str
+    spec: _native.Column
+    shape: tuple[int, ...] = ()
+    stored: str | None = None  # the type that the core writes; None for byte strings
+    field: Field | None = None  # set if the values need converting afterwards
+
+    @property
+    def row_bytes(self) -> int:
+        return math.prod(self.shape) * np.dtype(self.stored).itemsize if self.stored else 0
+
+    def view(self, memory: NDArray[np.uint8], rows: int) -> NDArray[Any]:
+        used = memory[: rows * self.row_bytes]
+        return used.view(self.stored).reshape(rows, *self.shape) if self.stored else used
+
+    def values(self, job: _native.Job, position: int, output: NDArray[Any]) -> Any:
+        """An array or a list. None if some value does not fit the field."""
+        if self.stored:
+            return output.astype(np.int64) if self.field else output
+        strings = job.strings(position)
+        try:
+            if isinstance(self.field, Label):
+                return np.array([self.field._numbers[name] for name in strings], np.int64)
+            return [string.decode() for string in strings] if self.field else strings
+        except (KeyError, UnicodeDecodeError):
+            return None
+
+
+def native_column(key: str, field: Field) -> NativeColumn | None:
+    def column(kind: ColumnKind, stored: str | None, shape: Any, convert: bool) -> NativeColumn:
+        size = math.prod(shape) * np.dtype(stored).itemsize if stored else 0
+        return NativeColumn(key, _native.Column(key, kind, size), shape, stored, field if convert else None)
+
+    if field.optional or not key.isprintable():
+        return None
+    if isinstance(field, Text | Bytes):
+        return column(ColumnKind.BYTES, None, (), isinstance(field, Text))
+    if isinstance(field, Label) and not field.multiple:
+        if field.dtype == "str":
+            return column(ColumnKind.BYTES, None, (), True)
+        is_raw = field.dtype != "int64"
+        return column(ColumnKind.FIXED_BYTES if is_raw else ColumnKind.INTS, field.dtype, (), is_raw)
+    if isinstance(field, Array) and None not in field.shape and not field.shape_key:
+        if field.encoding == "raw":
+            return column(ColumnKind.FIXED_BYTES, field.dtype or "uint8", field.shape, False)
+        kind = {"int64": ColumnKind.INTS, "float32": ColumnKind.FLOATS}.get(field.dtype or "")
+        if kind is not None and field.encoding == "values":
+            return column(kind, field.dtype, field.shape, False)
+    return None
+
+
+def _read_chunk(
+    shards: ShardSet, schema: Schema, keys: Sequence[str], rows: Rows, skips_faults: bool
+) -> list[Any]:
+    natives = [native_column(key, schema[key]) for key in keys if schema.payload != "other"]
+    columns = [column for column in natives if column]
+    is_native = len(columns) == len(keys)
+    columns = columns if is_native else []
+    outputs = [c.view(np.empty(len(rows) * c.row_bytes, np.uint8), len(rows)) for c in columns]
+    recipe = _native.Recipe([column.spec for column in columns], [], False, not is_native)
+    shards.require(rows)
+    job = _native.Job(recipe, shards.table, rows, None, outputs)
+    job.run()
+    if is_native and not job.failures:
+        found = [column.values(job, i, outputs[i]) for i, column in enumerate(columns)]
+        if all(values is not None for values in found):
+            return found
+    found = [[] for _ in keys]
+    for i, row in enumerate(rows.tolist()):
+        try:
+            is_kept = not is_native and not job.failed(i)
+            payload, place = (job.payload(i), shards.place(row)) if is_kept else shards.payload(row)
+            features = schema.parse(payload, place)
+            values = [schema.read(key, features, place) for key in keys]
+        except DataError:
+            if not skips_faults:
+                raise
+            values = [None] * len(keys)
+        for column_values, value in zip(found, values, strict=True):
+            column_values.append(value)
+    return found
+
+
+def read_columns(
+    shards: ShardSet,
+    schema: Schema,
+    keys: Sequence[str],
+    rows: range | Rows,
+    *,
+    skips_faults: bool = False,
+) -> Iterator[list[Any]]:
+    """Chunk by chunk, an array or list for each key. Images come as they are stored."""
+    for key in keys:
+        field = schema[key]
+        if isinstance(field, Image):
+            stored = Array(dtype=field.dtype) if field.encoding == "values" else Bytes()
+            schema = schema.with_field(key, replace(stored, optional=field.optional))
+    length = min(_CHUNK_ROWS, _CHUNK_BYTES // shards.mean_record_size + 1)
+
+    def read(span: range) -> list[Any]:
+        return _read_chunk(shards, schema, keys, as_rows(rows[span.start : span.stop]), skips_faults)
+
+    return ordered_map(read, spans(len(rows), length))
+
+
+def as_rows(rows: range | Rows) -> Rows:
+    if isinstance(rows, range):
+        return np.arange(rows.start, rows.stop, rows.step, dtype=np.int64)
+    return np.ascontiguousarray(rows)
+
+
+def is_regular(field: Field) -> bool:
+    """Whether every record gives numbers of one shape."""
+    if isinstance(field, Label):
+        return not field.multiple and not field.optional
+    return isinstance(field, Array) and None not in field.shape and not field.optional
+
+
+def join(field: Field, chunks: list[Any]) -> NDArray[Any]:
+    if is_regular(field):
+        dtype = "int64" if isinstance(field, Label) else getattr(field, "dtype", None)
+        empty = np.empty((0, *getattr(field, "shape", ())), dtype)
+        return np.concatenate([empty, *(np.asarray(chunk, dtype) for chunk in chunks)])
+    return np.fromiter((value for chunk in chunks for value in chunk), object)

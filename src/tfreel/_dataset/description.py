@@ -1,0 +1,155 @@
+"""A dataset's schema and class names, worked out when they are first asked for."""
+
+import contextlib
+import json
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from tfreel._dataset.catalog import Catalog
+from tfreel._dataset.columns import read_columns
+from tfreel._dataset.shards import ShardSet
+from tfreel._errors import CorruptRecordError, DataError
+from tfreel._schema.descriptions import with_placeholders
+from tfreel._schema.infer import SAMPLE_BYTES, SAMPLE_RECORDS, infer_schema, override
+from tfreel._schema.kinds import Field, Label, Sequence, Text
+from tfreel._schema.schema import Schema
+from tfreel._schema.spatial_kinds import Mask
+from tfreel._storage import cache
+from tfreel._text import sorted_names
+
+_SAMPLED_SHARDS = 8
+_FEWEST_SAMPLES = 4
+
+
+def sample_rows(shards: ShardSet, records: int = SAMPLE_RECORDS) -> list[int]:
+    """Evenly spread, but over few shards, and over one if it has to be fetched or inflated."""
+    filled = np.flatnonzero(shards.counts)
+    if not len(filled):
+        return []
+    wanted = max(_FEWEST_SAMPLES, min(records, SAMPLE_BYTES // shards.mean_record_size))
+    is_small = sum(shards.sizes) <= SAMPLE_BYTES and shards.files[0].is_local
+    is_costly = shards.files[filled[0]].is_cached and not is_small
+    count = 1 if is_costly else min(len(filled), wanted if is_small else _SAMPLED_SHARDS)
+    chosen = filled[np.linspace(0, len(filled) - 1, count).astype(int)]
+    ends = np.cumsum([shards.counts[shard] for shard in chosen])
+    positions = np.linspace(0, ends[-1] - 1, min(wanted, ends[-1])).round().astype(int)
+    which = np.searchsorted(ends, positions, side="right")
+    return (shards.starts[chosen[which] + 1] - (ends[which] - positions)).tolist()
+
+
+def described_schema(
+    catalog: Catalog, declared: Mapping[str, Field], payloads: list[bytes]
+) -> Schema:
+    if catalog.manifest:
+        schema = catalog.manifest.schema.with_classes(catalog.manifest.classes)
+    else:
+        schema = infer_schema(payloads, catalog.hints)
+    if not declared:
+        return schema
+    names = stated_names(schema)
+    schema = override(schema, declared, payloads)
+    return schema if stated_names(schema) else schema.with_classes(names)
+
+
+def stated_names(schema: Schema) -> tuple[str, ...] | None:
+    return getattr(schema.get(schema.class_key or ""), "names", None)
+
+
+def names_beside(catalog: Catalog, schema: Schema) -> dict[int, str] | None:
+    """From a label map. Only detection and segmentation records are read with one."""
+    if not catalog.splits or schema.class_key is None:
+        return None
+    is_slim = "image/class/label" in schema and "image/class/text" not in schema
+    if schema.class_key == schema.roles.get("label") and not is_slim:
+        return None
+    return catalog.label_map()
+
+
+class Description:
+    def __init__(self, catalog: Catalog, shards: ShardSet, declared: Mapping[str, Field]) -> None:
+        self.catalog, self._shards, self._declared = catalog, shards, dict(declared)
+
+    def sample_payloads(self) -> list[bytes]:
+        is_known = self.catalog.manifest is not None
+        payloads, damage = [], None
+        for row in sample_rows(self._shards, _FEWEST_SAMPLES if is_known else SAMPLE_RECORDS):
+            try:
+                payloads.append(self._shards.payload(row)[0])
+            except CorruptRecordError as error:
+                damage = damage or error
+        if damage and not payloads:
+            raise damage
+        return payloads
+
+    @cached_property
+    def schema(self) -> Schema:
+        needs_records = self._declared or not self.catalog.manifest
+        payloads = self.sample_payloads() if needs_records else []
+        schema = described_schema(self.catalog, self._declared, payloads)
+        for key, field in schema.items():
+            if isinstance(field, Label) and field.dtype == "str" and field.names is None:
+                names = self._scanned_names(schema, key)
+                schema = schema.with_field(key, replace(field, names=tuple(names)))
+        return schema
+
+    @cached_property
+    def classes(self) -> list[str] | None:
+        schema, key = self.schema, self.schema.class_key
+        if (names := stated_names(schema)) is not None or key is None:
+            return None if names is None else list(names)
+        beside = names_beside(self.catalog, schema)
+        if isinstance(schema[key], Mask):
+            return with_placeholders(beside) if beside else None
+        scanned = self._scanned_names(schema, key)
+        # Names in the records come first: a label map in the same folder may be another's.
+        own = {number: name for number, name in enumerate(scanned) if name != str(number)}
+        agrees = beside and all(beside.get(number) == name for number, name in own.items())
+        return with_placeholders(beside, len(scanned)) if beside and agrees else scanned
+
+    def _scanned_names(self, schema: Schema, key: str) -> list[str]:
+        """From every split, so that all of them number the classes alike."""
+        files = [file for file in self.catalog.files("all") if file.stat or not file.is_local]
+        identity = cache.key_of(key, repr(schema[key]), [file.cache_key for file in files])
+        if path := cache.find("classes", identity):
+            with contextlib.suppress(OSError, ValueError, TypeError):
+                checksum, names = json.loads(path.read_bytes())
+                if checksum == cache.key_of(names):
+                    return names
+        is_same = len(files) == len(self._shards.files)
+        forgiving = [replace(file, forgives_damage=True) for file in files]
+        try:
+            shards = self._shards if is_same else ShardSet(files)
+        except DataError:  # damage in another split must not stop this one
+            shards = ShardSet(forgiving)
+        names = _scan(shards, schema, key)
+        with cache.writing("classes", identity, "The list of classes") as sink:
+            sink.write(json.dumps([cache.key_of(names), names]).encode())
+        return names
+
+
+def _scan(shards: ShardSet, schema: Schema, key: str) -> list[str]:
+    field, rows = schema[key], range(len(shards))
+    assert isinstance(field, Label)
+    if field.dtype == "str":
+        as_text = schema.with_field(key, Sequence(Text()) if field.multiple else Text())
+        found: set[str] = set()
+        for (texts,) in read_columns(shards, as_text, [key], rows, skips_faults=True):
+            found.update([name for row in texts for name in row or ()] if field.multiple else texts)
+        return sorted_names(list(filter(None, found)))
+    names: dict[int, str] = {}
+    count = 0
+    keys = [key, field.names_key] if field.names_key in schema else [key]
+    for labels, *texts in read_columns(shards, schema, keys, rows, skips_faults=True):  # type: ignore[arg-type]
+        if isinstance(labels, np.ndarray):
+            numbers, first = np.unique(labels, return_index=True)
+            labels, texts = numbers.tolist(), [[column[i] for i in first] for column in texts]
+        for label, text in zip(labels, texts[0] if texts else [None] * len(labels), strict=True):
+            numbers = np.atleast_1d([] if label is None else label).tolist()
+            count = max(count, max(numbers, default=-1) + 1)
+            spelled = [text] if isinstance(text, str) else text or []
+            if len(spelled) == len(numbers):
+                names |= {n: name for n, name in zip(numbers, spelled, strict=True) if name and n >= 0}
+    return with_placeholders(names, count)

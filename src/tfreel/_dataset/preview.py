@@ -1,0 +1,164 @@
+"""Turns records into tiles to look at, guessing a shape where none is stored."""
+
+import base64
+import binascii
+from collections.abc import Iterable, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from tfreel._dataset.description import Description, sample_rows
+from tfreel._dataset.shards import ShardSet
+from tfreel._errors import DataError, Place
+from tfreel._images.geometry import Step, make_plan, move_boxes, render
+from tfreel._images.shapes import Guess, guess_shapes
+from tfreel._images.sheet import Tile
+from tfreel._native import StepKind
+from tfreel._records.example import Features
+from tfreel._schema import kinds
+from tfreel._schema.kinds import Array, Label, Text
+from tfreel._schema.schema import Schema
+from tfreel._schema.spatial import Spatial
+from tfreel._schema.spatial_kinds import Image
+from tfreel._storage import Local
+
+_GUESSED_FROM = 32
+_LARGEST_TILE = 512
+
+
+class Previewable(Protocol):
+    _shards: ShardSet
+    _description: Description
+
+    def _row(self, index: int) -> int: ...
+
+
+def shape_candidates(data: Previewable) -> list[tuple[Image, Guess]]:
+    """The fields that could read the image role, best first, if its shape is not stored."""
+    schema = data._description.schema
+    key = schema.roles.get("image")
+    if key is None or isinstance(field := schema[key], Image):
+        return []
+    values = []
+    for row in sample_rows(data._shards, _GUESSED_FROM):
+        try:
+            payload, place = data._shards.payload(row)
+            value = schema.read(key, schema.parse(payload, place), place)
+            if value is not None and len(value):
+                values.append(base64.urlsafe_b64decode(value) if isinstance(field, Text) else value)
+        except (DataError, binascii.Error, ValueError):
+            continue
+    if len({len(value) for value in values}) != 1:
+        return []
+    encoding = {Text: "base64", Array: "values"}.get(type(field), "raw")
+    return [
+        (Image(g.shape, layout=g.layout, dtype=g.dtype, encoding=encoding), g)
+        for g in guess_shapes(values)
+    ]
+
+
+def viewing_schema(data: Previewable) -> tuple[Schema, Image | None]:
+    """The schema with the best guess filled in, and that guess."""
+    schema, candidates = data._description.schema, shape_candidates(data)
+    if not candidates:
+        return schema, None
+    return schema.with_field(schema.roles["image"], candidates[0][0]), candidates[0][0]
+
+
+def class_name(classes: Sequence[str] | None, number: int) -> str:
+    if number < 0:
+        return "unlabelled"
+    return classes[number] if classes and number < len(classes) else str(number)
+
+
+def caption_of(label: Any, classes: Sequence[str] | None, is_class: bool) -> str:
+    if label is None or isinstance(label, str | bytes):
+        return label.decode(errors="replace") if isinstance(label, bytes) else label or ""
+    values = np.ravel(label).tolist()[:16]
+    if is_class:
+        return ", ".join(class_name(classes, int(number)) for number in values)
+    return ", ".join(f"{value:.4g}" if isinstance(value, float) else str(value) for value in values)
+
+
+def _names_in_record(schema: Schema, key: str, features: Features, place: Place) -> list[str]:
+    names_key = getattr(schema[key], "names_key", None)
+    names = schema.read(names_key, features, place) if names_key in schema else None
+    return [names] if isinstance(names, str) and names else names or []
+
+
+def has_pictures(schema: Schema) -> bool:
+    spatial = Spatial.of(schema, list(schema))
+    return bool(spatial.images or spatial.masks or spatial.frames)
+
+
+def tile_of(
+    schema: Schema,
+    classes: Sequence[str] | None,
+    features: Features,
+    place: Place,
+    longest: int = _LARGEST_TILE,
+) -> Tile:
+    """Decodes no more than is needed for a side of `longest`."""
+    spatial, roles = Spatial.of(schema, list(schema)), schema.roles
+    tile = Tile(detail=f"record {place.record}")
+    if schema.name_key:
+        tile.detail = schema.read(schema.name_key, features, place) or tile.detail
+    if key := roles.get("label"):
+        named = ", ".join(_names_in_record(schema, key, features, place))
+        label = schema.read(key, features, place)
+        tile.caption = named or caption_of(label, classes, isinstance(schema[key], Label))
+    if spatial.frames and not spatial.images:
+        field = schema[spatial.frames[0]]
+        assert isinstance(field, kinds.Sequence) and field.item
+        first = {spatial.frames[0]: (features.get(spatial.frames[0]) or [])[:1]}
+        tile.pictures = [frame for frame in schema.read(spatial.frames[0], first, place) or [] if frame is not None]
+    size = schema.picture_size(features, place, next(iter(spatial.images + spatial.masks), None))
+    if size is None or min(size) < 1:
+        return tile
+    scale = min(1, longest / max(size))
+    height, width = (max(1, round(side * scale)) for side in size)
+    plan = make_plan([Step(StepKind.RESIZE, height, width)], *size)
+    pictures = [schema.read(key, features, place, plan, reduced=True) for key in spatial.images[:4]]
+    tile.pictures += [picture for picture in pictures if picture is not None]
+    if spatial.masks:
+        tile.mask = schema.read(spatial.masks[0], features, place, plan)
+    for key in () if spatial.masks else spatial.instances[:1]:
+        labels = schema.read(roles["box_labels"], features, place) if "box_labels" in roles else []
+        tile.mask = np.zeros((height, width), np.int64)
+        for i, instance in enumerate(schema.read(key, features, place) or []):
+            inside = render(instance, plan, is_mask=True) != 0
+            tile.mask[inside] = labels[i] if i < len(labels) else i + 1
+    if spatial.boxes:
+        tile.boxes, kept = move_boxes(schema.read(spatial.boxes, features, place), plan)
+        if (key := roles.get("box_labels")) and isinstance(schema[key], Label):
+            numbers = schema.read(key, features, place).tolist()
+            names = _names_in_record(schema, key, features, place)
+            if len(names) != len(numbers):
+                names = [class_name(classes, number) for number in numbers]
+            if len(numbers) == len(kept):
+                tile.box_classes = [(numbers[i], names[i]) for i in np.flatnonzero(kept)]
+    return tile
+
+
+def quick_classes(data: Previewable) -> Sequence[str] | None:
+    """The class names, unless finding them would mean reading much data."""
+    description, shards = data._description, data._shards
+    is_small = sum(shards.sizes) < 64 << 20 and isinstance(shards.files[0].location, Local)
+    stated = getattr(description.schema.get(description.schema.class_key or ""), "names", None)
+    try:
+        return description.classes if is_small else stated
+    except DataError:
+        return None
+
+
+def preview(data: Previewable, indices: Iterable[int]) -> tuple[list[Tile], Image | None]:
+    """A record that cannot be read gives a tile that says so."""
+    schema, guess = viewing_schema(data)
+    classes, tiles = quick_classes(data), []
+    for index in indices if has_pictures(schema) else ():
+        try:
+            payload, place = data._shards.payload(data._row(index))
+            tiles.append(tile_of(schema, classes, schema.parse(payload, place), place))
+        except DataError as error:
+            tiles.append(Tile(caption="damaged", detail=f"record {index}", fault=str(error)))
+    return tiles, guess

@@ -1,0 +1,145 @@
+"""Many shards as one numbered sequence of checked records."""
+
+import logging
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfreel import _native
+from tfreel._dataset.shard import ShardFile
+from tfreel._errors import DataError, Place
+from tfreel._records.walk import HEADER_SIZE, fault_of
+from tfreel._threads import ordered_map
+
+Rows = NDArray[np.int64]
+
+_log = logging.getLogger("tfreel")
+
+
+class Records(Protocol):
+    """What a batch is read from."""
+
+    table: _native.ShardTable
+
+    def payload(self, row: int) -> tuple[bytes, Place]: ...
+
+    def place(self, row: int) -> Place: ...
+
+
+class ShardSet:
+    """Shards are attached on first use. There is no lock: a race only attaches one twice."""
+
+    def __init__(self, files: Sequence[ShardFile], *, preload: bool = False) -> None:
+        self.files, self.preload = list(files), preload
+        is_slow = len(files) > 1 and any(file.records is None for file in files)
+        extents = list((ordered_map if is_slow else map)(lambda file: file.extent, files))
+        self.counts = [count for count, _ in extents]
+        self.sizes = [size for _, size in extents]
+        self.starts = np.cumsum([0, *self.counts])
+        self.close()
+        if preload:
+            for _ in ordered_map(self.attach, range(len(files))):
+                pass
+
+    def __len__(self) -> int:
+        return int(self.starts[-1])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"table": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        self.close()
+
+    def close(self) -> None:
+        self.table = _native.ShardTable(self.counts)
+        self._detached = {i for i, count in enumerate(self.counts) if count}
+        self._reloaded: set[int] = set()
+
+    @property
+    def mean_record_size(self) -> int:
+        return sum(self.sizes) // max(len(self), 1) + 1
+
+    def attach(self, shard: int) -> None:
+        self.table.attach(shard, self.files[shard].load(preload=self.preload))
+        self._detached.discard(shard)
+
+    def detach(self, shard: int) -> None:
+        self._detached.add(shard)
+        self.table.attach(shard, None)
+
+    def missing(self, rows: Rows) -> list[int]:
+        if not self._detached:
+            return []
+        return [shard for shard in self.table.shards_of(rows) if shard in self._detached]
+
+    def require(self, rows: Rows) -> None:
+        for shard in self.missing(rows):
+            self.attach(shard)
+
+    def place(self, row: int) -> Place:
+        shard = self.table.shard_of(row)
+        record = row - int(self.starts[shard])
+        return Place(self.files[shard].name, record, self.table.offset_of(row))
+
+    def _read_range(self, file: ShardFile, place: Place) -> tuple[bytes, Place] | None:
+        """One record of a remote shard, without fetching the rest."""
+        if file.is_local or file.compression != "none" or file.cached_copy():
+            return None
+        offsets = file.known_offsets()
+        if offsets is None or not file.location.serves_ranges():
+            return None
+        start, end = offsets[place.record : place.record + 2].tolist()
+        try:
+            return file.location.read(start, end - start), place._replace(offset=start)
+        finally:
+            file.check_unchanged()
+
+    def _read(self, row: int, shard: int) -> tuple[bytes | None, Place]:
+        if not self.table.is_attached(shard):
+            if found := self._read_range(self.files[shard], self.place(row)):
+                return found
+            self.attach(shard)
+        return self.table.read_frame(row), self.place(row)
+
+    def payload(self, row: int) -> tuple[bytes, Place]:
+        shard = self.table.shard_of(row)
+        record, place = self._read(row, shard)
+        if fault := fault_of(record):
+            was_read, file = record is not None, self.files[shard]
+            # A copy is made again once, in case the fault lay in the copy and not in the data.
+            if was_read and file.is_cached and shard not in self._reloaded:
+                self._reloaded.add(shard)
+                file.discard_copy()
+                self.detach(shard)
+            elif not was_read and file.is_cached:
+                self.detach(shard)  # the cache has evicted it
+            try:
+                record, place = self._read(row, shard)
+            except DataError:
+                raise place.corrupt(fault) from None
+            if lasting := fault_of(record):
+                raise place.corrupt(lasting)
+            if was_read:
+                _log.warning("%s was damaged when first read, and whole the second time.", place)
+        assert record is not None
+        return record[HEADER_SIZE:-4], place
+
+
+class RecordsInMemory:
+    """Checked records, such as a stream's, in the form that the core reads."""
+
+    def __init__(self, records: Sequence[tuple[bytes, Place]]) -> None:
+        self._records = records
+        offsets = np.cumsum([0, *(len(record) for record, _ in records)], dtype=np.uint64)
+        self.table = _native.ShardTable([len(records)])
+        self.table.attach(0, _native.Shard.of_bytes(b"".join(r for r, _ in records), offsets))
+
+    def payload(self, row: int) -> tuple[bytes, Place]:
+        record, place = self._records[row]
+        return record[HEADER_SIZE:-4], place
+
+    def place(self, row: int) -> Place:
+        return self._records[row][1]

@@ -1,0 +1,126 @@
+"""Records front to back, with no index."""
+
+import itertools
+import os
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, BinaryIO
+
+from tfreel._dataset.catalog import Catalog, Data, find
+from tfreel._dataset.description import described_schema, stated_names
+from tfreel._dataset.shard import ShardFile
+from tfreel._errors import CorruptRecordError, DataError, Place, UsageError
+from tfreel._records.walk import HEADER_SIZE, Gap, Walk
+from tfreel._schema.infer import SAMPLE_BYTES, SAMPLE_RECORDS
+from tfreel._schema.kinds import Field, Label, Text
+from tfreel._schema.schema import Schema
+from tfreel._storage import Local, locate
+
+# A framed record, or the damage that stands in its place.
+Entry = tuple[bytes, Place] | CorruptRecordError
+
+
+def _entries(file: BinaryIO, name: str, size: int | None, expected: int | None) -> Iterator[Entry]:
+    count = end = 0
+    for found in Walk(file, size):
+        if isinstance(found, Gap):
+            expected = None
+            yield found.error(name)
+            continue
+        bounds = found.offsets.tolist()
+        for number, (begin, stop) in enumerate(itertools.pairwise(bounds), found.first_record):
+            yield bytes(found.data[begin:stop]), Place(name, number, found.start + begin)
+        count, end = count + found.records, found.start + bounds[-1]
+    if expected not in (None, count):
+        yield Place(name, count, end).corrupt(f"the file ends, but {expected:,} records are listed")
+
+
+class Stream:
+    """What `tfreel.stream` returns: an iterable of samples. Files can be read again, a pipe once."""
+
+    def __init__(
+        self,
+        data: Data | BinaryIO,
+        split: str | None = None,
+        schema: Mapping[str, Field] | None = None,
+    ) -> None:
+        self._pipe: Iterator[Entry] | None = None
+        self._files: list[ShardFile] = []
+        self._catalog = Catalog(str(getattr(data, "name", "<stream>")))
+        if isinstance(data, str) and data == "-":
+            self._pipe = _entries(sys.stdin.buffer.raw, "<stdin>", None, None)  # type: ignore[attr-defined]
+        elif hasattr(data, "readinto"):
+            self._pipe = _entries(data, self._catalog.name, None, None)  # type: ignore[arg-type]
+        elif isinstance(data, str | os.PathLike) and _is_pipe(path := locate(data)):
+            self._pipe = _read(ShardFile(path), None)
+        else:
+            self._catalog = find(data)  # type: ignore[arg-type]
+            self._files = self._catalog.files(split)
+        self._head = _take_head(self._pipe or self._from_files(self._files))
+        self._is_spent = False
+        if not self._head:
+            raise DataError(f"{self._catalog.name} is empty: it holds no records.")
+        payloads = [e[0][HEADER_SIZE:-4] for e in self._head if isinstance(e, tuple)]
+        if not payloads and isinstance(self._head[0], CorruptRecordError):
+            raise self._head[0]
+        self.schema: Schema = described_schema(self._catalog, schema or {}, payloads)
+        for key, field in self.schema.items():
+            if isinstance(field, Label) and field.dtype == "str" and field.names is None:
+                # Numbering the names would take a pass over all the data.
+                self.schema = self.schema.with_field(key, Text(optional=field.optional))
+
+    @property
+    def classes(self) -> list[str] | None:
+        """The class names, if they are known without reading everything."""
+        names = stated_names(self.schema)
+        return None if names is None else list(names)
+
+    @staticmethod
+    def _from_files(files: Sequence[ShardFile]) -> Iterator[Entry]:
+        for file in files:
+            yield from _read(file, file.known_stat().size)
+
+    def _entries(self, file_order: Sequence[int] | None = None) -> Iterator[Entry]:
+        if self._pipe is None:
+            order = range(len(self._files)) if file_order is None else file_order
+            return self._from_files([self._files[i] for i in order])
+        if self._is_spent:
+            raise UsageError("A pipe can be read only once.")
+        self._is_spent = True
+        return itertools.chain(self._head, self._pipe)
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        for entry in self._entries():
+            if isinstance(entry, CorruptRecordError):
+                raise entry
+            record, place = entry
+            yield self.schema.decode(self.schema.parse(record[HEADER_SIZE:-4], place), place)
+
+
+def _is_pipe(location: object) -> bool:
+    return isinstance(location, Local) and location.is_pipe()
+
+
+def _read(file: ShardFile, size: int | None) -> Iterator[Entry]:
+    with file.location.open(file.stat) as opened:
+        yield from _entries(opened, file.name, size, file.records)
+
+
+def _take_head(entries: Iterator[Entry]) -> list[Entry]:
+    head, size = [], 0
+    for entry in entries:
+        head.append(entry)
+        size += len(entry[0]) if isinstance(entry, tuple) else 0
+        if len(head) == SAMPLE_RECORDS or size > SAMPLE_BYTES:
+            break
+    return head
+
+
+def stream(
+    data: Data | BinaryIO, split: str | None = None, schema: Mapping[str, Field] | None = None
+) -> Stream:
+    """Reads front to back in constant memory. `data` may also be a binary file, or "-" for stdin.
+
+        for sample in tfreel.stream("huge-*.tfrecord.gz"): ...
+    """
+    return Stream(data, split, schema)

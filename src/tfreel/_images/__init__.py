@@ -1,0 +1,1 @@
+"""Pixels. Knows no records."""

@@ -1,0 +1,99 @@
+"""Decodes stored images as TensorFlow shows them, and encodes new ones."""
+
+import io
+import struct
+import zlib
+
+import numpy as np
+
+from tfreel import _native
+from tfreel._errors import ImageError
+from tfreel._images.geometry import fitted, make_plan, render
+from tfreel._images.pillow import load_indices, load_picture
+from tfreel._images.pixels import Pixels, with_channels, with_depth
+from tfreel._images.probe import probe
+from tfreel._native import Decoded, Plan
+
+
+def damaged_jpeg(message: str) -> ImageError:
+    return ImageError(f"damaged JPEG: {message.removeprefix('Corrupt JPEG data: ')}")
+
+
+def decode_in_core(data: bytes, plan: Plan, channels: int, *, reduced: bool) -> Pixels | None:
+    """None if Pillow has to do it. Pillow would paint over lost pixels, so those raise here."""
+    out = np.empty((plan.y.size, plan.x.size, channels), np.uint8)
+    outcome, message, _ = _native.decode_image(data, plan, out, False, reduced, b"")
+    if outcome == Decoded.UNSUPPORTED and not _native.JPEG_DECODER:
+        outcome, message, *_ = _native.check_image(data)
+    if outcome == Decoded.DAMAGED:
+        raise damaged_jpeg(message)
+    return out if outcome == Decoded.OK else None
+
+
+def decode(
+    data: bytes,
+    channels: int = 3,
+    dtype: str = "uint8",
+    plan: Plan | None = None,
+    *,
+    reduced: bool = False,
+) -> Pixels:
+    """EXIF orientation is ignored, and alpha is dropped unless there are 2 or 4 channels."""
+    info = probe(data)
+    whole = make_plan([], info.height, info.width)
+    if dtype == "uint8" and channels != 2:
+        fit = fitted(plan, info.height, info.width) if plan else whole
+        if (pixels := decode_in_core(data, fit, channels, reduced=reduced)) is not None:
+            return pixels
+    pixels = with_channels(with_depth(load_picture(data, info).pixels, dtype), channels)
+    return render(pixels, plan) if plan else pixels
+
+
+def decode_mask(data: bytes) -> Pixels:
+    indices = load_indices(data)
+    if indices.ndim == 2:
+        return indices
+    if (indices != indices[..., :1]).any():
+        raise ImageError("a mask in colour: pack it with --masks, which maps colours to classes")
+    return np.ascontiguousarray(indices[..., 0])
+
+
+def _deep_png(pixels: Pixels) -> bytes:
+    """Pillow cannot write 16-bit colour."""
+
+    def chunk(kind: bytes, body: bytes) -> bytes:
+        return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
+
+    height, width, channels = pixels.shape
+    rows = pixels.astype(">u2").view(np.uint8).reshape(height, -1)
+    from_above = np.diff(rows, axis=0, prepend=np.zeros_like(rows[:1]))
+    filtered = np.concatenate([np.full((height, 1), 2, np.uint8), from_above], axis=1)
+    header = struct.pack(">IIBBBBB", width, height, 16, (0, 4, 2, 6)[channels - 1], 0, 0, 0)
+    parts = chunk(b"IHDR", header), chunk(b"IDAT", zlib.compress(filtered.data)), chunk(b"IEND", b"")
+    return b"\x89PNG\r\n\x1a\n" + b"".join(parts)
+
+
+def encode(pixels: Pixels, name: str, quality: int = 95, *, full_chroma: bool = False) -> bytes:
+    """`name` is jpeg, png or raw."""
+    from PIL import Image
+
+    if name == "raw":
+        return pixels.tobytes()
+    pixels = np.ascontiguousarray(np.atleast_3d(pixels))
+    allowed = ("uint8",) if name == "jpeg" else ("uint8", "uint16")
+    if pixels.dtype.name not in allowed or pixels.shape[2] not in (
+        (1, 3) if name == "jpeg" else (1, 2, 3, 4)
+    ):
+        found = f"{pixels.shape[2]} channels of {pixels.dtype}"
+        raise ImageError(f"no fit for {name.upper()}: {found}. Use --encode raw")
+    if pixels.dtype == np.uint16:
+        return _deep_png(pixels)
+    if name == "jpeg" and max(pixels.shape[:2]) > 65500:
+        raise ImageError("no fit for JPEG: a side is longer than 65,500. Use --encode png")
+    file = io.BytesIO()
+    image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+    if name == "jpeg":
+        image.save(file, "JPEG", quality=quality, subsampling=0 if full_chroma else 2)
+    else:
+        image.save(file, "PNG", compress_level=3)
+    return file.getvalue()

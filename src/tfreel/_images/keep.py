@@ -1,0 +1,95 @@
+"""Decides whether a file's own bytes may be stored: only if every decoder shows the same."""
+
+import re
+from typing import NamedTuple
+
+from tfreel import _native
+from tfreel._errors import ImageError
+from tfreel._images.codec import damaged_jpeg
+from tfreel._images.pillow import load_picture, orientation_of
+from tfreel._images.pixels import has_transparency
+from tfreel._images.probe import ImageInfo, opened
+from tfreel._native import Decoded
+
+_MARKER = re.compile(rb"\xff[\xc0-\xcf\xd9-\xfe]")
+
+
+class Verdict(NamedTuple):
+    keep: bool
+    checkpoints: bytes = b""
+
+
+def jpeg_orientation(data: bytes, info: ImageInfo) -> int:
+    if not info.has_metadata:
+        return 1
+    with opened(data) as image:
+        return orientation_of(image)
+
+
+def _scans_are_complete(data: bytes, components: int) -> bool:
+    """Whether a progressive JPEG brings every coefficient to full precision."""
+    finished: set[tuple[int, int]] = set()
+    at = 2
+    while (marker := _MARKER.search(data, at)) and marker[0] != b"\xff\xd9":
+        at = marker.end() + int.from_bytes(data[marker.end() : marker.end() + 2], "big")
+        body = data[marker.end() + 2 : at]
+        if marker[0] == b"\xff\xda" and len(body) >= 6 and body[-1] & 15 == 0:
+            finished.update((c, k) for c in body[1:-3:2] for k in range(body[-3], body[-2] + 1))
+    return len(finished) == 64 * components
+
+
+def _png_chunks_are_known(data: bytes) -> bool:
+    at = 8
+    while (kind := data[at + 4 : at + 8]) != b"IEND":
+        if len(kind) < 4 or (kind[:1].isupper() and kind not in (b"IHDR", b"PLTE", b"IDAT")):
+            return False
+        at += 12 + int.from_bytes(data[at : at + 4], "big")
+    return True
+
+
+def _judge_jpeg(data: bytes, info: ImageInfo, upright: bool) -> Verdict:
+    outcome, message, _, is_progressive, checkpoints = _native.check_image(data)
+    if outcome == Decoded.DAMAGED:
+        raise damaged_jpeg(message)
+    if outcome == Decoded.UNSUPPORTED and not _native.JPEG_DECODER:
+        load_picture(data, info)
+    elif outcome != Decoded.OK:
+        return Verdict(False)
+    if is_progressive and not _scans_are_complete(data, info.colours):
+        return Verdict(False)
+    return Verdict(not upright or jpeg_orientation(data, info) == 1, checkpoints)
+
+
+def is_plain_png(data: bytes, info: ImageInfo) -> bool:
+    """The core has decoded it, and nothing in it could turn it or make it transparent."""
+    if info.format != "png" or info.has_alpha:
+        return False
+    outcome, _, has_metadata, *_ = _native.check_image(data)
+    return outcome == Decoded.OK and not has_metadata
+
+
+def _judge_png(data: bytes, info: ImageInfo, channels: int, upright: bool) -> Verdict:
+    if channels != 4 and is_plain_png(data, info):
+        return Verdict(True)
+    picture = load_picture(data, info)
+    if channels == 4:
+        is_rgb = data[25] == 2 and picture.pixels.shape[2] == 3
+        if info.bits != 8 or not (info.has_alpha or is_rgb):
+            return Verdict(False)
+    elif has_transparency(picture.pixels):
+        return Verdict(False)
+    try:
+        with opened(data) as image:
+            image.verify()
+    except ImageError:
+        return Verdict(False)
+    return Verdict(_png_chunks_are_known(data) and (not upright or picture.orientation == 1))
+
+
+def judge(data: bytes, info: ImageInfo, channels: int, *, upright: bool = True) -> Verdict:
+    """Reads the whole file, and raises if it is damaged."""
+    if info.bits > 8 or info.colours > 3 or (channels == 1 and info.colours != 1):
+        return Verdict(False)
+    if info.format == "jpeg" and channels != 4:
+        return _judge_jpeg(data, info, upright)
+    return _judge_png(data, info, channels, upright) if info.format == "png" else Verdict(False)

@@ -1,0 +1,74 @@
+"""Changes of channels, depth and orientation."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Pixels = NDArray[Any]
+
+
+def has_transparency(pixels: Pixels) -> bool:
+    return pixels.shape[2] % 2 == 0 and bool((pixels[..., -1] != np.iinfo(pixels.dtype).max).any())
+
+
+def on_white(pixels: Pixels) -> Pixels:
+    white = int(np.iinfo(pixels.dtype).max)
+    ink = (white - pixels[..., :-1]).astype(np.uint32) * pixels[..., -1:]
+    return (white - (ink + white // 2) // white).astype(pixels.dtype)
+
+
+def with_channels(pixels: Pixels, channels: int) -> Pixels:
+    """Alpha is dropped, or added as opaque. Grey is weighted as Pillow weights it."""
+    have = pixels.shape[2]
+    if have == channels:
+        return pixels
+    colour = pixels[..., : 1 if have < 3 else 3]
+    if channels < 3 and have >= 3:
+        weighted = colour @ np.array([[19595], [38470], [7471]], np.uint32)
+        colour = ((weighted + 0x8000) >> 16).astype(pixels.dtype)
+    elif channels >= 3 and have < 3:
+        colour = colour.repeat(3, axis=2)
+    if channels % 2:
+        return np.ascontiguousarray(colour)
+    opaque = np.full_like(colour[..., :1], np.iinfo(pixels.dtype).max)
+    return np.concatenate([colour, opaque if have % 2 else pixels[..., -1:]], axis=2)
+
+
+def with_depth(pixels: Pixels, dtype: str) -> Pixels:
+    if pixels.dtype == dtype:
+        return pixels
+    return (pixels >> 8).astype(np.uint8) if dtype == "uint8" else pixels.astype(np.uint16) * 257
+
+
+def upright(pixels: Pixels, orientation: int) -> Pixels:
+    if orientation > 4:
+        pixels = pixels.swapaxes(0, 1)
+    down = -1 if orientation in (3, 4, 7, 8) else 1
+    across = -1 if orientation in (2, 3, 6, 7) else 1
+    return np.ascontiguousarray(pixels[::down, ::across])
+
+
+def upright_boxes(boxes: Pixels, orientation: int, height: int, width: int) -> Pixels:
+    """Follows `upright`. `height` and `width` are those of the upright picture."""
+    x0, y0, x1, y1 = boxes.T[[1, 0, 3, 2]] if orientation > 4 else boxes.T
+    if orientation in (3, 4, 7, 8):
+        y0, y1 = height - y1, height - y0
+    if orientation in (2, 3, 6, 7):
+        x0, x1 = width - x1, width - x0
+    return np.stack([x0, y0, x1, y1], axis=1)
+
+
+def displayable(pixels: Pixels) -> Pixels:
+    """Any image array as uint8 RGB. Numbers with no usual range are stretched to fill it."""
+    pixels = np.atleast_3d(pixels)
+    pixels = pixels[..., :3] if pixels.shape[2] > 4 else pixels
+    if pixels.dtype == np.uint16 and pixels.max() > 255:
+        pixels = with_depth(pixels, "uint8")
+    if pixels.dtype != np.uint8:
+        values = np.nan_to_num(pixels.astype(np.float32), posinf=0, neginf=0)
+        low, high = float(values.min()), float(values.max())
+        if low >= 0 and high <= 255:
+            low, high = 0, 1 if high <= 1 else 255
+        pixels = np.rint((values - low) * (255 / ((high - low) or 1))).astype(np.uint8)
+    return with_channels(on_white(pixels) if has_transparency(pixels) else pixels, 3)

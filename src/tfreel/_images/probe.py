@@ -1,0 +1,109 @@
+"""Identifies an image by its content, without decoding it."""
+
+import contextlib
+import functools
+import io
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+from tfreel import _native
+from tfreel._errors import Error, ImageError, missing_extra
+
+if TYPE_CHECKING:
+    from PIL import Image
+
+_MAGIC = {
+    "jpeg": rb"\xff\xd8\xff",
+    "png": rb"\x89PNG\r\n\x1a\n",
+    "gif": rb"GIF8[79]a",
+    "webp": rb"RIFF....WEBP",
+    "bmp": rb"BM.{12}[\x0c\x10\x28\x34\x38\x40\x6c\x7c]\0\0\0",
+    "tiff": rb"II[*+]\0|MM\0[*+]",
+    "avif": rb"....ftyp(?:avi[fs]|m(?:if|sf)1.{4,24}avi[fs])",
+    "heif": rb"....ftyp(?:he[iv][cxms]|mif1|msf1)",
+    "jpeg2000": rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51",
+    "ppm": rb"P[1-6]\s+[#\d]",
+}
+_FORMAT = re.compile(b"|".join(b"(%s)" % magic for magic in _MAGIC.values()), re.DOTALL)
+_FORMATS = list(_MAGIC)
+
+EXTENSIONS = {
+    "jpg", "jpeg", "jpe", "jfif", "mpo", "png", "apng", "gif", "webp", "bmp", "dib", "tif", "tiff",
+    "avif", "avifs", "heic", "heif", "hif", "jp2", "ppm", "pgm", "pbm", "pnm",
+}  # fmt: skip
+
+
+class ImageInfo(NamedTuple):
+    format: str
+    height: int
+    width: int
+    colours: int  # 1 for grey, 3, or 4 for CMYK
+    bits: int
+    has_alpha: bool
+    has_metadata: bool = False  # a JPEG's EXIF or XMP
+
+
+def format_of(data: bytes) -> str | None:
+    match = _FORMAT.match(data)
+    return _FORMATS[match.lastindex - 1] if match and match.lastindex else None
+
+
+def has_image_extension(name: str) -> bool:
+    return name.rpartition(".")[2].lower() in EXTENSIONS
+
+
+def check_pixel_count(height: int, width: int) -> None:
+    if height * width > _native.MAX_PIXELS:
+        limit = _native.MAX_PIXELS // 10**6
+        raise ImageError(f"too large: {height}x{width} is past the limit of {limit} megapixels")
+    if not height * width:
+        raise ImageError(f"no pixels: its size is {height}x{width}")
+
+
+@functools.cache
+def _enable_heif() -> bool:
+    try:
+        import pillow_heif
+    except ImportError:
+        return False
+    pillow_heif.register_heif_opener()
+    return True
+
+
+@contextlib.contextmanager
+def opened(data: bytes) -> Iterator["Image.Image"]:
+    """Pillow's view of the image. Whatever goes wrong in the block becomes an ImageError."""
+    from PIL import Image
+
+    name = format_of(data)
+    if name is None:
+        raise ImageError(f"not an image: it begins {data[:12]!r}" if data else "empty file")
+    if name == "heif" and not _enable_heif():
+        raise ImageError(missing_extra("heic", "no decoder: a HEIC image").rstrip("."))
+    try:
+        with Image.open(io.BytesIO(data), formats=[name.upper()]) as image:
+            check_pixel_count(image.height, image.width)
+            yield image
+    except Error:
+        raise
+    except Image.DecompressionBombError:
+        limit = _native.MAX_PIXELS // 10**6
+        raise ImageError(f"too large: it is past the limit of {limit} megapixels") from None
+    except Image.UnidentifiedImageError:
+        raise ImageError(f"unreadable {name.upper()}: a damaged or unsupported header") from None
+    except Exception as error:  # Pillow's decoders raise many unrelated types
+        raise ImageError(f"unreadable {name.upper()}: {error}") from None
+
+
+def probe(data: bytes) -> ImageInfo:
+    if found := _native.probe_image(data):
+        check_pixel_count(found[1], found[2])
+        return ImageInfo("jpeg" if found[0] else "png", *found[1:])
+    with opened(data) as image:
+        colours = 1 if image.mode[0] in "1LIF" and image.mode != "LAB" else 3
+        tags = getattr(image, "tag_v2", {})
+        deep = 16 if image.mode.startswith("I") else image.info.get("bit_depth", 8)
+        bits = max(tags.get(258) or [deep])
+        name = format_of(data) or ""
+        return ImageInfo(name, image.height, image.width, colours, bits, image.mode[-1] == "A")

@@ -1,0 +1,123 @@
+"""Where a pass's work comes from: a dataset's positions, or a stream's buffer."""
+
+import itertools
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from tfreel import _native
+from tfreel._dataset.dataset import Dataset
+from tfreel._dataset.shards import RecordsInMemory, Rows
+from tfreel._dataset.stream import Stream
+from tfreel._errors import CorruptRecordError, Place
+from tfreel._loading.batches import Skips, Work
+from tfreel._loading.fetch import Fetcher, uses_cache
+from tfreel._loading.order import Epoch, Order, Steps, key_for, permutation
+
+# A feed yields None when its next work would have to wait for a fetch.
+Feed = Generator[Work | None, None, None]
+
+_STREAM_BUFFER_RECORDS = 10_000
+_STREAM_BUFFER_BYTES = 512 << 20
+_DRAWS_AT_ONCE = 1024
+
+
+@dataclass(frozen=True)
+class Dealing:
+    epoch: Epoch
+    steps: Steps
+    lane: int
+    needs_seeds: bool
+
+    def work(self, data: Dataset, step: int) -> Work:
+        epoch, positions = self.epoch, self.steps.positions(step, self.lane)
+        indices = epoch.indices(positions)
+
+        def redraw(slot: int, attempt: int) -> tuple[int, int]:
+            index = epoch.redraw(int(positions[slot]), attempt)
+            return index, data._row(index)
+
+        valid = positions < self.steps.size if positions[-1] >= self.steps.size else None
+        seeds = epoch.seeds(positions) if self.needs_seeds else None
+        return Work(data._shards, data._rows_at(indices), indices.copy(), valid, seeds, redraw)
+
+
+def dataset_feed(data: Dataset, dealing: Dealing, in_flight: Callable[[], int]) -> Feed:
+    count, fetcher = len(dealing.steps), None
+    if count and uses_cache(data._shards):
+        fetcher = Fetcher(data._shards, lambda step: dealing.work(data, step).rows, count)
+    try:
+        for step in range(count):
+            work = dealing.work(data, step)
+            while fetcher and not fetcher.is_ready(work.rows, step - in_flight(), wait=not in_flight()):
+                yield None
+            data._shards.require(work.rows)
+            yield work
+    finally:
+        if fetcher:
+            fetcher.close()
+
+
+_Numbered = tuple[int, tuple[bytes, Place]]
+
+
+def _sound_records(data: Stream, order: list[int] | None, skips: Skips | None) -> Iterator[tuple[bytes, Place]]:
+    for entry in data._entries(order):
+        if not isinstance(entry, CorruptRecordError):
+            yield entry
+        elif skips is None:
+            raise entry
+        else:
+            skips.note(entry.file, entry.record, entry)
+
+
+def _through_buffer(records: Iterator[_Numbered], shuffle: bool | int, key: int) -> Iterator[_Numbered]:
+    most = _STREAM_BUFFER_RECORDS if shuffle is True else int(shuffle)
+    buffer, size = [], 0
+    for record in records:
+        buffer.append(record)
+        size += len(record[1][0])
+        if len(buffer) >= most or (shuffle is True and size > _STREAM_BUFFER_BYTES):
+            break
+    for start in itertools.count(0, _DRAWS_AT_ONCE):
+        counters = np.arange(start, start + _DRAWS_AT_ONCE, dtype=np.int64)
+        slots = (_native.hash_counters(key, counters) % np.uint64(max(len(buffer), 1))).tolist()
+        for slot in slots:
+            if (arrival := next(records, None)) is None:
+                yield from (buffer[slot] for slot in permutation(len(buffer), key).tolist())
+                return
+            yield buffer[slot]
+            buffer[slot] = arrival
+
+
+def _neighbour(indices: list[int], slot: int, attempt: int) -> tuple[int, int]:
+    row = (slot + attempt + 1) % len(indices)
+    return indices[row], row
+
+
+def stream_feed(
+    data: Stream, shuffle: bool | int, seed: int, dealing: Dealing, skips: Skips | None
+) -> Feed:
+    """Every rank reads the whole stream, and keeps its own positions."""
+    key = key_for("stream", seed, dealing.epoch.number)
+    order = permutation(len(data._files), key).tolist() if shuffle else None
+    records: Iterator[_Numbered] = enumerate(_sound_records(data, order, skips))
+    records = _through_buffer(records, shuffle, key) if shuffle else records
+    shape = dealing.steps
+    # Two steps are held back, since the last two may have to be evened out.
+    window, start = 2 * shape.batch_size * shape.world_size, 0
+    held: list[_Numbered] = []
+    while held := held + list(itertools.islice(records, window - len(held))):
+        steps = Steps(start + len(held), shape.batch_size, shape.world_size, shape.last, start)
+        if not len(steps):
+            return
+        positions = steps.positions(0, dealing.lane)
+        chosen = [held[offset % len(held)] for offset in (positions - start).tolist()]
+        indices = np.array([index for index, _ in chosen], np.int64)
+        redraw = partial(_neighbour, indices.tolist())
+        rows, seeds = np.arange(len(chosen), dtype=np.int64), dealing.epoch.seeds(positions)
+        memory = RecordsInMemory([record for _, record in chosen])
+        yield Work(memory, rows, indices, positions < steps.size, seeds, redraw)
+        held, start = held[steps.begin(1) - start :], steps.begin(1)

@@ -1,0 +1,105 @@
+"""Brings remote and compressed shards into the cache before the loader needs them."""
+
+import queue
+import threading
+from collections.abc import Callable
+
+import numpy as np
+
+from tfreel._dataset.shards import Rows, ShardSet
+from tfreel._errors import UsageError
+from tfreel._loading.order import Order
+from tfreel._storage import cache
+from tfreel._text import format_size
+
+_CONNECTIONS = 6
+_SHARE_OF_CACHE = 0.75  # the rest is left for indexes and for ranks that lag
+_STEPS_AT_ONCE = 256
+
+
+def uses_cache(shards: ShardSet) -> bool:
+    return not shards.preload and any(file.is_cached for file in shards.files)
+
+
+def check_fits(shards: ShardSet, order: Order) -> None:
+    """Refuses an order that would fetch the same shard again and again."""
+    counts = order.shard_counts
+    used = [size for i, size in enumerate(shards.sizes) if counts is None or counts[i]]
+    total, room = sum(used) / order.hosts, cache.limit() * _SHARE_OF_CACHE
+    is_scattered = order.shuffle is True or order.cumulative_weights is not None
+    window = total if is_scattered else int(order.shuffle) * shards.mean_record_size
+    if total > cache.limit() * 0.95 and window + 2 * max(used) > room:
+        most = int((room - 2 * max(used)) / shards.mean_record_size)
+        advice = f"Use a windowed shuffle such as shuffle={most // 2}, or raise" if most > 1 else "Raise"
+        raise UsageError(
+            f"This order needs {format_size(min(total, window + 2 * max(used)))} of shards at once, "
+            f"and the cache holds {format_size(cache.limit())}. {advice} TFREEL_CACHE_SIZE."
+        )
+
+
+class Fetcher:
+    """Looks ahead through one pass, as far as the cache has room."""
+
+    def __init__(self, shards: ShardSet, rows_of: Callable[[int], Rows], steps: int) -> None:
+        self._shards, self._rows_of, self._steps = shards, rows_of, steps
+        total, most = sum(shards.sizes), cache.limit()
+        self._room = total if total <= most * 0.95 else most * _SHARE_OF_CACHE - max(shards.sizes)
+        self._seen_steps = 0
+        self._last_use: dict[int, int] = {}  # by shard, for those that are still needed
+        self._arrivals: dict[int, threading.Event] = {}
+        self._wanted: queue.SimpleQueue[int | None] = queue.SimpleQueue()
+        self._is_closed = False
+        for _ in range(_CONNECTIONS):
+            threading.Thread(target=self._work, name="tfreel-fetch", daemon=True).start()
+
+    def _work(self) -> None:
+        while (shard := self._wanted.get()) is not None and not self._is_closed:
+            try:
+                self._shards.attach(shard)
+            except Exception:  # the loader tries again when it needs the shard, and raises then
+                pass
+            finally:
+                self._arrivals[shard].set()
+
+    def _look_ahead(self, step: int) -> None:
+        shards, last_use = self._shards, self._last_use
+        if len(self._arrivals) == np.count_nonzero(shards.counts) and self._room >= sum(shards.sizes):
+            self._seen_steps = self._steps
+            return
+        for shard in [shard for shard, last in last_use.items() if last < step]:
+            del last_use[shard]
+            if self._room < sum(shards.sizes):
+                shards.detach(shard)  # an open file would keep its space after eviction
+        held = sum(shards.sizes[shard] for shard in last_use)
+        for ahead in range(self._seen_steps, min(self._steps, self._seen_steps + _STEPS_AT_ONCE)):
+            needed = shards.table.shards_of(self._rows_of(ahead))
+            new = [shard for shard in needed if shard not in last_use]
+            held += sum(shards.sizes[shard] for shard in new)
+            if held > self._room and last_use and new:
+                return
+            for shard in new:
+                if not shards.table.is_attached(shard):
+                    self._arrivals[shard] = threading.Event()
+                    self._wanted.put(shard)
+                else:
+                    shards.files[shard].cached_copy()  # marks it as used
+                    self._arrivals.setdefault(shard, threading.Event()).set()
+            last_use |= dict.fromkeys(needed, ahead)
+            self._seen_steps = ahead + 1
+
+    def is_ready(self, rows: Rows, current_step: int, *, wait: bool) -> bool:
+        """Whether the rows' shards are here. `current_step` is the oldest one still being read."""
+        if self._seen_steps < self._steps or self._room < sum(self._shards.sizes):
+            self._look_ahead(current_step)
+        missing = self._shards.missing(rows)
+        if missing and not wait:
+            return False
+        for shard in missing:
+            while shard in self._arrivals and not self._arrivals[shard].wait(0.05):
+                pass
+        return True
+
+    def close(self) -> None:
+        self._is_closed = True
+        for _ in range(_CONNECTIONS):
+            self._wanted.put(None)

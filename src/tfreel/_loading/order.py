@@ -1,0 +1,142 @@
+"""Which record stands at each position of an epoch, and which positions each rank takes.
+
+All of it is arithmetic on counters. Saved states depend on it, so it must never change.
+"""
+
+import hashlib
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfreel import _native
+from tfreel._dataset.shards import Rows
+from tfreel._errors import UsageError
+
+
+def key_for(purpose: str, *numbers: int) -> int:
+    """Unlike a sum of seed and epoch, this gives no two pairs the same order."""
+    digest = hashlib.blake2b(repr((purpose, *map(int, numbers))).encode(), digest_size=8)
+    return int.from_bytes(digest.digest(), "little")
+
+
+def permutation(size: int, key: int) -> Rows:
+    return _native.permute(np.arange(size, dtype=np.int64), size, max(size, 1), key)
+
+
+@dataclass(frozen=True)
+class Steps:
+    """Deals the positions from `start` to `size`, a step at a time, to the ranks in turn."""
+
+    size: int
+    batch_size: int
+    world_size: int
+    last: str
+    start: int = 0
+
+    def __post_init__(self) -> None:
+        rest = self.size - self.start
+        is_short = self.last == "keep" and 0 < rest % self._width < self.world_size
+        if is_short and (rest < self._width or self.batch_size == 1):
+            raise UsageError(
+                f"{rest:,} records cannot give each of {self.world_size} ranks the same number of "
+                f"batches of up to {self.batch_size}. Use last='pad' or last='drop'."
+            )
+
+    @property
+    def _width(self) -> int:
+        return self.batch_size * self.world_size
+
+    def __len__(self) -> int:
+        whole, rest = divmod(max(self.size - self.start, 0), self._width)
+        return whole + (rest > 0 and self.last != "drop")
+
+    def begin(self, step: int) -> int:
+        """The step's first position."""
+        begin = self.start + step * self._width
+        if self.last == "keep" and 0 < self.size - begin < self.world_size:
+            return self.size - (self.size - begin + self._width) // 2  # evened with the step before
+        return begin if self.last == "pad" else min(begin, self.size)
+
+    def positions(self, step: int, lane: int) -> Rows:
+        """Those that leave `lane` when divided by the world size. Padding lies past `size`."""
+        begin = self.begin(step)
+        first = begin + (lane - begin) % self.world_size
+        return np.arange(first, self.begin(step + 1), self.world_size, dtype=np.int64)
+
+
+class Order(NamedTuple):
+    """What decides the order, apart from seed and epoch."""
+
+    size: int
+    shuffle: bool | int = False
+    cumulative_weights: NDArray[np.float64] | None = None
+    # For an order that respects shards: how many records each has, and the records shard by shard.
+    shard_counts: Rows | None = None
+    by_shard: Rows | None = None
+    hosts: int = 1
+
+
+class _Share:
+    """One host's runs of neighbouring records, in one epoch's order."""
+
+    def __init__(self, order: Order, seed: int, epoch: int, host: int) -> None:
+        assert order.shard_counts is not None
+        counts = order.shard_counts
+        starts = np.cumsum(counts) - counts
+        if order.hosts > 1:
+            # The same in every epoch, so that a host's cache stays useful.
+            fixed = permutation(len(counts), key_for("hosts", seed)) if order.shuffle else slice(None)
+            starts, counts = starts[fixed], counts[fixed]
+            sizes = [len(range(h, order.size, order.hosts)) for h in range(host + 1)]
+            begins = np.cumsum(counts) - counts
+            first, last = (np.clip(bound - begins, 0, counts) for bound in (sum(sizes[:-1]), sum(sizes)))
+            starts, counts = starts + first, last - first
+        if order.shuffle:
+            shuffled = permutation(len(counts), key_for("shards", seed, epoch, host))
+            starts, counts = starts[shuffled], counts[shuffled]
+        self._ends = np.cumsum(counts)
+        self._shifts = starts + counts - self._ends
+        self._size = int(self._ends[-1])
+        self._window = self._size if order.shuffle is True else max(int(order.shuffle), 1)
+        self._key = key_for("window", seed, epoch, host)
+
+    def records(self, positions: Rows) -> Rows:
+        positions = _native.permute(positions, self._size, self._window, self._key)
+        return positions + self._shifts[np.searchsorted(self._ends, positions, side="right")]
+
+
+class Epoch:
+    """Maps positions to indices into the dataset."""
+
+    def __init__(self, order: Order, seed: int, number: int) -> None:
+        self._order, self._seed, self.number = order, seed, number
+        self._key = key_for("order", seed, number)
+        self._sample_key = key_for("sample", seed, number)
+        self._shares: dict[int, _Share] = {}
+
+    def indices(self, positions: Rows) -> Rows:
+        order = self._order
+        if len(positions) and positions.max() >= order.size:
+            positions = positions % order.size
+        if order.cumulative_weights is not None:
+            units = (_native.hash_counters(self._key, positions) >> np.uint64(11)) * 2.0**-53
+            return np.searchsorted(order.cumulative_weights, units, side="right").astype(np.int64)
+        if order.shard_counts is None:
+            is_shuffled = order.shuffle and order.size
+            return _native.permute(positions, order.size, order.size, self._key) if is_shuffled else positions
+        places, hosts = np.divmod(positions, order.hosts)
+        for host in set(hosts.tolist()):
+            if host not in self._shares:
+                self._shares[host] = _Share(order, self._seed, self.number, host)
+            places[hosts == host] = self._shares[host].records(places[hosts == host])
+        return places if order.by_shard is None else order.by_shard[places]
+
+    def seeds(self, positions: Rows) -> NDArray[np.uint64]:
+        return _native.hash_counters(self._sample_key, positions)
+
+    def redraw(self, position: int, attempt: int) -> int:
+        """The index that stands in for a damaged record. It is near, so its shard is at hand."""
+        distance = (attempt + 1 + key_for("redraw", self._key, position) % 64) * self._order.hosts
+        return int(self.indices(np.array([position + distance], np.int64))[0])

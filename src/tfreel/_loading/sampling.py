@@ -1,0 +1,67 @@
+"""Builds the order that a loader's options ask for."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfreel._dataset.columns import as_rows, read_columns
+from tfreel._dataset.dataset import Dataset
+from tfreel._errors import UsageError
+from tfreel._loading.fetch import check_fits, uses_cache
+from tfreel._loading.order import Order
+from tfreel._schema.kinds import Label
+
+
+def _balanced_weights(data: Dataset) -> NDArray[np.float64]:
+    """Every class is drawn equally often. A record with several counts as its rarest."""
+    key = data.schema.class_key or ""
+    if not isinstance(data.schema.get(key), Label):
+        raise UsageError("sampling='balanced' needs class labels. Pass one weight a record instead.")
+    owners, labels, start = [], [], 0
+    for (chunk,) in read_columns(data._shards, data.schema, [key], data._rows, skips_faults=True):
+        lists = [np.atleast_1d(-1 if label is None else label) for label in chunk] if isinstance(chunk, list) else None
+        lengths = 1 if lists is None else [len(numbers) for numbers in lists]
+        owners.append(np.repeat(np.arange(start, start + len(chunk)), lengths))
+        labels.append(chunk if lists is None else np.concatenate(lists))
+        start += len(chunk)
+    _, classes, counts = np.unique(np.concatenate(labels), return_inverse=True, return_counts=True)
+    weights = np.zeros(len(data))
+    np.maximum.at(weights, np.concatenate(owners), (np.concatenate(labels) >= 0) / counts[classes])
+    return weights
+
+
+def _cumulative_weights(data: Dataset, sampling: Any) -> NDArray[np.float64]:
+    if isinstance(sampling, str) and sampling != "balanced":
+        raise UsageError(f"sampling is 'balanced' or one weight a record, not {sampling!r}.")
+    weights = _balanced_weights(data) if isinstance(sampling, str) else np.asarray(sampling, float)
+    is_usable = np.isfinite(weights).all() and (weights >= 0).all() and weights.any()
+    if weights.shape != (len(data),) or not is_usable:
+        raise UsageError(f"sampling needs {len(data):,} weights: none negative, and not all zero.")
+    totals = np.cumsum(weights / weights.max())
+    return totals / totals[-1]
+
+
+def _shard_counts(data: Dataset) -> tuple[Any, Any]:
+    """How many of the records each shard has, and their indices shard by shard."""
+    rows, starts = data._rows, data._shards.starts
+    if isinstance(rows, range) and rows.step > 0:
+        return np.diff(np.clip(-((rows.start - starts) // rows.step), 0, len(rows))), None
+    by_shard = np.argsort(as_rows(rows), kind="stable")
+    return np.diff(np.searchsorted(as_rows(rows)[by_shard], starts)), by_shard
+
+
+def make_order(data: Dataset, shuffle: bool | int, sampling: Any, hosts: int) -> Order:
+    order = Order(len(data), shuffle, hosts=hosts)
+    if not len(data):
+        return order
+    respects_shards = hosts > 1 or not isinstance(shuffle, bool)
+    if sampling is not None:
+        if respects_shards:
+            raise UsageError("sampling draws from all records, so it takes no window and no hosts.")
+        order = order._replace(cumulative_weights=_cumulative_weights(data, sampling))
+    is_cached = uses_cache(data._shards)
+    counts, by_shard = _shard_counts(data) if respects_shards or is_cached else (None, None)
+    if is_cached:
+        check_fits(data._shards, order._replace(shard_counts=counts))
+    return order._replace(shard_counts=counts, by_shard=by_shard) if respects_shards else order

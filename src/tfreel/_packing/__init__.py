@@ -1,0 +1,1 @@
+"""Plans a pack, converts the items and commits the result."""

@@ -1,0 +1,1 @@
+"""Framing, compression and Example. Knows no images."""

@@ -1,0 +1,1 @@
+"""Field kinds, roles and their inference."""

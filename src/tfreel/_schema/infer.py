@@ -1,0 +1,288 @@
+"""Finds each field's kind from a sample of records."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tfreel._errors import ImageError, UsageError
+from tfreel._images.probe import ImageInfo, format_of, probe
+from tfreel._records.example import Features, PayloadKind, kind_of, parse, payload_kind
+from tfreel._records.tensor import parse_tensor
+from tfreel._schema import layouts
+from tfreel._schema.kinds import Array, Bytes, Field, Label, Sequence, Text, is_blank
+from tfreel._schema.schema import Schema
+from tfreel._schema.spatial_kinds import Boxes, Image, Mask
+
+SAMPLE_RECORDS = 256
+SAMPLE_BYTES = 16 << 20
+_CONTROL = re.compile("[\x00-\x08\x0e-\x1a\x1c-\x1f\x7f]")
+_BASE64 = re.compile(rb"[A-Za-z0-9+/_\-\r\n]+={0,2}\s*")
+_DTYPES_BY_SIZE = {1: "uint8", 2: "uint16", 4: "float32", 8: "float64"}
+_DTYPE_NAME = re.compile(rb"u?int(8|16|32|64)|float(16|32|64)|complex(64|128)|bool")
+
+
+def _is_text(data: bytes) -> bool:
+    try:
+        return not _CONTROL.search(data.decode())
+    except UnicodeDecodeError:
+        return False
+
+
+def _probe(data: bytes) -> ImageInfo | None:
+    try:
+        return probe(data)
+    except ImageError:
+        return None
+
+
+def _common_shape(shapes: Iterable[tuple[int, ...]]) -> tuple[int | None, ...]:
+    distinct = set(shapes)
+    if len({len(shape) for shape in distinct}) != 1:
+        return (None,)
+    return tuple(sides[0] if len(set(sides)) == 1 else None for sides in zip(*distinct, strict=True))
+
+
+def _is_picture(shape: tuple[int | None, ...], dtype: str, key: str) -> bool:
+    is_named = layouts.is_image_key(key) or layouts.is_mask_key(key)
+    has_channels = len(shape) == 3 and shape[2] in (1, 3, 4)
+    if dtype == "uint8" and has_channels:
+        return True
+    return is_named and (has_channels or len(shape) == 2) and np.dtype(dtype).kind in "uif"
+
+
+def _encoded(key: str, values: list[bytes], records: list[Features]) -> Field | None:
+    # A few broken files do not stop a field from being images; reading them will say so.
+    if 2 * sum(format_of(value) is not None for value in values) < len(values):
+        return None
+    infos = [info for info in map(_probe, values) if info]
+    if not infos and not layouts.is_image_key(key):
+        return None
+    if layouts.is_mask_key(key) and all(_is_indexed(value) for value in values):
+        return Mask(encoding="encoded")
+    stated = {count for record in records if (count := layouts.stated_channels(key, record))}
+    if infos and all(info.has_alpha for info in infos) and stated <= {4}:
+        channels = 4
+    else:
+        channels = 1 if infos and all(info.colours == 1 for info in infos) and stated <= {1} else 3
+    is_deep = any(info.bits > 8 for info in infos)
+    return Image(channels=channels, dtype="uint16" if is_deep else "uint8", encoding="encoded")
+
+
+def _is_indexed(data: bytes) -> bool:
+    return format_of(data) == "png" and data[25:26] in (b"\0", b"\3")
+
+
+def _self_described(key: str, records: list[Features]) -> Field | None:
+    """Raw bytes with `key/shape` and `key/dtype` beside them, as Writer stores an array."""
+    shapes = [record.get(f"{key}/shape") for record in records]
+    dtypes = [record.get(f"{key}/dtype") for record in records]
+    if any(kind_of(s) != "int64" for s in shapes) or any(kind_of(d) != "bytes" for d in dtypes):
+        return None
+    names = {name for dtype in dtypes for name in dtype}  # type: ignore[union-attr]
+    if len(names) != 1 or not _DTYPE_NAME.fullmatch(name := names.pop()):
+        return None
+    shape, dtype = _common_shape(tuple(s.tolist()) for s in shapes), name.decode()  # type: ignore[union-attr]
+    if len(shape) == 2 and layouts.is_mask_key(key) and dtype[0] in "ui":
+        return Mask(dtype=dtype, encoding="raw", size_keys=(f"{key}/shape",))
+    if _is_picture(shape, dtype, key):
+        channels = shape[2] if len(shape) == 3 else 1
+        return Image(channels=channels, dtype=dtype, encoding="raw", size_keys=(f"{key}/shape",))
+    return Array(shape, dtype, "raw", shape_key=f"{key}/shape")
+
+
+def _base64_channels(key: str, records: list[Features], sizes: list[Any]) -> int | None:
+    """Three channels in base64 take as many bytes as four raw ones, so this is asked first."""
+    values = [record[key][0].rstrip(b"=") for record in records]
+    if not all(_BASE64.fullmatch(value) for value in values):
+        return None
+    found = {len(v) * 3 // 4 / (s[0] * s[1]) for v, s in zip(values, sizes, strict=True)}
+    stated = layouts.stated_channels(key, records[0])
+    return next((n for n in (1, 3, 4) if found == {n} and stated in (None, n)), None)
+
+
+def _sized(key: str, records: list[Features]) -> Field | None:
+    """Pixels whose count agrees with size features in every record."""
+    is_bytes = isinstance(records[0][key], list)
+    lengths = [len(record[key][0] if is_bytes else record[key]) for record in records]
+    for size_keys in layouts.size_key_choices(key, records[0]):
+        sizes = [layouts.stated_size(size_keys, record) for record in records]
+        if None in sizes:
+            continue
+        layout = "hwc"
+        if all(len(s) == 3 and s[0] in (1, 3, 4) and s[2] > 4 for s in sizes):  # type: ignore[arg-type,index]
+            layout, sizes = "chw", [(*s[1:], s[0]) for s in sizes]  # type: ignore[index]
+        if is_bytes and (channels := _base64_channels(key, records, sizes)):
+            return Image(None, channels, layout, "uint8", "base64", size_keys)
+        per_pixel = {n / (s[0] * s[1]) for n, s in zip(lengths, sizes, strict=True)}  # type: ignore[index]
+        if per_pixel == {1, 3}:
+            per_pixel = {3}
+        if len(per_pixel) != 1 or not (step := per_pixel.pop()).is_integer():
+            continue
+        is_named = layouts.is_image_key(key) or layouts.is_mask_key(key)
+        if not is_named and (not is_bytes or max(lengths) < 12):
+            continue
+        first = sizes[0] or ()
+        stated = first[2] if len(first) == 3 else layouts.stated_channels(key, records[0])
+        if layouts.is_mask_key(key) and step == 1 and is_bytes:
+            return Mask(encoding="raw", size_keys=size_keys)
+        channels = stated if stated and step % stated == 0 else int(step) if step <= 4 else 3
+        dtype = _DTYPES_BY_SIZE.get(step / channels)  # type: ignore[call-overload]
+        if not is_bytes:
+            dtype = str(records[0][key].dtype) if step == channels else None
+        elif dtype != "uint8":
+            # Only the size of a value is known, so its type is left to the user.
+            continue
+        if dtype and channels != 2:
+            encoding = "raw" if is_bytes else "values"
+            return Image(None, channels, layout, dtype, encoding, size_keys)
+    return None
+
+
+def _of_bytes(key: str, values: list[bytes], records: list[Features]) -> Field:
+    filled = [value for value in values if value]
+    if values and not filled and key == "image/encoded":
+        return Image(channels=3, encoding="encoded", optional=True)
+    if filled and (image := _encoded(key, filled, records)):
+        return replace(image, optional=len(filled) < len(values))
+    tensors = [parse_tensor(value) for value in values[:32]]
+    if values and all(tensor is not None for tensor in tensors):
+        found = [tensor for value in values if (tensor := parse_tensor(value)) is not None]
+        shape, dtype = _common_shape(tensor.shape for tensor in found), found[0].dtype.name
+        if _is_picture(shape, dtype, key):
+            kind = Mask if layouts.is_mask_key(key) and len(shape) == 2 else Image
+            return kind(channels=(*shape, 1)[2], dtype=dtype, encoding="tensor")
+        return Array(shape, dtype, "tensor")
+    # Bright, flat pixels can pass for text, but text is seldom long and always of one length.
+    is_uniform = len({len(value) for value in values}) == 1 and len(values[0]) >= 64
+    is_pixels = is_uniform and layouts.is_image_key(key) and not _BASE64.fullmatch(values[0])
+    return Text() if not is_pixels and all(map(_is_text, values)) else Bytes()
+
+
+def _of_values(key: str, values: list[Any], records: list[Features], is_list: bool) -> Field:
+    """`values` are the stored features, None included."""
+    present = [value for value in values if value is not None]
+    kinds = {kind_of(value) for value in present if len(value)} or set(map(kind_of, present))
+    if len(kinds) == 2 and all(is_blank(v) for v in present if isinstance(v, list)):
+        present = [value for value in present if not is_blank(value)]
+        kinds.discard("bytes")
+    optional = len(present) < len(values) and not is_list
+    if len(kinds) != 1:
+        return Sequence(optional=optional or not present)
+    kind, counts = kinds.pop(), {len(value) for value in present}
+    if kind == "steps":
+        steps = [step for value in present for step in value[:64]]
+        return Sequence(_of_values(key, steps, [], False), optional=optional)
+    if kind == "bytes":
+        items = [item for value in present for item in value[:64]]
+        item = _of_bytes(key, items, records)
+        if counts == {1} and not is_list:
+            return replace(item, optional=optional or item.optional)
+        return Sequence(item, optional=optional)
+    is_fixed = len(counts) == 1 and counts != {0} and not is_list
+    shape = () if is_fixed and counts == {1} else (counts.pop() if is_fixed else None,)
+    return Array(shape, kind, "values", optional=optional)
+
+
+def infer_field(key: str, records: list[Features]) -> Field:
+    field = _of_values(key, [r.get(key) for r in records], records, layouts.is_object_key(key))
+    holders = [r for r in records if r.get(key) is not None and not is_blank(r[key])]
+    is_vector = isinstance(field, Array) and field.encoding == "values" and field.shape != ()
+    holds_one = all(kind_of(r[key]) == "bytes" and len(r[key]) == 1 for r in holders)
+    if holders and (is_vector or (holds_one and not isinstance(field, Sequence))):
+        better = _self_described(key, holders) if holds_one else None
+        if not better and not isinstance(field, Image):
+            better = _sized(key, holders)
+        if better:
+            return replace(better, optional=len(holders) < len(records))
+    return field
+
+
+def _completed(key: str, declared: Field, inferred: Field | None, records: list[Features]) -> Field:
+    """Fills in what a declared field leaves to the data."""
+    value = next((r[key] for r in records if r.get(key) is not None and len(r[key])), None)
+    if isinstance(declared, Boxes):
+        if isinstance(inferred, Boxes) and not declared.keys:
+            parallel = declared.parallel or inferred.parallel
+            return replace(declared, keys=inferred.keys, parallel=parallel)
+        return declared if declared.keys else replace(declared, keys=(key,))
+    if isinstance(declared, Sequence) and declared.item and value is not None:
+        steps = value if isinstance(value, tuple) else [[item] for item in value]
+        inner = inferred.item if isinstance(inferred, Sequence) else None
+        item = _completed(key, declared.item, inner, [{key: step} for step in steps])
+        return replace(declared, item=item)
+    if isinstance(declared, Label) and isinstance(inferred, Label):
+        dtype = inferred.dtype if declared.dtype == "int64" else declared.dtype
+        return replace(declared, dtype=dtype, names_key=declared.names_key or inferred.names_key)
+    if not isinstance(declared, Array | Image) or declared.encoding:
+        return declared
+    encoding = "values" if isinstance(value, np.ndarray) else "raw"
+    if isinstance(value, list):
+        if parse_tensor(value[0]) is not None:
+            encoding = "tensor"
+        elif isinstance(declared, Image) and _probe(value[0]):
+            encoding = "encoded"
+        elif isinstance(declared, Image) and declared.shape and _BASE64.fullmatch(value[0]):
+            is_exact = len(value[0]) == np.prod(declared.shape) * np.dtype(declared.dtype).itemsize
+            encoding = "raw" if is_exact else "base64"
+    if isinstance(declared, Array):
+        stored = kind_of(value) if encoding == "values" else None
+        return replace(declared, encoding=encoding, dtype=declared.dtype or stored)
+    if encoding == "values" and kind_of(value) == "float32" and declared.dtype == "uint8":
+        declared = replace(declared, dtype="float32")
+    if encoding not in ("encoded", "tensor") and not declared.shape and not declared.size_keys:
+        size_keys = next(layouts.size_key_choices(key, records[0]), None) if records else None
+        if size_keys is None:
+            raise UsageError(
+                f"{key!r} holds raw pixels, and the records do not give their size. Pass "
+                "tfreel.Image(shape=(height, width, channels)); `tfreel inspect` lists what fits."
+            )
+        declared = replace(declared, size_keys=size_keys)
+    return replace(declared, encoding=encoding)
+
+
+def _payload_kind(payloads: list[bytes]) -> PayloadKind:
+    kinds = [payload_kind(payload) for payload in payloads]
+    if 2 * kinds.count("other") > len(kinds):
+        return "other"
+    return "SequenceExample" if "SequenceExample" in kinds else "Example"
+
+
+def infer_schema(payloads: list[bytes], hints: Mapping[str, Field] | None = None) -> Schema:
+    """`hints` are fields that a description beside the data declares."""
+    kind = _payload_kind(payloads)
+    if kind == "other":
+        return Schema({"payload": Bytes()}, {}, kind)
+    records = [features for features in map(parse, payloads) if features is not None]
+    keys = sorted({key for record in records for key in record})
+    fields = {key: infer_field(key, records) for key in keys}
+    for key in keys:
+        if key in fields and _describes_itself(key, fields):
+            del fields[f"{key}/shape"], fields[f"{key}/dtype"]
+    fields |= {key: field for key, field in (hints or {}).items() if key in fields}
+    layouts.recognise(fields, records)
+    return Schema(fields, layouts.find_roles(fields, records), kind)
+
+
+def _describes_itself(key: str, fields: Mapping[str, Field]) -> bool:
+    field, own = fields[key], f"{key}/shape"
+    uses_it = own in (getattr(field, "shape_key", None), *getattr(field, "size_keys", ()))
+    return uses_it and f"{key}/dtype" in fields
+
+
+def override(schema: Schema, declared: Mapping[str, Field], payloads: list[bytes]) -> Schema:
+    records = [features for features in map(parse, payloads) if features is not None]
+    fields, roles = dict(schema), dict(schema.roles)
+    for name, field in declared.items():
+        if not isinstance(field, Field):
+            raise UsageError(f"schema[{name!r}] should be a field such as tfreel.Image(...).")
+        is_new = name not in schema and (field.optional or isinstance(field, Boxes))
+        key = name if is_new else schema.key_of(name)
+        fields[key] = _completed(key, field, fields.get(key), records)
+        for role, kind in (("image", Image), ("mask", Mask), ("label", Label), ("boxes", Boxes)):
+            is_taken = type(fields.get(roles.get(role, ""))) is kind
+            if type(field) is kind and not is_taken and key != roles.get("box_labels"):
+                roles[role] = key
+    return Schema(fields, roles, schema.payload)

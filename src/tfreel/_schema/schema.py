@@ -1,0 +1,211 @@
+"""A dataset's fields and roles, and the samples that they describe."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from tfreel._errors import DataError, ImageError, Place, UsageError
+from tfreel._native import Plan
+from tfreel._records.example import Features, PayloadKind, parse
+from tfreel._schema.kinds import Array, Bytes, Field, Label, Mismatch, Sequence, Text
+from tfreel._schema.spatial_kinds import Boxes, Image, Mask
+from tfreel._text import listed, suggestion
+
+ROLES = ("image", "label", "boxes", "box_labels", "mask")
+NAME_KEYS = ("filename", "image/filename", "file_name", "image_name", "image/file_name", "path")
+_SIZE_KEYS = (("image/height", "image/width"), ("height", "width"))
+
+
+class Sample(dict[str, Any]):
+    """A record's values by stored key, in which a role finds its field too."""
+
+    roles: Mapping[str, str] = {}
+
+    def _key(self, name: Any) -> Any:
+        return name if super().__contains__(name) else self.roles.get(name, name)
+
+    def __getitem__(self, name: str) -> Any:
+        return super().__getitem__(self._key(name))
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        super().__setitem__(self._key(name), value)
+
+    def __contains__(self, name: object) -> bool:
+        return super().__contains__(self._key(name))
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return super().get(self._key(name), default)
+
+
+class Schema(Mapping[str, Field]):
+    """Fields by stored key. `roles` maps "image", "label" and the like to their keys."""
+
+    def __init__(
+        self,
+        fields: Mapping[str, Field],
+        roles: Mapping[str, str],
+        payload: PayloadKind = "Example",
+    ) -> None:
+        self._fields = dict(fields)
+        self.roles = dict(roles)
+        self.payload = payload
+
+    def __getitem__(self, name: str) -> Field:
+        return self._fields[name if name in self._fields else self.roles[name]]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._fields)
+
+    def __len__(self) -> int:
+        return len(self._fields)
+
+    def __repr__(self) -> str:
+        return "{\n" + "".join(f"    {k!r}: {v!r},\n" for k, v in self._fields.items()) + "}"
+
+    def key_of(self, name: str) -> str:
+        if name not in self:
+            near = suggestion(str(name), [*self, *self.roles])
+            raise UsageError(f"No field is called {name!r}.{near} The fields: {listed(self, 30)}.")
+        return name if name in self._fields else self.roles[name]
+
+    def with_field(self, key: str, field: Field) -> "Schema":
+        return Schema({**self._fields, key: field}, self.roles, self.payload)
+
+    @property
+    def name_key(self) -> str | None:
+        """The field that says which file a record came from."""
+        return next((key for key in NAME_KEYS if isinstance(self._fields.get(key), Text)), None)
+
+    @property
+    def class_key(self) -> str | None:
+        """The field whose numbers `classes` names."""
+        keys = (self.roles.get(role, "") for role in ("label", "box_labels", "mask"))
+        return next((key for key in keys if isinstance(self._fields.get(key), Label | Mask)), None)
+
+    def keys_of(self, kind: type[Field]) -> list[str]:
+        """Those of exactly this kind, with the one that has a role first."""
+        keys = [key for key, field in self._fields.items() if type(field) is kind]
+        return sorted(keys, key=lambda key: key not in self.roles.values())
+
+    @cached_property
+    def object_keys(self) -> frozenset[str]:
+        """Fields with one entry a box, coordinates included."""
+        boxes = [field for field in self._fields.values() if isinstance(field, Boxes)]
+        return frozenset(key for field in boxes for key in (*field.keys, *field.parallel))
+
+    @cached_property
+    def helper_keys(self) -> frozenset[str]:
+        """Features that only describe another one, and are no fields themselves."""
+        described = (f"{key}/{part}" for key in self._fields for part in ("shape", "dtype"))
+        return frozenset(key for key in described if key not in self._fields)
+
+    def parse(self, payload: bytes, place: Place) -> Features:
+        features = {"payload": [payload]} if self.payload == "other" else parse(payload)
+        if features is None:
+            raise place.corrupt("its checksums are right, but it is not an Example as others are")
+        return features
+
+    def picture_size(self, features: Features, place: Place, key: str | None = None) -> Any:
+        """Height and width, without decoding; None if the record does not tell."""
+        key = key or self.roles.get("image", "")
+        field = self._fields.get(key)
+        try:
+            if isinstance(field, Image) and not field._is_missing(features.get(key)):
+                return field._size(features[key], features)
+        except (Mismatch, ImageError) as error:
+            raise self.explain(error, key, features, place) from None
+        for keys in _SIZE_KEYS:
+            sides = [features.get(side) for side in keys]
+            if all(isinstance(side, np.ndarray) and len(side) == 1 for side in sides):
+                return tuple(int(features[side][0]) for side in keys)
+        return None
+
+    def read(
+        self,
+        key: str,
+        features: Features,
+        place: Place,
+        plan: Plan | None = None,
+        reduced: bool = False,
+    ) -> Any:
+        """One field's value. `plan` is applied to an image or a mask while it is decoded."""
+        field, value = self._fields[key], features.get(key)
+        try:
+            if isinstance(field, Boxes):
+                return field._boxes(features, self.picture_size(features, place))
+            if isinstance(field, Image) and not field._is_missing(value):
+                return field._decode(value, features, plan, reduced)
+            # Converters write no object keys at all for a picture without objects.
+            return field._read([] if value is None and key in self.object_keys else value, features)
+        except (Mismatch, ImageError) as error:
+            raise self.explain(error, key, features, place) from None
+
+    def sample(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """A plain dict where that serves, since some frameworks treat a subclass as opaque."""
+        roles = {role: key for role, key in self.roles.items() if role != key and key in values}
+        if not roles:
+            return dict(values)
+        sample = Sample(values)
+        sample.roles = roles
+        return sample
+
+    def decode(self, features: Features, place: Place) -> dict[str, Any]:
+        values = {key: self.read(key, features, place) for key in self._fields}
+        for key in features.keys() - values.keys() - self.helper_keys:
+            values[key] = features[key]  # inference never saw it, so it comes as stored
+        return self.sample(values)
+
+    def describe(self, features: Features, place: Place) -> str:
+        """The place, and the record's source file where it names one."""
+        name = features.get(self.name_key or "")
+        is_named = isinstance(name, list) and name
+        return f"{place} ({name[0].decode(errors='replace')})" if is_named else str(place)  # type: ignore[index]
+
+    def explain(self, error: Exception, key: str, features: Features, place: Place) -> DataError:
+        where = f"{self.describe(features, place)}, field {key!r}"
+        if not isinstance(error, Mismatch):
+            return DataError(f"{where}: {error}. `tfreel verify` lists all such records.")
+        expected, override = (_without_names(f) for f in (self._fields[key], error.override))
+        return DataError(
+            f"{where}: {error}, which does not fit {expected!r}. "
+            f"To read it, pass schema={{{key!r}: {override!r}}} to tfreel.open."
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        """Class names are left out: they are stored once, beside this."""
+        fields = {key: _to_json(_without_names(field)) for key, field in self._fields.items()}
+        return {"payload": self.payload, "fields": fields, "roles": self.roles}
+
+    @classmethod
+    def from_json(cls, description: Mapping[str, Any]) -> "Schema":
+        fields = {key: _from_json(field) for key, field in description["fields"].items()}
+        return cls(fields, description["roles"], description["payload"])
+
+    def with_classes(self, names: Iterable[str] | None) -> "Schema":
+        if names is None or self.class_key is None:
+            return self
+        field = self._fields[self.class_key]
+        assert isinstance(field, Label | Mask)
+        return self.with_field(self.class_key, replace(field, names=tuple(names)))
+
+
+def _without_names(field: Field) -> Field:
+    return replace(field, names=None) if isinstance(field, Label | Mask) else field
+
+
+_KINDS = {kind.__name__: kind for kind in (Array, Boxes, Bytes, Image, Label, Mask, Sequence, Text)}
+
+
+def _to_json(field: Field) -> dict[str, Any]:
+    settings = field._settings().items()
+    return {"kind": type(field).__name__} | {
+        name: _to_json(value) if isinstance(value, Field) else value for name, value in settings
+    }
+
+
+def _from_json(description: dict[str, Any]) -> Field:
+    settings = {k: _from_json(v) if k == "item" else v for k, v in description.items()}
+    return _KINDS[settings.pop("kind")](**settings)

@@ -1,0 +1,1 @@
+"""One module an input format, all yielding the same items."""

@@ -1,0 +1,161 @@
+"""The user's cache folder: immutable files under a size limit, shared by all processes."""
+
+import contextlib
+import hashlib
+import os
+import re
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from tfreel._errors import UsageError
+from tfreel._storage.portable import locked
+from tfreel._text import format_size, parse_size
+
+KINDS = ("offsets", "checkpoints", "classes", "inflated", "fetched")
+DEFAULT_LIMIT = "50GB"
+_OWN_FILE = re.compile(r"[0-9a-f]{32}(\.[0-9a-f]+\.part)?")
+_ABANDONED_AFTER = 3600  # seconds without a write to a part
+_BLOCK = 4096  # what the smallest file takes
+# The folder is listed again each time that this share of the limit has been written.
+_SLACK = 1 / 64
+_allowance: dict[tuple[Path, int], float] = {}
+
+
+class Entry(NamedTuple):
+    used: float
+    size: int
+    path: Path
+
+
+def limit() -> int:
+    return parse_size(os.environ.get("TFREEL_CACHE_SIZE") or DEFAULT_LIMIT, "TFREEL_CACHE_SIZE")
+
+
+def _is_usable(folder: Path) -> bool:
+    with contextlib.suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+    return folder.is_dir() and os.access(folder, os.W_OK)
+
+
+def root() -> Path:
+    if chosen := os.environ.get("TFREEL_CACHE"):
+        if not _is_usable(Path(chosen)):
+            raise UsageError(f"TFREEL_CACHE names {chosen}, which is not a writable folder.")
+        return Path(chosen).absolute()
+    import platformdirs
+
+    usual = platformdirs.user_cache_path("tfreel", appauthor=False)
+    if _is_usable(usual):
+        return usual
+    import tempfile
+
+    spare = Path(tempfile.gettempdir(), f"tfreel-cache-{key_of(usual)[:12]}")
+    if not _is_usable(spare):
+        raise UsageError(f"Cannot write to {usual}. Set TFREEL_CACHE to a writable folder.")
+    return spare
+
+
+def key_of(*parts: object) -> str:
+    return hashlib.blake2b(repr(parts).encode(), digest_size=16).hexdigest()
+
+
+def find(kind: str, key: str) -> Path | None:
+    path = root() / kind / key
+    try:
+        os.utime(path)  # eviction goes by this time
+    except OSError:
+        return path if path.exists() else None
+    return path
+
+
+def discard(kind: str, key: str) -> None:
+    _remove(root() / kind / key)
+
+
+def _remove(path: Path) -> bool:
+    try:
+        path.unlink(missing_ok=True)
+    except OSError:  # Windows keeps a file that is open
+        return False
+    return True
+
+
+def entries(kind: str) -> list[Entry]:
+    found = []
+    with contextlib.suppress(FileNotFoundError):
+        for entry in os.scandir(root() / kind):
+            if _OWN_FILE.fullmatch(entry.name):
+                with contextlib.suppress(FileNotFoundError):
+                    stat = entry.stat()
+                    found.append(Entry(stat.st_mtime, stat.st_size, Path(entry.path)))
+    return found
+
+
+def trim(target: float) -> None:
+    """Removes the entries used longest ago, shards before the small files that describe them."""
+    found = [entry for kind in KINDS for entry in entries(kind)]
+    total = sum(max(entry.size, _BLOCK) for entry in found)
+    small = sum(max(e.size, _BLOCK) for e in found if e.path.parent.name in KINDS[:3])
+    spare_small = small < target / 4
+    found.sort(key=lambda e: (spare_small and e.path.parent.name in KINDS[:3], e.used))
+    for entry in found:
+        is_part = entry.path.suffix == ".part"
+        is_due = time.time() - entry.used > _ABANDONED_AFTER if is_part else total > target
+        if is_due and _remove(entry.path):
+            total -= max(entry.size, _BLOCK)
+
+
+def _make_room(size: int) -> None:
+    most = limit()
+    account = root(), most
+    _allowance[account] = _allowance.get(account, 0) - max(size, _BLOCK)
+    if _allowance[account] < 0:
+        trim(most * (1 - _SLACK) - size)
+        _allowance[account] = most * _SLACK
+
+
+class Sink:
+    """Writes an entry, making room before the bytes arrive."""
+
+    def __init__(self, file: BinaryIO, subject: str) -> None:
+        self._file, self._subject = file, subject
+        self._size = 0
+
+    def write(self, data: bytes | memoryview) -> None:
+        self._size += len(data)
+        if self._size > limit():
+            raise UsageError(
+                f"{self._subject} needs more room than the cache's {format_size(limit())}. "
+                "Raise TFREEL_CACHE_SIZE, or read it front to back with tfreel.stream."
+            )
+        _make_room(len(data))
+        self._file.write(data)
+
+
+@contextlib.contextmanager
+def writing(kind: str, key: str, subject: str) -> Iterator[Sink]:
+    path = root() / kind / key
+    path.parent.mkdir(exist_ok=True)
+    part = path.with_suffix(f".{os.urandom(6).hex()}.part")
+    try:
+        with part.open("xb") as file:
+            yield Sink(file, subject)
+        with contextlib.suppress(PermissionError):  # on Windows: a twin is there, and open
+            os.replace(part, path)
+    finally:
+        part.unlink(missing_ok=True)
+
+
+def obtain(kind: str, key: str, subject: str, build: Callable[[Sink], None]) -> Path:
+    """The entry's path. However many processes ask at once, one of them builds it."""
+    if path := find(kind, key):
+        return path
+    locks = root() / "locks"
+    locks.mkdir(exist_ok=True)
+    with locked(locks / f"{kind}-{key[:2]}", wait=True):
+        if not find(kind, key):
+            with writing(kind, key, subject) as sink:
+                build(sink)
+    return root() / kind / key

@@ -1,0 +1,62 @@
+"""Every call that differs between operating systems."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+
+def sync_folder(folder: Path) -> None:
+    """Makes renames in the folder survive a power cut. Windows cannot, and need not."""
+    if sys.platform != "win32":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            with contextlib.suppress(OSError):  # some network file systems refuse
+                os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def start_writeback(file: BinaryIO, offset: int, size: int) -> None:
+    """Lets the disk work while more is being written, so that the final sync is short."""
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):
+            os.posix_fadvise(file.fileno(), offset, size, os.POSIX_FADV_DONTNEED)
+
+
+def publish(temporary: Path, path: Path, *, replace: bool) -> None:
+    """Renames atomically. Without `replace`, raises FileExistsError if `path` has appeared."""
+    if not replace:
+        # A link fails if the name is taken, which a POSIX rename does not.
+        try:
+            os.link(temporary, path)
+        except OSError:
+            if os.path.lexists(path):
+                raise FileExistsError(path) from None
+        else:
+            temporary.unlink()
+            return
+    os.replace(temporary, path)
+
+
+@contextlib.contextmanager
+def locked(path: Path, *, wait: bool) -> Iterator[None]:
+    """A lock that ends with its process. Raises TimeoutError if it is taken and `wait` is false."""
+    import filelock
+
+    with filelock.FileLock(path, timeout=-1 if wait else 0):
+        yield
+
+
+def font_folders() -> list[Path]:
+    home = Path.home()
+    if sys.platform == "win32":
+        system = Path(os.environ.get("WINDIR", "C:/Windows"), "Fonts")
+        return [system, home / "AppData/Local/Microsoft/Windows/Fonts"]
+    if sys.platform == "darwin":
+        return [Path("/System/Library/Fonts"), Path("/Library/Fonts"), home / "Library/Fonts"]
+    shared = os.environ.get("XDG_DATA_DIRS") or "/usr/local/share:/usr/share"
+    own = [home / ".fonts", home / ".local/share/fonts"]
+    return [*(Path(folder, "fonts") for folder in shared.split(":")), *own]

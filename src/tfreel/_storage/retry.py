@@ -1,0 +1,74 @@
+"""Tells passing faults of remote storage from lasting ones, and retries the first kind."""
+
+import random
+import re
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from tfreel._errors import Error, StorageError
+
+T = TypeVar("T")
+
+ATTEMPTS = 7
+FIRST_PAUSE = 0.1  # seconds; it doubles each time
+_QUERY = re.compile(r"\?[^\s'\"]*")
+_USER = re.compile(r"(?<=://)[^/\s]*@")
+_jitter = random.Random()  # the global generator belongs to the user
+
+
+def redact(text: str) -> str:
+    return _USER.sub("", _QUERY.sub("", text))
+
+
+def _status(error: BaseException | None) -> int | None:
+    """The HTTP status behind an error. fsspec wraps any failed request as 'not found'."""
+    while error is not None:
+        response = getattr(error, "response", None)
+        metadata = response.get("ResponseMetadata", {}) if isinstance(response, dict) else {}
+        status = metadata.get("HTTPStatusCode") or getattr(error, "status", None)
+        status = status or getattr(error, "code", None)
+        if isinstance(status, int) and status >= 400:
+            return status
+        error = error.__cause__
+    return None
+
+
+def _is_absence(error: Exception, status: int | None) -> bool:
+    if status is not None:
+        return status == 404
+    cause = error.__cause__
+    return isinstance(error, FileNotFoundError) and isinstance(cause, FileNotFoundError | None)
+
+
+def _is_lasting(error: Exception, status: int | None) -> bool:
+    if status is not None:
+        return status < 500 and status not in (408, 429)
+    lasting = PermissionError | NotImplementedError | TypeError | ValueError
+    return isinstance(error, lasting) or "Credentials" in type(error).__name__
+
+
+def with_retries(name: str, call: Callable[[], T]) -> T:
+    """Errors are raised without their cause, which may quote a signed URL."""
+    attempt = 0
+    while True:
+        attempt += 1
+        try:
+            return call()
+        except Error:
+            raise
+        except Exception as error:
+            status = _status(error)
+            absent, lasting = _is_absence(error, status), _is_lasting(error, status)
+            root = error.__cause__ or error
+            found = f"HTTP {status}" if status else redact(f"{type(root).__name__} {root}").strip()
+        if absent:
+            raise FileNotFoundError(2, "No such object", name)
+        if lasting:
+            raise StorageError(f"{name}: refused ({found}). Check the address and credentials.")
+        if attempt == ATTEMPTS:
+            raise StorageError(
+                f"{name}: failed {ATTEMPTS} times, last with {found}. "
+                "Check the server and the network, then try again."
+            )
+        time.sleep(FIRST_PAUSE * 2 ** (attempt - 1) * _jitter.uniform(0.5, 1))

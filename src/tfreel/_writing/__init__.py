@@ -1,0 +1,1 @@
+"""Writes records, shards and a dataset's description."""

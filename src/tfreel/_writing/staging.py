@@ -1,0 +1,114 @@
+"""Keeps a pack's finished shards aside, and puts them in place in one replayable step.
+
+The journal lists every move and file of the commit. Once it is written, the commit will complete,
+in this run or the next; until it is gone again, `open` calls the dataset unfinished.
+"""
+
+import contextlib
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from tfreel._dataset.manifest import JOURNAL, MANIFEST, PLAN, pending_folder, to_json_bytes
+from tfreel._errors import UsageError
+from tfreel._storage import Local, Location
+from tfreel._storage.portable import locked, sync_folder
+from tfreel._threads import ordered_map
+
+_REMOTE_THREADS = 16
+
+
+class Staging:
+    def __init__(self, destination: Location, *, is_file: bool) -> None:
+        self.destination, self._is_file = destination, is_file
+        self.home = destination.parent if is_file else destination  # names are relative to this
+        self._pending = pending_folder(destination, is_file=is_file)
+
+    def _busy(self) -> UsageError:
+        return UsageError(f"Another pack is writing {self.destination}. Wait for it to end.")
+
+    @contextlib.contextmanager
+    def exclusive(self) -> Iterator[None]:
+        """Object stores have no locks. There, `commit` refuses a plan that was superseded."""
+        self.destination.check_writable()
+        if not isinstance(self._pending, Local):
+            yield
+            return
+        lock = self._pending.path.with_name(self._pending.name + ".lock")
+        new_folders = [folder for folder in lock.parents if not folder.exists()]
+        lock.parent.mkdir(parents=True, exist_ok=True)
+        with contextlib.ExitStack() as stack:
+            try:
+                stack.enter_context(locked(lock, wait=False))
+            except TimeoutError:
+                raise self._busy() from None
+            try:
+                yield
+            finally:
+                with contextlib.suppress(OSError):
+                    lock.unlink()
+                    for folder in new_folders:
+                        folder.rmdir()  # fails, rightly, once it holds anything
+
+    def begin(self, plan_id: str) -> Location:
+        """The folder for this plan's work. What another plan left unfinished is dropped."""
+        if (self._pending / PLAN).read_if_present() != plan_id.encode():
+            self._pending.remove()
+            (self._pending / PLAN).write(plan_id.encode())
+        work = self._pending / plan_id
+        for name in work.children() if isinstance(work, Local) else ():
+            if name.endswith(".part"):
+                (work / name).remove()
+        return work
+
+    def abandon(self) -> None:
+        self._pending.remove()
+
+    def commit(
+        self,
+        plan_id: str,
+        moves: dict[str, str],
+        files: dict[str, bytes],
+        removals: list[str],
+        report: dict[str, Any],
+    ) -> None:
+        """Moves the plan's work into place, writes `files`, and removes what is obsolete."""
+        if (self._pending / PLAN).read_if_present() != plan_id.encode():
+            raise self._busy()
+        journal = {
+            "plan": plan_id,
+            "moves": moves,
+            "files": {name: data.decode(errors="surrogateescape") for name, data in files.items()},
+            "removals": sorted(set(removals) - set(files) - set(moves.values())),
+            "report": report,
+        }
+        (self._pending / JOURNAL).write(to_json_bytes(journal))
+        self.replay()
+
+    def replay(self) -> dict[str, Any] | None:
+        """Completes a commit that has begun, and returns its journal."""
+        data = (self._pending / JOURNAL).read_if_present()
+        if data is None:
+            return None
+        journal: dict[str, Any] = json.loads(data)
+
+        def move(names: tuple[str, str]) -> None:
+            source = self._pending / journal["plan"] / names[0]
+            if source.exists():
+                source.move_to(self.home / names[1])
+
+        threads = 1 if isinstance(self.home, Local) else _REMOTE_THREADS
+        for _ in ordered_map(move, journal["moves"].items(), threads):
+            pass
+        for name in journal["removals"]:
+            (self.home / name).remove()
+        if isinstance(self.home, Local):
+            sync_folder(self.home.path)
+        for name in sorted(journal["files"], key=lambda name: name == MANIFEST):
+            (self.home / name).write(journal["files"][name].encode(errors="surrogateescape"))
+        for name in self.home.children() if isinstance(self.home, Local) else ():
+            if name.endswith(".part") and name[1:].startswith(tuple(journal["files"])):
+                (self.home / name).remove()  # left by a replay that was killed
+        (self._pending / JOURNAL).remove()
+        self._pending.remove()
+        return journal
