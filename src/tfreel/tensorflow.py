@@ -26,7 +26,9 @@ def _as_tensor(values: Any) -> Any:
     elif all(isinstance(v, list) and all(isinstance(s, str | bytes) for s in v) for v in values):
         flat = _tf.constant([string for value in values for string in value], _tf.string)
     else:
-        raise UsageError("A field with missing values or nested lists has no tensor. Use fields=[...].")
+        raise UsageError(
+            "A field with missing values or nested lists has no tensor. Use fields=[...]."
+        )
     return _tf.RaggedTensor.from_row_lengths(flat, [len(value) for value in values])
 
 
@@ -68,4 +70,11 @@ def dataset(data: Dataset | Stream, batch_size: int, **options: Any) -> Any:
     return result.apply(_tf.data.experimental.assert_cardinality(len(loader))) if size else result
 
 
-_ONE_RECORD = {"shuffle": False, "sampling": None, "rank": 0, "world_size": 1, "hosts": 1, "prefetch": 0}
+_ONE_RECORD = {
+    "shuffle": False,
+    "sampling": None,
+    "rank": 0,
+    "world_size": 1,
+    "hosts": 1,
+    "prefetch": 0,
+}

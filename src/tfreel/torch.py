@@ -27,8 +27,16 @@ class Loader(loader.Loader):
         self, data: Dataset | Stream, batch_size: int, *, device: Any = None, **options: Any
     ) -> None:
         distributed = _torch.distributed
-        if "world_size" not in options and distributed.is_available() and distributed.is_initialized():
-            options = {"rank": distributed.get_rank(), "world_size": distributed.get_world_size(), **options}
+        if (
+            "world_size" not in options
+            and distributed.is_available()
+            and distributed.is_initialized()
+        ):
+            options = {
+                "rank": distributed.get_rank(),
+                "world_size": distributed.get_world_size(),
+                **options,
+            }
         self.device = None if device is None else _torch.device(device)
         steps = as_list(options.pop("transform", None))
         is_deferred = self.device and steps and isinstance(steps[-1], Normalize)
@@ -65,7 +73,10 @@ class Loader(loader.Loader):
             tensor = tensor.to(self.device)
         else:
             tensor = tensor.pin_memory().to(self.device, non_blocking=True)
-        if self._normalize and self.dataset.schema.roles.get(name, name) in self._selection.spatial.images:
+        if (
+            self._normalize
+            and self.dataset.schema.roles.get(name, name) in self._selection.spatial.images
+        ):
             tensor = self._normalized(tensor)
         if user is not None:
             tensor.record_stream(user)  # or its memory could be reused while the model reads it
@@ -74,8 +85,12 @@ class Loader(loader.Loader):
     def _convert_all(self, batch: Any, user: Any) -> Any:
         names = self._selection.names or batch
         values = batch if isinstance(batch, tuple) else batch.values()
-        tensors = [self._tensors(value, name, user) for name, value in zip(names, values, strict=True)]
-        return tuple(tensors) if isinstance(batch, tuple) else dict(zip(names, tensors, strict=True))
+        tensors = [
+            self._tensors(value, name, user) for name, value in zip(names, values, strict=True)
+        ]
+        return (
+            tuple(tensors) if isinstance(batch, tuple) else dict(zip(names, tensors, strict=True))
+        )
 
     def _convert(self, batch: Any) -> Any:
         if self.device is None or self.device.type != "cuda":

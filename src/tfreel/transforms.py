@@ -161,7 +161,9 @@ class Normalize(SampleStep):
         channels = pixels.shape[-1] if pixels.ndim > 2 else 1
         if not {mean.size, std.size} <= {1, channels}:
             count = max(mean.size, std.size)
-            raise UsageError(f"Normalize has values for {count} channels; the image has {channels}.")
+            raise UsageError(
+                f"Normalize has values for {count} channels; the image has {channels}."
+            )
         white = 65535 if pixels.dtype == np.uint16 else 1 if pixels.dtype.kind == "f" else 255
         return (pixels.astype(np.float32) / np.float32(white) - mean) / std
 

@@ -20,7 +20,9 @@ from tfreel._text import listed, suggestion
 Data: TypeAlias = PathLike | Iterable[PathLike]
 
 UNNAMED_SPLIT = "data"
-_SPLIT = re.compile(r"(?<![a-z])(train(?:ing|val)?|val(?:id|idation)?|test(?:ing)?|eval|dev)(?![a-z])")
+_SPLIT = re.compile(
+    r"(?<![a-z])(train(?:ing|val)?|val(?:id|idation)?|test(?:ing)?|eval|dev)(?![a-z])"
+)
 _SHARD_NAME = re.compile(r"[._](tfrecords?|tfrec|records?)($|[-.])|-\d+-of-\d+", re.IGNORECASE)
 _NEVER_SHARD = re.compile(
     r"^[._]|\.(json|txt|csv|md|pbtxt|parquet|idx|index|tfindex|crc|py|jpe?g|png|xml|ya?ml)$", re.I
@@ -58,7 +60,9 @@ class Catalog:
             raise DataError(f"{self.absent[split]} is missing, so {split!r} cannot be read.")
         if split not in self.splits:
             near = suggestion(split, self.splits)
-            raise UsageError(f"{self.name} has no split {split!r}.{near} It has {listed(self.splits)}.")
+            raise UsageError(
+                f"{self.name} has no split {split!r}.{near} It has {listed(self.splits)}."
+            )
         return [split]
 
     def label_map(self) -> dict[int, str] | None:
@@ -93,7 +97,9 @@ def _split_in(name: str) -> str | None:
 
 def _packed_file(folder: Location, manifest: Manifest, entry: packed.ShardEntry) -> ShardFile:
     compression = manifest.options.get("compression") or "none"
-    return ShardFile(folder / entry.name, None, entry.records, entry.bytes, entry.crc32c, compression)
+    return ShardFile(
+        folder / entry.name, None, entry.records, entry.bytes, entry.crc32c, compression
+    )
 
 
 def _of_manifest(folder: Location, manifest: Manifest) -> Catalog:
@@ -174,7 +180,9 @@ def _of_folder(folder: Location, depth: int = 0) -> Catalog:
     if catalog := _described(folder):
         return catalog
     children = folder.children()
-    files = [ShardFile(folder / n, stat) for n, stat in children.items() if is_shard(folder / n, stat)]
+    files = [
+        ShardFile(folder / n, stat) for n, stat in children.items() if is_shard(folder / n, stat)
+    ]
     if files:
         return _of_files(str(folder), files, _split_in(folder.name) if depth else None)
     names = [n for n, stat in children.items() if stat.is_folder and not n.startswith(".")]
@@ -203,9 +211,15 @@ def _of_named_files(name: str, files: list[ShardFile]) -> Catalog:
         manifest = read_manifest(folder) if is_one_folder else None
     except (DataError, StorageError, OSError):
         return catalog
-    listing = {e.name: (s, e) for s, split in manifest.splits.items() for e in split.shards} if manifest else {}
+    listing = (
+        {e.name: (s, e) for s, split in manifest.splits.items() for e in split.shards}
+        if manifest
+        else {}
+    )
     known = [listing.get(file.location.name) for file in files]
-    if manifest and all(k and k[1].bytes == f.stored_size for k, f in zip(known, files, strict=True)):
+    if manifest and all(
+        k and k[1].bytes == f.stored_size for k, f in zip(known, files, strict=True)
+    ):
         catalog = Catalog(name, manifest=manifest)
         for file, (split, entry) in zip(files, filter(None, known), strict=True):
             described = replace(_packed_file(folder, manifest, entry), stat=file.stat)

@@ -53,7 +53,9 @@ class NativeColumn:
 def native_column(key: str, field: Field) -> NativeColumn | None:
     def column(kind: ColumnKind, stored: str | None, shape: Any, convert: bool) -> NativeColumn:
         size = math.prod(shape) * np.dtype(stored).itemsize if stored else 0
-        return NativeColumn(key, _native.Column(key, kind, size), shape, stored, field if convert else None)
+        return NativeColumn(
+            key, _native.Column(key, kind, size), shape, stored, field if convert else None
+        )
 
     if field.optional or not key.isprintable():
         return None
@@ -63,7 +65,9 @@ def native_column(key: str, field: Field) -> NativeColumn | None:
         if field.dtype == "str":
             return column(ColumnKind.BYTES, None, (), True)
         is_raw = field.dtype != "int64"
-        return column(ColumnKind.FIXED_BYTES if is_raw else ColumnKind.INTS, field.dtype, (), is_raw)
+        return column(
+            ColumnKind.FIXED_BYTES if is_raw else ColumnKind.INTS, field.dtype, (), is_raw
+        )
     if isinstance(field, Array) and None not in field.shape and not field.shape_key:
         if field.encoding == "raw":
             return column(ColumnKind.FIXED_BYTES, field.dtype or "uint8", field.shape, False)
@@ -122,7 +126,9 @@ def read_columns(
     length = min(_CHUNK_ROWS, _CHUNK_BYTES // shards.mean_record_size + 1)
 
     def read(span: range) -> list[Any]:
-        return _read_chunk(shards, schema, keys, as_rows(rows[span.start : span.stop]), skips_faults)
+        return _read_chunk(
+            shards, schema, keys, as_rows(rows[span.start : span.stop]), skips_faults
+        )
 
     return ordered_map(read, spans(len(rows), length))
 

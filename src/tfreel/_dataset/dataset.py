@@ -94,7 +94,9 @@ class Dataset:
         rows = self._rows
         if not isinstance(rows, range):
             return rows[positions]
-        return positions if (rows.start, rows.step) == (0, 1) else rows.start + positions * rows.step
+        return (
+            positions if (rows.start, rows.step) == (0, 1) else rows.start + positions * rows.step
+        )
 
     @overload
     def __getitem__(self, index: int | np.integer[Any]) -> Any: ...
@@ -116,7 +118,9 @@ class Dataset:
         if chosen.dtype == bool and chosen.shape == (len(self),):
             chosen = np.flatnonzero(chosen)
         if chosen.ndim != 1 or (chosen.dtype.kind not in "iu" and len(chosen)):
-            raise UsageError(f"Select with whole numbers, or with a mask of {len(self):,} booleans.")
+            raise UsageError(
+                f"Select with whole numbers, or with a mask of {len(self):,} booleans."
+            )
         for extreme in (chosen.min(), chosen.max()) if len(chosen) else ():
             self._row(extreme)
         return self._with(self._rows_at(chosen.astype(np.int64) % max(len(self), 1)), self._maps)

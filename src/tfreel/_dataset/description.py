@@ -151,5 +151,7 @@ def _scan(shards: ShardSet, schema: Schema, key: str) -> list[str]:
             count = max(count, max(numbers, default=-1) + 1)
             spelled = [text] if isinstance(text, str) else text or []
             if len(spelled) == len(numbers):
-                names |= {n: name for n, name in zip(numbers, spelled, strict=True) if name and n >= 0}
+                names |= {
+                    n: name for n, name in zip(numbers, spelled, strict=True) if name and n >= 0
+                }
     return with_placeholders(names, count)

@@ -58,7 +58,9 @@ class Manifest:
 
 
 def to_json_bytes(content: object) -> bytes:
-    return json.dumps(content, indent=2, ensure_ascii=False).encode(errors="backslashreplace") + b"\n"
+    return (
+        json.dumps(content, indent=2, ensure_ascii=False).encode(errors="backslashreplace") + b"\n"
+    )
 
 
 def read_manifest(folder: Location) -> Manifest | None:

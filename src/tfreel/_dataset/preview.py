@@ -91,6 +91,19 @@ def has_pictures(schema: Schema) -> bool:
     return bool(spatial.images or spatial.masks or spatial.frames)
 
 
+def captions(
+    schema: Schema, classes: Sequence[str] | None, features: Features, place: Place
+) -> tuple[str, str]:
+    """The record's label and its file name, as text."""
+    name = schema.read(schema.name_key, features, place) if schema.name_key else None
+    key, caption = schema.roles.get("label"), ""
+    if key:
+        caption = ", ".join(_names_in_record(schema, key, features, place))
+        label = schema.read(key, features, place)
+        caption = caption or caption_of(label, classes, isinstance(schema[key], Label))
+    return caption, name or ""
+
+
 def tile_of(
     schema: Schema,
     classes: Sequence[str] | None,
@@ -100,18 +113,17 @@ def tile_of(
 ) -> Tile:
     """Decodes no more than is needed for a side of `longest`."""
     spatial, roles = Spatial.of(schema, list(schema)), schema.roles
-    tile = Tile(detail=f"record {place.record}")
-    if schema.name_key:
-        tile.detail = schema.read(schema.name_key, features, place) or tile.detail
-    if key := roles.get("label"):
-        named = ", ".join(_names_in_record(schema, key, features, place))
-        label = schema.read(key, features, place)
-        tile.caption = named or caption_of(label, classes, isinstance(schema[key], Label))
+    caption, name = captions(schema, classes, features, place)
+    tile = Tile(caption=caption, detail=name or f"record {place.record}")
     if spatial.frames and not spatial.images:
         field = schema[spatial.frames[0]]
         assert isinstance(field, kinds.Sequence) and field.item
         first = {spatial.frames[0]: (features.get(spatial.frames[0]) or [])[:1]}
-        tile.pictures = [frame for frame in schema.read(spatial.frames[0], first, place) or [] if frame is not None]
+        tile.pictures = [
+            frame
+            for frame in schema.read(spatial.frames[0], first, place) or []
+            if frame is not None
+        ]
     size = schema.picture_size(features, place, next(iter(spatial.images + spatial.masks), None))
     if size is None or min(size) < 1:
         return tile

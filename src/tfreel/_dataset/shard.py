@@ -176,7 +176,9 @@ class ShardFile:
 
     def plain_path(self) -> Path:
         if self.compression != "none":
-            return cache.obtain("inflated", self.cache_key, f"{self.name}, inflated,", self._inflate)
+            return cache.obtain(
+                "inflated", self.cache_key, f"{self.name}, inflated,", self._inflate
+            )
         if isinstance(self.location, Local):
             return self.location.path
         try:
@@ -237,7 +239,10 @@ class ShardFile:
         for _ in range(3):  # another process may evict the copy before it is opened
             if self.is_local:
                 self.check_unchanged()
-            paths = os.fsencode(self.plain_path()), os.fsencode(checkpoints if checkpoints and table else b"")
+            paths = (
+                os.fsencode(self.plain_path()),
+                os.fsencode(checkpoints if checkpoints and table else b""),
+            )
             shard = _native.Shard.of_file(
                 paths[0], offsets, not self.is_cached, preload, paths[1], table
             )

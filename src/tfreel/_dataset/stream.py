@@ -121,6 +121,6 @@ def stream(
 ) -> Stream:
     """Reads front to back in constant memory. `data` may also be a binary file, or "-" for stdin.
 
-        for sample in tfreel.stream("huge-*.tfrecord.gz"): ...
+    for sample in tfreel.stream("huge-*.tfrecord.gz"): ...
     """
     return Stream(data, split, schema)

@@ -37,7 +37,9 @@ def make_plan(steps: Sequence[Step], height: int, width: int, seed: int = 0) -> 
 
 def fitted(plan: Plan, height: int, width: int) -> Plan:
     """The plan for another picture of the same scene, which may have another size."""
-    return plan if (plan.y.source, plan.x.source) == (height, width) else plan.on_source(height, width)
+    return (
+        plan if (plan.y.source, plan.x.source) == (height, width) else plan.on_source(height, width)
+    )
 
 
 def _resample(values: Pixels, axis: Axis, nearest: bool, fill: float) -> Pixels:

@@ -132,7 +132,9 @@ def draw_sheet(tiles: list[Tile], title: str, note: str, pen: Pen) -> "Image.Ima
             card.paste(picture, ((width - picture.width) // 2, (_CELL - picture.height) // 2))
         sheet.paste(card, (x, y), corners)
         lines = [line for line in (tile.caption, tile.detail) if line] or [""]
-        pen.write(draw, (x + 1, y + _CELL + 5), lines[0], 15, width, fill=_ALARM if tile.fault else _INK)
+        pen.write(
+            draw, (x + 1, y + _CELL + 5), lines[0], 15, width, fill=_ALARM if tile.fault else _INK
+        )
         if len(lines) > 1:
             pen.write(draw, (x + 1, y + _CELL + 26), lines[1], 11, width, fill=_FAINT)
     return sheet

@@ -127,19 +127,25 @@ class BatchMaker:
             field.size_keys,
         )
         shape = (channels, height, width) if planar else (height, width, channels)
-        return NativeColumn(key, spec, shape[:2] if is_mask else shape, "float32" if levels else "uint8")
+        return NativeColumn(
+            key, spec, shape[:2] if is_mask else shape, "float32" if levels else "uint8"
+        )
 
     def start(self, work: Work) -> tuple[_native.Job, list[NDArray[Any]]]:
         rows = len(work.rows)
         outputs = [c.view(p.take(), rows) for c, p in zip(self._columns, self._pools, strict=True)]
-        return _native.Job(self._recipe, work.records.table, work.rows, work.seeds, outputs), outputs
+        return _native.Job(
+            self._recipe, work.records.table, work.rows, work.seeds, outputs
+        ), outputs
 
     def finish(self, work: Work, job: _native.Job, outputs: list[NDArray[Any]]) -> Any:
         columns = {c.key: c.values(job, i, outputs[i]) for i, c in enumerate(self._columns)}
         is_whole = all(values is not None for values in columns.values())
         if self.needs_python or job.failures or not is_whole:
             samples = [
-                self._sample(work, slot, job, columns if is_whole and not job.failed(slot) else None)
+                self._sample(
+                    work, slot, job, columns if is_whole and not job.failed(slot) else None
+                )
                 for slot in range(len(work.rows))
             ]
             columns = self._collate(work, samples, columns)
@@ -156,7 +162,9 @@ class BatchMaker:
         try:
             if head.steps and plan is None:
                 size = self._spatial.size_of(sample) if not self._pictures else None
-                size = size or schema.picture_size(features, place, next(iter(self._pictures), None))
+                size = size or schema.picture_size(
+                    features, place, next(iter(self._pictures), None)
+                )
                 plan = make_plan(head.steps, size[0], size[1], seed) if size else None
             for key in self._pictures:
                 if key in keys:
@@ -213,7 +221,9 @@ class BatchMaker:
             where = self._schema.describe(self._schema.parse(payload, place), place)
             kind = UsageError if isinstance(error, UsageError) else Error
             found = error if isinstance(error, Error) else f"{type(error).__name__}: {error}"
-            raise kind(f"A transform failed on {where}, index {work.indices[slot]}: {found}") from error
+            raise kind(
+                f"A transform failed on {where}, index {work.indices[slot]}: {found}"
+            ) from error
         for key in () if self._pipeline.is_fused else self._spatial.images:
             if key in sample:
                 sample[key] = self._presented(sample[key])

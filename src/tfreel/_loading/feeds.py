@@ -9,12 +9,12 @@ import numpy as np
 
 from tfreel import _native
 from tfreel._dataset.dataset import Dataset
-from tfreel._dataset.shards import RecordsInMemory, Rows
+from tfreel._dataset.shards import RecordsInMemory
 from tfreel._dataset.stream import Stream
 from tfreel._errors import CorruptRecordError, Place
 from tfreel._loading.batches import Skips, Work
 from tfreel._loading.fetch import Fetcher, uses_cache
-from tfreel._loading.order import Epoch, Order, Steps, key_for, permutation
+from tfreel._loading.order import Epoch, Steps, key_for, permutation
 
 # A feed yields None when its next work would have to wait for a fetch.
 Feed = Generator[Work | None, None, None]
@@ -51,7 +51,9 @@ def dataset_feed(data: Dataset, dealing: Dealing, in_flight: Callable[[], int]) 
     try:
         for step in range(count):
             work = dealing.work(data, step)
-            while fetcher and not fetcher.is_ready(work.rows, step - in_flight(), wait=not in_flight()):
+            while fetcher and not fetcher.is_ready(
+                work.rows, step - in_flight(), wait=not in_flight()
+            ):
                 yield None
             data._shards.require(work.rows)
             yield work
@@ -63,7 +65,9 @@ def dataset_feed(data: Dataset, dealing: Dealing, in_flight: Callable[[], int]) 
 _Numbered = tuple[int, tuple[bytes, Place]]
 
 
-def _sound_records(data: Stream, order: list[int] | None, skips: Skips | None) -> Iterator[tuple[bytes, Place]]:
+def _sound_records(
+    data: Stream, order: list[int] | None, skips: Skips | None
+) -> Iterator[tuple[bytes, Place]]:
     for entry in data._entries(order):
         if not isinstance(entry, CorruptRecordError):
             yield entry
@@ -73,7 +77,9 @@ def _sound_records(data: Stream, order: list[int] | None, skips: Skips | None) -
             skips.note(entry.file, entry.record, entry)
 
 
-def _through_buffer(records: Iterator[_Numbered], shuffle: bool | int, key: int) -> Iterator[_Numbered]:
+def _through_buffer(
+    records: Iterator[_Numbered], shuffle: bool | int, key: int
+) -> Iterator[_Numbered]:
     most = _STREAM_BUFFER_RECORDS if shuffle is True else int(shuffle)
     buffer, size = [], 0
     for record in records:

@@ -30,7 +30,9 @@ def check_fits(shards: ShardSet, order: Order) -> None:
     window = total if is_scattered else int(order.shuffle) * shards.mean_record_size
     if total > cache.limit() * 0.95 and window + 2 * max(used) > room:
         most = int((room - 2 * max(used)) / shards.mean_record_size)
-        advice = f"Use a windowed shuffle such as shuffle={most // 2}, or raise" if most > 1 else "Raise"
+        advice = (
+            f"Use a windowed shuffle such as shuffle={most // 2}, or raise" if most > 1 else "Raise"
+        )
         raise UsageError(
             f"This order needs {format_size(min(total, window + 2 * max(used)))} of shards at once, "
             f"and the cache holds {format_size(cache.limit())}. {advice} TFREEL_CACHE_SIZE."
@@ -63,7 +65,9 @@ class Fetcher:
 
     def _look_ahead(self, step: int) -> None:
         shards, last_use = self._shards, self._last_use
-        if len(self._arrivals) == np.count_nonzero(shards.counts) and self._room >= sum(shards.sizes):
+        if len(self._arrivals) == np.count_nonzero(shards.counts) and self._room >= sum(
+            shards.sizes
+        ):
             self._seen_steps = self._steps
             return
         for shard in [shard for shard, last in last_use.items() if last < step]:

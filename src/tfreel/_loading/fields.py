@@ -23,7 +23,9 @@ def _tuple_names(schema: Schema) -> list[str]:
     for targets in (["label"], ["boxes", "box_labels"], ["mask"], ["boxes"], []):
         if all(role in roles for role in targets) and (images or targets):
             return images + [roles[role] for role in targets]
-    raise UsageError("These records have no image or label. Name the tuple's parts with fields=[...].")
+    raise UsageError(
+        "These records have no image or label. Name the tuple's parts with fields=[...]."
+    )
 
 
 class Selection:
@@ -48,7 +50,11 @@ class Selection:
         if pipeline.has_functions:
             is_made = len(keys) < len(asked)
             pictures = schema.keys_of(Image) if is_made else []
-            scalars = [k for k in everything if k not in schema.object_keys and not isinstance(schema[k], Image | Boxes)]
+            scalars = [
+                k
+                for k in everything
+                if k not in schema.object_keys and not isinstance(schema[k], Image | Boxes)
+            ]
             keys += pictures + scalars
         if pipeline.folds and any(key in schema.object_keys for key in keys):
             keys += boxes  # a crop drops these with their boxes

@@ -65,7 +65,9 @@ class Loader:
         prefetch: int | None = None,
     ) -> None:
         if not isinstance(data, Dataset | Stream):
-            raise UsageError(f"A loader reads from tfreel.open(...) or tfreel.stream(...), not {data!r:.60}.")
+            raise UsageError(
+                f"A loader reads from tfreel.open(...) or tfreel.stream(...), not {data!r:.60}."
+            )
         check_choice("last", last, ("keep", "drop", "pad"))
         check_choice("on_error", on_error, ("raise", "skip"))
         self.dataset = data
@@ -94,9 +96,16 @@ class Loader:
         self._selection = Selection(data.schema, fields, as_tuple, self._pipeline)
         marks_validity = last == "pad" or on_error == "skip"
         self._options = BatchOptions(
-            self.batch_size, as_tuple, channels_first, self._hot_classes(one_hot), marks_validity, reduced_decode
+            self.batch_size,
+            as_tuple,
+            channels_first,
+            self._hot_classes(one_hot),
+            marks_validity,
+            reduced_decode,
         )
-        most_skips = max(_FEWEST_SKIPS_ALLOWED, self._order.size // 100 if self._order.size else 100)
+        most_skips = max(
+            _FEWEST_SKIPS_ALLOWED, self._order.size // 100 if self._order.size else 100
+        )
         self._skips = Skips(most_skips) if on_error == "skip" else None
         self._epoch = self._position = 0
         # Where the latest pass began, how many batches it gave, and which pass that is.
@@ -143,7 +152,9 @@ class Loader:
 
     @cached_property
     def _maker(self) -> BatchMaker:
-        return BatchMaker(self._selection, self._pipeline, self._options, self._example(), self._skips)
+        return BatchMaker(
+            self._selection, self._pipeline, self._options, self._example(), self._skips
+        )
 
     def _steps(self, start: int) -> Steps:
         return Steps(self._order.size, self.batch_size, self.world_size, self._last, start)
@@ -183,7 +194,9 @@ class Loader:
         is_slow = steps or any(isinstance(f, Image) and f.encoding != "raw" for f in kinds)
         size = max(self._record_size(), self._maker.row_bytes // 8)
         rows = (_CHUNK_BYTES if is_slow else _RAW_CHUNK_BYTES) // size
-        return Crew(self._maker, self._threads, max(1, min(rows, -(-self.batch_size * 2 // self._threads))))
+        return Crew(
+            self._maker, self._threads, max(1, min(rows, -(-self.batch_size * 2 // self._threads)))
+        )
 
     def _batches_ahead(self) -> int:
         if self._prefetch is not None:

@@ -87,11 +87,15 @@ class _Share:
         starts = np.cumsum(counts) - counts
         if order.hosts > 1:
             # The same in every epoch, so that a host's cache stays useful.
-            fixed = permutation(len(counts), key_for("hosts", seed)) if order.shuffle else slice(None)
+            fixed = (
+                permutation(len(counts), key_for("hosts", seed)) if order.shuffle else slice(None)
+            )
             starts, counts = starts[fixed], counts[fixed]
             sizes = [len(range(h, order.size, order.hosts)) for h in range(host + 1)]
             begins = np.cumsum(counts) - counts
-            first, last = (np.clip(bound - begins, 0, counts) for bound in (sum(sizes[:-1]), sum(sizes)))
+            first, last = (
+                np.clip(bound - begins, 0, counts) for bound in (sum(sizes[:-1]), sum(sizes))
+            )
             starts, counts = starts + first, last - first
         if order.shuffle:
             shuffled = permutation(len(counts), key_for("shards", seed, epoch, host))
@@ -125,7 +129,11 @@ class Epoch:
             return np.searchsorted(order.cumulative_weights, units, side="right").astype(np.int64)
         if order.shard_counts is None:
             is_shuffled = order.shuffle and order.size
-            return _native.permute(positions, order.size, order.size, self._key) if is_shuffled else positions
+            return (
+                _native.permute(positions, order.size, order.size, self._key)
+                if is_shuffled
+                else positions
+            )
         places, hosts = np.divmod(positions, order.hosts)
         for host in set(hosts.tolist()):
             if host not in self._shares:

@@ -48,9 +48,13 @@ def _checked(step: Transform) -> Transform:
                 f"Wrap it: tfreel.transforms.{adapter}(transform)."
             )
     if isinstance(step, type):
-        raise UsageError(f"A transform is an instance, such as {step.__name__}(...), not the class.")
+        raise UsageError(
+            f"A transform is an instance, such as {step.__name__}(...), not the class."
+        )
     if not (callable(step) or isinstance(step, SampleStep | Mapped)):
-        raise UsageError(f"A transform is a built-in step or a function (sample, rng); not {step!r}.")
+        raise UsageError(
+            f"A transform is a built-in step or a function (sample, rng); not {step!r}."
+        )
     return step
 
 

@@ -5,29 +5,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tfreel._dataset.columns import as_rows, read_columns
+from tfreel._dataset.columns import as_rows
 from tfreel._dataset.dataset import Dataset
+from tfreel._dataset.labels import Labels, label_key
 from tfreel._errors import UsageError
 from tfreel._loading.fetch import check_fits, uses_cache
 from tfreel._loading.order import Order
-from tfreel._schema.kinds import Label
 
 
 def _balanced_weights(data: Dataset) -> NDArray[np.float64]:
     """Every class is drawn equally often. A record with several counts as its rarest."""
-    key = data.schema.class_key or ""
-    if not isinstance(data.schema.get(key), Label):
-        raise UsageError("sampling='balanced' needs class labels. Pass one weight a record instead.")
-    owners, labels, start = [], [], 0
-    for (chunk,) in read_columns(data._shards, data.schema, [key], data._rows, skips_faults=True):
-        lists = [np.atleast_1d(-1 if label is None else label) for label in chunk] if isinstance(chunk, list) else None
-        lengths = 1 if lists is None else [len(numbers) for numbers in lists]
-        owners.append(np.repeat(np.arange(start, start + len(chunk)), lengths))
-        labels.append(chunk if lists is None else np.concatenate(lists))
-        start += len(chunk)
-    _, classes, counts = np.unique(np.concatenate(labels), return_inverse=True, return_counts=True)
+    if not label_key(data.schema):
+        raise UsageError(
+            "sampling='balanced' needs class labels. Pass one weight a record instead."
+        )
+    numbers, owners = Labels.read(data)
+    _, classes, counts = np.unique(numbers, return_inverse=True, return_counts=True)
     weights = np.zeros(len(data))
-    np.maximum.at(weights, np.concatenate(owners), (np.concatenate(labels) >= 0) / counts[classes])
+    np.maximum.at(weights, owners, (numbers >= 0) / counts[classes])
     return weights
 
 

@@ -92,7 +92,9 @@ class Walk:
             return True
         if self._pieces is not None:
             parts, have = [self._data], len(self._data)
-            while have < size and not self._break and (piece := next(self._pieces, None)) is not None:
+            while (
+                have < size and not self._break and (piece := next(self._pieces, None)) is not None
+            ):
                 if isinstance(piece, Break):
                     self._break = piece
                 else:

@@ -44,7 +44,9 @@ def _seeded_mode() -> Any:
             kwargs, name = kwargs or {}, getattr(call, "__name__", "")
             if name in ("rand_like", "randn_like"):
                 like = torch.empty_like(*args, **kwargs).as_subclass(torch.Tensor)
-                return (like.uniform_ if name == "rand_like" else like.normal_)(generator=self.generator)
+                return (like.uniform_ if name == "rand_like" else like.normal_)(
+                    generator=self.generator
+                )
             if name in _RANDOM_CALLS and kwargs.get("generator") is None:
                 kwargs = {**kwargs, "generator": self.generator}
             return call(*args, **kwargs)
@@ -89,19 +91,25 @@ class Torchvision(_Adapter):
             with _seeded_mode()(seed):
                 outputs = {key: self._transform(image) for key, image in inputs.items()}
         elif not is_v2:
-            raise UsageError("Only torchvision.transforms.v2 moves boxes, masks and pairs together.")
+            raise UsageError(
+                "Only torchvision.transforms.v2 moves boxes, masks and pairs together."
+            )
         else:
             spatial.check_movable(also=spatial.instances + spatial.frames)
             inputs = {k: v if wants_pillow else tv_tensors.Image(v) for k, v in inputs.items()}
             inputs |= {key: tv_tensors.Mask(np.array(sample[key])) for key in spatial.masks}
             if spatial.boxes:
                 boxes, size = sample[spatial.boxes], spatial.size_of(sample)
-                inputs[spatial.boxes] = tv_tensors.BoundingBoxes(boxes, format="XYXY", canvas_size=size)
+                inputs[spatial.boxes] = tv_tensors.BoundingBoxes(
+                    boxes, format="XYXY", canvas_size=size
+                )
                 inputs["labels"] = torch.arange(len(boxes))  # shows which boxes were kept
             with _seeded_mode()(seed):
                 outputs = self._transform(inputs)
             if spatial.boxes:
-                spatial.keep_boxes(sample, outputs.pop("labels").tolist(), len(sample[spatial.boxes]))
+                spatial.keep_boxes(
+                    sample, outputs.pop("labels").tolist(), len(sample[spatial.boxes])
+                )
         for key, value in outputs.items():
             is_planar = key in spatial.images and isinstance(value, torch.Tensor)
             value = np.asarray(value.permute(1, 2, 0) if is_planar else value)
@@ -123,7 +131,9 @@ class Albumentations(_Adapter):
         first, *others = spatial.images
         targets = {f"image{i}": key for i, key in enumerate(others)} | {"image": first}
         targets |= {f"mask{i or ''}": key for i, key in enumerate(spatial.masks)}
-        if not hasattr(self._local, "transform"):  # it holds its generator, so threads cannot share it
+        if not hasattr(
+            self._local, "transform"
+        ):  # it holds its generator, so threads cannot share it
             self._local.transform = copy.deepcopy(self._transform)
             extra = {name: name.rstrip("0123456789") for name in targets if name[-1].isdigit()}
             self._local.transform.add_targets(extra)
@@ -132,7 +142,11 @@ class Albumentations(_Adapter):
         inputs = {name: sample[key] for name, key in targets.items()}
         if spatial.boxes:
             processor = getattr(transform, "processors", {}).get("bboxes")
-            if processor is None or processor.params.format != "pascal_voc" or processor.params.label_fields:
+            if (
+                processor is None
+                or processor.params.format != "pascal_voc"
+                or processor.params.label_fields
+            ):
                 raise UsageError('Give the Compose bbox_params=A.BboxParams(format="pascal_voc").')
             boxes = sample[spatial.boxes]
             inputs["bboxes"] = np.column_stack([boxes, np.arange(len(boxes), dtype=np.float32)])

@@ -45,7 +45,9 @@ def parse_label_map(text: str, name: str) -> dict[int, str]:
             item[token] = following
         elif depth == 0 and token in "}>":
             if not item.get("id", "").isdecimal() or not item.keys() & {"name", "display_name"}:
-                raise DataError(f"{name}: item {len(names) + 1} needs an id of 0 or more, and a name.")
+                raise DataError(
+                    f"{name}: item {len(names) + 1} needs an id of 0 or more, and a name."
+                )
             # Where `name` is a machine's id such as /m/01g317, people want the other one.
             own, shown = (_unquoted(item.get(key, '""')) for key in ("name", "display_name"))
             names[int(item["id"])] = shown if shown and own[:1] in ("", "/") else own
@@ -100,7 +102,12 @@ def tfds_fields(description: Any) -> Iterator[tuple[str, str, Field]]:
             field = Array((None,) * lists + shape, body["dtype"], "values")
             if body.get("encoding") == "bytes":
                 field = replace(field, shape=shape, encoding="raw")
-                if body["dtype"] == "uint8" and len(sides) == 3 and min(sides) > 0 and sides[2] <= 4:
+                if (
+                    body["dtype"] == "uint8"
+                    and len(sides) == 3
+                    and min(sides) > 0
+                    and sides[2] <= 4
+                ):
                     field = Image(tuple(sides), encoding="raw")
                 field = kinds.Sequence(field) if lists else field
             elif body.get("encoding", "none") != "none":

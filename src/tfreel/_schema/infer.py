@@ -42,7 +42,9 @@ def _common_shape(shapes: Iterable[tuple[int, ...]]) -> tuple[int | None, ...]:
     distinct = set(shapes)
     if len({len(shape) for shape in distinct}) != 1:
         return (None,)
-    return tuple(sides[0] if len(set(sides)) == 1 else None for sides in zip(*distinct, strict=True))
+    return tuple(
+        sides[0] if len(set(sides)) == 1 else None for sides in zip(*distinct, strict=True)
+    )
 
 
 def _is_picture(shape: tuple[int | None, ...], dtype: str, key: str) -> bool:
@@ -250,7 +252,9 @@ def _payload_kind(payloads: list[bytes]) -> PayloadKind:
     return "SequenceExample" if "SequenceExample" in kinds else "Example"
 
 
-def infer_schema(payloads: list[bytes], hints: Mapping[str, Field] | None = None) -> Schema:
+def infer_schema(
+    payloads: list[bytes], hints: Mapping[str, Field] | None = None, *, recognises: bool = True
+) -> Schema:
     """`hints` are fields that a description beside the data declares."""
     kind = _payload_kind(payloads)
     if kind == "other":
@@ -262,7 +266,8 @@ def infer_schema(payloads: list[bytes], hints: Mapping[str, Field] | None = None
         if key in fields and _describes_itself(key, fields):
             del fields[f"{key}/shape"], fields[f"{key}/dtype"]
     fields |= {key: field for key, field in (hints or {}).items() if key in fields}
-    layouts.recognise(fields, records)
+    if recognises:
+        layouts.recognise(fields, records)
     return Schema(fields, layouts.find_roles(fields, records), kind)
 
 

@@ -1,7 +1,5 @@
 """The kinds of field. Each turns stored features into a value, or says why it cannot."""
 
-import base64
-import binascii
 import dataclasses
 import math
 from dataclasses import dataclass, replace
@@ -11,15 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tfreel._errors import ImageError, UsageError
-from tfreel._images.codec import decode, decode_mask
-from tfreel._images.geometry import render
-from tfreel._images.pixels import with_channels
-from tfreel._images.probe import probe
-from tfreel._native import Plan
+from tfreel._errors import UsageError
 from tfreel._records.example import Features, kind_of
 from tfreel._records.tensor import parse_tensor
-from tfreel._text import check_choice, count_of
+from tfreel._text import count_of
 
 
 class Mismatch(Exception):
@@ -70,7 +63,9 @@ class Field:
 
     def _one_bytes(self, value: Any) -> bytes:
         if not isinstance(value, list):
-            raise Mismatch(f"it holds {kind_of(value)}, not bytes", Sequence(optional=self.optional))
+            raise Mismatch(
+                f"it holds {kind_of(value)}, not bytes", Sequence(optional=self.optional)
+            )
         if len(value) != 1:
             item = replace(self, optional=False)
             raise Mismatch(f"it holds {len(value)} values", Sequence(item, optional=self.optional))
@@ -219,5 +214,3 @@ class Label(Field):
         if len(value) != 1:
             raise Mismatch(f"it holds {len(value)} labels", replace(self, multiple=True))
         return int(value[0])
-
-

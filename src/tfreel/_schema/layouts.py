@@ -155,7 +155,8 @@ def find_roles(fields: Mapping[str, Field], records: list[Features]) -> dict[str
     named = next((key for key in _LABELS if key in fields), None)
     roles = {
         "image": first(Image, _FIRST_IMAGES) or _raw_picture_key(fields, records),
-        "label": first(Label, _LABELS) or (named if type(fields.get(named or "")) is not Mask else None),
+        "label": first(Label, _LABELS)
+        or (named if type(fields.get(named or "")) is not Mask else None),
         "boxes": first(Boxes),
         "box_labels": _box_label_key(boxes) if isinstance(boxes, Boxes) else None,
         "mask": first(Mask),

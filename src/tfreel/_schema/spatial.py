@@ -33,7 +33,8 @@ class Spatial:
             return tuple(k for k, f in fields if isinstance(f, Sequence) and type(f.item) is kind)
 
         images, masks, boxes = (
-            tuple(key for key in schema.keys_of(kind) if key in keys) for kind in (Image, Mask, Boxes)
+            tuple(key for key in schema.keys_of(kind) if key in keys)
+            for kind in (Image, Mask, Boxes)
         )
         field = schema[boxes[0]] if boxes else Boxes()
         assert isinstance(field, Boxes)

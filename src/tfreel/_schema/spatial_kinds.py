@@ -2,10 +2,9 @@
 
 import base64
 import binascii
-import dataclasses
-import math
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,9 +17,8 @@ from tfreel._images.pixels import with_channels
 from tfreel._images.probe import probe
 from tfreel._native import Plan
 from tfreel._records.example import Features, kind_of
-from tfreel._records.tensor import parse_tensor
-from tfreel._text import check_choice, count_of
 from tfreel._schema.kinds import Array, Bytes, Field, Mismatch, is_blank
+from tfreel._text import check_choice
 
 
 @dataclass(frozen=True, repr=False)
@@ -42,11 +40,15 @@ class Image(Field):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_choice("layout", self.layout, ("hwc", "chw"))
-        check_choice("encoding", self.encoding, (None, "encoded", "raw", "base64", "values", "tensor"))
+        check_choice(
+            "encoding", self.encoding, (None, "encoded", "raw", "base64", "values", "tensor")
+        )
         if self.shape is None:
             return
         shape = tuple(self.shape) if isinstance(self.shape, tuple) else ()
-        if len(shape) not in (2, 3) or not all(isinstance(n, int | np.integer) and n > 0 for n in shape):
+        if len(shape) not in (2, 3) or not all(
+            isinstance(n, int | np.integer) and n > 0 for n in shape
+        ):
             raise UsageError(f"An image's shape is (height, width, channels), not {self.shape!r}.")
         if self.layout == "chw" and len(shape) == 3 and shape[0] <= 4 < shape[2]:
             shape = (*shape[1:], shape[0])  # given in the order in which it is stored
@@ -85,7 +87,9 @@ class Image(Field):
             return pixels.transpose(1, 2, 0) if self.layout == "chw" else np.atleast_3d(pixels)
         if self.encoding == "base64":
             try:
-                value = [base64.b64decode(self._one_bytes(value).replace(b"-", b"+").replace(b"_", b"/"))]
+                value = [
+                    base64.b64decode(self._one_bytes(value).replace(b"-", b"+").replace(b"_", b"/"))
+                ]
             except binascii.Error:
                 raise Mismatch("it is not base64", Bytes(optional=self.optional)) from None
         stored = "values" if self.encoding == "values" else "raw"
@@ -173,3 +177,21 @@ class Boxes(Field):
         return boxes.astype(np.float32)
 
 
+def parse_shape(text: str) -> Image:
+    """Reads `64,64,3`, which may be followed by `chw` and by a type."""
+    match = re.fullmatch(
+        r"(\d{1,6})[,x](\d{1,6})(?:[,x](\d{1,4}))?(,chw)?(?:,(u?int\d+|float\d+))?",
+        text.replace(" ", "").lower(),
+    )
+    if not match:
+        raise UsageError(
+            f"--shape is H,W,C, then optionally chw and a type, as in 64,64,3; not {text!r}."
+        )
+    shape = tuple(int(side or 1) for side in match.groups()[:3])
+    return Image(shape, layout="chw" if match[4] else "hwc", dtype=match[5] or "uint8")
+
+
+def declared_image(shape: Iterable[int] | Image | None) -> dict[str, Field]:
+    if shape is None:
+        return {}
+    return {"image": shape if isinstance(shape, Image) else Image(tuple(shape))}

@@ -220,7 +220,9 @@ class _Reader(io.RawIOBase):
     seekable = readable
 
     def seek(self, offset: int, whence: int = 0) -> int:
-        self._position = offset + (0, self._position, self._found.size if self._found else 0)[whence]
+        self._position = (
+            offset + (0, self._position, self._found.size if self._found else 0)[whence]
+        )
         return self._position
 
     def _read_body(self, system: Any, size: int) -> bytes:

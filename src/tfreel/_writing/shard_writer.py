@@ -19,7 +19,9 @@ class ShardWriter:
     def __init__(self, file: BinaryIO, compression: str | None = None) -> None:
         self._file = file
         # One member with no name or time: repeatable, and the only form that TensorFlow never cuts.
-        self._deflater = zlib.compressobj(6, wbits=WINDOW_BITS[compression]) if compression else None
+        self._deflater = (
+            zlib.compressobj(6, wbits=WINDOW_BITS[compression]) if compression else None
+        )
         self._sizes = array("q")
         self._written_back = 0
         self.size = self.crc32c = 0

@@ -50,12 +50,15 @@ class Staging:
                     for folder in new_folders:
                         folder.rmdir()  # fails, rightly, once it holds anything
 
+    def work_folder(self, plan_id: str) -> Location:
+        return self._pending / plan_id
+
     def begin(self, plan_id: str) -> Location:
         """The folder for this plan's work. What another plan left unfinished is dropped."""
         if (self._pending / PLAN).read_if_present() != plan_id.encode():
             self._pending.remove()
             (self._pending / PLAN).write(plan_id.encode())
-        work = self._pending / plan_id
+        work = self.work_folder(plan_id)
         for name in work.children() if isinstance(work, Local) else ():
             if name.endswith(".part"):
                 (work / name).remove()

@@ -78,7 +78,12 @@ def tfds_files(manifest: Manifest) -> dict[str, bytes]:
     # TFDS strips each line, drops the blank ones and wants no name twice.
     lines = [" ".join(name.split()) for name in classes]
     key = schema.class_key or ""
-    if isinstance(schema.get(key), Label) and lines and all(lines) and len(set(lines)) == len(lines):
+    if (
+        isinstance(schema.get(key), Label)
+        and lines
+        and all(lines)
+        and len(set(lines)) == len(lines)
+    ):
         name = re.sub(r"[/\\:]", ".", key) + ".labels.txt"
         files[name] = "".join(f"{line}\n" for line in lines).encode(errors="replace")
     return files

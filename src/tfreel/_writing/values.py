@@ -105,7 +105,9 @@ def encode_record(features: Features) -> bytes:
     try:
         return _native.encode_record(features)
     except OverflowError:
-        raise UsageError(f"A record is past the limit of {_native.MAX_PAYLOAD_SIZE:,} bytes.") from None
+        raise UsageError(
+            f"A record is past the limit of {_native.MAX_PAYLOAD_SIZE:,} bytes."
+        ) from None
 
 
 def columns_of(batch: Mapping[str, Any], rows: int) -> Features | None:

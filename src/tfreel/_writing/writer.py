@@ -15,7 +15,9 @@ from tfreel._writing.values import columns_of, encode_record, features_of
 
 
 def already_exists(location: Location) -> UsageError:
-    return UsageError(f"{location} already exists. Pass --overwrite (overwrite=True) to replace it.")
+    return UsageError(
+        f"{location} already exists. Pass --overwrite (overwrite=True) to replace it."
+    )
 
 
 def compression_for(name: str, compression: str | None) -> str | None:
@@ -70,7 +72,9 @@ class Writer:
             lengths = {key: len(values) for key, values in batch.items()}
         except (TypeError, AttributeError):
             raise UsageError("A batch is a dict of arrays or lists, one entry a record.") from None
-        if len(set(lengths.values())) != 1 or any(isinstance(v, str | bytes) for v in batch.values()):
+        if len(set(lengths.values())) != 1 or any(
+            isinstance(v, str | bytes) for v in batch.values()
+        ):
             raise UsageError(f"A batch needs arrays or lists of one length, not {lengths}.")
         rows = next(iter(lengths.values()))
         if rows and (columns := columns_of(batch, rows)) is not None:
@@ -90,7 +94,9 @@ class Writer:
             try:
                 with self._output:
                     if not self._shard.records:
-                        raise DataError(f"No records were written, so {self._location} was not made.")
+                        raise DataError(
+                            f"No records were written, so {self._location} was not made."
+                        )
                     self._shard.finish()
             except FileExistsError:
                 raise already_exists(self._location) from None

@@ -1,0 +1,3 @@
+from tfreel._cli.main import main
+
+main()

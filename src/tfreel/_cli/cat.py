@@ -1,0 +1,36 @@
+import json
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+import tfreel
+from tfreel._cli.common import (
+    Data,
+    Json,
+    Split,
+)
+
+EXAMPLE = "train.tfrecord -n 3"
+
+
+def run(
+    data: Data,
+    n: Annotated[int | None, typer.Option("-n", metavar="N", help="Stop after this many.")] = None,
+    skip: Annotated[int, typer.Option(metavar="N", help="Start after this many.")] = 0,
+    split: Split = None,
+    as_json: Json = False,
+) -> None:
+    """Print records as JSON Lines, with long bytes summarised. DATA may be - for standard input."""
+    records = tfreel.cat(data[0] if len(data) == 1 else data, n, skip, split)
+    try:
+        if as_json:
+            json.dump(list(records), sys.stdout)
+        for record in records:
+            line = json.dumps(record, ensure_ascii=False)
+            print(line if line.isprintable() else json.dumps(record))
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader has seen enough. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

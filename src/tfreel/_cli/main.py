@@ -1,0 +1,82 @@
+"""The `tfreel` command."""
+
+import logging
+import sys
+import warnings
+from typing import Annotated
+
+import typer
+
+import tfreel
+from tfreel._cli import audit, cache, cat, index, inspect, pack, repair, show, unpack, verify, view
+from tfreel._errors import Error, UsageError
+from tfreel._text import printable
+
+app = typer.Typer(
+    help="Packs images into TFRecords, and opens anyone's without TensorFlow.\n\n"
+    "Exit status: 0 done, 1 the data has a fault, 2 the call is wrong.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for _module in (pack, inspect, show, view, cat, verify, repair, audit, unpack, index, cache):
+    _name = _module.__name__.rpartition(".")[2]
+    app.command(_name, epilog=f"Example:  tfreel {_name} {_module.EXAMPLE}")(_module.run)
+
+
+def _print_version(is_asked: bool) -> None:
+    if not is_asked:
+        return
+    from tfreel import _native
+
+    decoders = {"JPEG": _native.JPEG_DECODER, "PNG": _native.PNG_DECODER}
+    print(f"tfreel {tfreel.__version__}")
+    for name, decoder in decoders.items():
+        print(f"{name}: {decoder or 'Pillow'}")
+    print(f"CRC: {'hardware' if _native.has_crc_instructions() else 'portable'}")
+    print(f"Resize: {'vectorised' if _native.has_vector_instructions() else 'portable'}")
+    if not all(decoders.values()):
+        print(
+            "Decoding is several times faster if tfreel is built with the headers of libjpeg-turbo "
+            "and libdeflate (Debian: libjpeg-dev libdeflate-dev). Install them, then reinstall."
+        )
+    raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version",
+            callback=_print_version,
+            is_eager=True,
+            help="Show the version and the decoders.",
+        ),
+    ] = False,
+) -> None:
+    pass
+
+
+class _Warnings(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(f"Warning: {printable(record.getMessage())}", file=sys.stderr)
+
+
+def main() -> None:
+    logging.getLogger("tfreel").addHandler(_Warnings())
+    # Pillow remarks on files without naming them; whatever matters is in the summary.
+    warnings.filterwarnings("ignore", module=r"PIL\.")
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        app(prog_name="tfreel")
+    except (Error, OSError, MemoryError) as error:
+        message = str(error) or "Out of memory."
+        if isinstance(error, OSError) and error.strerror:
+            message = (
+                f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
+            )
+        lines = message.split("\n  ")  # a list of examples keeps its lines
+        print("Error:", "\n  ".join(map(printable, lines)), file=sys.stderr)
+        sys.exit(2 if isinstance(error, UsageError | FileNotFoundError) else 1)

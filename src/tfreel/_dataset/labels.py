@@ -1,0 +1,57 @@
+"""All the labels of a dataset, and what they say about its order."""
+
+from collections import Counter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tfreel._dataset.columns import read_columns
+from tfreel._dataset.dataset import Dataset
+from tfreel._dataset.preview import class_name
+from tfreel._schema.kinds import Label
+from tfreel._schema.schema import Schema
+
+
+def label_key(schema: Schema) -> str | None:
+    return schema.class_key if isinstance(schema.get(schema.class_key or ""), Label) else None
+
+
+class Labels(NamedTuple):
+    """Every label of a dataset, with the index of the record that has it."""
+
+    numbers: np.ndarray[Any, Any]
+    owners: np.ndarray[Any, Any]
+
+    @classmethod
+    def read(cls, data: Dataset) -> "Labels":
+        key = label_key(data.schema)
+        numbers, owners, start = [np.empty(0, np.int64)], [np.empty(0, np.int64)], 0
+        chunks = (
+            read_columns(data._shards, data.schema, [key], data._rows, skips_faults=True)
+            if key
+            else ()
+        )
+        for (chunk,) in chunks:
+            lengths: Any = 1
+            if isinstance(chunk, list):
+                lists = [np.atleast_1d(np.array([] if n is None else n, np.int64)) for n in chunk]
+                lengths = list(map(len, lists))
+            numbers.append(np.concatenate(lists) if isinstance(chunk, list) else chunk)
+            owners.append(np.repeat(np.arange(start, start + len(chunk)), lengths))
+            start += len(chunk)
+        return cls(np.concatenate(numbers), np.concatenate(owners))
+
+    def counts(self, classes: list[str] | None) -> dict[str, int]:
+        found: Counter[str] = Counter()
+        for number, count in zip(*np.unique(self.numbers, return_counts=True), strict=True):
+            found[class_name(classes, int(number))] += int(count)
+        return dict(found)
+
+    @property
+    def are_ordered(self) -> bool:
+        """Whether neighbours share a class far more often than they would after a shuffle."""
+        firsts = self.numbers[np.diff(self.owners, prepend=-1) > 0]
+        shares = np.unique(firsts, return_counts=True)[1] / max(len(firsts), 1)
+        expected = (1 - (shares**2).sum()) * len(firsts)
+        changes = np.count_nonzero(np.diff(firsts))
+        return bool(expected - changes > max(expected / 2, 1.2 * expected**0.5) and expected >= 4)

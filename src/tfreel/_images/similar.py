@@ -1,0 +1,139 @@
+"""Finds pictures that are copies of one another, without comparing all pairs.
+
+Each picture gets a small signature. Sorting by random projections of its coarse structure brings
+copies next to each other; neighbours with close signatures are then compared in more detail.
+"""
+
+import hashlib
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfreel._images.geometry import resized
+from tfreel._images.pixels import Pixels, displayable
+from tfreel._threads import spans
+
+_SIDE, _COLOUR_SIDE, _DETAIL_SIDE = 16, 4, 48
+_GREY_SIZE = _SIDE**2
+SIGNATURE_SIZE = _GREY_SIZE + 3 * _COLOUR_SIDE**2
+_FREQUENCIES = 6
+_TABLES, _KEY_BITS, _NEIGHBOURS = 10, 48, 4
+_BLANK_SPREAD = 1.5  # grey levels
+_CHUNK = 1 << 15
+
+
+def content_hash(data: bytes | memoryview) -> int:
+    return int.from_bytes(hashlib.blake2b(data, digest_size=8).digest(), "little")
+
+
+def pixel_hash(pixels: Pixels) -> int:
+    return content_hash(np.ascontiguousarray(pixels).data.cast("B")) ^ hash(pixels.shape) % 2**64
+
+
+def signature(pixels: Pixels) -> bytes:
+    is_plain = pixels.dtype == np.uint8 and pixels.shape[2] in (1, 3)
+    small = resized(pixels if is_plain else displayable(pixels), _SIDE, _SIDE)
+    colour = resized(small, _COLOUR_SIDE, _COLOUR_SIDE)
+    if small.shape[2] == 1:
+        return small.tobytes() + colour.repeat(3).tobytes()
+    return (
+        small.mean(axis=2, dtype=np.float32).round().astype(np.uint8).tobytes() + colour.tobytes()
+    )
+
+
+def are_blank(signatures: NDArray[np.uint8]) -> NDArray[np.bool_]:
+    parts = (signatures[s.start : s.stop, :_GREY_SIZE] for s in spans(len(signatures), _CHUNK))
+    return np.concatenate([np.empty(0, bool), *(p.std(axis=1) < _BLANK_SPREAD for p in parts)])
+
+
+def _structure(signatures: NDArray[np.uint8], rows: NDArray[np.intp]) -> NDArray[np.float32]:
+    """The lowest frequencies, without the mean."""
+    waves = np.cos(np.outer(np.arange(_FREQUENCIES), np.arange(_SIDE) + 0.5) * np.pi / _SIDE)
+    basis = np.kron(waves, waves)[1:]
+    basis = (basis / np.linalg.norm(basis, axis=1, keepdims=True)).T.astype(np.float32)
+    out = np.empty((len(rows), basis.shape[1]), np.float32)
+    for span in spans(len(rows), _CHUNK):
+        part = slice(span.start, span.stop)
+        out[part] = signatures[rows[part], :_GREY_SIZE].astype(np.float32) @ basis
+    return out
+
+
+def _are_close(first: NDArray[np.uint8], second: NDArray[np.uint8]) -> NDArray[np.bool_]:
+    difference = np.abs(first.astype(np.float32) - second)
+    grey, colour = difference[:, :_GREY_SIZE], difference[:, _GREY_SIZE:]
+    allowed = 1 + 0.06 * first[:, :_GREY_SIZE].std(axis=1)
+    return (np.sqrt((grey**2).mean(axis=1)) <= allowed) & (colour.mean(axis=1) <= 4)
+
+
+def _candidates(signatures: NDArray[np.uint8], rows: NDArray[np.intp]) -> NDArray[np.int64]:
+    structure = _structure(signatures, rows)
+    structure -= structure.mean(axis=0)
+    # Evening out the frequencies, though not fully, makes the bits of a key more independent.
+    weights = (structure.std(axis=0) + 1) ** -0.7
+    rng = np.random.default_rng(0)
+    powers = 2.0 ** np.arange(_KEY_BITS)[::-1]
+    found = [np.empty(0, np.int64)]
+    for _ in range(_TABLES):
+        planes = (weights[:, None] * rng.normal(size=(len(weights), _KEY_BITS))).astype(np.float32)
+        keys = [
+            (structure[s.start : s.stop] @ planes > 0) @ powers for s in spans(len(rows), _CHUNK)
+        ]
+        order = np.argsort(np.concatenate(keys), kind="stable")
+        for span in spans(len(order), _CHUNK):
+            near = order[span.start : span.stop + _NEIGHBOURS]
+            values = structure[near]
+            for gap in range(1, _NEIGHBOURS + 1):
+                steps = values[gap:] - values[:-gap]
+                at = np.flatnonzero(np.einsum("ij,ij->i", steps, steps) < (8 * _SIDE) ** 2)
+                first, second = np.sort([rows[near[at]], rows[near[at + gap]]], axis=0)
+                close = _are_close(signatures[first], signatures[second])
+                found.append(first[close].astype(np.int64) * len(signatures) + second[close])
+    return np.stack(np.divmod(np.unique(np.concatenate(found)), len(signatures)), axis=1)
+
+
+def look_the_same(first: Pixels, second: Pixels) -> bool:
+    """At a size that rescaling and recompression leave alone, no part may differ much."""
+    height, width = (
+        min(a, b, _DETAIL_SIDE) for a, b in zip(first.shape[:2], second.shape[:2], strict=True)
+    )
+    a, b = (resized(displayable(p), height, width).mean(axis=2) for p in (first, second))
+    difference, contrast = np.abs(a - b), float(a.std())
+    return bool(
+        np.sqrt((difference**2).mean()) <= 2 + 0.09 * contrast
+        and difference.max() <= 12 + 0.5 * contrast
+    )
+
+
+def _roots(count: int, pairs: Iterator[tuple[int, int]]) -> NDArray[np.intp]:
+    parents = np.arange(count)
+
+    def root(node: int) -> int:
+        while parents[node] != node:
+            parents[node] = parents[parents[node]]
+            node = parents[node]
+        return node
+
+    for first, second in pairs:
+        low, high = sorted((root(first), root(second)))
+        parents[high] = low
+    while (parents != parents[parents]).any():
+        parents = parents[parents]
+    return parents
+
+
+def group_copies(
+    signatures: NDArray[np.uint8],
+    hashes: NDArray[np.uint64],
+    confirm: Callable[[list[list[int]]], Iterator[bool]],
+) -> NDArray[np.intp]:
+    """For each picture, the lowest index among its copies. Blank ones match only exactly.
+
+    `confirm` says of each likely pair whether `look_the_same` holds for it.
+    """
+    _, firsts, inverse = np.unique(hashes, return_index=True, return_inverse=True)
+    distinct = np.sort(firsts)
+    distinct = distinct[~are_blank(signatures)[distinct]]
+    pairs = _candidates(signatures, distinct).tolist() if len(distinct) > 1 else []
+    confirmed = (pair for pair, verdict in zip(pairs, confirm(pairs), strict=True) if verdict)
+    return _roots(len(hashes), confirmed)[firsts[inverse]]

@@ -1,0 +1,170 @@
+"""Writes the shards of a plan, and judges and records what came of it."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from tfreel._dataset.manifest import Manifest, SplitEntry
+from tfreel._errors import DataError, UsageError
+from tfreel._packing.boxes import LOST, MOSTLY_OUTSIDE
+from tfreel._packing.encoder import Encoder, ItemEncoder
+from tfreel._packing.plan import DUPLICATE, Plan, ShardPlan
+from tfreel._packing.recipe import Recipe
+from tfreel._packing.report import skip_summary
+from tfreel._packing.rewriter import changes_pixels
+from tfreel._packing.shard_task import (
+    Numbered,
+    Piece,
+    Receipt,
+    ShardJob,
+    Tally,
+    encode_items,
+    encode_rows,
+    write_whole_shard,
+)
+from tfreel._packing.splitting import Numbers
+from tfreel._packing.workers import Cluster, Threads
+from tfreel._schema.descriptions import format_label_map
+from tfreel._sources.arrays import ArraySource
+
+Progress = Callable[[int, int], None]
+
+DEFAULT_MAX_SKIPPED = 0.1
+_ALWAYS_ALLOWED = 5  # skips, so that a handful of files is not judged by a share
+_PIECE_BYTES, _PIECE_ITEMS = 1 << 20, 128
+_ARRAY_PIECE_BYTES = 4 << 20
+
+
+@dataclass
+class Execution:
+    recipe: Recipe
+    plan: Plan
+    job: ShardJob
+    workers: Threads | Cluster
+    first_serial: int
+    progress: Progress | None
+
+    def _numbered(self, indices: Numbers) -> list[Numbered]:
+        folds, source = self.plan.folds, self.recipe.source
+        return [
+            Numbered(
+                source.item(i), self.first_serial + i, None if folds is None else int(folds[i])
+            )
+            for i in indices.tolist()
+        ]
+
+    def _encode(self, encoder: Encoder, indices: Numbers) -> Piece:
+        source = self.recipe.source
+        if isinstance(source, ArraySource) and isinstance(encoder, ItemEncoder):
+            if piece := encode_rows(encoder, source, indices, self.plan.folds):
+                return piece
+        return encode_items(encoder, self._numbered(indices))
+
+    def _pieces(self, shard: ShardPlan) -> Iterator[Piece]:
+        source, options = self.recipe.source, self.recipe.options
+        size = np.frombuffer(source.sizes, np.int64)[shard.indices].mean() + 1
+        is_copied = isinstance(source, ArraySource) and not changes_pixels(options)
+        size = max(
+            size,
+            size * 10 * (options.encode == "raw" and not options.size),
+            np.prod(options.size or 0),
+        )
+        length = (
+            _ARRAY_PIECE_BYTES / size
+            if is_copied
+            else min(_PIECE_ITEMS, _PIECE_BYTES / size, len(shard.indices) / 16)
+        )
+        chunks = np.array_split(shard.indices, -(-len(shard.indices) // max(1, int(length))))
+        return self.workers.map(self._encode, self.job.encoder, chunks)
+
+    def receipts(self) -> list[Receipt]:
+        """Writes the shards that an earlier run of this plan has not finished."""
+        work, shards = self.job.work, self.plan.shards
+        present = work.children()
+        finished = {
+            s.name: Receipt.load(work, s.name)
+            for s in shards
+            if {s.name, f"{s.name}.receipt"} <= present.keys()
+        }
+        total = sum(len(shard.indices) for shard in shards)
+        done = sum(len(shard.indices) for shard in shards if shard.name in finished)
+
+        def advance(count: int) -> None:
+            nonlocal done
+            done += count
+            if self.progress:
+                self.progress(done, total)
+
+        advance(0)
+        due = [shard for shard in shards if shard.name not in finished]
+        if isinstance(self.workers, Cluster):
+            tasks = ((shard.name, self._numbered(shard.indices)) for shard in due)
+            for receipt in self.workers.map(write_whole_shard, self.job, tasks):
+                if not (work / receipt.entry.name).exists():
+                    raise UsageError(
+                        "The workers wrote where this machine cannot see. Use a shared folder or a URL."
+                    )
+                finished[receipt.entry.name] = receipt
+                advance(receipt.entry.records + len(receipt.tally.skipped))
+        else:
+            for shard in due:
+                pieces: Any = self._pieces(shard)
+                try:
+                    finished[shard.name] = self.job.write(shard.name, pieces, advance)
+                finally:
+                    pieces.close()
+        return [finished[shard.name] for shard in shards]
+
+
+def check_losses(tally: Tally, inputs: int, max_skipped: float | None) -> None:
+    share, grace = (
+        (DEFAULT_MAX_SKIPPED, _ALWAYS_ALLOWED) if max_skipped is None else (max_skipped, 0)
+    )
+    lost = [skip for skip in tally.skipped if not skip.reason.startswith(DUPLICATE)]
+    remedy = "Mend the source, or accept the loss with --max-skipped 1."
+    if lost and (len(lost) == inputs or len(lost) > max(grace, share * inputs)):
+        examples = "".join(f"\n  {skip.source}: {skip.reason}" for skip in lost[:10])
+        verdict = (
+            "so there is nothing to write."
+            if len(lost) == inputs
+            else f"which is over {share:.0%}. {remedy}"
+        )
+        raise DataError(
+            f"{len(lost):,} of {inputs:,} inputs cannot be packed ({skip_summary(lost)}), {verdict}{examples}"
+        )
+    bad = {c: n for c, n in tally.changes.items() if c.startswith(LOST) or c == MOSTLY_OUTSIDE}
+    if sum(bad.values()) > max(grace, share * tally.boxes_given):
+        examples = "".join(
+            f"\n  {count:,} {change}, as in {tally.examples[change]}"
+            for change, count in bad.items()
+        )
+        raise DataError(
+            f"{sum(bad.values()):,} of {tally.boxes_given:,} boxes are lost, which is over {share:.0%}. "
+            f"Corners may be given where width and height are expected, or the reverse. {remedy}{examples}"
+        )
+
+
+def new_manifest(
+    recipe: Recipe, plan: Plan, receipts: list[Receipt], tally: Tally, old: Manifest | None
+) -> Manifest:
+    splits = Manifest.from_json(old.to_json()).splits if old else {}
+    for shard, receipt in zip(plan.shards, receipts, strict=True):
+        split = splits.setdefault(shard.split, SplitEntry())
+        split.shards.append(receipt.entry)
+        counts = {
+            name: split.class_counts.get(name, 0) + n for name, n in receipt.tally.classes.items()
+        }
+        split.class_counts = dict(sorted((split.class_counts | counts).items()))
+    splits = {name: split for name, split in splits.items() if split.records}
+    return Manifest(asdict(recipe.options), recipe.schema(tally), recipe.classes.names, splits)
+
+
+def label_map(manifest: Manifest) -> bytes | None:
+    has_boxes = manifest.schema.class_key == manifest.schema.roles.get("box_labels", "")
+    return (
+        format_label_map(manifest.classes).encode(errors="replace")
+        if has_boxes and manifest.classes
+        else None
+    )

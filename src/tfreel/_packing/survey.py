@@ -1,0 +1,159 @@
+"""What planning has to learn from the images themselves: sizes, identities and duplicates."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfreel._dataset.catalog import find
+from tfreel._dataset.columns import read_columns
+from tfreel._dataset.dataset import Dataset
+from tfreel._errors import DataError
+from tfreel._images import similar
+from tfreel._images.convert import ImageOptions, convert
+from tfreel._images.pixels import Pixels
+from tfreel._images.similar import content_hash
+from tfreel._packing.encoder import Encoder
+from tfreel._packing.layouts import FOLD
+from tfreel._packing.splitting import Numbers
+from tfreel._packing.workers import Workers
+from tfreel._records.example import parse
+from tfreel._schema.kinds import Sequence
+from tfreel._sources.items import Item, Source
+from tfreel._storage import Location
+from tfreel._threads import spans
+from tfreel._writing.values import encode_record
+
+_ITEMS_A_TASK = 64
+_COMPARED_SIDE = 128
+
+
+def _each(context: tuple[Callable[..., Any], Encoder], items: list[Item]) -> list[Any]:
+    function, encoder = context
+    results = []
+    for item in items:
+        try:
+            results.append(function(encoder, item))
+        except DataError:
+            results.append(None)  # it is skipped, with its reason, when it is written
+    return results
+
+
+def value_hash(feature: Any) -> int:
+    return content_hash(encode_record({"": feature}))
+
+
+def _source_hash(encoder: Encoder, item: Item) -> int:
+    picture = encoder.picture(item)
+    return content_hash(picture) if isinstance(picture, bytes) else similar.pixel_hash(picture)
+
+
+def _stored_size(encoder: Encoder, item: Item) -> int:
+    features = encoder.encode(item, 0).features
+    return len(features if isinstance(features, bytes) else encode_record(features))
+
+
+def _stored_hashes(encoder: Encoder, item: Item, keys: tuple[str | None, ...]) -> list[int]:
+    features = encoder.encode(item, 0).features
+    stored = parse(features) or {"": [features]} if isinstance(features, bytes) else features
+    return [value_hash(stored.get(key or "")) for key in keys]
+
+
+def _small_pixels(encoder: Encoder, item: Item) -> Pixels:
+    image = convert(encoder.picture(item), ImageOptions(max_side=_COMPARED_SIDE, encode="raw"))
+    return np.frombuffer(image.data, image.dtype).reshape(image.shape)
+
+
+def _likeness(encoder: Encoder, item: Item) -> tuple[bytes, int]:
+    return similar.signature(_small_pixels(encoder, item)), _source_hash(encoder, item)
+
+
+def _compare(encoder: Encoder, pair: tuple[Item, Item]) -> bool:
+    return similar.look_the_same(*(_small_pixels(encoder, item) for item in pair))
+
+
+@dataclass
+class Survey:
+    source: Source
+    encoder: Encoder
+    workers: Workers
+
+    def _apply(
+        self, function: Callable[..., Any], indices: Numbers, chunk: int = _ITEMS_A_TASK
+    ) -> Iterator[Any]:
+        tasks = (
+            [self.source.item(i) for i in indices[s.start : s.stop].tolist()]
+            for s in spans(len(indices), chunk)
+        )
+        return (
+            r
+            for results in self.workers.map(_each, (function, self.encoder), tasks)
+            for r in results
+        )
+
+    def source_hashes(self, indices: Numbers) -> NDArray[np.uint64]:
+        """Unreadable items get their index, so that they match nothing."""
+        found = zip(self._apply(_source_hash, indices), indices, strict=True)
+        return np.fromiter((index if value is None else value for value, index in found), np.uint64)
+
+    def stored_hashes(self, indices: Numbers, keys: tuple[str | None, ...]) -> NDArray[np.uint64]:
+        found = zip(self._apply(partial(_stored_hashes, keys=keys), indices), indices, strict=True)
+        return np.array([v or [i] * len(keys) for v, i in found], np.uint64).reshape(-1, len(keys))
+
+    def mean_stored_size(self, indices: Numbers) -> float | None:
+        sizes = [size for size in self._apply(_stored_size, indices, 1) if size]
+        return float(np.mean(sizes)) if sizes else None
+
+    def first_copies(self, indices: Numbers) -> Numbers:
+        """For each item, the position of the first that shows the same picture."""
+        signatures = np.zeros((len(indices), similar.SIGNATURE_SIZE), np.uint8)
+        hashes = np.arange(len(indices), dtype=np.uint64)
+        for position, found in enumerate(self._apply(_likeness, indices)):
+            if found:
+                signatures[position], hashes[position] = np.frombuffer(found[0], np.uint8), found[1]
+
+        def confirm(pairs: list[list[int]]) -> Iterator[bool]:
+            items = ((self.source.item(indices[a]), self.source.item(indices[b])) for a, b in pairs)
+            return self.workers.map(_compare, self.encoder, items)
+
+        return similar.group_copies(signatures, hashes, confirm).astype(np.int64)
+
+
+@dataclass
+class Existing:
+    """The records of the dataset that is appended to, a few bytes each."""
+
+    hashes: NDArray[np.uint64]  # a column for each key
+    splits: Numbers  # positions in `split_names`
+    folds: Numbers
+    split_names: list[str]
+
+    @classmethod
+    def read(cls, folder: Location, keys: tuple[str | None, ...]) -> "Existing":
+        catalog = find(folder)
+        hashes, splits, folds = [], [], []
+        for position, split in enumerate(catalog.splits):
+            data = Dataset(catalog, split)
+            schema, wanted = data.schema, [key or "" for key in (*keys, FOLD)]
+            for key in wanted:
+                schema = schema.with_field(key, Sequence(optional=True))
+            for *columns, fold in read_columns(data._shards, schema, wanted, data._rows):
+                hashes.append(
+                    np.array([list(map(value_hash, column)) for column in columns], np.uint64).T
+                )
+                folds.append(
+                    np.array(
+                        [v[0] if isinstance(v, np.ndarray) and len(v) else -1 for v in fold],
+                        np.int64,
+                    )
+                )
+                splits.append(np.full(len(fold), position, np.int64))
+        return cls(
+            np.concatenate(hashes),
+            np.concatenate(splits),
+            np.concatenate(folds),
+            list(catalog.splits),
+        )

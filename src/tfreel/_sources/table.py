@@ -1,0 +1,206 @@
+"""Reads a list as rows. The files that exist settle its encoding, separator and image column."""
+
+import csv
+import io
+import itertools
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from tfreel._errors import DataError, UsageError
+from tfreel._images.probe import EXTENSIONS, has_image_extension
+from tfreel._sources.text import ambiguous_encoding, parse_json, readings
+from tfreel._sources.tree import Finder
+
+Row = tuple[int, list[Any]]  # with its line number
+
+IMAGE_COLUMNS = (
+    "image", "image_path", "path", "filepath", "file_path", "filename", "file_name", "file",
+    "image_name", "image_id", "imageid", "img", "id", "id_code", "name", "left",
+)  # fmt: skip
+LABEL_COLUMNS = (
+    "label", "labels", "class", "class_name", "classname", "category", "target", "tags", "breed",
+    "species", "diagnosis", "class_id", "category_id", "label_id", "y", "标签", "類別", "类别", "標籤",
+)  # fmt: skip
+SPACES = " "
+_PATH = re.compile(rf"""(?:"([^"]+)"|(.+?\.(?:{"|".join(sorted(EXTENSIONS))})))(?:\s+|$)""", re.I)
+_SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)
+_JUDGED_ROWS = 60
+_MAX_CELL = 1 << 24
+
+
+def plain_name(column: str) -> str:
+    return re.sub(r"[\s-]+", "_", column.strip().lower())
+
+
+@dataclass
+class Table:
+    name: str
+    header: list[str] | None
+    separator: str | None  # None for JSON
+    rows: Callable[[], Iterator[Row]]  # the data, without empty rows
+    image_columns: list[int]  # those that name existing files, best first
+    width: int
+
+
+def _spaced_cells(line: str) -> list[str]:
+    """Paths may hold spaces, so they are told by their extensions."""
+    cells, rest = [], line.strip()
+    while len(cells) < 8 and (match := _PATH.match(rest[:4096])):
+        cells.append(match[1] or match[2])
+        rest = rest[match.end() :]
+    return cells + [rest] * bool(rest) if cells else rest.rsplit(None, 1)
+
+
+def _text_rows(text: str, separator: str, name: str) -> Iterator[Row]:
+    if separator == SPACES:
+        lines = enumerate(io.StringIO(text), 1)
+        yield from (
+            (n, _spaced_cells(line)) for n, line in lines if line.strip()[:2] not in ("", "# ")
+        )
+        return
+    csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL))
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    line = 1
+    try:
+        for cells in reader:
+            cells = [cell.strip() for cell in cells]
+            if any(
+                cell.count("\n")
+                and f"{separator}" in cell
+                and _PATH.search(cell.replace(separator, " "))
+                for cell in cells
+            ):
+                raise csv.Error("a quote is not closed, and swallows the rows after it")
+            if any(cells) and not cells[0].startswith("# "):
+                yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise DataError(f"{name}, line {line}: {error}. Mend it there.") from None
+
+
+def _json_table(text: str, name: str) -> tuple[list[str], Callable[[], Iterator[Row]]]:
+    def objects() -> Iterator[tuple[int, Any]]:
+        if text.lstrip().startswith("["):
+            yield from enumerate(parse_json(text, name), 1)
+        else:
+            lines = enumerate(io.StringIO(text), 1)
+            yield from ((n, parse_json(line, name, n)) for n, line in lines if line.strip())
+
+    keys: dict[str, None] = {}
+    for line, row in objects():
+        if not isinstance(row, dict):
+            raise DataError(
+                f'{name}, line {line}: expected an object such as {{"image": "a.jpg"}}.'
+            )
+        keys |= dict.fromkeys(row)
+    return list(keys), lambda: ((line, [row.get(key) for key in keys]) for line, row in objects())
+
+
+def _is_image(cell: Any, finder: Finder) -> bool:
+    text = str(cell)
+    is_name = isinstance(cell, str | int) and 0 < len(text) < 4096
+    return is_name and bool(finder.candidates(text))
+
+
+def _scores(rows: list[Row], finder: Finder) -> list[int]:
+    """For each column, how many different files it names."""
+    columns = [
+        set(map(str, filter(_is_given, c))) for c in itertools.zip_longest(*(r for _, r in rows))
+    ]
+    # The loose search lists every file, which is not needed if some column names them exactly.
+    exact = [sum(bool(finder.exact(cell[:4096])) for cell in column) for column in columns]
+    if 2 * max(exact, default=0) > len(rows):
+        return exact
+    return [sum(_is_image(cell, finder) for cell in column) for column in columns]
+
+
+def _is_given(cell: Any) -> bool:
+    return cell is not None and cell != ""
+
+
+def _judged(rows: Iterator[Row]) -> list[Row]:
+    """The first rows, and some from all over, including ones on which encodings differ."""
+    try:
+        chosen = list(itertools.islice(rows, _JUDGED_ROWS))
+        foreign = 0
+        for count, row in enumerate(rows, 1):
+            is_foreign = foreign < _JUDGED_ROWS and not all(str(cell).isascii() for cell in row[1])
+            foreign += is_foreign
+            if is_foreign or count % (count // _JUDGED_ROWS + 1) ** 2 == 0:
+                chosen.append(row)
+    except DataError:
+        if not chosen:
+            raise
+    return chosen
+
+
+def _find_header(rows: list[Row], column: int, finder: Finder) -> Row | None:
+    """Above it may stand a title; below it, rows whose files are missing."""
+
+    def is_data(cells: list[Any]) -> bool:
+        cell = cells[column] if column < len(cells) else ""
+        return ("." in cell and has_image_extension(cell)) or _is_image(cell, finder)
+
+    before = list(itertools.takewhile(lambda row: not is_data(row[1]), rows))
+    data = [cells for _, cells in rows[len(before) :]]
+    known = {*IMAGE_COLUMNS, *LABEL_COLUMNS}
+    named = [row for row in before if len(row[1]) > column and known & set(map(plain_name, row[1]))]
+    if named:
+        return max(named, key=lambda row: sum(map(bool, row[1])))
+    values = {(i, cell) for cells in data for i, cell in enumerate(cells) if cell}
+    width = max((sum(map(bool, cells)) for cells in data), default=0)
+    full = [row for row in before if sum(map(bool, row[1])) >= max(width - 1, min(width, 2))]
+    return next((row for row in reversed(full) if not values & set(enumerate(row[1]))), None)
+
+
+def _ranked_columns(scores: list[int], header: list[str] | None) -> list[int]:
+    def merit(column: int) -> tuple[int, int]:
+        name = plain_name(header[column]) if header and column < len(header) else ""
+        return -scores[column], IMAGE_COLUMNS.index(name) if name in IMAGE_COLUMNS else 99
+
+    return sorted((column for column, score in enumerate(scores) if score), key=merit)
+
+
+def read_table(data: bytes, name: str, encoding: str | None, finder: Finder) -> Table:
+    texts = readings(data, encoding, name)
+    tables = {encoding: _table_of(text, name, finder) for encoding, text in texts.items()}
+    best = max(score for score, _ in tables.values())
+    fitting = [encoding for encoding, (score, _) in tables.items() if score == best]
+    if best and len(fitting) > 1:
+        raise ambiguous_encoding({encoding: texts[encoding] for encoding in fitting}, name)
+    table = tables[fitting[0]][1]
+    if next(table.rows(), None) is None:
+        raise UsageError(f"{name} has no rows.")
+    return table
+
+
+def _table_of(text: str, name: str, finder: Finder) -> tuple[int, Table]:
+    if text.lstrip().startswith(("{", "[")):
+        keys, objects = _json_table(text, name)
+        scores = _scores(_judged(objects()), finder)
+        return max(scores, default=0), Table(
+            name, keys, None, objects, _ranked_columns(scores, keys), len(keys)
+        )
+    separators = [s for s in ",\t;|" if s in text] + [SPACES]
+    if stated := _SEPARATOR_LINE.match(text):
+        separators, text = [stated[1]], "\n" + text[stated.end() :]
+    trials = []
+    for separator in separators:
+        judged = _judged(_text_rows(text, separator, name))
+        scores = _scores(judged, finder)
+        # A separator that splits nothing finds the same files as spaces do.
+        is_used = 2 * sum(len(cells) > 1 for _, cells in judged) > len(judged)
+        trials.append(((max(scores, default=0), is_used), separator, judged, scores))
+    (score, _), separator, judged, scores = max(trials, key=lambda trial: trial[0])
+    column = scores.index(score) if scores else 0
+    line, header = _find_header(judged[:_JUDGED_ROWS], column, finder) or (0, None)
+
+    def rows() -> Iterator[Row]:
+        found = _text_rows(text, separator, name)
+        # Lists that were joined repeat their header.
+        return (row for row in found if row[0] > line and row[1] != header)
+
+    width = len(header) if header else max((len(cells) for _, cells in judged), default=1)
+    return score, Table(name, header, separator, rows, _ranked_columns(scores, header), width)

@@ -1,0 +1,165 @@
+"""Builds the caches ahead of time, and shows or clears the user's cache folder."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from tfreel import _native
+from tfreel._dataset import index as formats
+from tfreel._dataset.dataset import Dataset
+from tfreel._dataset.manifest import sidecar
+from tfreel._dataset.shard import ShardFile
+from tfreel._errors import UsageError
+from tfreel._records.example import parse
+from tfreel._records.walk import Block, Walk
+from tfreel._report import Line, Part, Report, Table
+from tfreel._storage import Local, PathLike, cache, locate
+from tfreel._text import count_of, format_size
+from tfreel._threads import ordered_map
+from tfreel._tools.opening import Opened, joined, open_splits
+from tfreel._writing.writer import already_exists
+
+
+@dataclass(repr=False)
+class Indexing(Report):
+    name: str
+    files: int
+    records: int
+    records_with_checkpoints: int = 0
+    checkpoint_bytes: int = 0
+    dali_files: list[str] = field(default_factory=list)
+
+    def _parts(self) -> Iterator[Part]:
+        yield Line(
+            f"Indexed {count_of(self.records, 'record')} in {count_of(self.files, 'file')}", "title"
+        )
+        if self.records_with_checkpoints:
+            yield Line(
+                f"JPEG checkpoints for {self.records_with_checkpoints:,} of them take {format_size(self.checkpoint_bytes)}."
+            )
+        yield from (Line(f"For DALI: {name}") for name in self.dali_files)
+
+
+def _checkpoints(block: Block, key: str) -> list[tuple[bytes, bytes]]:
+    made = []
+    for (_, payload), end in zip(block.payloads(), block.offsets[1:].tolist(), strict=True):
+        value = (parse(payload) or {}).get(key)
+        is_jpeg = isinstance(value, list) and len(value) == 1 and value[0][:2] == b"\xff\xd8"
+        made.append(
+            (_native.check_image(value[0])[4] if is_jpeg else b"", bytes(block.data[end - 4 : end]))
+        )  # type: ignore[index]
+    return made
+
+
+def _is_ours_to_write(file: ShardFile) -> bool:
+    return (
+        file.crc32c is not None
+        and isinstance(file.location, Local)
+        and os.access(file.location.path.parent, os.W_OK)
+    )
+
+
+def _build_checkpoints(file: ShardFile, key: str, threads: int | None, result: Indexing) -> None:
+    output: contextlib.AbstractContextManager[Any]
+    if _is_ours_to_write(file):
+        output = sidecar(file.location, "checkpoints").writing()
+    else:
+        output = cache.writing("checkpoints", file.cache_key, f"The checkpoints of {file.name}")
+    with file.plain_path().open("rb", buffering=0) as records, output as sink:
+        writer = formats.CheckpointWriter(sink.write, key)
+        for made in ordered_map(
+            lambda block: _checkpoints(block, key), Walk(records).blocks(file.name), threads
+        ):
+            for checkpoints, crc in made:
+                writer.add(checkpoints, crc)
+                result.records_with_checkpoints += bool(checkpoints)
+                result.checkpoint_bytes += len(checkpoints) + 16 if checkpoints else 0
+        if not writer.is_empty:
+            writer.finish()
+
+
+def _write_for_dali(file: ShardFile, folder: PathLike | None, overwrite: bool) -> str:
+    if file.compression != "none":
+        raise UsageError(
+            f"{file.name} is compressed, and DALI reads only plain files. `tfreel pack` makes a plain copy."
+        )
+    offsets, target = (
+        file.offsets(),
+        (file.location.parent if folder is None else locate(folder)) / f"{file.location.name}.idx",
+    )
+    text = "".join(map("{} {}\n".format, offsets.tolist(), np.diff(offsets).tolist())).encode()
+    if (found := target.read_if_present()) != text:
+        if found is not None and not overwrite:
+            raise already_exists(target)
+        target.write(text)
+    return str(target)
+
+
+def index(
+    data: Opened,
+    split: str | None = None,
+    *,
+    dali: bool = False,
+    output: PathLike | None = None,
+    overwrite: bool = False,
+    threads: int | None = None,
+    progress: Callable[[int, int], None] | None = None,
+) -> Indexing:
+    """Builds record offsets and JPEG checkpoints. With `dali`, also writes SHARD.idx files,
+    beside the shards or into the folder `output`."""
+    whole: Dataset = joined(open_splits(data, split, None))
+    files, key = whole._shards.files, whole.schema.roles.get("image", "")
+    result = Indexing(whole._description.catalog.name, len(files), len(whole))
+    if output is not None and len({file.location.name for file in files}) < len(files):
+        raise UsageError(
+            "Some shards have the same name. Index one split at a time, or leave out -o."
+        )
+    for done, file in enumerate(files, 1):
+        offsets = file.offsets()
+        if _is_ours_to_write(file):
+            sidecar(file.location, "offsets").write(
+                formats.encode_offsets(file.packed_identity, offsets)
+            )
+        if dali:
+            result.dali_files.append(_write_for_dali(file, output, overwrite))
+        if getattr(whole.schema.get(key), "encoding", None) == "encoded":
+            _build_checkpoints(file, key, threads, result)
+        if progress:
+            progress(done, len(files))
+    return result
+
+
+@dataclass(repr=False)
+class CacheReport(Report):
+    folder: str
+    limit: int
+    kinds: dict[str, dict[str, int]]
+    cleared: bool
+
+    def _parts(self) -> Iterator[Part]:
+        used = format_size(sum(kind["bytes"] for kind in self.kinds.values()))
+        yield Line(
+            f"{self.folder}: "
+            + (f"cleared {used}" if self.cleared else f"{used} of {format_size(self.limit)}"),
+            "title",
+        )
+        yield Table(
+            ["kind", "files", "size"],
+            [[n, k["files"], format_size(k["bytes"])] for n, k in self.kinds.items()],
+        )
+        yield Line("TFREEL_CACHE moves this folder, and TFREEL_CACHE_SIZE sets its limit.")
+
+
+def cache_report(*, clear: bool) -> CacheReport:
+    found = {kind: cache.entries(kind) for kind in cache.KINDS}
+    kinds = {
+        kind: {"files": len(files), "bytes": sum(e.size for e in files)}
+        for kind, files in found.items()
+    }
+    if clear:
+        cache.trim(0)
+    return CacheReport(str(cache.root()), cache.limit(), kinds, clear)

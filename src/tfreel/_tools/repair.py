@@ -1,0 +1,148 @@
+"""Copies every record whose checksums are sound."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from tfreel._dataset import index
+from tfreel._dataset.catalog import Catalog
+from tfreel._dataset.manifest import ShardEntry, SplitEntry
+from tfreel._dataset.shard import ShardFile
+from tfreel._errors import DataError, UsageError
+from tfreel._records.walk import Gap, Walk
+from tfreel._report import Line, Part, Report, Table
+from tfreel._storage import Location, PathLike, cache, locate
+from tfreel._text import count_of, listed
+from tfreel._tools.opening import Opened, catalog_of
+from tfreel._writing.destination import Destination
+from tfreel._writing.shard_writer import ShardWriter
+from tfreel._writing.writer import compression_for
+
+_PLAN = "repair"
+
+
+class Loss(NamedTuple):
+    """Bytes `start` up to `end`. In a compressed file they count inflated bytes."""
+
+    file: str
+    start: int
+    end: int
+    reason: str
+
+
+@dataclass(repr=False)
+class Repair(Report):
+    destination: str
+    recovered: int = 0
+    lost: list[Loss] = field(default_factory=list)
+
+    def _parts(self) -> Iterator[Part]:
+        yield Line(f"Copied {count_of(self.recovered, 'record')} to {self.destination}", "title")
+        yield (
+            Table(["lost from", "first byte", "end", "reason"], self.lost)
+            if self.lost
+            else Line("Nothing was lost.")
+        )
+
+
+def _copy(
+    files: list[ShardFile], target: Location, compression: str | None, result: Repair
+) -> ShardEntry:
+    with target.writing() as output:
+        shard = ShardWriter(output, compression)
+        for file in files:
+            before, losses, end = shard.records, len(result.lost), 0
+            if file.stat or file.location.exists():
+                with file.location.open(file.known_stat()) as opened:
+                    for found in Walk(opened, file.known_stat().size):
+                        if isinstance(found, Gap):
+                            result.lost.append(
+                                Loss(file.name, found.start, found.end, found.reason)
+                            )
+                        else:
+                            shard.write(found.data, np.diff(found.offsets).tolist())
+                            end = found.start + len(found.data)
+            if (short := (file.records or 0) - (shard.records - before)) > 0 and len(
+                result.lost
+            ) == losses:
+                reason = f"the description lists {count_of(short, 'more record')}"
+                result.lost.append(Loss(file.name, end, max(end, file.size or 0), reason))
+        offsets = shard.finish()
+    identity = cache.key_of(shard.size, shard.crc32c)
+    (target.parent / f"{target.name}.offsets").write(index.encode_offsets(identity, offsets))
+    result.recovered += shard.records
+    return ShardEntry(target.name, shard.records, shard.size, shard.crc32c)
+
+
+def _outputs(
+    catalog: Catalog, splits: list[str], destination: Destination
+) -> dict[str, list[ShardFile]]:
+    files = [file for split in splits for file in catalog.splits[split]]
+    if any(destination.holds(file.location) for file in files):
+        raise UsageError(
+            f"{destination.location} holds the damaged data, which is never changed. Write to another place."
+        )
+    if destination.is_file:
+        if len(splits) > 1 and not catalog.is_explicit:
+            raise UsageError(
+                f"{catalog.name} has the splits {listed(splits)}. Repair to a folder, or choose one with --split."
+            )
+        return {destination.location.name: files}
+    names = [file.location.name for file in files]
+    if len(set(names)) < len(names):
+        names = [
+            f"{file.location.parent.name}-{number}-{file.location.name}"
+            for number, file in enumerate(files)
+        ]
+    return {name: [file] for name, file in zip(names, files, strict=True)}
+
+
+def repair(
+    data: Opened, dest: PathLike, split: str | None = None, *, overwrite: bool = False
+) -> Repair:
+    """Writes a new file, or a folder with a file for each shard, and reports every lost byte range."""
+    catalog, destination = catalog_of(data), Destination(locate(dest))
+    splits = catalog.split_names(split)
+    outputs, result = _outputs(catalog, splits, destination), Repair(str(destination.location))
+    manifest = None if destination.is_file else catalog.manifest
+    with destination.exclusive():
+        destination.staging.replay()
+        if not overwrite:
+            destination.check_free()
+        work, entries = destination.staging.begin(_PLAN), {}
+        try:
+            for name, files in outputs.items():
+                compression = (
+                    manifest.options.get("compression") if manifest else compression_for(name, None)
+                )
+                entries[name] = _copy(files, work / name, compression, result)
+            if not result.recovered:
+                found = f" {result.lost[0].file}: {result.lost[0].reason}." if result.lost else ""
+                raise DataError(f"No record survives in {catalog.name}.{found}")
+        except BaseException:
+            destination.staging.abandon()
+            raise
+        if manifest:
+            kept = {
+                s: SplitEntry([entries[file.location.name] for file in catalog.splits[s]])
+                for s in splits
+            }
+            manifest = replace(
+                manifest, splits={name: split for name, split in kept.items() if split.records}
+            )
+            entries = {
+                shard.name: shard for split in manifest.splits.values() for shard in split.shards
+            }
+        source = catalog.files("all")[0].location.parent
+        maps = (
+            []
+            if destination.is_file
+            else [name for name in source.children() if name.endswith(".pbtxt")]
+        )
+        shards = {name: ["offsets"] for name, entry in entries.items() if manifest or entry.records}
+        destination.commit(
+            _PLAN, manifest, shards, {name: (source / name).read() for name in maps}, {}
+        )
+    return result

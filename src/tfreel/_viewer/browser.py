@@ -1,0 +1,226 @@
+"""What the viewer can ask about a dataset. It knows nothing of HTTP."""
+
+import functools
+import io
+import threading
+from typing import Any
+
+import numpy as np
+
+from tfreel import _native
+from tfreel._dataset.columns import read_columns
+from tfreel._dataset.labels import Labels, label_key
+from tfreel._dataset.preview import (
+    captions,
+    has_pictures,
+    quick_classes,
+    shape_candidates,
+    tile_of,
+)
+from tfreel._errors import DataError, Error, UsageError
+from tfreel._images.sheet import Pen, draw_tile
+from tfreel._schema.infer import override
+from tfreel._schema.schema import Schema
+from tfreel._schema.spatial_kinds import parse_shape
+from tfreel._tools.audit import audit_splits
+from tfreel._tools.cat import summarise
+from tfreel._tools.inspect import class_counts, describe_field, shape_option
+from tfreel._tools.opening import Opened, Shape, joined, open_splits
+from tfreel._tools.statistics import picture_facts
+
+_CHARTED_IMAGES = 1500
+_LISTED_GROUPS = 100
+_TABLE_COLUMNS, _LONGEST_LIST = 12, 256
+
+
+def _clipped(value: Any, most: int) -> Any:
+    """JavaScript would round a long integer, so that is sent as text."""
+    if isinstance(value, list):
+        return [_clipped(item, most) for item in value[:most]] + [
+            f"… {len(value) - most:,} more"
+        ] * (len(value) > most)
+    return str(value) if isinstance(value, int) and abs(value) >= 2**53 else value
+
+
+class Browser:
+    def __init__(self, data: Opened, split: str | None, shape: Shape) -> None:
+        self._splits = open_splits(data, split, shape, forgives_damage=True)
+        self._data = joined(self._splits)
+        self._ends = np.cumsum([len(part) for part in self._splits.values()]).tolist()
+        self._shapes = [shape_option(image) for image, _ in shape_candidates(self._data)]
+        self._classes = quick_classes(self._data)
+        self._audit: dict[str, Any] = {"state": "idle"}
+        self._audit_lock = threading.Lock()
+        self._schema = functools.lru_cache(16)(self._schema_with)
+        self._matching = functools.lru_cache(8)(self._find_matching)
+
+    def _schema_with(self, shape: str) -> Schema:
+        if not self._shapes:
+            return self._data.schema
+        image = parse_shape(shape or self._shapes[0])
+        return override(
+            self._data.schema, {"image": image}, self._data._description.sample_payloads()
+        )
+
+    def info(self) -> dict[str, Any]:
+        schema = self._schema("")
+        return {
+            "name": self._data._description.catalog.name,
+            "records": len(self._data),
+            "splits": {name: len(part) for name, part in self._splits.items()},
+            "hasLabels": label_key(schema) is not None,
+            "hasNames": schema.name_key is not None,
+            "hasPictures": has_pictures(schema),
+            "shapes": self._shapes,
+            "columns": list(schema)[:_TABLE_COLUMNS],
+        }
+
+    def classes(self) -> list[str]:
+        self._classes = self._data.classes
+        return self._classes or []
+
+    @functools.cached_property
+    def _labels(self) -> Labels:
+        return Labels.read(self._data)
+
+    @functools.cached_property
+    def _names(self) -> list[str]:
+        """Chunks of lower-case names, one a line, which take far less memory than a list."""
+        data, key = self._data, self._data.schema.name_key
+        chunks = (
+            read_columns(data._shards, data.schema, [key], data._rows, skips_faults=True)
+            if key
+            else ()
+        )
+        return [
+            "\n".join((name or "").replace("\n", " ") for name in names).lower()
+            for (names,) in chunks
+        ]
+
+    def _find_matching(self, split: str, label: str, text: str) -> Any:
+        names = list(self._splits)
+        if split and split not in names:
+            raise UsageError(f"There is no split {split!r}.")
+        start, stop = [0, *self._ends][names.index(split) :][:2] if split else (0, len(self._data))
+        if not label and not text:
+            return range(start, stop)
+        found = np.arange(start, stop)
+        if label:
+            numbers = [n for n, name in enumerate(self.classes()) if name == label] or [-1] * (
+                label == "unlabelled"
+            )
+            found = np.intersect1d(
+                found, self._labels.owners[np.isin(self._labels.numbers, numbers)]
+            )
+        if text:
+            hits = [text.lower() in name for chunk in self._names for name in chunk.split("\n")]
+            found = np.intersect1d(found, np.flatnonzero(hits))
+        return found
+
+    def _read(self, index: int) -> Any:
+        if not 0 <= index < len(self._data):
+            raise UsageError(f"There is no record {index}; the last is {len(self._data) - 1:,}.")
+        payload, place = self._data._shards.payload(self._data._row(index))
+        return self._data.schema.parse(payload, place), place
+
+    def _card(self, index: int, with_values: bool) -> dict[str, Any]:
+        schema = self._schema("")
+        card: dict[str, Any] = {
+            "index": index,
+            "split": list(self._splits)[np.searchsorted(self._ends, index, "right")],
+        }
+        try:
+            features, place = self._read(index)
+            card["caption"], card["name"] = captions(schema, self._classes, features, place)
+            if with_values:
+                values = summarise(features, schema)
+                card["values"] = [
+                    _clipped(values.get(key), 8) for key in list(schema)[:_TABLE_COLUMNS]
+                ]
+        except DataError as error:
+            card["fault"] = str(error)
+        return card
+
+    def page(
+        self, split: str, label: str, text: str, seed: int, offset: int, limit: int
+    ) -> dict[str, Any]:
+        found = self._matching(split, label, text)
+        positions = np.arange(
+            min(offset, len(found)), min(offset + limit, len(found)), dtype=np.int64
+        )
+        if seed and len(found):
+            positions = _native.permute(positions, len(found), len(found), seed)
+        with_values = not has_pictures(self._schema(""))
+        return {
+            "total": len(found),
+            "items": [self._card(int(found[p]), with_values) for p in positions.tolist()],
+        }
+
+    def record(self, index: int) -> dict[str, Any]:
+        try:
+            features, place = self._read(index)
+        except DataError:
+            return self._card(index, False) | {"fields": [], "place": ""}
+        schema = self._data.schema
+        fields = [
+            {
+                "key": key,
+                "kind": describe_field(schema[key]) if key in schema else "",
+                "value": _clipped(value, _LONGEST_LIST),
+            }
+            for key, value in summarise(features, schema).items()
+        ]
+        return self._card(index, False) | {"fields": fields, "place": str(place)}
+
+    def picture(self, index: int, size: int, shape: str) -> bytes:
+        tile = tile_of(self._schema(shape), self._classes, *self._read(index), longest=size)
+        if not tile.pictures and tile.mask is None:
+            raise DataError("This record has no image.")
+        file = io.BytesIO()
+        draw_tile(tile, size, size * min(len(tile.pictures) or 1, 2), Pen()).save(
+            file, "JPEG", quality=90, subsampling=0
+        )
+        return file.getvalue()
+
+    @functools.cached_property
+    def overview(self) -> dict[str, Any]:
+        warnings: list[str] = []
+        counts = {name: class_counts(name, part, warnings) for name, part in self._splits.items()}
+        facts = picture_facts(self._data, self._schema(""), _CHARTED_IMAGES)
+        # Pairs, because JavaScript reorders keys that look like numbers.
+        return {
+            "classCounts": [[name, list(own.items())] for name, own in counts.items()],
+            "images": facts,
+            "warnings": warnings,
+        }
+
+    def audit(self) -> dict[str, Any]:
+        """Starts the audit if need be, and says how far it is."""
+        with self._audit_lock:
+            if self._audit["state"] == "idle":
+                self._audit = {"state": "running", "done": 0, "total": len(self._data)}
+                threading.Thread(target=self._run_audit, daemon=True).start()
+        return self._audit
+
+    def _run_audit(self) -> None:
+        def progress(done: int, total: int) -> None:
+            self._audit = {"state": "running", "done": done, "total": total}
+
+        try:
+            result = audit_splits(self._splits, None, progress)
+        except Error as error:
+            self._audit = {"state": "failed", "error": str(error)}
+            return
+        sections = [
+            {
+                "title": title,
+                "groups": [[m._asdict() for m in group[:8]] for group in groups[:_LISTED_GROUPS]],
+            }
+            for title, groups in result._sections()
+        ]
+        self._audit = {
+            "state": "done",
+            "sections": sections,
+            "warnings": result.warnings + result.unreadable[:10],
+            "normalize": result.normalize,
+        }

@@ -1,0 +1,91 @@
+// Connects the controls to the address, and the address to the views.
+
+import { ask, byId, element, number, setState, state, tell } from "./common.js";
+import { Grid } from "./grid.js";
+import { showOverview } from "./overview.js";
+import { showRecord } from "./record.js";
+
+const info = await ask("info");
+const grid = new Grid(info);
+const FILTERS = { split: "split", class: "class", name: "search", shape: "shape" };
+
+async function step(by) {
+  const current = Number(state("record"));
+  const isInGrid = (await grid.item(grid.selected))?.index === current;
+  if (isInGrid) await grid.open(grid.selected + by, { quietly: true });
+  else setState({ record: Math.max(0, Math.min(current + by, info.records - 1)) }, { quietly: true });
+  render();
+}
+
+function render() {
+  const isOverview = state("view") === "overview";
+  const shape = state("shape") || info.shapes[0];
+  tell("");
+  byId("records").hidden = byId("filters").hidden = isOverview;
+  byId("overview").hidden = !isOverview;
+  byId("tab-records").setAttribute("aria-pressed", !isOverview);
+  byId("tab-overview").setAttribute("aria-pressed", isOverview);
+  byId("shuffle").setAttribute("aria-pressed", Boolean(state("seed")));
+  for (const [key, id] of Object.entries(FILTERS)) byId(id).value = key === "shape" ? shape ?? "" : state(key);
+  for (const choice of byId("shape-choices").children) choice.setAttribute("aria-pressed", choice.value === shape);
+  if (isOverview) showOverview(info);
+  else grid.load({ split: state("split"), class: state("class"), name: state("name"), seed: state("seed") });
+  showRecord(info, step);
+}
+
+async function jump() {
+  const index = Number.parseInt(byId("jump").value.replace(/\D/g, ""));
+  if (!(index < info.records)) return tell(`Records are numbered from 0 to ${number(info.records - 1)}.`);
+  byId("jump").value = "";
+  byId("scroller").focus();
+  grid.key = null;
+  setState({ split: "", class: "", name: "", seed: "", at: index, record: index });
+}
+
+function onShortcut(event) {
+  const isTyping = event.target.matches("input, select");
+  if (isTyping && event.key === "Escape") byId("scroller").focus();
+  if (isTyping || byId("record").open || event.ctrlKey || event.metaKey || event.altKey) return;
+  const action = {
+    "/": () => byId("search").focus(),
+    g: () => byId("jump").focus(),
+    s: () => byId("shuffle").click(),
+    o: () => setState({ view: state("view") ? "" : "overview" }),
+  }[event.key];
+  if (action) event.preventDefault(), action();
+}
+
+document.title = `${info.name} · tfreel`;
+byId("name").textContent = info.name;
+for (const [name, count] of Object.entries(info.splits)) {
+  byId("split").append(element("option", { value: name }, `${name} (${number(count)})`));
+}
+for (const shape of info.shapes.slice(0, 4)) {
+  const choose = () => setState({ shape });
+  byId("shape-choices").append(element("button", { type: "button", value: shape, onclick: choose }, shape), " ");
+}
+byId("shapes").append(...info.shapes.map((value) => element("option", { value })));
+byId("split").hidden = Object.keys(info.splits).length < 2;
+byId("class").hidden = !info.hasLabels;
+byId("search").hidden = !info.hasNames;
+byId("shape-picker").hidden = !info.shapes.length;
+
+for (const [key, id] of Object.entries(FILTERS)) {
+  const apply = () => byId(id).value !== state(key) && setState({ [key]: byId(id).value, at: "" });
+  byId(id).onchange = apply;
+  byId(id).addEventListener("search", apply);
+}
+// Naming the classes can take a pass over the data, so it waits until they are wanted.
+byId("class").addEventListener("focus", async () => {
+  const names = await ask("classes");
+  byId("classes").append(...names.slice(0, 5000).map((value) => element("option", { value })));
+}, { once: true });
+byId("shuffle").onclick = () => setState({ seed: state("seed") ? "" : 1 + Math.floor(Math.random() * 1e6), at: "" });
+byId("jump").onkeydown = (event) => event.key === "Enter" && (event.preventDefault(), jump());
+byId("filters").onsubmit = (event) => event.preventDefault();
+byId("tab-records").onclick = () => setState({ view: "" });
+byId("tab-overview").onclick = () => setState({ view: "overview" });
+addEventListener("keydown", onShortcut);
+addEventListener("popstate", render);
+render();
+byId("scroller").focus();

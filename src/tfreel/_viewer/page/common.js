@@ -1,0 +1,63 @@
+// The address holds the state. Text only ever enters the page as text nodes.
+
+export const byId = (id) => document.getElementById(id);
+export const number = (value) => value.toLocaleString("en");
+
+export function element(tag, attributes = {}, ...children) {
+  const isSvg = ["svg", "circle", "line", "text", "title"].includes(tag);
+  const node = isSvg
+    ? document.createElementNS("http://www.w3.org/2000/svg", tag)
+    : document.createElement(tag);
+  for (const [name, value] of Object.entries(attributes)) {
+    if (name === "style") Object.assign(node.style, value);
+    else if (name.startsWith("on")) node[name] = value;
+    else node.setAttribute(name, value);
+  }
+  node.append(...children.filter((child) => child != null && child !== false));
+  return node;
+}
+
+export const state = (key) => new URLSearchParams(location.search).get(key) ?? "";
+
+export function setState(changes, { quietly = false } = {}) {
+  const query = new URLSearchParams(location.search);
+  for (const [key, value] of Object.entries(changes)) {
+    if (value === "") query.delete(key);
+    else query.set(key, value);
+  }
+  history[quietly ? "replaceState" : "pushState"](null, "", `?${query}`);
+  if (!quietly) dispatchEvent(new Event("popstate"));
+}
+
+export async function ask(path, query = {}) {
+  const response = await fetch(`api/${path}?${new URLSearchParams(query)}`);
+  const answer = await response.json();
+  if (!response.ok) throw new Error(answer.error);
+  return answer;
+}
+
+export function tell(message) {
+  byId("message").textContent = message;
+  byId("message").hidden = !message;
+}
+
+export function valueText(value) {
+  if (value === null || value === undefined) return "missing";
+  if (Array.isArray(value)) return `[${value.map(valueText).join(", ")}]`;
+  if (typeof value !== "object") return String(value);
+  const what = value.format ? `${value.format} ${value.height}x${value.width}` : value.base64 ?? `${value.starts}…`;
+  return `${number(value.bytes)} bytes: ${what}`;
+}
+
+export function picture(index, size, { fault, lazy = false, className = "" } = {}) {
+  const frame = element("div", { class: `frame ${className}` });
+  const markDamaged = () => {
+    frame.replaceChildren(fault ? "damaged" : "cannot be drawn");
+    frame.parentElement?.classList.add("damaged");
+  };
+  const query = new URLSearchParams({ size, shape: state("shape") });
+  const attributes = { alt: "", loading: lazy ? "lazy" : "eager", onerror: markDamaged };
+  if (fault) markDamaged();
+  else frame.append(element("img", { ...attributes, src: `api/pictures/${index}?${query}` }));
+  return frame;
+}

@@ -1,0 +1,42 @@
+// One record: its picture and every field.
+
+import { ask, byId, element, number, picture, setState, state, tell, valueText } from "./common.js";
+
+export async function showRecord(info, step) {
+  const dialog = byId("record");
+  const index = state("record");
+  if (index === "") return dialog.close();
+  let record;
+  try {
+    record = await ask(`records/${Number.parseInt(index) || 0}`);
+  } catch (error) {
+    setState({ record: "" }, { quietly: true });
+    dialog.close();
+    return tell(error.message);
+  }
+  if (state("record") !== index) return;
+  const close = () => setState({ record: "" });
+  const title = [`Record ${number(record.index)}`, record.caption, record.name].filter(Boolean).join(" · ");
+  const fields = record.fields.flatMap(({ key, kind, value }) => [
+    element("dt", {}, key, element("span", { class: "faint" }, kind)),
+    element("dd", {}, valueText(value)),
+  ]);
+  dialog.replaceChildren(
+    element("div", { class: "bar" },
+      element("h2", { id: "record-title", class: "line" }, title),
+      element("button", { onclick: () => step(-1), "aria-label": "Previous" }, "←"),
+      element("button", { onclick: () => step(1), "aria-label": "Next" }, "→"),
+      element("button", { onclick: close, id: "close" }, "Close")),
+    element("div", { class: "sides" },
+      info.hasPictures && picture(record.index, 1024, { fault: record.fault, className: "stage" }),
+      element("div", { class: "facts", tabindex: 0 },
+        element("div", { class: "faint" }, `${record.split} · ${record.place}`),
+        record.fault && element("p", { class: "warning" }, record.fault),
+        element("dl", {}, ...fields))));
+  dialog.oncancel = (event) => (event.preventDefault(), close());
+  dialog.onkeydown = (event) => {
+    if (event.key === "ArrowLeft" || event.key === "ArrowRight") step(event.key === "ArrowLeft" ? -1 : 1);
+  };
+  if (!dialog.open) dialog.showModal();
+  byId("close").focus();
+}

@@ -1,0 +1,116 @@
+"""Serves the viewer's page and a dataset's records, to this machine only."""
+
+import json
+import re
+import socketserver
+from collections.abc import Callable
+from importlib import resources
+from typing import Any
+from wsgiref.simple_server import WSGIRequestHandler, WSGIServer, make_server
+
+import bottle
+
+from tfreel._errors import Error, UsageError
+from tfreel._viewer.browser import Browser
+
+_PAGES = {"index.html": "text/html", "style.css": "text/css"} | {
+    f"{name}.js": "text/javascript" for name in ("app", "common", "grid", "overview", "record")
+}
+# Any port, so that it works through an SSH tunnel. Another name means DNS rebinding.
+_OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.IGNORECASE)
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+
+
+def _text(name: str) -> str:
+    return bottle.request.query.getunicode(name, default="")
+
+
+def _number(name: str, default: int, least: int, most: int) -> int:
+    text = _text(name) or str(default)
+    if not re.fullmatch(r"[0-9]{1,18}", text) or not least <= int(text) <= most:
+        raise UsageError(f"{name} is a number from {least} to {most}.")
+    return int(text)
+
+
+def _guarded(route: Callable[..., Any]) -> Callable[..., Any]:
+    def answer(**arguments: Any) -> Any:
+        response = bottle.response
+        response.headers.update(_HEADERS)
+        try:
+            if _OWN_HOST.fullmatch(bottle.request.get_header("Host", "")):
+                result = route(**arguments)
+            else:
+                response.status, result = 403, {"error": "The viewer answers only as localhost."}
+        except Error as error:
+            response.status, result = (
+                400 if isinstance(error, UsageError) else 422,
+                {"error": str(error)},
+            )
+        if isinstance(result, bytes):
+            return result
+        response.content_type = "application/json"
+        return json.dumps(result)
+
+    return answer
+
+
+def make_app(browser: Browser) -> Any:
+    def page(name: str = "index.html") -> bytes:
+        if name not in _PAGES:
+            bottle.abort(404, "No such page.")
+        bottle.response.content_type = f"{_PAGES[name]}; charset=utf-8"
+        return resources.files(__package__).joinpath("page", name).read_bytes()
+
+    def records() -> Any:
+        window = _number("offset", 0, 0, 2**53), _number("limit", 60, 0, 500)
+        return browser.page(
+            _text("split"), _text("class"), _text("name"), _number("seed", 0, 0, 2**53), *window
+        )
+
+    def picture(index: int) -> bytes:
+        content = browser.picture(index, _number("size", 256, 16, 2048), _text("shape"))
+        bottle.response.content_type = "image/jpeg"
+        return content
+
+    app = bottle.Bottle()
+    routes: dict[str, Callable[..., Any]] = {
+        "/": page,
+        "/<name>": page,
+        "/api/info": browser.info,
+        "/api/classes": browser.classes,
+        "/api/records": records,
+        "/api/records/<index:int>": browser.record,
+        "/api/pictures/<index:int>": picture,
+        "/api/overview": lambda: browser.overview,
+        "/api/audit": browser.audit,
+    }
+    for path, route in routes.items():
+        app.get(path)(_guarded(route))
+    return app
+
+
+class _Server(socketserver.ThreadingMixIn, WSGIServer):
+    daemon_threads = True
+    request_queue_size = 128
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        """A browser drops its requests for tiles that have scrolled away."""
+
+
+class _QuietHandler(WSGIRequestHandler):
+    def log_message(self, *_: Any) -> None:
+        pass
+
+
+def listen(browser: Browser, port: int) -> WSGIServer:
+    try:
+        return make_server("127.0.0.1", port, make_app(browser), _Server, _QuietHandler)
+    except (OSError, OverflowError) as error:
+        raise UsageError(
+            f"Cannot listen on port {port}: {error}. Leave out --port to get a free one."
+        ) from None
