@@ -1,0 +1,15 @@
+# Programs that exercise the core without Python: under sanitizers, or on another processor.
+add_executable(self_check self_check.cc)
+target_link_libraries(self_check PRIVATE tfreel_core)
+
+option(TFREEL_FUZZ "Build the libFuzzer targets, which needs Clang" OFF)
+if(TFREEL_FUZZ)
+  set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+  target_compile_options(tfreel_core PUBLIC ${sanitizers} -fsanitize=fuzzer-no-link)
+  target_link_options(tfreel_core PUBLIC ${sanitizers})
+  foreach(name fuzz_records fuzz_images)
+    add_executable(${name} ${name}.cc)
+    target_link_libraries(${name} PRIVATE tfreel_core)
+    target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+  endforeach()
+endif()

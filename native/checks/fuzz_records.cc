@@ -1,0 +1,73 @@
+// Framing, Example parsing and encoding, and a job over one record.
+#include <cstdlib>
+
+#include "example_writer.h"
+#include "framing.h"
+#include "job.h"
+
+using namespace tfreel;
+
+namespace {
+
+void check_round_trip(Bytes payload) {
+  Example example, again;
+  Values values;
+  if (!example.parse(payload) || !example.check(values)) return;
+  Record record;
+  for (const Entry& entry : example.features) {
+    example.read(entry, values);
+    record.features.push_back({std::string(entry.key), {values}});
+  }
+  std::vector<uint8_t> framed(record.payload_size() + kFrameOverhead);
+  if (record.write(framed.data()) != framed.data() + framed.size()) std::abort();
+  const auto written = unframe(framed);
+  if (!written || !again.parse(*written)) std::abort();
+  for (size_t i = 0; i < record.features.size(); ++i) {
+    const Values& expected = record.features[i].steps[0];
+    const bool is_same = again.read(again.features.at(i), values) && values.kind == expected.kind &&
+                         values.ints == expected.ints &&
+                         values.floats.size() == expected.floats.size() &&
+                         values.bytes.size() == expected.bytes.size();
+    if (!is_same) std::abort();
+  }
+}
+
+void run_job(Bytes payload) {
+  static Workspace workspace;
+  auto shard = std::make_shared<Shard>();
+  shard->offsets = {0, payload.size() + kFrameOverhead};
+  shard->memory = allocate_large(shard->offsets[1]);
+  append(shard->memory.get() + kHeaderSize, payload);
+  seal_frame(shard->memory.get(), payload.size());
+
+  Column image;
+  image.key = "image";
+  image.kind = ColumnKind::kRawImage;
+  image.height = image.width = 5;
+  image.channels = 3;
+  image.row_size = 75;
+  image.size_keys = {"height", "width"};
+  image.stored_planar = payload.size() % 2;
+  Column label;
+  label.key = "label";
+  label.kind = ColumnKind::kInts;
+  label.row_size = 8;
+  const Step crop{StepKind::kRandomResizedCrop, 5, 5, {0.08, 1, 0.75, 1.33}};
+  std::vector<uint8_t> pixels(image.row_size), number(label.row_size);
+  Job job(std::make_shared<Recipe>(Recipe{{label, image}, {crop}}), {{{shard, 0}, payload.size()}},
+          {number.data(), pixels.data()});
+  job.run(0, 1, workspace);
+}
+
+}  // namespace
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  const Bytes input(data, size);
+  std::vector<uint64_t> ends;
+  scan_frames(input, false, ends);
+  scan_frames(input, true, ends);
+  find_header(input);
+  check_round_trip(input);
+  run_job(input);
+  return 0;
+}

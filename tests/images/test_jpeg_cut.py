@@ -1,0 +1,126 @@
+import io
+
+import numpy as np
+import pytest
+from PIL import Image
+from support import class_folders, encoded, flip_bit, picture
+
+import tfreel
+from tfreel import _native
+from tfreel._images.geometry import Step, make_plan
+from tfreel._images.probe import format_of
+from tfreel._loading.prefetch import Crew
+from tfreel._native import Decoded, StepKind
+from tfreel.transforms import RandomResizedCrop, Resize
+
+needs_decoder = pytest.mark.skipif(not _native.JPEG_DECODER, reason="built without libjpeg-turbo")
+
+
+def draw(data, plan, checkpoints=b"", reduced=False):
+    out = np.empty((plan.y.size, plan.x.size, 3), np.uint8)
+    outcome, _, was_cut = _native.decode_image(data, plan, out, False, reduced, checkpoints)
+    return out if outcome == Decoded.OK else None, was_cut
+
+
+def crops(height, width, rng, count):
+    """Some anywhere, and some so nearly whole, or so padded, that they touch the edges."""
+    for i in range(count):
+        size = [int(rng.integers(1, side + 1)) for side in (height, width)]
+        size = [[1, size[1]], [size[0], 1], size, size][i % 4]
+        padding = max(height, width) // 3 * (i % 2)
+        yield make_plan([Step(StepKind.RANDOM_CROP, *size, (padding,))], height, width, i)
+
+
+def count_exact_cuts(data, count):
+    _, height, width, *_ = _native.probe_image(data)
+    whole, _ = draw(data, make_plan([], height, width))
+    checkpoints, cuts = _native.check_image(data)[4], 0
+    assert len(checkpoints) + 16 < 0.05 * len(data) or not checkpoints
+    for plan in crops(height, width, np.random.default_rng(len(data)), count if whole is not None else 0):
+        expected = np.empty((plan.y.size, plan.x.size, 3), np.uint8)
+        _native.render(whole, plan, expected, False)
+        cut, was_cut = draw(data, plan, checkpoints)
+        assert np.array_equal(cut, expected)
+        assert np.array_equal(draw(data, plan)[0], expected)
+        cuts += was_cut
+    return cuts
+
+
+def textured(height, width):
+    noise = np.random.default_rng(0).integers(-40, 40, (height, width, 3))
+    return (picture(1, height, width) + noise).clip(0, 255).astype(np.uint8)
+
+
+@needs_decoder
+@pytest.mark.parametrize("size", [(200, 259), (131, 257), (97, 300)])
+@pytest.mark.parametrize("subsampling", [0, 1, 2])
+@pytest.mark.parametrize("optimize", [False, True])
+def test_a_cut_equals_a_whole_decode(size, subsampling, optimize):
+    data = encoded(textured(*size), "JPEG", quality=92, subsampling=subsampling, optimize=optimize)
+    assert count_exact_cuts(data, 60) > 30
+
+
+@needs_decoder
+def test_every_real_jpeg(real_data):
+    files = [data for path in real_data.rglob("*") if path.is_file() and format_of(data := path.read_bytes()) == "jpeg"]
+    assert len(files) > 450
+    assert sum(count_exact_cuts(data, 12) > 0 for data in files) > 0.8 * len(files)
+
+
+@pytest.mark.parametrize("options", [{"progressive": True}, {"restart_marker_blocks": 3}])
+def test_what_cannot_be_cut_has_no_checkpoints(options):
+    assert _native.check_image(encoded(textured(200, 200), "JPEG", **options))[4] == b""
+
+
+@needs_decoder
+def test_reduced_decoding_is_close_and_only_for_large_images():
+    data = encoded(textured(1200, 1600), "JPEG", quality=90)
+    exact = np.array(Image.open(io.BytesIO(data)).resize((100, 100), Image.Resampling.BILINEAR))
+    reduced, _ = draw(data, make_plan([Resize((100, 100))._step()], 1200, 1600), reduced=True)
+    assert 0 < np.abs(reduced.astype(int) - exact).mean() < 1
+    nearly = make_plan([Resize((301, 301))._step()], 1200, 1600)
+    assert np.array_equal(draw(data, nearly, reduced=True)[0], draw(data, nearly)[0])
+    for seed in range(10):
+        plan = make_plan([RandomResizedCrop(24)._step()], 1200, 1600, seed)
+        cut, was_cut = draw(data, plan, _native.check_image(data)[4], reduced=True)
+        assert was_cut
+        assert np.array_equal(cut, draw(data, plan, reduced=True)[0])
+
+
+def epoch_and_cuts(path, monkeypatch):
+    jobs, submit = [], Crew.submit
+
+    def watch(crew, work):
+        submit(crew, work)
+        jobs.append(crew._tasks[crew._tickets[-1]].job)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Crew, "submit", watch)
+        crop = RandomResizedCrop(48, scale=(0.1, 0.5))
+        images, _ = next(iter(tfreel.Loader(tfreel.open(path), 6, as_tuple=True, transform=[crop])))
+    return images.tobytes(), jobs[0].cuts
+
+
+@needs_decoder
+def test_checkpoints_change_only_the_speed(tmp_path, monkeypatch, cache):
+    source = class_folders(tmp_path / "in", extension="jpg", height=300, width=400)
+    tfreel.pack(source, tmp_path / "out")
+    expected, cuts = epoch_and_cuts(tmp_path / "out", monkeypatch)
+    assert cuts == 6
+    sidecar = tmp_path / "out/.tfreel/train-00000.tfrecord.checkpoints"
+    sound = sidecar.read_bytes()
+    for offset in (0, 40, len(sound) // 2, len(sound) - 20, len(sound) - 1):
+        flip_bit(sidecar, offset)
+        pixels, cuts = epoch_and_cuts(tmp_path / "out", monkeypatch)
+        assert (pixels, cuts < 6) == (expected, True)
+        sidecar.write_bytes(sound)
+    sidecar.write_bytes(sound[:-9])
+    assert epoch_and_cuts(tmp_path / "out", monkeypatch) == (expected, 0)
+
+    foreign = tmp_path / "foreign.tfrecord"
+    foreign.write_bytes((tmp_path / "out/train-00000.tfrecord").read_bytes())
+    assert epoch_and_cuts(foreign, monkeypatch) == (expected, 0)
+    tfreel.index(foreign)
+    assert epoch_and_cuts(foreign, monkeypatch) == (expected, 6)
+    tfreel.pack(source, tmp_path / "one.tfrecord")
+    assert epoch_and_cuts(tmp_path / "one.tfrecord", monkeypatch) == (expected, 6)

@@ -1,0 +1,159 @@
+"""Threads, processes, files and memory."""
+
+import gc
+import multiprocessing
+import os
+import sys
+import threading
+
+import numpy as np
+import pytest
+from support import encoded, picture, run_python, write_records
+
+import tfreel
+from tfreel import Loader, _native, _threads
+from tfreel.transforms import RandomResizedCrop
+
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+RESIDENT = "def resident(): return int(open('/proc/self/statm').read().split()[1]) * 4096\n"
+
+
+def loader_threads():
+    return [thread for thread in threading.enumerate() if thread.name.startswith("tfreel-")]
+
+
+def test_abandoned_iterators_leave_no_threads(numbers):
+    loader = Loader(numbers, 4, shuffle=True, threads=2)
+    for _ in range(1000):
+        next(iter(loader))
+    held = iter(loader)
+    next(held)
+    assert len(loader_threads()) == 2
+    cycle = [held]
+    cycle.append(cycle)
+    del held, cycle
+    gc.collect()
+    assert not loader_threads()
+
+
+@on_linux
+def test_ctrl_c_stops_the_threads_and_exit_does_not_wait(pictures_path):
+    code = """
+import os, signal, sys, threading, tfreel
+from tfreel.transforms import Resize
+loader = tfreel.Loader(tfreel.open(sys.argv[1]), 8, transform=[Resize((600, 600))])
+(timer := threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT])).start()
+try:
+    for _ in loader.repeat(): pass
+except KeyboardInterrupt:
+    timer.join()
+print(threading.active_count())
+unfinished = iter(loader); next(unfinished)
+"""
+    assert run_python(code, pictures_path) == "1\n"
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
+def test_a_child_process_reads_after_the_parent_has(pictures, method):
+    loader = Loader(pictures, 4, shuffle=True, as_tuple=True, transform=[RandomResizedCrop(8)])
+    running = iter(loader)
+    expected = next(running)
+    with multiprocessing.get_context(method).Pool(1) as pool:
+        found = pool.apply_async(list, [loader]).get(60)
+    assert np.array_equal(found[0][0], expected[0])
+    assert len(list(running)) == len(found) - 1
+
+
+@on_linux
+def test_memory_is_level_over_100_epochs_and_nothing_is_shared(pictures_path):
+    code = f"""
+import os, sys, tfreel
+from tfreel.transforms import RandomResizedCrop
+{RESIDENT}
+loader = tfreel.Loader(tfreel.open(sys.argv[1]), 8, shuffle=True, transform=[RandomResizedCrop(128)])
+for epoch in range(120):
+    for batch in loader:
+        assert "/dev/shm" not in open("/proc/self/maps").read() if epoch == 0 else True
+    if epoch in (19, 119): print(resident(), len(os.listdir("/proc/self/fd")))
+"""
+    (early, files), (late, files_later) = (map(int, line.split()) for line in run_python(code, pictures_path).splitlines())
+    assert late - early < 8 << 20
+    assert files == files_later
+
+
+@on_linux
+def test_a_large_index_takes_eight_bytes_a_record_and_a_fork_copies_none(tmp_path):
+    path = tmp_path / "many.tfrecord"
+    path.write_bytes(_native.encode_record({"id": 1}) * 2_000_000)
+    assert len(tfreel.open(path)) == 2_000_000
+    code = f"""
+import os, re, sys, tfreel
+{RESIDENT}
+def private(): return 1024 * int(re.search(r"Private_Dirty: +(\\d+)", open("/proc/self/smaps_rollup").read())[1])
+tfreel.open, tfreel.Loader
+before = resident()
+data = tfreel.open(sys.argv[1]); data[5]
+print(resident() - before, flush=True)
+if not os.fork():
+    for step, batch in zip(range(40), tfreel.Loader(data, 1024, shuffle=True)): pass
+    print(private(), flush=True); os._exit(0)
+os.wait()
+"""
+    grown, copied = map(int, run_python(code, path).split())
+    assert grown < 16 * 2_000_000
+    assert copied < 12 << 20
+
+
+@on_linux
+def test_prefetch_is_bounded_in_bytes(tmp_path):
+    photo = encoded(picture(0, 3000, 4000), "JPEG")
+    path = write_records(tmp_path / "large.tfrecord", [{"image": photo}])
+    code = """
+import re, sys, time, tfreel
+batches = iter(tfreel.Loader(tfreel.open(sys.argv[1])[[0] * 400], 8, shuffle=True, threads=2))
+assert next(batches)["image"].shape == (8, 3000, 4000, 3)
+time.sleep(0.5)
+print(re.search(r"VmHWM:\\s+(\\d+)", open("/proc/self/status").read())[1])
+"""
+    assert int(run_python(code, path)) < 900_000  # kB; one batch is 288 MB
+
+
+@on_linux
+def test_5000_shards_with_256_open_files(tmp_path, cache):
+    for shard in range(5000):
+        (tmp_path / f"{shard:05}.tfrecord").write_bytes(_native.encode_record({"id": shard}))
+    code = """
+import resource, sys, tfreel
+resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
+ids = [i for b in tfreel.Loader(tfreel.open(sys.argv[1]), 512, shuffle=True, threads=4) for i in b["id"]]
+print(sorted(ids) == list(range(5000)))
+"""
+    assert run_python(code, tmp_path) == "True\n"
+
+
+@on_linux
+def test_a_record_costs_one_plain_read(numbers):
+    def reads():
+        with open("/proc/self/io") as file:
+            return int(dict(line.split(": ") for line in file)["syscr"])
+
+    loader = Loader(numbers[:5000], 100, shuffle=500)
+    list(loader)
+    before = reads()
+    list(loader)
+    assert 5000 <= reads() - before < 5100
+    with open("/proc/self/maps") as maps:
+        assert ".tfrecord" not in maps.read()
+
+
+def test_threads_respect_a_quota_and_the_hosts_ranks(numbers, tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
+    monkeypatch.setattr(_threads, "_CGROUP", tmp_path)
+    assert Loader(numbers, 4)._threads == 64
+    assert Loader(numbers, 4, world_size=8)._threads == 8
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", "4")
+    assert Loader(numbers, 4, world_size=8)._threads == 16
+    monkeypatch.delenv("LOCAL_WORLD_SIZE")
+    (tmp_path / "cpu.max").write_text("200000 100000\n")
+    assert Loader(numbers, 4)._threads == 2
