@@ -30,7 +30,7 @@ def run(
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
-    """Find duplicates, leaks between splits, label conflicts and imbalance. Exits 1 on leaks or conflicts."""
+    """Find duplicates, leaks and label conflicts. Exits 1 on leaks or conflicts."""
     from tfreel._storage import locate
     from tfreel._writing.writer import already_exists
 

@@ -2,10 +2,7 @@ from typing import Annotated
 
 import typer
 
-from tfreel._cli.common import (
-    Json,
-    emit,
-)
+from tfreel._cli.common import Json, emit
 
 EXAMPLE = "--clear"
 

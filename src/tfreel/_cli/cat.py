@@ -6,11 +6,7 @@ from typing import Annotated
 import typer
 
 import tfreel
-from tfreel._cli.common import (
-    Data,
-    Json,
-    Split,
-)
+from tfreel._cli.common import Data, Json, Split
 
 EXAMPLE = "train.tfrecord -n 3"
 
@@ -22,14 +18,13 @@ def run(
     split: Split = None,
     as_json: Json = False,
 ) -> None:
-    """Print records as JSON Lines, with long bytes summarised. DATA may be - for standard input."""
+    """Print records as JSON Lines, with long bytes summarised. DATA may be - for stdin."""
     records = tfreel.cat(data[0] if len(data) == 1 else data, n, skip, split)
     try:
-        if as_json:
-            json.dump(list(records), sys.stdout)
-        for record in records:
-            line = json.dumps(record, ensure_ascii=False)
-            print(line if line.isprintable() else json.dumps(record))
+        for document in [list(records)] if as_json else records:
+            line = json.dumps(document, ensure_ascii=False)
+            is_plain = line.isprintable() and sys.stdout.encoding.lower() == "utf-8"
+            print(line if is_plain else json.dumps(document))
         sys.stdout.flush()
     except BrokenPipeError:
         # The reader has seen enough. Python would complain again when it flushes at exit.

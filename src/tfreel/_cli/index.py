@@ -3,15 +3,7 @@ from typing import Annotated
 import typer
 
 import tfreel
-from tfreel._cli.common import (
-    Data,
-    Json,
-    Overwrite,
-    Split,
-    Threads,
-    emit,
-    progress_bar,
-)
+from tfreel._cli.common import Data, Json, Overwrite, Split, Threads, emit, progress_bar
 
 EXAMPLE = "imagenet/ --dali"
 

@@ -1,5 +1,5 @@
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeAlias
 
 import typer
 
@@ -26,7 +26,8 @@ def _panel(title: str) -> Callable[..., Any]:
 _source, _images, _labels, _splits, _output = map(
     _panel, ("Source", "Images", "Labels", "Splits", "Output")
 )
-_Text, _Number = str | None, int | None
+_Text: TypeAlias = str | None
+_Number: TypeAlias = int | None
 
 
 def run(
@@ -43,7 +44,8 @@ def run(
         _Text,
         _source(
             "KIND",
-            "folders, names, list, cifar, idx, numpy, coco, voc, yolo or tfrecord. Default: detected.",
+            "folders, names, list, cifar, idx, numpy, coco, voc, yolo or tfrecord. "
+            "Default: detected.",
             "--from",
         ),
     ] = None,

@@ -3,13 +3,7 @@ from typing import Annotated
 import typer
 
 import tfreel
-from tfreel._cli.common import (
-    Data,
-    Json,
-    Overwrite,
-    Split,
-    emit,
-)
+from tfreel._cli.common import Data, Json, Overwrite, Split, emit
 
 EXAMPLE = "damaged.tfrecord mended.tfrecord"
 

@@ -3,16 +3,7 @@ from typing import Annotated
 import typer
 
 import tfreel
-from tfreel._cli.common import (
-    Data,
-    Json,
-    Shape,
-    Split,
-    Threads,
-    emit,
-    image_of,
-    progress_bar,
-)
+from tfreel._cli.common import Data, Json, Shape, Split, Threads, emit, image_of, progress_bar
 
 EXAMPLE = "pets"
 

@@ -3,13 +3,7 @@ from typing import Annotated
 
 import typer
 
-from tfreel._cli.common import (
-    Data,
-    Json,
-    Shape,
-    Split,
-    image_of,
-)
+from tfreel._cli.common import Data, Json, Shape, Split, image_of
 
 EXAMPLE = "pets"
 

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from tfreel._dataset import manifest as packed
 from tfreel._dataset.manifest import Manifest, read_manifest
@@ -96,7 +96,7 @@ def _split_in(name: str) -> str | None:
 
 
 def _packed_file(folder: Location, manifest: Manifest, entry: packed.ShardEntry) -> ShardFile:
-    compression = manifest.options.get("compression") or "none"
+    compression: Any = manifest.options.get("compression") or "none"
     return ShardFile(
         folder / entry.name, None, entry.records, entry.bytes, entry.crc32c, compression
     )
@@ -104,13 +104,41 @@ def _packed_file(folder: Location, manifest: Manifest, entry: packed.ShardEntry)
 
 def _of_manifest(folder: Location, manifest: Manifest) -> Catalog:
     catalog = Catalog(str(folder), manifest=manifest)
-    present = folder.children() if isinstance(folder, Local) else None
+    present = folder.children() if isinstance(folder, Local) else {}
     for split, entry in manifest.splits.items():
         files = [_packed_file(folder, manifest, shard) for shard in entry.shards]
-        for file in files if present is not None else ():
-            file.stat = (present or {}).get(file.location.name)
+        for file in files:
+            file.stat = present.get(file.location.name)
         catalog.splits[split] = files
     return catalog
+
+
+def _tfds_shard_name(dataset: str, split: Any, number: int) -> str:
+    index, total = f"{number:05}", f"{len(split['shardLengths']):05}"
+    parts = {
+        "DATASET": dataset,
+        "SPLIT": split["name"],
+        "FILEFORMAT": "tfrecord",
+        "SHARD_INDEX": index,
+        "NUM_SHARDS": total,
+        "SHARD_X_OF_Y": f"{index}-of-{total}",
+    }
+    template = split.get("filepathTemplate") or _TFDS_TEMPLATE
+    name = re.sub(r"\{(\w+)\}", lambda match: parts[match[1]], template)
+    if "/" in name or "\\" in name:
+        raise ValueError(f"the shard name {name!r} leaves the folder")
+    return name
+
+
+def _tfds_hints(folder: Location) -> dict[str, Field]:
+    hints = {}
+    features = json.loads((folder / "features.json").read_if_present() or "{}")
+    for key, labels_name, hint in tfds_fields(features):
+        if isinstance(hint, Label) and (text := (folder / labels_name).read_if_present()):
+            lines = map(str.strip, text.decode("utf-8-sig").split("\n"))
+            hint = replace(hint, names=tuple(filter(None, lines)))
+        hints[key] = hint
+    return hints
 
 
 def _of_tfds(folder: Location, info: bytes) -> Catalog:
@@ -121,32 +149,15 @@ def _of_tfds(folder: Location, info: bytes) -> Catalog:
         if (stored_as := description.get("fileFormat", "tfrecord")) != "tfrecord":
             raise UsageError(f"{folder} is stored as {stored_as}, not as TFRecord.")
         for split in description.get("splits", []):
-            template = split.get("filepathTemplate") or _TFDS_TEMPLATE
-            lengths, files = split.get("shardLengths", []), []
-            for number, length in enumerate(lengths):
-                index, total = f"{number:05}", f"{len(lengths):05}"
-                parts = {
-                    "DATASET": description.get("name", ""),
-                    "SPLIT": split["name"],
-                    "FILEFORMAT": "tfrecord",
-                    "SHARD_INDEX": index,
-                    "NUM_SHARDS": total,
-                    "SHARD_X_OF_Y": f"{index}-of-{total}",
-                }
-                name = re.sub(r"\{(\w+)\}", lambda match, parts=parts: parts[match[1]], template)  # type: ignore[misc]
-                if "/" in name or "\\" in name:
-                    raise ValueError(f"the shard name {name!r} leaves the folder")
+            files = []
+            for number, length in enumerate(split.get("shardLengths", [])):
+                name = _tfds_shard_name(description.get("name", ""), split, number)
                 files.append(ShardFile(folder / name, present.get(name), int(length)))
             if not present or any(file.stat for file in files):
                 catalog.splits[split["name"]] = files
             elif files:
                 catalog.absent[split["name"]] = files[0].name
-        features = json.loads((folder / "features.json").read_if_present() or "{}")
-        for key, labels_name, hint in tfds_fields(features):
-            if isinstance(hint, Label) and (text := (folder / labels_name).read_if_present()):
-                lines = map(str.strip, text.decode("utf-8-sig").split("\n"))
-                hint = replace(hint, names=tuple(filter(None, lines)))
-            catalog.hints[key] = hint
+        catalog.hints = _tfds_hints(folder)
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         if isinstance(error, UsageError):
             raise
@@ -184,7 +195,7 @@ def _of_folder(folder: Location, depth: int = 0) -> Catalog:
         ShardFile(folder / n, stat) for n, stat in children.items() if is_shard(folder / n, stat)
     ]
     if files:
-        return _of_files(str(folder), files, _split_in(folder.name) if depth else None)
+        return _of_files(str(folder), files)
     names = [n for n, stat in children.items() if stat.is_folder and not n.startswith(".")]
     if versions := [name for name in names if _VERSION.fullmatch(name)]:
         names = [max(versions, key=lambda name: [int(part) for part in name.split(".")])]
@@ -192,38 +203,47 @@ def _of_folder(folder: Location, depth: int = 0) -> Catalog:
     inner = {name: catalog for name, catalog in inner.items() if catalog.splits}
     if len(inner) > 1 and not all(map(_split_in, inner)):
         raise UsageError(f"{folder} holds several datasets: {listed(inner)}. Name one of them.")
-    return _merged(str(folder), list(inner.values()))
+    return _merged(str(folder), [_named_after(name, catalog) for name, catalog in inner.items()])
 
 
-def _of_files(name: str, files: list[ShardFile], default_split: str | None = None) -> Catalog:
+def _named_after(folder_name: str, catalog: Catalog) -> Catalog:
+    """A folder called `val` holds that split, whatever its shards are called."""
+    split = _split_in(folder_name)
+    is_plain = split == folder_name.lower() and len(catalog.splits) == 1
+    if split and (is_plain or list(catalog.splits) == [UNNAMED_SPLIT]):
+        return replace(catalog, splits={split: catalog.files("all")})
+    return catalog
+
+
+def _of_files(name: str, files: list[ShardFile]) -> Catalog:
     catalog = Catalog(name)
     for file in files:
-        split = default_split or _split_in(file.location.name) or UNNAMED_SPLIT
+        split = _split_in(file.location.name) or UNNAMED_SPLIT
         catalog.splits.setdefault(split, []).append(file)
     return catalog
 
 
 def _of_named_files(name: str, files: list[ShardFile]) -> Catalog:
     """Shards of a packed folder keep its class names and indexes."""
-    catalog, folder = _of_files(name, files), files[0].location.parent
+    folder = files[0].location.parent
     try:
-        is_one_folder = all(file.location.parent == folder for file in files)
-        manifest = read_manifest(folder) if is_one_folder else None
+        manifest = read_manifest(folder)
     except (DataError, StorageError, OSError):
-        return catalog
-    listing = (
-        {e.name: (s, e) for s, split in manifest.splits.items() for e in split.shards}
-        if manifest
-        else {}
-    )
-    known = [listing.get(file.location.name) for file in files]
-    if manifest and all(
-        k and k[1].bytes == f.stored_size for k, f in zip(known, files, strict=True)
-    ):
-        catalog = Catalog(name, manifest=manifest)
-        for file, (split, entry) in zip(files, filter(None, known), strict=True):
-            described = replace(_packed_file(folder, manifest, entry), stat=file.stat)
-            catalog.splits.setdefault(split, []).append(described)
+        manifest = None
+    if manifest is None:
+        return _of_files(name, files)
+    listing = {
+        (entry.name, entry.bytes): (split, entry)
+        for split, described in manifest.splits.items()
+        for entry in described.shards
+    }
+    catalog = Catalog(name, manifest=manifest)
+    for file in files:
+        if (found := listing.get((file.location.name, file.stored_size))) is None:
+            return _of_files(name, files)
+        split, entry = found
+        shard = replace(_packed_file(folder, manifest, entry), stat=file.stat)
+        catalog.splits.setdefault(split, []).append(shard)
     return catalog
 
 
@@ -262,7 +282,7 @@ def _expand(path: PathLike) -> list[tuple[Location, Stat]]:
 
 
 def find_parts(data: Data) -> list[Catalog]:
-    """One catalog for each folder, and one for all the files."""
+    """One catalog for each folder, and one for the named files of each folder."""
     is_one = isinstance(data, str | os.PathLike | Location) or not isinstance(data, Iterable)
     paths: list[PathLike] = [data] if is_one else list(data)  # type: ignore[list-item,arg-type]
     if not paths:
@@ -271,23 +291,25 @@ def find_parts(data: Data) -> list[Catalog]:
     for location in found:
         if isinstance(location, Local) and location.is_pipe():
             raise UsageError(f"{location} is a pipe. Read it with tfreel.stream or `tfreel cat`.")
-    parts = [_of_folder(location) for location, stat in found.items() if stat.is_folder]
-    for part, location in zip(parts, (k for k, v in found.items() if v.is_folder), strict=True):
-        if not part.splits:
-            held = f" It holds {listed(names)}." if (names := location.children()) else ""
-            raise UsageError(f"{location} holds no TFRecord files.{held} `tfreel pack` makes them.")
+    parts = []
     by_folder: dict[Location, list[ShardFile]] = {}
     for location, stat in found.items():
         if not stat.is_folder:
             by_folder.setdefault(location.parent, []).append(ShardFile(location, stat))
-    for files in by_folder.values():
+        elif (part := _of_folder(location)).splits:
+            parts.append(part)
+        else:
+            held = f" It holds {listed(names)}." if (names := location.children()) else ""
+            raise UsageError(f"{location} holds no TFRecord files.{held} `tfreel pack` makes them.")
+    for folder, files in by_folder.items():
         name = files[0].name if len(files) == 1 else listed([str(locate(p)) for p in paths], 3)
-        parts.append(replace(_of_named_files(name, files), is_explicit=True))
+        part = replace(_of_named_files(name, files), is_explicit=True)
+        parts.append(_named_after(folder.name, part) if len(by_folder) > 1 else part)
     return parts
 
 
 def find(data: Data) -> Catalog:
     parts = find_parts(data)
-    catalog = _merged(listed([part.name for part in parts], 3), parts)
+    catalog = _merged(listed(dict.fromkeys(part.name for part in parts), 3), parts)
     catalog.is_explicit = all(part.is_explicit for part in parts)
     return catalog

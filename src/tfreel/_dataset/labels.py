@@ -1,6 +1,7 @@
 """All the labels of a dataset, and what they say about its order."""
 
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,15 @@ def label_key(schema: Schema) -> str | None:
     return schema.class_key if isinstance(schema.get(schema.class_key or ""), Label) else None
 
 
+def forgiving_column(data: Dataset, key: str | None) -> Iterator[Any]:
+    """A field chunk by chunk, with None for a record that cannot be read."""
+    if key is not None:
+        for (chunk,) in read_columns(
+            data._shards, data.schema, [key], data._rows, skips_faults=True
+        ):
+            yield chunk
+
+
 class Labels(NamedTuple):
     """Every label of a dataset, with the index of the record that has it."""
 
@@ -24,20 +34,17 @@ class Labels(NamedTuple):
 
     @classmethod
     def read(cls, data: Dataset) -> "Labels":
-        key = label_key(data.schema)
+        """Unreadable records have none."""
         numbers, owners, start = [np.empty(0, np.int64)], [np.empty(0, np.int64)], 0
-        chunks = (
-            read_columns(data._shards, data.schema, [key], data._rows, skips_faults=True)
-            if key
-            else ()
-        )
-        for (chunk,) in chunks:
-            lengths: Any = 1
+        for chunk in forgiving_column(data, label_key(data.schema)):
+            records = np.arange(start, start + len(chunk))
             if isinstance(chunk, list):
-                lists = [np.atleast_1d(np.array([] if n is None else n, np.int64)) for n in chunk]
-                lengths = list(map(len, lists))
-            numbers.append(np.concatenate(lists) if isinstance(chunk, list) else chunk)
-            owners.append(np.repeat(np.arange(start, start + len(chunk)), lengths))
+                lists = [np.array([] if n is None else n, np.int64).ravel() for n in chunk]
+                numbers.append(np.concatenate(lists))
+                owners.append(records.repeat([len(labels) for labels in lists]))
+            else:
+                numbers.append(chunk)
+                owners.append(records)
             start += len(chunk)
         return cls(np.concatenate(numbers), np.concatenate(owners))
 

@@ -11,11 +11,11 @@ from tfreel._dataset.description import Description, sample_rows
 from tfreel._dataset.shards import ShardSet
 from tfreel._errors import DataError, Place
 from tfreel._images.geometry import Step, make_plan, move_boxes, render
+from tfreel._images.pixels import Pixels
 from tfreel._images.shapes import Guess, guess_shapes
 from tfreel._images.sheet import Tile
 from tfreel._native import StepKind
 from tfreel._records.example import Features
-from tfreel._schema import kinds
 from tfreel._schema.kinds import Array, Label, Text
 from tfreel._schema.schema import Schema
 from tfreel._schema.spatial import Spatial
@@ -81,7 +81,7 @@ def caption_of(label: Any, classes: Sequence[str] | None, is_class: bool) -> str
 
 
 def _names_in_record(schema: Schema, key: str, features: Features, place: Place) -> list[str]:
-    names_key = getattr(schema[key], "names_key", None)
+    names_key = getattr(schema[key], "names_key", None) or ""
     names = schema.read(names_key, features, place) if names_key in schema else None
     return [names] if isinstance(names, str) and names else names or []
 
@@ -104,6 +104,24 @@ def captions(
     return caption, name or ""
 
 
+def _first_frame(schema: Schema, key: str, features: Features, place: Place) -> list[Pixels]:
+    frames = schema.read(key, {key: (features.get(key) or [])[:1]}, place)
+    return [frame for frame in frames or [] if frame is not None]
+
+
+def _box_classes(
+    schema: Schema, classes: Sequence[str] | None, features: Features, place: Place
+) -> list[tuple[int, str]]:
+    key = schema.roles.get("box_labels", "")
+    if not isinstance(schema.get(key), Label):
+        return []
+    numbers = np.ravel(schema.read(key, features, place)).tolist()
+    names = _names_in_record(schema, key, features, place)
+    if len(names) != len(numbers):
+        names = [class_name(classes, number) for number in numbers]
+    return list(zip(numbers, names, strict=True))
+
+
 def tile_of(
     schema: Schema,
     classes: Sequence[str] | None,
@@ -112,18 +130,11 @@ def tile_of(
     longest: int = _LARGEST_TILE,
 ) -> Tile:
     """Decodes no more than is needed for a side of `longest`."""
-    spatial, roles = Spatial.of(schema, list(schema)), schema.roles
+    spatial = Spatial.of(schema, list(schema))
     caption, name = captions(schema, classes, features, place)
     tile = Tile(caption=caption, detail=name or f"record {place.record}")
     if spatial.frames and not spatial.images:
-        field = schema[spatial.frames[0]]
-        assert isinstance(field, kinds.Sequence) and field.item
-        first = {spatial.frames[0]: (features.get(spatial.frames[0]) or [])[:1]}
-        tile.pictures = [
-            frame
-            for frame in schema.read(spatial.frames[0], first, place) or []
-            if frame is not None
-        ]
+        tile.pictures = _first_frame(schema, spatial.frames[0], features, place)
     size = schema.picture_size(features, place, next(iter(spatial.images + spatial.masks), None))
     if size is None or min(size) < 1:
         return tile
@@ -132,23 +143,20 @@ def tile_of(
     plan = make_plan([Step(StepKind.RESIZE, height, width)], *size)
     pictures = [schema.read(key, features, place, plan, reduced=True) for key in spatial.images[:4]]
     tile.pictures += [picture for picture in pictures if picture is not None]
+    box_classes = _box_classes(schema, classes, features, place)
     if spatial.masks:
         tile.mask = schema.read(spatial.masks[0], features, place, plan)
-    for key in () if spatial.masks else spatial.instances[:1]:
-        labels = schema.read(roles["box_labels"], features, place) if "box_labels" in roles else []
+    elif spatial.instances:
         tile.mask = np.zeros((height, width), np.int64)
-        for i, instance in enumerate(schema.read(key, features, place) or []):
+        for i, instance in enumerate(schema.read(spatial.instances[0], features, place) or []):
             inside = render(instance, plan, is_mask=True) != 0
-            tile.mask[inside] = labels[i] if i < len(labels) else i + 1
+            tile.mask[inside] = box_classes[i][0] if i < len(box_classes) else i + 1
     if spatial.boxes:
         tile.boxes, kept = move_boxes(schema.read(spatial.boxes, features, place), plan)
-        if (key := roles.get("box_labels")) and isinstance(schema[key], Label):
-            numbers = schema.read(key, features, place).tolist()
-            names = _names_in_record(schema, key, features, place)
-            if len(names) != len(numbers):
-                names = [class_name(classes, number) for number in numbers]
-            if len(numbers) == len(kept):
-                tile.box_classes = [(numbers[i], names[i]) for i in np.flatnonzero(kept)]
+        if len(box_classes) == len(kept):
+            tile.box_classes = [box_classes[i] for i in np.flatnonzero(kept)]
+        if not tile.pictures and tile.mask is None:  # annotations whose images lie elsewhere
+            tile.mask = np.zeros((height, width), np.uint8)
     return tile
 
 

@@ -28,7 +28,7 @@ def _shapes(count: int) -> Iterator[tuple[int, int, int]]:
                     yield from {(side, area // side, channels), (area // side, side, channels)}
 
 
-def _likely_dtype(buffers: Sequence[bytes]) -> str:
+def likely_dtype(buffers: Sequence[bytes]) -> str:
     """Wider types show in their bytes: floats stay in range, and high bytes stay zero."""
     data = b"".join(buffers)
     for dtype in ("int64", "int32", "float32", "float64"):
@@ -66,7 +66,7 @@ def guess_shapes(samples: Sequence[bytes] | Sequence[Pixels], most: int = 6) -> 
     """Best first. The samples have one length."""
     samples = samples[: max(2, _VALUES_JUDGED // max(1, len(samples[0])))]
     buffers = [sample for sample in samples if isinstance(sample, bytes)]
-    dtype = _likely_dtype(buffers) if buffers else np.asarray(samples[0]).dtype.name
+    dtype = likely_dtype(buffers) if buffers else np.asarray(samples[0]).dtype.name
     rows = [np.frombuffer(buffer, dtype) for buffer in buffers] or samples
     values = np.nan_to_num(np.array(rows, np.float32))
     spread = 2 * float(np.abs(values - np.random.default_rng(0).permuted(values, axis=1)).mean())

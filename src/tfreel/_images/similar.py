@@ -8,13 +8,15 @@ import hashlib
 from collections.abc import Callable, Iterator
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from tfreel._images.geometry import resized
 from tfreel._images.pixels import Pixels, displayable
 from tfreel._threads import spans
 
-_SIDE, _COLOUR_SIDE, _DETAIL_SIDE = 16, 4, 48
+_SIDE, _COLOUR_SIDE = 16, 4  # of a signature's grey and colour thumbnails
+_DETAIL_SIDE, _PATCH = 48, 5  # of the closer look
 _GREY_SIZE = _SIDE**2
 SIGNATURE_SIZE = _GREY_SIZE + 3 * _COLOUR_SIDE**2
 _FREQUENCIES = 6
@@ -67,6 +69,7 @@ def _are_close(first: NDArray[np.uint8], second: NDArray[np.uint8]) -> NDArray[n
 
 
 def _candidates(signatures: NDArray[np.uint8], rows: NDArray[np.intp]) -> NDArray[np.int64]:
+    """The pairs among `rows` that some sorting brings together, and whose signatures are close."""
     structure = _structure(signatures, rows)
     structure -= structure.mean(axis=0)
     # Evening out the frequencies, though not fully, makes the bits of a key more independent.
@@ -98,14 +101,15 @@ def look_the_same(first: Pixels, second: Pixels) -> bool:
         min(a, b, _DETAIL_SIDE) for a, b in zip(first.shape[:2], second.shape[:2], strict=True)
     )
     a, b = (resized(displayable(p), height, width).mean(axis=2) for p in (first, second))
-    difference, contrast = np.abs(a - b), float(a.std())
-    return bool(
-        np.sqrt((difference**2).mean()) <= 2 + 0.09 * contrast
-        and difference.max() <= 12 + 0.5 * contrast
-    )
+    errors, contrast = (a - b) ** 2, float(a.std())
+    # Two shirts of one cut differ only in their print, which the mean over all would hide.
+    patches = sliding_window_view(errors, (min(height, _PATCH), min(width, _PATCH)))
+    overall, worst = errors.mean() ** 0.5, patches.mean(axis=(2, 3)).max() ** 0.5
+    return bool(overall <= 2 + 0.09 * contrast and worst <= 7 + 0.08 * contrast)
 
 
 def _roots(count: int, pairs: Iterator[tuple[int, int]]) -> NDArray[np.intp]:
+    """Union-find: the lowest node that each is joined to."""
     parents = np.arange(count)
 
     def root(node: int) -> int:

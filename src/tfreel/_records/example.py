@@ -35,6 +35,8 @@ def payload_kind(payload: bytes) -> PayloadKind:
 
 
 def kind_of(value: Any) -> str:
-    if value is None or isinstance(value, tuple | list):
-        return "nothing" if value is None else "steps" if isinstance(value, tuple) else "bytes"
-    return str(value.dtype)
+    if value is None:
+        return "nothing"
+    if isinstance(value, tuple):
+        return "steps"
+    return "bytes" if isinstance(value, list) else str(value.dtype)

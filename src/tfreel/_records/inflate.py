@@ -11,6 +11,8 @@ from tfreel._records.sniff import GZIP_MAGIC, WINDOW_BITS, Compression, starts_z
 _INPUT_SIZE = 1 << 16
 _OUTPUT_SIZE = 1 << 20
 _TRIAL_SIZE = 1 << 14
+_TRAILER_SIZE = {"gzip": 8, "zlib": 4}
+_GZIP_MEMBER = -1
 
 
 class Break(NamedTuple):
@@ -35,15 +37,18 @@ def _bit_prefix(bits: int) -> tuple[bytes, int]:
 
 
 def _block_candidates(data: bytes) -> Iterator[tuple[int, int]]:
-    """(byte, bit) where a stored or dynamic block may start; bit -1 means a gzip member."""
+    """(byte, bit) where a gzip member, or a stored or dynamic block (RFC 1951), may start."""
     raw = np.frombuffer(data + bytes(16), np.uint8).astype(np.int64)
     count = len(data)
-    words = raw[:-3] | raw[1:-2] << 8 | raw[2:-1] << 16 | raw[3:] << 24
+    words = raw[:-3] | raw[1:-2] << 8 | raw[2:-1] << 16 | raw[3:] << 24  # 32 bits from each byte
+    # A stored block is three header bits, then its length and the complement of that.
     stored = (words[1 : count + 1] & 0xFFFF) ^ (words[1 : count + 1] >> 16) == 0xFFFF
     found = [(int(at), 5) for at in np.flatnonzero(stored & (raw[:count] >> 5 == 0))]
-    found += [(int(at), -1) for at in np.flatnonzero(words[:count] & 0xFFFFFF == 0x088B1F)]
+    members = np.flatnonzero(words[:count] & 0xFFFFFF == int.from_bytes(GZIP_MAGIC, "little"))
+    found += [(int(at), _GZIP_MEMBER) for at in members]
     for bit in range(8):
         head = words[:count] >> bit
+        # A dynamic block has type 2, and at most 286 literal and 30 distance codes.
         at = np.flatnonzero((head & 6 == 4) & (head >> 3 & 31 < 30) & (head >> 8 & 31 < 30))
         # The code that describes a dynamic block's codes must be complete.
         used, total = (head[at] >> 13 & 15) + 4, np.zeros(len(at), np.int64)
@@ -56,8 +61,8 @@ def _block_candidates(data: bytes) -> Iterator[tuple[int, int]]:
 
 
 def _start_at(data: bytes, at: int, bit: int) -> tuple[Any, bytes]:
-    if bit < 0:
-        return zlib.decompressobj(31), data[at:]
+    if bit == _GZIP_MEMBER:
+        return zlib.decompressobj(WINDOW_BITS["gzip"]), data[at:]
     # What came before is unknown, so zeros stand in. A record that refers to it fails its CRC.
     inflater = zlib.decompressobj(-15, zdict=bytes(1 << 15))
     prefix, last_bits = _bit_prefix(bit)
@@ -69,6 +74,7 @@ class _Inflation:
     def __init__(self, read: Callable[[int], bytes], head: bytes, compression: Compression) -> None:
         self._read, self._compression = read, compression
         self._pending, self._total_read = head, len(head)
+        self._is_headless = False  # a stream taken up in its middle leaves its trailer unread
 
     @property
     def _position(self) -> int:
@@ -111,6 +117,7 @@ class _Inflation:
                 except zlib.error:
                     continue
                 inflater, self._pending = _start_at(self._pending, at, bit)
+                self._is_headless = bit != _GZIP_MEMBER
                 return inflater
             self._pending = self._pending[_INPUT_SIZE:]
         return None
@@ -120,7 +127,10 @@ class _Inflation:
         while inflater is not None:
             try:
                 yield from self._inflate(inflater)
-                self._fill(3)
+                if self._is_headless:
+                    self._fill(trailer := _TRAILER_SIZE[self._compression])
+                    self._pending, self._is_headless = self._pending[trailer:], False
+                self._fill(len(GZIP_MAGIC))
                 if not self._pending:
                     return
                 if self._pending.startswith(GZIP_MAGIC) or starts_zlib(self._pending):

@@ -58,7 +58,7 @@ def starts_with_record(head: bytes) -> bool:
 def lookalike(head: bytes) -> str | None:
     """What a file seems to be instead of a TFRecord file. None if it may be a damaged one."""
     content = _inflated(head)
-    if not content or _native.find_header(content) is not None:
+    if not content or _native.read_header(content) is not None:
         return None
     start = content.removeprefix(b"\xef\xbb\xbf").lstrip().lower()
     for magic, description in _LOOKALIKES.items():

@@ -16,7 +16,7 @@ _TYPES = {
     _FLOAT16: ("uint16", 13), 22: ("uint32", 16), 23: ("uint64", 17),
 }  # fmt: skip
 _MAX_DIMENSIONS = 32
-_MAX_REPEATED = 1 << 26  # elements that a short typed list may be stretched to
+_MAX_REPEATED = 1 << 22  # elements that a short typed list may be stretched to
 
 
 def _varint(data: bytes, at: int) -> tuple[int, int]:

@@ -1,5 +1,6 @@
 """Reads a file front to back, checking everything, and finds its feet again after damage."""
 
+import itertools
 from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
 
@@ -35,8 +36,7 @@ class Block(NamedTuple):
 
     def payloads(self) -> Iterator[tuple[int, bytes]]:
         """With the offset of each one's record."""
-        bounds = self.offsets.tolist()
-        for begin, end in zip(bounds, bounds[1:], strict=False):  # noqa: RUF007
+        for begin, end in itertools.pairwise(self.offsets.tolist()):
             yield self.start + begin, bytes(self.data[begin + HEADER_SIZE : end - 4])
 
 
@@ -90,18 +90,20 @@ class Walk:
             return False
         if len(self._data) >= size:
             return True
-        if self._pieces is not None:
-            parts, have = [self._data], len(self._data)
-            while (
-                have < size and not self._break and (piece := next(self._pieces, None)) is not None
-            ):
-                if isinstance(piece, Break):
-                    self._break = piece
-                else:
-                    parts.append(memoryview(piece))
-                    have += len(piece)
-            self._data = memoryview(b"".join(parts))
-            return have >= size
+        return self._read_to(size) if self._pieces is None else self._inflate_to(size, self._pieces)
+
+    def _inflate_to(self, size: int, pieces: Iterator[bytes | Break]) -> bool:
+        parts, have = [self._data], len(self._data)
+        while have < size and not self._break and (piece := next(pieces, None)) is not None:
+            if isinstance(piece, Break):
+                self._break = piece
+            else:
+                parts.append(memoryview(piece))
+                have += len(piece)
+        self._data = memoryview(b"".join(parts))
+        return have >= size
+
+    def _read_to(self, size: int) -> bool:
         while (have := len(self._data)) < size:
             trusted = size if self._size is not None else min(size, 4 * have)
             room = np.empty(max(trusted, have + _READ_SIZE), np.uint8).data

@@ -13,6 +13,7 @@ from tfreel._schema.spatial_kinds import Image
 
 MAX_CLASSES = 10_000_000
 _MAX_NESTING = 32
+_ID = re.compile("[0-9]{1,18}")
 _TOKEN = re.compile(r"""\#[^\n]*|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|[{}<>]|[^\s:,;{}<>#]+""")
 
 
@@ -30,7 +31,7 @@ def with_placeholders(names: Mapping[int, str], count: int = 0) -> list[str]:
 def _unquoted(token: str) -> str:
     if token[0] not in "\"'":
         return token
-    return codecs.escape_decode(token[1:-1].encode())[0].decode(errors="replace")
+    return codecs.escape_decode(token[1:-1].encode(), "replace")[0].decode(errors="replace")
 
 
 def parse_label_map(text: str, name: str) -> dict[int, str]:
@@ -44,7 +45,7 @@ def parse_label_map(text: str, name: str) -> dict[int, str]:
         if depth == 1 and token in ("id", "name", "display_name"):
             item[token] = following
         elif depth == 0 and token in "}>":
-            if not item.get("id", "").isdecimal() or not item.keys() & {"name", "display_name"}:
+            if not _ID.fullmatch(item.get("id", "")) or not item.keys() & {"name", "display_name"}:
                 raise DataError(
                     f"{name}: item {len(names) + 1} needs an id of 0 or more, and a name."
                 )
@@ -102,12 +103,8 @@ def tfds_fields(description: Any) -> Iterator[tuple[str, str, Field]]:
             field = Array((None,) * lists + shape, body["dtype"], "values")
             if body.get("encoding") == "bytes":
                 field = replace(field, shape=shape, encoding="raw")
-                if (
-                    body["dtype"] == "uint8"
-                    and len(sides) == 3
-                    and min(sides) > 0
-                    and sides[2] <= 4
-                ):
+                is_picture = len(sides) == 3 and min(sides) > 0 and sides[2] <= 4
+                if is_picture and body["dtype"] == "uint8":
                     field = Image(tuple(sides), encoding="raw")
                 field = kinds.Sequence(field) if lists else field
             elif body.get("encoding", "none") != "none":

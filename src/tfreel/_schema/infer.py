@@ -9,6 +9,7 @@ import numpy as np
 
 from tfreel._errors import ImageError, UsageError
 from tfreel._images.probe import ImageInfo, format_of, probe
+from tfreel._images.shapes import likely_dtype
 from tfreel._records.example import Features, PayloadKind, kind_of, parse, payload_kind
 from tfreel._records.tensor import parse_tensor
 from tfreel._schema import layouts
@@ -20,7 +21,6 @@ SAMPLE_RECORDS = 256
 SAMPLE_BYTES = 16 << 20
 _CONTROL = re.compile("[\x00-\x08\x0e-\x1a\x1c-\x1f\x7f]")
 _BASE64 = re.compile(rb"[A-Za-z0-9+/_\-\r\n]+={0,2}\s*")
-_DTYPES_BY_SIZE = {1: "uint8", 2: "uint16", 4: "float32", 8: "float64"}
 _DTYPE_NAME = re.compile(rb"u?int(8|16|32|64)|float(16|32|64)|complex(64|128)|bool")
 
 
@@ -79,20 +79,21 @@ def _is_indexed(data: bytes) -> bool:
 
 def _self_described(key: str, records: list[Features]) -> Field | None:
     """Raw bytes with `key/shape` and `key/dtype` beside them, as Writer stores an array."""
-    shapes = [record.get(f"{key}/shape") for record in records]
-    dtypes = [record.get(f"{key}/dtype") for record in records]
-    if any(kind_of(s) != "int64" for s in shapes) or any(kind_of(d) != "bytes" for d in dtypes):
+    shape_key, dtype_key = f"{key}/shape", f"{key}/dtype"
+    found = {(kind_of(r.get(shape_key)), kind_of(r.get(dtype_key))) for r in records}
+    if found != {("int64", "bytes")}:
         return None
-    names = {name for dtype in dtypes for name in dtype}  # type: ignore[union-attr]
+    names = {name for record in records for name in record[dtype_key]}
     if len(names) != 1 or not _DTYPE_NAME.fullmatch(name := names.pop()):
         return None
-    shape, dtype = _common_shape(tuple(s.tolist()) for s in shapes), name.decode()  # type: ignore[union-attr]
+    shape = _common_shape(tuple(record[shape_key].tolist()) for record in records)
+    dtype = name.decode()
     if len(shape) == 2 and layouts.is_mask_key(key) and dtype[0] in "ui":
-        return Mask(dtype=dtype, encoding="raw", size_keys=(f"{key}/shape",))
+        return Mask(dtype=dtype, encoding="raw", size_keys=(shape_key,))
     if _is_picture(shape, dtype, key):
         channels = shape[2] if len(shape) == 3 else 1
-        return Image(channels=channels, dtype=dtype, encoding="raw", size_keys=(f"{key}/shape",))
-    return Array(shape, dtype, "raw", shape_key=f"{key}/shape")
+        return Image(channels=channels, dtype=dtype, encoding="raw", size_keys=(shape_key,))
+    return Array(shape, dtype, "raw", shape_key=shape_key)
 
 
 def _base64_channels(key: str, records: list[Features], sizes: list[Any]) -> int | None:
@@ -105,42 +106,57 @@ def _base64_channels(key: str, records: list[Features], sizes: list[Any]) -> int
     return next((n for n in (1, 3, 4) if found == {n} and stated in (None, n)), None)
 
 
-def _sized(key: str, records: list[Features]) -> Field | None:
-    """Pixels whose count agrees with size features in every record."""
+def _sized_by(size_keys: tuple[str, ...], key: str, records: list[Features]) -> Field | None:
+    """Pixels whose count agrees with these size features in every record."""
+    sizes = [size for record in records if (size := layouts.stated_size(size_keys, record))]
+    if len(sizes) < len(records):
+        return None
+    layout = "hwc"
+    if all(len(size) == 3 and size[0] in (1, 3, 4) and size[2] > 4 for size in sizes):
+        layout, sizes = "chw", [(*size[1:], size[0]) for size in sizes]
     is_bytes = isinstance(records[0][key], list)
-    lengths = [len(record[key][0] if is_bytes else record[key]) for record in records]
-    for size_keys in layouts.size_key_choices(key, records[0]):
-        sizes = [layouts.stated_size(size_keys, record) for record in records]
-        if None in sizes:
-            continue
-        layout = "hwc"
-        if all(len(s) == 3 and s[0] in (1, 3, 4) and s[2] > 4 for s in sizes):  # type: ignore[arg-type,index]
-            layout, sizes = "chw", [(*s[1:], s[0]) for s in sizes]  # type: ignore[index]
-        if is_bytes and (channels := _base64_channels(key, records, sizes)):
-            return Image(None, channels, layout, "uint8", "base64", size_keys)
-        per_pixel = {n / (s[0] * s[1]) for n, s in zip(lengths, sizes, strict=True)}  # type: ignore[index]
-        if per_pixel == {1, 3}:
-            per_pixel = {3}
-        if len(per_pixel) != 1 or not (step := per_pixel.pop()).is_integer():
-            continue
-        is_named = layouts.is_image_key(key) or layouts.is_mask_key(key)
-        if not is_named and (not is_bytes or max(lengths) < 12):
-            continue
-        first = sizes[0] or ()
-        stated = first[2] if len(first) == 3 else layouts.stated_channels(key, records[0])
-        if layouts.is_mask_key(key) and step == 1 and is_bytes:
-            return Mask(encoding="raw", size_keys=size_keys)
-        channels = stated if stated and step % stated == 0 else int(step) if step <= 4 else 3
-        dtype = _DTYPES_BY_SIZE.get(step / channels)  # type: ignore[call-overload]
-        if not is_bytes:
-            dtype = str(records[0][key].dtype) if step == channels else None
-        elif dtype != "uint8":
-            # Only the size of a value is known, so its type is left to the user.
-            continue
-        if dtype and channels != 2:
-            encoding = "raw" if is_bytes else "values"
-            return Image(None, channels, layout, dtype, encoding, size_keys)
-    return None
+    if is_bytes and (channels := _base64_channels(key, records, sizes)):
+        return Image(None, channels, layout, "uint8", "base64", size_keys)
+    values = [record[key][0] if is_bytes else record[key] for record in records]
+    is_named = layouts.is_image_key(key) or layouts.is_mask_key(key)
+    if not is_named and (not is_bytes or max(map(len, values)) < 12):
+        return None
+    per_pixel = {len(v) / (size[0] * size[1]) for v, size in zip(values, sizes, strict=True)}
+    if per_pixel == {1, 3}:  # some grey pictures among colour ones
+        per_pixel = {3}
+    if len(per_pixel) != 1 or not float(max(per_pixel)).is_integer():
+        return None
+    channels = int(per_pixel.pop())
+    if layouts.is_mask_key(key) and channels == 1 and is_bytes:
+        return Mask(encoding="raw", size_keys=size_keys)
+    stated = sizes[0][2] if len(sizes[0]) == 3 else layouts.stated_channels(key, records[0])
+    if stated and channels % stated:
+        stated = None  # some converters write 3 whatever they store
+    # More bytes than channels mean a wider type. Which one is left to the user.
+    if channels == 2 or channels not in ((stated,) if stated else (1, 3, 4)):
+        return None
+    if not is_bytes:
+        return Image(None, channels, layout, str(values[0].dtype), "values", size_keys)
+    if channels == 4 and not stated and likely_dtype(values[:8]) != "uint8":
+        return None  # one float32 takes as much room as red, green, blue and alpha
+    return Image(None, channels, layout, "uint8", "raw", size_keys)
+
+
+def _sized(key: str, records: list[Features]) -> Field | None:
+    choices = () if layouts.is_object_key(key) else layouts.size_key_choices(key, records[0])
+    return next(filter(None, (_sized_by(keys, key, records) for keys in choices)), None)
+
+
+def _tensors(key: str, values: list[bytes]) -> Field | None:
+    if not values or any(parse_tensor(value) is None for value in values[:32]):
+        return None
+    tensors = (tensor for tensor in map(parse_tensor, values) if tensor is not None)
+    shapes, dtypes = zip(*((tensor.shape, tensor.dtype.name) for tensor in tensors), strict=True)
+    shape, dtype = _common_shape(shapes), dtypes[0]
+    if not _is_picture(shape, dtype, key):
+        return Array(shape, dtype, "tensor")
+    kind = Mask if layouts.is_mask_key(key) and len(shape) == 2 else Image
+    return kind(channels=(*shape, 1)[2], dtype=dtype, encoding="tensor")
 
 
 def _of_bytes(key: str, values: list[bytes], records: list[Features]) -> Field:
@@ -149,14 +165,8 @@ def _of_bytes(key: str, values: list[bytes], records: list[Features]) -> Field:
         return Image(channels=3, encoding="encoded", optional=True)
     if filled and (image := _encoded(key, filled, records)):
         return replace(image, optional=len(filled) < len(values))
-    tensors = [parse_tensor(value) for value in values[:32]]
-    if values and all(tensor is not None for tensor in tensors):
-        found = [tensor for value in values if (tensor := parse_tensor(value)) is not None]
-        shape, dtype = _common_shape(tensor.shape for tensor in found), found[0].dtype.name
-        if _is_picture(shape, dtype, key):
-            kind = Mask if layouts.is_mask_key(key) and len(shape) == 2 else Image
-            return kind(channels=(*shape, 1)[2], dtype=dtype, encoding="tensor")
-        return Array(shape, dtype, "tensor")
+    if tensors := _tensors(key, values):
+        return tensors
     # Bright, flat pixels can pass for text, but text is seldom long and always of one length.
     is_uniform = len({len(value) for value in values}) == 1 and len(values[0]) >= 64
     is_pixels = is_uniform and layouts.is_image_key(key) and not _BASE64.fullmatch(values[0])

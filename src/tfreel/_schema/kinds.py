@@ -154,8 +154,14 @@ class Array(Field):
         if self.dtype and values.dtype != self.dtype:
             with np.errstate(all="ignore"):
                 values = stored.astype(self.dtype)
-            if values.dtype.kind != "f" and not np.array_equal(values, stored):
+                # Only floats may be rounded. The way back shows what a comparison would round too.
+                is_exact = np.array_equal(values, stored) and np.array_equal(
+                    values.astype(stored.dtype), stored
+                )
+            if not is_exact and not values.dtype.kind == stored.dtype.kind == "f":
                 found = f"its {stored.dtype} values do not fit {self.dtype}"
+                if values.dtype.kind == "f":
+                    raise Mismatch(found, Sequence(optional=self.optional))
                 raise Mismatch(found, replace(self, dtype=stored.dtype.name))
         if self.shape_key:
             shape = features.get(self.shape_key)
@@ -200,12 +206,14 @@ class Label(Field):
         if isinstance(value, list) and self.dtype == "str":
             unknown = [name for name in value if name not in self._numbers]
             if unknown:
-                raise Mismatch(f"{unknown[0]!r} is not among its names", Text())
+                found = f"{unknown[0].decode(errors='replace')!r} is not among its names"
+                raise Mismatch(found, Sequence(optional=self.optional))
             value = np.array([self._numbers[name] for name in value], np.int64)
         elif isinstance(value, list) and value:
             data = self._one_bytes(value)
             if len(data) % np.dtype(self.dtype).itemsize:
-                raise Mismatch(f"its {len(data)} bytes are not {self.dtype}", Bytes())
+                found = f"its {len(data)} bytes are not {self.dtype}"
+                raise Mismatch(found, Sequence(optional=self.optional))
             value = np.frombuffer(data, self.dtype)
         elif len(value) and (kind_of(value) != "int64" or self.dtype == "str"):
             raise Mismatch(f"it holds {kind_of(value)}", Sequence(optional=self.optional))

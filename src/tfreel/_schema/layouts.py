@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from tfreel._records.example import Features, kind_of
+from tfreel._schema.descriptions import MAX_CLASSES
 from tfreel._schema.kinds import Array, Bytes, Field, Label, Sequence, Text
 from tfreel._schema.spatial_kinds import Boxes, Image, Mask
 
@@ -85,6 +86,9 @@ def _as_label(key: str, fields: Mapping[str, Field], records: list[Features]) ->
         return field
     if isinstance(field, Array) and field.dtype == "int64" and field.encoding == "values":
         # A list of fixed length is a vector of targets, unless names stand beside it.
+        stored = [record[key] for record in records if kind_of(record.get(key)) == "int64"]
+        if any((numbers >= MAX_CLASSES).any() for numbers in stored):
+            return None  # identifiers or amounts, not classes
         if field.shape in ((), (None,)) or names_key:
             multiple = field.shape != ()
             return Label(multiple=multiple, names_key=names_key, optional=field.optional)

@@ -161,8 +161,9 @@ class Schema(Mapping[str, Field]):
     def describe(self, features: Features, place: Place) -> str:
         """The place, and the record's source file where it names one."""
         name = features.get(self.name_key or "")
-        is_named = isinstance(name, list) and name
-        return f"{place} ({name[0].decode(errors='replace')})" if is_named else str(place)  # type: ignore[index]
+        if isinstance(name, list) and name:
+            return f"{place} ({name[0].decode(errors='replace')})"
+        return str(place)
 
     def explain(self, error: Exception, key: str, features: Features, place: Place) -> DataError:
         where = f"{self.describe(features, place)}, field {key!r}"
@@ -207,5 +208,7 @@ def _to_json(field: Field) -> dict[str, Any]:
 
 
 def _from_json(description: dict[str, Any]) -> Field:
-    settings = {k: _from_json(v) if k == "item" else v for k, v in description.items()}
+    settings = dict(description)
+    if "item" in settings:
+        settings["item"] = _from_json(settings["item"])
     return _KINDS[settings.pop("kind")](**settings)

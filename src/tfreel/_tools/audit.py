@@ -4,30 +4,27 @@ import html
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from importlib import resources
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import NamedTuple
 
 from tfreel._dataset.dataset import Dataset
 from tfreel._dataset.labels import Labels, label_key
-from tfreel._dataset.preview import captions, preview, viewing_schema
-from tfreel._errors import DataError, UsageError
-from tfreel._images import similar
-from tfreel._images.pixels import Pixels
+from tfreel._dataset.preview import captions, preview, quick_classes
+from tfreel._errors import DataError
 from tfreel._images.sheet import Pen, draw_tile, image_html
 from tfreel._report import Line, Part, Report, as_html, shortened
-from tfreel._schema.spatial_kinds import Image
 from tfreel._storage import PathLike, locate
 from tfreel._text import count_of, listed
-from tfreel._threads import ordered_map, spans
-from tfreel._tools.opening import Opened, Shape, joined, open_splits
+from tfreel._tools.audit_scan import Scan
+from tfreel._tools.inspect import guess_warning
+from tfreel._tools.opening import Opened, Shape, joined, open_splits, read_record, split_of
 from tfreel._tools.statistics import ordered_warning
 from tfreel._writing.writer import already_exists
 
 _IMBALANCE = 10  # the largest class to the smallest
-_ODD_SCALE, _ODD_ASPECT = 4, 3  # to the median side and the median aspect
 _PICTURED_GROUPS, _PICTURED_MEMBERS = 60, 6
-_CHUNK = 64
+# A notebook shows the report without the page's style sheet.
+_ROW = "display:flex;flex-wrap:wrap;gap:12px"
+_FIGURE = "margin:0;max-width:220px;overflow-wrap:anywhere"
 
 
 class Member(NamedTuple):
@@ -83,11 +80,13 @@ class Audit(Report):
         found = f"{count_of(self.leaks, 'leak')}, {count_of(self.conflicts, 'label conflict')}"
         yield Line(f"{self.name}: {found}", "title")
         spare = sum(len(group.members) - 1 for group in self.duplicates)
-        remedy = " `tfreel pack --drop-duplicates` leaves them out." * bool(spare)
+        remedy = " `tfreel pack --drop-duplicates` leaves them out." if spare else ""
         yield Line(
             f"Of {count_of(self.records, 'record')}, {spare:,} repeat an earlier picture.{remedy}"
         )
         yield from (Line(text, "warning") for text in self.warnings + self.unreadable[:20])
+        if len(self.unreadable) > 20:
+            yield Line(f"{len(self.unreadable):,} records in all cannot be read.", "warning")
         yield Line(self.normalize, "code")
 
     def _parts(self) -> Iterator[Part]:
@@ -104,26 +103,21 @@ class Audit(Report):
     def _figure(self, member: Member) -> str:
         (tile,), _ = preview(self._data, [member.record])
         picture = image_html(draw_tile(tile, 150, 220, Pen()))
-        name, details = (
-            html.escape(member.name),
-            html.escape(" · ".join(filter(None, (member.split, member.label, member.size)))),
-        )
-        return f'<figure style="margin:0;max-width:220px;overflow-wrap:anywhere">{picture}<figcaption>{name}<br><small>{details}</small></figcaption></figure>'
+        details = " · ".join(filter(None, (member.split, member.label, member.size)))
+        caption = f"{html.escape(member.name)}<br><small>{html.escape(details)}</small>"
+        return f'<figure style="{_FIGURE}">{picture}<figcaption>{caption}</figcaption></figure>'
+
+    def _card(self, group: list[Member]) -> str:
+        figures = "".join(map(self._figure, group[:_PICTURED_MEMBERS]))
+        return f'<div class="group" style="{_ROW}">{figures}</div>'
 
     def _repr_html_(self) -> str:
         parts = list(map(as_html, self._summary()))
         for title, groups in self._sections():
-            rest = f" (the first {_PICTURED_GROUPS} are shown)" * (len(groups) > _PICTURED_GROUPS)
-            rows = (
-                "".join(map(self._figure, group[:_PICTURED_MEMBERS]))
-                for group in groups[:_PICTURED_GROUPS]
-            )
-            cards = "".join(
-                f'<div class="group" style="display:flex;gap:10px">{row}</div>' for row in rows
-            )
-            parts.append(
-                f'<h3>{title}{rest}</h3><div style="display:flex;flex-wrap:wrap;gap:14px">{cards}</div>'
-            )
+            if len(groups) > _PICTURED_GROUPS:
+                title += f" (the first {_PICTURED_GROUPS} are shown)"
+            cards = "".join(map(self._card, groups[:_PICTURED_GROUPS]))
+            parts.append(f'<h3>{title}</h3><div style="{_ROW}">{cards}</div>')
         return "".join(parts)
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
@@ -136,99 +130,33 @@ class Audit(Report):
             file.write(page.replace("<!-- report -->", self._repr_html_()).encode(errors="replace"))
 
 
-class _Scan:
-    """Decodes every image once, and keeps about 330 bytes of it."""
-
-    def __init__(self, data: Dataset) -> None:
-        self.data, (self.schema, self.guess) = data, viewing_schema(data)
-        if not isinstance(self.schema.get("image"), Image):
-            raise UsageError(
-                f"{data!r} holds no images of known shape. For raw pixels, pass --shape H,W,C."
-            )
-        self.signatures = np.zeros((len(data), similar.SIGNATURE_SIZE), np.uint8)
-        self.hashes = np.arange(len(data), dtype=np.uint64)  # unreadable records match nothing
-        self.sizes = np.zeros((len(data), 2), np.int32)
-
-    def _record(self, index: int) -> Any:
-        payload, place = self.data._shards.payload(self.data._row(index))
-        return self.schema.parse(payload, place), place
-
-    def pixels(self, index: int) -> Pixels | None:
-        return self.schema.read(self.schema.roles["image"], *self._record(index))
-
-    def read(self, span: range) -> tuple[Any, list[str]]:
-        """Sums of 1, of values and of squares, by channel; and the faults."""
-        self.data._shards.require(self.data._rows_at(np.arange(span.start, span.stop)))
-        sums: Any = 0
-        faults = []
-        for index in span:
-            try:
-                pixels = self.pixels(index)
-            except DataError as error:
-                faults.append(str(error))
-                continue
-            if pixels is None:
-                continue
-            self.signatures[index] = np.frombuffer(similar.signature(pixels), np.uint8)
-            self.hashes[index], self.sizes[index] = similar.pixel_hash(pixels), pixels.shape[:2]
-            white = {"uint8": 255, "uint16": 65535}.get(pixels.dtype.name, 1)
-            # Row by row first: NumPy is slow over an axis of three.
-            rows, channels = pixels.reshape(len(pixels), -1).astype(np.float32), pixels.shape[2]
-            totals = np.array(
-                [
-                    np.full(rows.shape[1], len(rows)),
-                    rows.sum(axis=0),
-                    np.einsum("ij,ij->j", rows, rows),
-                ],
-                float,
-            )
-            sums = sums + totals.reshape(3, -1, channels).sum(axis=1) / [[1], [white], [white**2]]
-        return sums, faults
-
-    def member(self, index: int, split: str) -> Member:
-        features, place = self._record(index)
-        caption, name = captions(self.schema, self.data.classes, features, place)
-        height, width = self.sizes[index]
-        return Member(
-            index,
-            split,
-            name or f"{place.file}, record {place.record}",
-            caption,
-            f"{height}x{width}",
+def _imbalance(split: str, counts: dict[str, int]) -> Iterator[str]:
+    ranked = sorted(counts, key=counts.__getitem__)
+    if ranked and counts[ranked[-1]] >= _IMBALANCE * counts[ranked[0]]:
+        most, least = (f"{counts[name]:,} of {name}" for name in (ranked[-1], ranked[0]))
+        yield (
+            f"{split} is imbalanced: {most}, but {least}. "
+            "Loader(sampling='balanced') evens that out."
         )
 
 
-def _class_findings(splits: dict[str, Dataset], warnings: list[str]) -> dict[str, dict[str, int]]:
-    counts = {}
-    for name, part in splits.items() if label_key(next(iter(splits.values())).schema) else ():
-        labels = Labels.read(part)
-        counts[name] = own = labels.counts(part.classes)
-        own.pop("unlabelled", None)
-        if labels.are_ordered:
-            warnings.append(ordered_warning(name))
-        if (
-            own
-            and own[largest := max(own, key=own.__getitem__)]
-            >= _IMBALANCE * own[smallest := min(own, key=own.__getitem__)]
-        ):
-            warnings.append(
-                f"{name} is imbalanced: {own[largest]:,} of {largest}, but {own[smallest]:,} of {smallest}. Loader(sampling='balanced') evens that out."
-            )
+def _class_findings(splits: dict[str, Dataset]) -> tuple[dict[str, dict[str, int]], list[str]]:
+    """Each split's class counts, and the warnings that they give."""
+    counts: dict[str, dict[str, int]] = {}
+    warnings = []
+    for split, part in splits.items():
+        if label_key(part.schema):
+            labels = Labels.read(part)
+            counts[split] = labels.counts(part.classes)
+            counts[split].pop("unlabelled", None)
+            if labels.are_ordered:
+                warnings.append(ordered_warning(split))
+            warnings += _imbalance(split, counts[split])
     everywhere = {name for own in counts.values() for name in own}
-    for name, own in counts.items():
+    for split, own in counts.items():
         if own and (missing := sorted(everywhere - own.keys())):
-            warnings.append(f"{name} has no records of {listed(missing)}.")
-    return counts
-
-
-def _odd(sizes: Pixels) -> Any:
-    is_known = sizes[:, 0] > 0
-    logs = np.log(sizes.clip(1))
-    scale, aspect = logs.mean(axis=1), logs[:, 0] - logs[:, 1]
-    is_odd = np.abs(scale - np.median(scale[is_known])) > np.log(_ODD_SCALE)
-    return np.flatnonzero(
-        is_known & (is_odd | (np.abs(aspect - np.median(aspect[is_known])) > np.log(_ODD_ASPECT)))
-    )
+            warnings.append(f"{split} has no records of {listed(missing)}.")
+    return counts, warnings
 
 
 def audit(
@@ -248,71 +176,48 @@ def audit_splits(
     splits: dict[str, Dataset], threads: int | None, progress: Callable[[int, int], None] | None
 ) -> Audit:
     whole = joined(splits)
-    scan, unreadable = _Scan(whole), []
-    sums: Any = 0
-    for done, (part, faults) in enumerate(
-        ordered_map(scan.read, spans(len(whole), _CHUNK), threads), 1
-    ):
-        sums = sums + part
-        unreadable += faults
-        if progress:
-            progress(min(done * _CHUNK, len(whole)), len(whole))
-    if np.ndim(sums) == 0:
-        raise DataError(f"No image of {whole!r} can be read. {''.join(unreadable[:1])}")
+    scan = Scan(whole, threads, progress)
+    class_counts, warnings = _class_findings(splits)
+    if scan.guess:
+        warnings.insert(0, guess_warning(scan.guess))
+    classes = whole.classes if class_counts else quick_classes(whole)
 
-    def confirm(pairs: list[list[int]]) -> Iterator[bool]:
-        return ordered_map(
-            lambda pair: similar.look_the_same(*map(scan.pixels, pair)), pairs, threads
-        )  # type: ignore[arg-type]
+    def member(index: int) -> Member:
+        features, place = read_record(whole, index)
+        try:
+            label, name = captions(scan.schema, classes, features, place)
+        except DataError:  # the picture is sound, and still counts
+            label = name = ""
+        name = name or f"{locate(place.file).name}, record {place.record}"
+        size = "{}x{}".format(*scan.sizes[index])
+        return Member(index, split_of(splits, index), name, label, size)
 
-    ends, names = np.cumsum([len(part) for part in splits.values()]), list(splits)
-
-    def members(indices: Any) -> list[Member]:
-        return [
-            scan.member(i, names[int(np.searchsorted(ends, i, side="right"))])
-            for i in indices.tolist()
-        ]
-
-    firsts = similar.group_copies(scan.signatures, scan.hashes, confirm)
-    copied = np.flatnonzero(np.bincount(firsts, minlength=len(firsts))[firsts] > 1)
-    copied = copied[np.argsort(firsts[copied], kind="stable")]
-    groups = []
-    for indices in (
-        np.split(copied, np.flatnonzero(np.diff(firsts[copied])) + 1) if len(copied) else ()
-    ):
-        own = members(indices)
-        labels = {frozenset(m.label.split(", ")) for m in own if m.label not in ("", "unlabelled")}
-        groups.append(
-            Group(
-                own,
-                len(set(scan.hashes[indices])) == 1,
-                len({m.split for m in own}) > 1,
-                len(labels) > 1,
-            )
+    def group(indices: list[int]) -> Group:
+        members = list(map(member, indices))
+        labels = {m.label for m in members} - {"", "unlabelled"}
+        return Group(
+            members,
+            exact=len(set(scan.hashes[indices])) == 1,
+            leak=len({m.split for m in members}) > 1,
+            conflict=len({frozenset(label.split(", ")) for label in labels}) > 1,
         )
-    warnings = [f"No shape is stored, so {scan.guess!r} was guessed."] if scan.guess else []
-    class_counts = _class_findings(splits, warnings)
-    mean = sums[1] / sums[0]
-    mean, std = (
-        mean.round(4).tolist(),
-        np.sqrt((sums[2] / sums[0] - mean**2).clip(0)).round(4).tolist(),
-    )
-    leaks, conflicts = sum(group.leak for group in groups), sum(group.conflict for group in groups)
-    blank = np.flatnonzero(similar.are_blank(scan.signatures) & (scan.sizes[:, 0] > 0))
+
+    groups = list(map(group, scan.copies()))
+    mean, std = scan.mean_and_std()
     return Audit(
-        whole._description.catalog.name,
-        len(whole),
-        not leaks and not conflicts,
-        groups,
-        leaks,
-        conflicts,
-        members(blank),
-        members(_odd(scan.sizes)),
-        unreadable,
-        class_counts,
-        warnings,
-        mean,
-        std,
-        f"Normalize(mean={mean}, std={std})",
-        whole,
+        name=whole._description.catalog.name,
+        records=len(whole),
+        ok=not any(group.leak or group.conflict for group in groups),
+        duplicates=groups,
+        leaks=sum(group.leak for group in groups),
+        conflicts=sum(group.conflict for group in groups),
+        blank=list(map(member, scan.blank())),
+        odd_sizes=list(map(member, scan.odd_sizes())),
+        unreadable=scan.unreadable,
+        class_counts=class_counts,
+        warnings=warnings,
+        mean=mean,
+        std=std,
+        normalize=f"Normalize(mean={mean}, std={std})",
+        _data=whole,
     )

@@ -34,24 +34,22 @@ class Indexing(Report):
     dali_files: list[str] = field(default_factory=list)
 
     def _parts(self) -> Iterator[Part]:
-        yield Line(
-            f"Indexed {count_of(self.records, 'record')} in {count_of(self.files, 'file')}", "title"
-        )
-        if self.records_with_checkpoints:
-            yield Line(
-                f"JPEG checkpoints for {self.records_with_checkpoints:,} of them take {format_size(self.checkpoint_bytes)}."
-            )
+        records, files = count_of(self.records, "record"), count_of(self.files, "file")
+        yield Line(f"Indexed {records} in {files}", "title")
+        if count := self.records_with_checkpoints:
+            size = format_size(self.checkpoint_bytes)
+            yield Line(f"JPEG checkpoints for {count:,} of them take {size}.")
         yield from (Line(f"For DALI: {name}") for name in self.dali_files)
 
 
 def _checkpoints(block: Block, key: str) -> list[tuple[bytes, bytes]]:
+    """For each record: its JPEG's checkpoints, if any, and the checksum that ties them to it."""
     made = []
     for (_, payload), end in zip(block.payloads(), block.offsets[1:].tolist(), strict=True):
-        value = (parse(payload) or {}).get(key)
-        is_jpeg = isinstance(value, list) and len(value) == 1 and value[0][:2] == b"\xff\xd8"
-        made.append(
-            (_native.check_image(value[0])[4] if is_jpeg else b"", bytes(block.data[end - 4 : end]))
-        )  # type: ignore[index]
+        value, checkpoints = (parse(payload) or {}).get(key), b""
+        if isinstance(value, list) and len(value) == 1 and value[0][:2] == b"\xff\xd8":
+            checkpoints = _native.check_image(value[0])[4]
+        made.append((checkpoints, bytes(block.data[end - 4 : end])))
     return made
 
 
@@ -83,14 +81,8 @@ def _build_checkpoints(file: ShardFile, key: str, threads: int | None, result: I
 
 
 def _write_for_dali(file: ShardFile, folder: PathLike | None, overwrite: bool) -> str:
-    if file.compression != "none":
-        raise UsageError(
-            f"{file.name} is compressed, and DALI reads only plain files. `tfreel pack` makes a plain copy."
-        )
-    offsets, target = (
-        file.offsets(),
-        (file.location.parent if folder is None else locate(folder)) / f"{file.location.name}.idx",
-    )
+    parent = file.location.parent if folder is None else locate(folder)
+    offsets, target = file.offsets(), parent / f"{file.location.name}.idx"
     text = "".join(map("{} {}\n".format, offsets.tolist(), np.diff(offsets).tolist())).encode()
     if (found := target.read_if_present()) != text:
         if found is not None and not overwrite:
@@ -118,6 +110,13 @@ def index(
         raise UsageError(
             "Some shards have the same name. Index one split at a time, or leave out -o."
         )
+    if output is not None and not dali:
+        raise UsageError("-o says where DALI's index files go, so it needs --dali.")
+    if dali and (compressed := [file.name for file in files if file.compression != "none"]):
+        raise UsageError(
+            f"{compressed[0]} is compressed, and DALI reads only plain files. "
+            "`tfreel pack` makes a plain copy."
+        )
     for done, file in enumerate(files, 1):
         offsets = file.offsets()
         if _is_ours_to_write(file):
@@ -142,15 +141,10 @@ class CacheReport(Report):
 
     def _parts(self) -> Iterator[Part]:
         used = format_size(sum(kind["bytes"] for kind in self.kinds.values()))
-        yield Line(
-            f"{self.folder}: "
-            + (f"cleared {used}" if self.cleared else f"{used} of {format_size(self.limit)}"),
-            "title",
-        )
-        yield Table(
-            ["kind", "files", "size"],
-            [[n, k["files"], format_size(k["bytes"])] for n, k in self.kinds.items()],
-        )
+        state = f"cleared {used}" if self.cleared else f"{used} of {format_size(self.limit)}"
+        yield Line(f"{self.folder}: {state}", "title")
+        rows = [[name, k["files"], format_size(k["bytes"])] for name, k in self.kinds.items()]
+        yield Table(["kind", "files", "size"], rows)
         yield Line("TFREEL_CACHE moves this folder, and TFREEL_CACHE_SIZE sets its limit.")
 
 

@@ -11,6 +11,7 @@ from tfreel._dataset.dataset import Dataset
 from tfreel._dataset.labels import Labels, label_key
 from tfreel._dataset.preview import shape_candidates
 from tfreel._errors import DataError
+from tfreel._images.shapes import Guess
 from tfreel._report import Line, Part, Report, Table, shortened
 from tfreel._schema.kinds import Array, Field, Label, Sequence
 from tfreel._schema.spatial_kinds import Image
@@ -22,33 +23,33 @@ from tfreel._tools.statistics import ordered_warning, picture_facts, sampled_rec
 _EXAMINED_IMAGES = 2000
 
 
-def describe_field(kind: Field) -> str:
-    text = type(kind).__name__.lower()
+def _traits(kind: Field) -> Iterator[str]:
     if isinstance(kind, Sequence):
-        text = f"list of {describe_field(kind.item)}" if kind.item else "several kinds, as stored"
+        yield f"list of {describe_field(kind.item)}" if kind.item else "several kinds, as stored"
     elif isinstance(kind, Image):
-        size = (
-            "x".join(map(str, kind.shape))
-            if kind.shape
-            else count_of(kind.channels or 1, "channel")
-        )
-        text += (
-            f", {kind.encoding}, {size}"
-            + f", {kind.dtype}" * (kind.dtype != "uint8")
-            + ", planar" * (kind.layout == "chw")
-        )
+        yield from (type(kind).__name__.lower(), str(kind.encoding))
+        yield "x".join(map(str, kind.shape or ())) or count_of(kind.channels or 1, "channel")
+        if kind.dtype != "uint8":
+            yield kind.dtype
+        if kind.layout == "chw":
+            yield "planar"
     elif isinstance(kind, Label):
-        text += "s" * kind.multiple + {"int64": "", "str": ", stored as text"}.get(
-            kind.dtype, f", stored as raw {kind.dtype}"
-        )
+        yield "labels" if kind.multiple else "label"
+        if kind.dtype != "int64":
+            yield "stored as text" if kind.dtype == "str" else f"stored as raw {kind.dtype}"
     elif isinstance(kind, Array):
         sides = ", ".join("n" if side is None else str(side) for side in kind.shape)
-        text = (
-            f"{kind.dtype}"
-            + f"[{sides}]" * bool(sides)
-            + f", {kind.encoding}" * (kind.encoding != "values")
-        )
-    return text + ", sometimes missing" * kind.optional
+        yield f"{kind.dtype}[{sides}]" if sides else str(kind.dtype)
+        if kind.encoding != "values":
+            yield str(kind.encoding)
+    else:
+        yield type(kind).__name__.lower()
+    if kind.optional:
+        yield "sometimes missing"
+
+
+def describe_field(kind: Field) -> str:
+    return ", ".join(_traits(kind))
 
 
 @dataclass(repr=False)
@@ -65,171 +66,155 @@ class Inspection(Report):
     tensorflow_code: str
     warnings: list[str] = field(default_factory=list)
 
+    def _class_parts(self) -> Iterator[Part]:
+        counts = {name: split["class_counts"] for name, split in self.splits.items()}
+        seen = {name for own in counts.values() for name in own}
+        if not seen:
+            return
+        named = [(n, name) for n, name in enumerate(self.classes or []) if name in seen]
+        numbers = [number for number, _ in named]
+        if "unlabelled" in seen - set(self.classes or []):
+            named.append((-1, "unlabelled"))
+        rows = [[name, n, *(own.get(name, 0) for own in counts.values())] for n, name in named]
+        counts_objects = "box_labels" in self.roles and "label" not in self.roles
+        yield shortened(
+            ["objects of class" if counts_objects else "class", "label", *counts], rows, 25
+        )
+        if numbers:
+            classes = count_of(len(numbers), "class", "classes")
+            yield Line(f"{classes}, with labels from {numbers[0]} to {numbers[-1]}.")
+
+    def _image_parts(self) -> Iterator[Part]:
+        if images := self.images:
+            formats = ", ".join(f"{count:,} {name}" for name, count in images["formats"].items())
+            is_sample = images["examined"] < self.records
+            scope = f" (a sample of {images['examined']:,})" if is_sample else ""
+            yield Line(f"Images{scope}: {formats}.")
+            if len(sizes := list(images["common_sizes"])) == 1:
+                yield Line(f"{'All of these' if is_sample else 'All'} are {sizes[0]}.")
+            elif sizes:
+                spread = "{least} to {most} (median {median})".format_map
+                yield Line(f"Heights {spread(images['height'])}; widths {spread(images['width'])}.")
+        if self.shape_candidates:
+            key = self.roles["image"]
+            yield Line(f"{key!r} seems to hold pixels with no stored shape. These fit, best first:")
+            rows = [
+                [c["option"], c["field"], f"{c['roughness']:.2f}"] for c in self.shape_candidates
+            ]
+            yield Table(["option", "in Python", "roughness"], rows)
+
     def _parts(self) -> Iterator[Part]:
         kind = "not Examples" if self.payload == "other" else self.payload
         yield Line(f"{self.name}: {count_of(self.records, 'record')} ({kind})", "title")
-        rows = [
-            [n, s["records"], s["shards"], format_size(s["bytes"]), s["compression"]]
-            for n, s in self.splits.items()
+        splits = [
+            [name, s["records"], s["shards"], format_size(s["bytes"]), s["compression"]]
+            for name, s in self.splits.items()
         ]
-        yield Table(["split", "records", "shards", "size", "compression"], rows)
+        yield Table(["split", "records", "shards", "size", "compression"], splits)
         roles = {key: role for role, key in self.roles.items()}
-        yield shortened(
-            ["field", "kind", "role"],
-            [[k, v, roles.get(k, "")] for k, v in self.fields.items()],
-            60,
-        )
-        counts = {name: split["class_counts"] for name, split in self.splits.items()}
-        if any(counts.values()):
-            named = [*enumerate(self.classes or []), (-1, "unlabelled")]
-            rows = [
-                [name, n, *(c.get(name, 0) for c in counts.values())]
-                for n, name in named
-                if any(name in c for c in counts.values())
-            ]
-            what = (
-                "objects of class"
-                if "box_labels" in self.roles and "label" not in self.roles
-                else "class"
-            )
-            yield shortened([what, "label", *counts], rows, 25)
-            numbers = [row[1] for row in rows if row[1] >= 0]
-            if numbers:
-                yield Line(
-                    f"{count_of(len(numbers), 'class', 'classes')}, with labels from {min(numbers)} to {max(numbers)}."
-                )
-        if images := self.images:
-            formats = ", ".join(f"{count:,} {name}" for name, count in images["formats"].items())
-            scope = (
-                ""
-                if images["examined"] == self.records
-                else f" (a sample of {images['examined']:,})"
-            )
-            yield Line(f"Images{scope}: {formats}.")
-            if images["common_sizes"]:
-                heights, widths = (
-                    "{} to {} (median {})".format(*images[side].values())
-                    for side in ("height", "width")
-                )
-                is_one = len(images["common_sizes"]) == 1
-                yield Line(
-                    f"All are {next(iter(images['common_sizes']))}."
-                    if is_one
-                    else f"Heights {heights}; widths {widths}."
-                )
-        if self.shape_candidates:
-            yield Line(
-                f"{self.roles['image']!r} seems to hold pixels with no stored shape. These fit, best first:"
-            )
-            yield Table(
-                ["option", "in Python", "roughness"],
-                [[c["option"], c["field"], f"{c['roughness']:.2f}"] for c in self.shape_candidates],
-            )
+        fields = [[key, text, roles.get(key, "")] for key, text in self.fields.items()]
+        yield shortened(["field", "kind", "role"], fields, 60)
+        yield from self._class_parts()
+        yield from self._image_parts()
         yield from (Line(warning, "warning") for warning in self.warnings)
-        yield Line(
-            "To read it in TensorFlow" + ", with the best shape" * bool(self.shape_candidates),
-            "title",
-        )
+        with_guess = ", with the best shape" if self.shape_candidates else ""
+        yield Line(f"To read it in TensorFlow{with_guess}", "title")
         yield Line(self.tensorflow_code, "code")
 
 
 def shape_option(image: Image) -> str:
-    extras = [
-        value for value, usual in ((image.layout, "hwc"), (image.dtype, "uint8")) if value != usual
-    ]
+    """What `--shape` takes to mean this field."""
+    extras = [value for value in (image.layout, image.dtype) if value not in ("hwc", "uint8")]
     return ",".join(map(str, [*(image.shape or ()), *extras]))
+
+
+def guess_warning(image: Image) -> str:
+    return (
+        f"No shape is stored, so it was guessed: --shape {shape_option(image)}. "
+        "`tfreel inspect` lists others that fit."
+    )
+
+
+def _candidate(image: Image, guess: Guess) -> dict[str, Any]:
+    field = Image(image.shape, layout=image.layout, dtype=image.dtype)
+    return guess._asdict() | {"option": f"--shape {shape_option(image)}", "field": repr(field)}
 
 
 def _summarise_sizes(facts: dict[str, Any]) -> dict[str, Any]:
     sizes = facts.pop("sizes")
     for side, values in zip(("height", "width"), np.array(sizes).T, strict=False):
-        facts[side] = {
-            "least": int(values.min()),
-            "most": int(values.max()),
-            "median": int(np.median(values)),
-        }
+        least, most, median = map(int, np.percentile(values, [0, 100, 50]))
+        facts[side] = {"least": least, "most": most, "median": median}
     return facts | {"common_sizes": dict(Counter(f"{h}x{w}" for h, w in sizes).most_common(10))}
 
 
-def class_counts(name: str, data: Dataset, warnings: list[str]) -> dict[str, int]:
-    manifest = data._description.catalog.manifest
-    if not label_key(data.schema):
+def class_counts(split: str, data: Dataset, warnings: list[str]) -> dict[str, int]:
+    """Adds to `warnings` what the labels show."""
+    label = data.schema.get(label_key(data.schema) or "")
+    if not isinstance(label, Label):
         return {}
+    manifest = data._description.catalog.manifest
+    entry = manifest.splits.get(split) if manifest else None
     # The manifest spares a pass over the data, unless the order has to be judged.
-    entry = manifest.splits.get(name) if manifest else None
-    is_whole = entry and entry.class_counts and entry.records == len(data)
     if (
         manifest
         and entry
-        and is_whole
+        and entry.class_counts
+        and entry.records == len(data)
         and (manifest.options.get("shuffle") or not data._shards.files[0].is_local)
     ):
-        unlabelled = (
-            len(data) - sum(entry.class_counts.values())
-            if not getattr(data.schema[label_key(data.schema) or ""], "multiple", True)
-            else 0
-        )
+        unlabelled = 0 if label.multiple else len(data) - sum(entry.class_counts.values())
         return entry.class_counts | ({"unlabelled": unlabelled} if unlabelled else {})
     labels = Labels.read(data)
     if labels.are_ordered:
-        warnings.append(ordered_warning(name))
-    if (found := len(labels.numbers)) < len(data) and not getattr(
-        data.schema[label_key(data.schema) or ""], "multiple", True
-    ):
+        warnings.append(ordered_warning(split))
+    if not label.multiple and (lacking := len(data) - len(labels.numbers)):
         warnings.append(
-            f"{len(data) - found:,} records of {name} have no readable label. `tfreel verify` finds damage."
+            f"{split} has {count_of(lacking, 'record')} with no readable label. "
+            "`tfreel verify` finds damage."
         )
     return labels.counts(data.classes)
 
 
+def _summarise_split(name: str, part: Dataset, warnings: list[str]) -> dict[str, Any]:
+    files = part._description.catalog.splits.get(name, part._shards.files)
+    asked = [file for file in files if file.is_local] or files[:1]  # each URL would cost a request
+    return {
+        "records": len(part),
+        "shards": len(files),
+        "bytes": sum(file.stored_size for file in files),
+        "compression": "/".join(sorted({file.compression for file in asked})),
+        "class_counts": class_counts(name, part, warnings),
+    }
+
+
+def _feature_lists(data: Dataset) -> set[str]:
+    records = sampled_records(data, 64) if data.schema.payload == "SequenceExample" else ()
+    return {key for features, _ in records for key in features if isinstance(features[key], tuple)}
+
+
 def inspect(data: Opened, split: str | None = None, shape: Shape = None) -> Inspection:
-    """Splits, counts, fields, classes and image sizes, and code that reads the data in TensorFlow."""
+    """Splits, counts, fields, classes and image sizes, and code to read the data in TensorFlow."""
     splits = open_splits(data, split, shape)
     whole = joined(splits)
+    catalog = whole._description.catalog
     if not len(whole):
-        raise DataError(f"{whole!r} holds no records.")
-    schema, candidates, warnings = whole.schema, shape_candidates(whole), []
-    summary, catalog = {}, whole._description.catalog
-    for name, part in splits.items():
-        files = part._shards.files if isinstance(data, Dataset) else catalog.splits[name]
-        summary[name] = {
-            "records": len(part),
-            "shards": len(files),
-            "bytes": sum(file.stored_size for file in files),
-            "compression": "/".join(
-                sorted({file.compression for file in (files if files[0].is_local else files[:1])})
-            ),
-            "class_counts": class_counts(name, part, warnings),
-        }
-    warnings += [
-        f"The split {name} is described, but its shards are not here." for name in catalog.absent
-    ]
-    facts = picture_facts(whole, schema, _EXAMINED_IMAGES)
-    examples = sampled_records(whole, 64) if schema.payload == "SequenceExample" else ()
-    steps = {
-        key
-        for features, _ in examples
-        for key, value in features.items()
-        if isinstance(value, tuple)
-    }
+        raise DataError(f"{catalog.name} holds no records.")
+    warnings = [f"The split {n} is described, but its shards are not here." for n in catalog.absent]
+    schema, candidates = whole.schema, shape_candidates(whole)
     guessed = schema.with_field(schema.roles["image"], candidates[0][0]) if candidates else schema
+    facts = picture_facts(whole, schema, _EXAMINED_IMAGES)
+    first = next(part for part in splits.values() if len(part))
     return Inspection(
-        catalog.name,
-        len(whole),
-        schema.payload,
-        summary,
-        {key: describe_field(kind) for key, kind in schema.items()},
-        schema.roles,
-        whole.classes,
-        facts and _summarise_sizes(facts),
-        [
-            {
-                **guess._asdict(),
-                "option": f"--shape {shape_option(image)}",
-                "field": repr(Image(image.shape, layout=image.layout, dtype=image.dtype)),
-            }
-            for image, guess in candidates
-        ],
-        tensorflow_code(next(part for part in splits.values() if len(part)), guessed, steps),
-        warnings,
+        name=catalog.name,
+        records=len(whole),
+        payload=schema.payload,
+        splits={name: _summarise_split(name, part, warnings) for name, part in splits.items()},
+        fields={key: describe_field(kind) for key, kind in schema.items()},
+        roles=schema.roles,
+        classes=whole.classes,
+        images=facts and _summarise_sizes(facts),
+        shape_candidates=[_candidate(*candidate) for candidate in candidates],
+        tensorflow_code=tensorflow_code(first, guessed, _feature_lists(whole)),
+        warnings=warnings,
     )

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
-from tfreel._dataset.catalog import Catalog, Data, find
+from tfreel._dataset.catalog import UNNAMED_SPLIT, Catalog, Data, find
 from tfreel._dataset.dataset import Dataset, check_not_empty
+from tfreel._errors import Place, UsageError
+from tfreel._records.example import Features
 from tfreel._schema.spatial_kinds import Image, declared_image
 
 Opened: TypeAlias = Data | Dataset
@@ -26,19 +28,43 @@ def open_splits(
 ) -> dict[str, Dataset]:
     """They share one schema and one list of classes."""
     if isinstance(data, Dataset):
-        return {data._split or "data": data}
+        if shape is not None:
+            raise UsageError("An open dataset keeps its schema. Pass the shape to tfreel.open.")
+        is_whole = isinstance(data._rows, range) and data._rows == range(len(data._shards))
+        if not is_whole or data._split not in (None, "all"):
+            return {data._split or UNNAMED_SPLIT: data}
+        splits = _split_up(data, list(data._description.catalog.splits))
+        return {name: splits[name] for name in data._description.catalog.split_names(split)}
     catalog = find(data)
     for file in catalog.files("all"):
         file.forgives_damage = forgives_damage
     names = catalog.split_names(split)
     whole = Dataset(catalog, "all" if len(names) > 1 else names[0], declared_image(shape))
     check_not_empty(whole._shards)
+    return _split_up(whole, names)
+
+
+def _split_up(whole: Dataset, names: list[str]) -> dict[str, Dataset]:
     splits, start = {}, 0
     for name in names:
-        count = sum(file.extent[0] for file in catalog.splits[name])
+        count = sum(file.extent[0] for file in whole._description.catalog.splits[name])
         splits[name] = whole[start : start + count]
         start += count
     return splits
+
+
+def split_of(splits: dict[str, Dataset], index: int) -> str:
+    """The split in which a record of `joined` lies."""
+    for name, part in splits.items():
+        if index < len(part):
+            return name
+        index -= len(part)
+    raise IndexError(index)
+
+
+def read_record(data: Dataset, index: int) -> tuple[Features, Place]:
+    payload, place = data._shards.payload(data._row(index))
+    return data.schema.parse(payload, place), place
 
 
 def joined(splits: dict[str, Dataset]) -> Dataset:

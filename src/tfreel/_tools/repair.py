@@ -8,7 +8,7 @@ import numpy as np
 
 from tfreel._dataset import index
 from tfreel._dataset.catalog import Catalog
-from tfreel._dataset.manifest import ShardEntry, SplitEntry
+from tfreel._dataset.manifest import Manifest, ShardEntry, SplitEntry
 from tfreel._dataset.shard import ShardFile
 from tfreel._errors import DataError, UsageError
 from tfreel._records.walk import Gap, Walk
@@ -40,11 +40,28 @@ class Repair(Report):
 
     def _parts(self) -> Iterator[Part]:
         yield Line(f"Copied {count_of(self.recovered, 'record')} to {self.destination}", "title")
-        yield (
-            Table(["lost from", "first byte", "end", "reason"], self.lost)
-            if self.lost
-            else Line("Nothing was lost.")
-        )
+        if self.lost:
+            rows = [[locate(loss.file).name, *loss[1:]] for loss in self.lost]
+            yield Table(["lost from", "first byte", "end", "reason"], rows)
+        else:
+            yield Line("Nothing was lost.")
+
+
+def _copy_file(file: ShardFile, shard: ShardWriter) -> list[Loss]:
+    losses, before, end = [], shard.records, 0
+    if file.stat or file.location.exists():
+        with file.location.open(file.known_stat()) as opened:
+            for found in Walk(opened, file.known_stat().size):
+                if isinstance(found, Gap):
+                    losses.append(Loss(file.name, found.start, found.end, found.reason))
+                else:
+                    shard.write(found.data, np.diff(found.offsets).tolist())
+                    end = found.start + len(found.data)
+    missing = (file.records or 0) - (shard.records - before)
+    if missing > 0 and not losses:  # a cut between two records leaves no other trace
+        reason = f"the description lists {count_of(missing, 'more record')}"
+        losses.append(Loss(file.name, end, max(end, file.size or 0), reason))
+    return losses
 
 
 def _copy(
@@ -53,22 +70,7 @@ def _copy(
     with target.writing() as output:
         shard = ShardWriter(output, compression)
         for file in files:
-            before, losses, end = shard.records, len(result.lost), 0
-            if file.stat or file.location.exists():
-                with file.location.open(file.known_stat()) as opened:
-                    for found in Walk(opened, file.known_stat().size):
-                        if isinstance(found, Gap):
-                            result.lost.append(
-                                Loss(file.name, found.start, found.end, found.reason)
-                            )
-                        else:
-                            shard.write(found.data, np.diff(found.offsets).tolist())
-                            end = found.start + len(found.data)
-            if (short := (file.records or 0) - (shard.records - before)) > 0 and len(
-                result.lost
-            ) == losses:
-                reason = f"the description lists {count_of(short, 'more record')}"
-                result.lost.append(Loss(file.name, end, max(end, file.size or 0), reason))
+            result.lost += _copy_file(file, shard)
         offsets = shard.finish()
     identity = cache.key_of(shard.size, shard.crc32c)
     (target.parent / f"{target.name}.offsets").write(index.encode_offsets(identity, offsets))
@@ -79,30 +81,49 @@ def _copy(
 def _outputs(
     catalog: Catalog, splits: list[str], destination: Destination
 ) -> dict[str, list[ShardFile]]:
+    """The name of each new file, and the files that go into it."""
     files = [file for split in splits for file in catalog.splits[split]]
     if any(destination.holds(file.location) for file in files):
         raise UsageError(
-            f"{destination.location} holds the damaged data, which is never changed. Write to another place."
+            f"{destination.location} holds the damaged data, which is never changed. "
+            "Write to another place."
         )
     if destination.is_file:
         if len(splits) > 1 and not catalog.is_explicit:
             raise UsageError(
-                f"{catalog.name} has the splits {listed(splits)}. Repair to a folder, or choose one with --split."
+                f"{catalog.name} has the splits {listed(splits)}. "
+                "Repair to a folder, or choose one with --split."
             )
         return {destination.location.name: files}
-    names = [file.location.name for file in files]
-    if len(set(names)) < len(names):
-        names = [
-            f"{file.location.parent.name}-{number}-{file.location.name}"
-            for number, file in enumerate(files)
-        ]
-    return {name: [file] for name, file in zip(names, files, strict=True)}
+    if len({file.location.parent for file in files}) == 1:
+        return {file.location.name: [file] for file in files}
+    # Shards from several folders come to lie in one, where only their names keep them apart.
+    return {
+        f"{split}-{number:05}.tfrecord": [file]
+        for split in splits
+        for number, file in enumerate(catalog.splits[split])
+    }
+
+
+def _recounted(
+    manifest: Manifest, catalog: Catalog, splits: list[str], entries: dict[str, ShardEntry]
+) -> Manifest:
+    kept = {
+        split: SplitEntry([entries[file.location.name] for file in catalog.splits[split]])
+        for split in splits
+    }
+    return replace(manifest, splits={name: split for name, split in kept.items() if split.records})
+
+
+def _label_maps(folder: Location) -> dict[str, bytes]:
+    names = [name for name in folder.children() if name.endswith(".pbtxt") or name == "labels.txt"]
+    return {name: (folder / name).read() for name in names}
 
 
 def repair(
     data: Opened, dest: PathLike, split: str | None = None, *, overwrite: bool = False
 ) -> Repair:
-    """Writes a new file, or a folder with a file for each shard, and reports every lost byte range."""
+    """Writes a new file, or a folder with a file a shard, and reports every lost byte range."""
     catalog, destination = catalog_of(data), Destination(locate(dest))
     splits = catalog.split_names(split)
     outputs, result = _outputs(catalog, splits, destination), Repair(str(destination.location))
@@ -125,24 +146,10 @@ def repair(
             destination.staging.abandon()
             raise
         if manifest:
-            kept = {
-                s: SplitEntry([entries[file.location.name] for file in catalog.splits[s]])
-                for s in splits
-            }
-            manifest = replace(
-                manifest, splits={name: split for name, split in kept.items() if split.records}
-            )
-            entries = {
-                shard.name: shard for split in manifest.splits.values() for shard in split.shards
-            }
-        source = catalog.files("all")[0].location.parent
-        maps = (
-            []
-            if destination.is_file
-            else [name for name in source.children() if name.endswith(".pbtxt")]
-        )
-        shards = {name: ["offsets"] for name, entry in entries.items() if manifest or entry.records}
-        destination.commit(
-            _PLAN, manifest, shards, {name: (source / name).read() for name in maps}, {}
-        )
+            manifest = _recounted(manifest, catalog, splits, entries)
+            names = [shard.name for split in manifest.splits.values() for shard in split.shards]
+        else:
+            names = [name for name, entry in entries.items() if entry.records]
+        maps = {} if destination.is_file else _label_maps(catalog.files("all")[0].location.parent)
+        destination.commit(_PLAN, manifest, {name: ["offsets"] for name in names}, maps, {})
     return result

@@ -16,7 +16,7 @@ _MOST_NAMED_FILES = 4
 
 def _stored_type(field: Field) -> str | None:
     if isinstance(field, Sequence):
-        return field.item and _stored_type(field.item)
+        return _stored_type(field.item) if field.item else None
     if isinstance(field, Label):
         return _TYPES["int64" if field.dtype == "int64" else "bytes"]
     if isinstance(field, Array | Image) and field.encoding == "values":
@@ -77,7 +77,9 @@ def _decoding(key: str, field: Field) -> str | None:
         channels = 1 if isinstance(field, Mask) else field.channels or 3
         return f"tf.io.decode_image({value}, {channels}, tf.{dtype}, expand_animations=False)"
     if field.encoding == "base64":
-        value = f'tf.io.decode_base64(tf.strings.regex_replace(tf.strings.regex_replace({value}, "[+]", "-"), "/", "_"))'
+        for usual, web_safe in (("[+]", "-"), ("/", "_")):  # TensorFlow knows only the second
+            value = f"tf.strings.regex_replace({value}, {usual!r}, {web_safe!r})"
+        value = f"tf.io.decode_base64({value})"
     flat = value if field.encoding == "values" else f"tf.io.decode_raw({value}, tf.{dtype})"
     pixels = f"tf.reshape({flat}, {_image_shape(field)})"
     return f"tf.transpose({pixels}, [1, 2, 0])" if field.layout == "chw" else pixels
@@ -115,7 +117,9 @@ def _parser(schema: Schema, steps: set[str]) -> list[str]:
     if schema.payload == "SequenceExample":
         lines += table("feature_lists", [key for key in specs if key in steps])
         call = [
-            "    record, lists = tf.io.parse_single_sequence_example(payload, features, feature_lists)",
+            "    record, lists = tf.io.parse_single_sequence_example(",
+            "        payload, features, feature_lists",
+            "    )",
             "    record.update(lists)",
         ]
     else:

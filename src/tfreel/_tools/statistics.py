@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from tfreel._dataset.columns import as_rows
 from tfreel._dataset.dataset import Dataset
 from tfreel._errors import DataError, Place
 from tfreel._images.probe import format_of
@@ -15,6 +14,7 @@ from tfreel._schema.kinds import Mismatch
 from tfreel._schema.schema import Schema
 from tfreel._schema.spatial_kinds import Image
 from tfreel._threads import ordered_map
+from tfreel._tools.opening import read_record
 
 _SAMPLED_BYTES = 256 << 20
 _SAMPLED_REMOTE_RECORDS = 32
@@ -32,41 +32,35 @@ def sampled_records(data: Dataset, most: int) -> Iterator[tuple[Features, Place]
     most = min(most, max(16, _SAMPLED_BYTES // data._shards.mean_record_size), len(data))
     is_remote = not data._shards.files[0].is_local
     count = min(most, _SAMPLED_REMOTE_RECORDS) if is_remote else most
-    rows = data._rows_at(np.linspace(0, len(data) - 1, count).round().astype(np.int64))
+    indices = np.linspace(0, len(data) - 1, count).round().astype(int).tolist()
 
-    def read(row: int) -> tuple[Features, Place] | None:
+    def read(index: int) -> tuple[Features, Place] | None:
         try:
-            payload, place = data._shards.payload(row)
-            return data.schema.parse(payload, place), place
+            return read_record(data, index)
         except DataError:
             return None
 
-    chosen = as_rows(rows).tolist()
-    return filter(None, ordered_map(read, chosen, 8) if is_remote else map(read, chosen))
+    return filter(None, ordered_map(read, indices, 8) if is_remote else map(read, indices))
 
 
 def picture_facts(data: Dataset, schema: Schema, most: int) -> dict[str, Any] | None:
+    """The formats and sizes of up to `most` images, from their headers."""
     key = schema.roles.get("image", "")
     field = schema.get(key)
     if not isinstance(field, Image):
         return None
-    formats: Counter[str] = Counter()
+    formats: Counter[str | None] = Counter()
     sizes = []
     for features, place in sampled_records(data, most):
         try:
-            size = (
-                None
-                if field._is_missing(features.get(key))
-                else schema.picture_size(features, place)
-            )
+            if field._is_missing(features.get(key)):
+                formats["missing"] += 1
+                continue
+            sizes.append(schema.picture_size(features, place))
         except (DataError, Mismatch):
             formats["unreadable"] += 1
             continue
-        stored = (
-            format_of(features[key][0]) if size and field.encoding == "encoded" else field.encoding
-        )
-        formats[stored or "unreadable" if size else "missing"] += 1
-        sizes += [size] * bool(size)
+        formats[format_of(features[key][0]) if field.encoding == "encoded" else field.encoding] += 1
     return {
         "field": key,
         "examined": formats.total(),

@@ -1,8 +1,8 @@
 """Checks every checksum, record and image, from the files themselves and never from a cache."""
 
-import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -44,6 +44,7 @@ class Verification(Report):
     bytes: int = 0
     images: int = 0  # that were decoded
     faults: list[Fault] = field(default_factory=list)
+    _has_gaps: bool = False  # damage of the kind that `repair` is for
 
     def __bool__(self) -> bool:
         return self.ok
@@ -51,19 +52,19 @@ class Verification(Report):
     def _parts(self) -> Iterator[Part]:
         verdict = "no faults" if self.ok else count_of(len(self.faults), "fault")
         yield Line(f"{self.name}: {verdict}", "title")
-        checked = f"{count_of(self.records, 'record')} in {count_of(self.files, 'file')} ({format_size(self.bytes)})"
-        yield Line(f"Checked {checked}, and decoded {count_of(self.images, 'image')}.")
-        for fault in self.faults:
-            where = (
-                fault.file
-                if fault.record is None
-                else Place(fault.file, fault.record, fault.offset)
-            )
-            yield Line(f"{where}: {fault.problem}")
-        if not self.ok:
-            yield Line(
-                "`tfreel repair DATA DEST` copies out every record whose checksums are sound."
-            )
+        records, files = count_of(self.records, "record"), count_of(self.files, "file")
+        size, images = format_size(self.bytes), count_of(self.images, "image")
+        yield Line(f"Checked {records} in {files} ({size}), and decoded {images}.")
+        for file, record, offset, problem in self.faults:
+            yield Line(f"{file if record is None else Place(file, record, offset)}: {problem}")
+        if self._has_gaps:
+            yield Line("`tfreel repair DATA DEST` copies out every record with sound checksums.")
+
+    def _add(self, part: "Verification") -> None:
+        self.records += part.records
+        self.images += part.images
+        self.faults += part.faults
+        self._has_gaps |= part._has_gaps
 
 
 def _walk(file: ShardFile) -> Iterator[Block | Gap]:
@@ -93,110 +94,95 @@ def _box_problems(
 ) -> Iterator[str]:
     boxes = schema.read(spatial.boxes or "", features, place)
     height, width = schema.picture_size(features, place) or (np.inf, np.inf)
+    limits = np.array([width, height] * 2) + _EDGE_TOLERANCE
     checks = {
-        "has no numbers": ~np.isfinite(boxes).all(axis=1),
-        "is reversed": (boxes[:, 2:] < boxes[:, :2]).any(axis=1),
-        "has no area": (boxes[:, 2:] == boxes[:, :2]).any(axis=1),
-        "reaches outside the image": (
-            (boxes < -_EDGE_TOLERANCE) | (boxes > np.array([width, height] * 2) + _EDGE_TOLERANCE)
-        ).any(axis=1),
+        "has no numbers": ~np.isfinite(boxes),
+        "is reversed": boxes[:, 2:] < boxes[:, :2],
+        "has no area": boxes[:, 2:] == boxes[:, :2],
+        "reaches outside the image": (boxes < -_EDGE_TOLERANCE) | (boxes > limits),
     }
     for problem, is_hit in checks.items():
-        yield from (
-            f"box {i + 1} {problem}: {boxes[i].astype(float).round(1).tolist()}"
-            for i in np.flatnonzero(is_hit)
-        )
+        for i in np.flatnonzero(is_hit.any(axis=1)):
+            yield f"box {i + 1} {problem}: {boxes[i].astype(float).round(1).tolist()}"
     for key in spatial.parallel:
         count = 0 if features.get(key) is None else len(features[key])
-        if (
-            count != len(boxes)
-            and (count or key == schema.roles.get("box_labels"))
-            and key not in spatial.immovable
-        ):
+        must_match = key not in spatial.immovable and (
+            count or key == schema.roles.get("box_labels")
+        )
+        if must_match and count != len(boxes):
             yield f"{key!r} has {count} entries for {len(boxes)} boxes"
 
 
-@dataclass
+def _whole_file_problem(file: ShardFile, found: Verification) -> str | None:
+    size = file.known_stat().size
+    if file.records not in (None, found.records):
+        sound = count_of(found.records, "sound record")
+        return f"it has {sound}, and the dataset's description lists {file.records:,}"
+    if file.size not in (None, size) and not found.faults:
+        return f"it has {size:,} bytes, and the manifest lists {file.size:,}"
+    if not found.records and not found.faults and file.records is None:
+        return "it is empty: no records were written, or the copy failed"
+    return None
+
+
 class _Checker:
-    schema: Schema
-    decodes: bool
-    is_declared: bool  # a manifest promises every field; inference only guesses at them
+    def __init__(self, schema: Schema, decodes: bool, is_declared: bool) -> None:
+        self._schema = schema
+        self._spatial = spatial = Spatial.of(schema, list(schema))
+        self._pictures = [*spatial.images, *spatial.masks, *spatial.frames, *spatial.instances]
+        # A manifest promises every field; inference only guesses at them.
+        keys = list(schema) if is_declared else [*self._pictures, *filter(None, [spatial.boxes])]
+        self._keys = keys if decodes else []
 
-    def __post_init__(self) -> None:
-        self.spatial = spatial = Spatial.of(self.schema, list(self.schema))
-        self.pictures = [*spatial.images, *spatial.masks, *spatial.frames, *spatial.instances]
-        self.keys = (
-            [k for k in self.schema if k != spatial.boxes] if self.is_declared else self.pictures
-        )
-
-    def _problems(self, features: Features, place: Place) -> Iterator[str]:
-        prefix = self.schema.describe(features, place)
-        name = prefix.removeprefix(str(place)).strip()
-        for key in (*self.keys, self.spatial.boxes):
+    def _check_record(self, features: Features, place: Place, result: Verification) -> None:
+        where = self._schema.describe(features, place)
+        problems: list[str] = []
+        for key in self._keys:
             try:
-                if key is not None and key != self.spatial.boxes:
-                    self.schema.read(key, features, place)
-                elif key is not None:
-                    yield from (
-                        f"{name} {p}".strip()
-                        for p in _box_problems(self.schema, self.spatial, features, place)
-                    )
+                if key == self._spatial.boxes:
+                    problems += _box_problems(self._schema, self._spatial, features, place)
+                    continue
+                value = self._schema.read(key, features, place)
+                if value is not None and key in self._pictures:
+                    result.images += len(value) if isinstance(value, list) else 1
             except DataError as error:
-                problem = str(error).removeprefix(f"{prefix}, ").partition(" `tfreel verify`")[0]
-                yield f"{name} {problem}".strip()
+                problem = str(error).removeprefix(f"{where}, ")
+                problems.append(problem.partition(" `tfreel verify`")[0])
+        source = where.removeprefix(str(place))
+        for problem in dict.fromkeys(problems):
+            result.faults.append(Fault(*place, f"{source} {problem}".strip()))
 
-    def check(self, name: str, found: Block | Gap) -> tuple[int, list[Fault]]:
+    def check(self, name: str, found: Block | Gap) -> Verification:
         if isinstance(found, Gap):
             if found.is_foreign:
-                return 0, [Fault(name, None, None, found.reason)]
-            lost = f" ({found.end - found.start:,} bytes are lost)" * (found.end > found.start)
-            return 0, [Fault(name, found.record, found.start, found.reason + lost)]
-        if self.schema.payload == "other":
-            return found.records, []
-        faults = [
-            Fault(
-                name,
-                found.first_record + i,
-                found.start + int(found.offsets[i]),
-                "its checksums are right, but it is not an Example",
-            )
-            for i in _native.find_malformed(found.data, found.offsets)
-        ]
-        if self.decodes and (self.keys or self.spatial.boxes):
+                return Verification(name, faults=[Fault(name, None, None, found.reason)])
+            size = found.end - found.start
+            problem = found.reason + (f" ({size:,} bytes are lost)" if size else "")
+            fault = Fault(name, found.record, found.start, problem)
+            return Verification(name, faults=[fault], _has_gaps=True)
+        result = Verification(name, records=found.records)
+        if self._schema.payload == "other":
+            return result
+        for i in _native.find_malformed(found.data, found.offsets):
+            place = Place(name, found.first_record + i, found.start + int(found.offsets[i]))
+            result.faults.append(Fault(*place, "its checksums are right, but it is not an Example"))
+        if self._keys:
             for number, (offset, payload) in enumerate(found.payloads(), found.first_record):
                 if (features := parse(payload)) is not None:
-                    problems = dict.fromkeys(self._problems(features, Place(name, number, offset)))
-                    faults += [Fault(name, number, offset, problem) for problem in problems]
-        return found.records, faults
+                    self._check_record(features, Place(name, number, offset), result)
+        return result
 
-    def check_file(self, file: ShardFile, threads: int) -> tuple[int, list[Fault]]:
-        if not (file.stat or file.location.exists()):
-            return 0, [
-                Fault(
-                    file.name,
-                    None,
-                    None,
-                    "it is missing, though the dataset's description lists it",
-                )
-            ]
-        records, faults = 0, []
-
-        def check(found: Block | Gap) -> tuple[int, list[Fault]]:
-            return self.check(file.name, found)
-
-        for count, found in (
-            ordered_map(check, _walk(file), threads) if threads > 1 else map(check, _walk(file))
-        ):
-            records += count
-            faults += found
-        whole = None
-        if file.records not in (None, records):
-            whole = f"it has {count_of(records, 'sound record')}, and the dataset's description lists {file.records:,}"
-        elif file.size not in (None, file.known_stat().size) and not faults:
-            whole = f"it has {file.known_stat().size:,} bytes, and the manifest lists {file.size:,}"
-        elif not records and not faults and file.records is None:
-            whole = "it is empty: no records were written, or the copy failed"
-        return records, faults + [Fault(file.name, None, None, whole or "")] * bool(whole)
+    def check_file(self, file: ShardFile, threads: int) -> Verification:
+        result, check = Verification(file.name), partial(self.check, file.name)
+        problem: str | None = "it is missing, though the dataset's description lists it"
+        if file.stat or file.location.exists():
+            found = _walk(file)
+            for part in ordered_map(check, found, threads) if threads > 1 else map(check, found):
+                result._add(part)
+            problem = _whole_file_problem(file, result)
+        if problem:
+            result.faults.append(Fault(file.name, None, None, problem))
+        return result
 
 
 def verify(
@@ -214,18 +200,14 @@ def verify(
     checker = _Checker(_schema_for(catalog, files, shape), decode, catalog.manifest is not None)
     result = Verification(catalog.name, files=len(files))
     # Many files are checked side by side; few are checked in turn, each on all threads.
-    is_many = len(files) >= (4 if decode else 1) * workers
-    checks = (
-        ordered_map(lambda file: checker.check_file(file, 1), files, workers)
-        if is_many
-        else (checker.check_file(file, workers) for file in files)
-    )
-    for done, (records, faults) in zip(itertools.count(1), checks, strict=False):
-        result.records += records
-        result.faults += faults
+    if len(files) >= (4 if decode else 1) * workers:
+        checks = ordered_map(lambda file: checker.check_file(file, 1), files, workers)
+    else:
+        checks = (checker.check_file(file, workers) for file in files)
+    for done, part in enumerate(checks, 1):
+        result._add(part)
         if progress:
             progress(done, len(files))
     result.bytes = sum(file.stat.size for file in files if file.stat)
-    result.images = result.records * len(checker.spatial.images + checker.spatial.masks) * decode
     result.ok = not result.faults
     return result

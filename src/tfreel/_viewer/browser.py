@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from tfreel import _native
-from tfreel._dataset.columns import read_columns
-from tfreel._dataset.labels import Labels, label_key
+from tfreel._dataset.labels import Labels, forgiving_column, label_key
 from tfreel._dataset.preview import (
     captions,
     has_pictures,
@@ -17,16 +16,17 @@ from tfreel._dataset.preview import (
     shape_candidates,
     tile_of,
 )
-from tfreel._errors import DataError, Error, UsageError
+from tfreel._errors import DataError, Error, Place, UsageError
 from tfreel._images.sheet import Pen, draw_tile
+from tfreel._records.example import Features
 from tfreel._schema.infer import override
 from tfreel._schema.schema import Schema
 from tfreel._schema.spatial_kinds import parse_shape
 from tfreel._tools.audit import audit_splits
 from tfreel._tools.cat import summarise
 from tfreel._tools.inspect import class_counts, describe_field, shape_option
-from tfreel._tools.opening import Opened, Shape, joined, open_splits
-from tfreel._tools.statistics import picture_facts
+from tfreel._tools.opening import Opened, Shape, joined, open_splits, read_record, split_of
+from tfreel._tools.statistics import picture_facts, sampled_records
 
 _CHARTED_IMAGES = 1500
 _LISTED_GROUPS = 100
@@ -36,9 +36,8 @@ _TABLE_COLUMNS, _LONGEST_LIST = 12, 256
 def _clipped(value: Any, most: int) -> Any:
     """JavaScript would round a long integer, so that is sent as text."""
     if isinstance(value, list):
-        return [_clipped(item, most) for item in value[:most]] + [
-            f"… {len(value) - most:,} more"
-        ] * (len(value) > most)
+        rest = [f"… {len(value) - most:,} more"] if len(value) > most else []
+        return [_clipped(item, most) for item in value[:most]] + rest
     return str(value) if isinstance(value, int) and abs(value) >= 2**53 else value
 
 
@@ -46,7 +45,6 @@ class Browser:
     def __init__(self, data: Opened, split: str | None, shape: Shape) -> None:
         self._splits = open_splits(data, split, shape, forgives_damage=True)
         self._data = joined(self._splits)
-        self._ends = np.cumsum([len(part) for part in self._splits.values()]).tolist()
         self._shapes = [shape_option(image) for image, _ in shape_candidates(self._data)]
         self._classes = quick_classes(self._data)
         self._audit: dict[str, Any] = {"state": "idle"}
@@ -75,6 +73,17 @@ class Browser:
             "columns": list(schema)[:_TABLE_COLUMNS],
         }
 
+    def check_shape(self, shape: str) -> None:
+        """Raises if the pixels do not fit it."""
+        schema = self._schema(shape)
+        if not self._shapes:
+            return
+        for features, place in sampled_records(self._data, 1):
+            try:
+                schema.read(schema.roles.get("image", ""), features, place)
+            except DataError:
+                raise UsageError(f"The pixels do not fit the shape {shape}.") from None
+
     def classes(self) -> list[str]:
         self._classes = self._data.classes
         return self._classes or []
@@ -86,49 +95,41 @@ class Browser:
     @functools.cached_property
     def _names(self) -> list[str]:
         """Chunks of lower-case names, one a line, which take far less memory than a list."""
-        data, key = self._data, self._data.schema.name_key
-        chunks = (
-            read_columns(data._shards, data.schema, [key], data._rows, skips_faults=True)
-            if key
-            else ()
-        )
-        return [
-            "\n".join((name or "").replace("\n", " ") for name in names).lower()
-            for (names,) in chunks
-        ]
+        chunks = forgiving_column(self._data, self._data.schema.name_key)
+        return ["\n".join((n or "").replace("\n", " ") for n in names).lower() for names in chunks]
+
+    def _span_of(self, split: str) -> range:
+        start = 0
+        for name, part in self._splits.items():
+            if name == split:
+                return range(start, start + len(part))
+            start += len(part)
+        raise UsageError(f"There is no split {split!r}.")
 
     def _find_matching(self, split: str, label: str, text: str) -> Any:
-        names = list(self._splits)
-        if split and split not in names:
-            raise UsageError(f"There is no split {split!r}.")
-        start, stop = [0, *self._ends][names.index(split) :][:2] if split else (0, len(self._data))
+        span = self._span_of(split) if split else range(len(self._data))
         if not label and not text:
-            return range(start, stop)
-        found = np.arange(start, stop)
+            return span
+        is_match = np.zeros(len(self._data), bool)
+        is_match[span.start : span.stop] = True
         if label:
-            numbers = [n for n, name in enumerate(self.classes()) if name == label] or [-1] * (
-                label == "unlabelled"
-            )
-            found = np.intersect1d(
-                found, self._labels.owners[np.isin(self._labels.numbers, numbers)]
-            )
+            named = [*enumerate(self.classes()), (-1, "unlabelled")]
+            is_wanted = np.isin(self._labels.numbers, [n for n, name in named if name == label])
+            is_match &= np.bincount(self._labels.owners[is_wanted], minlength=len(is_match)) > 0
         if text:
-            hits = [text.lower() in name for chunk in self._names for name in chunk.split("\n")]
-            found = np.intersect1d(found, np.flatnonzero(hits))
-        return found
+            text = text.lower()
+            hits = [text in name for chunk in self._names for name in chunk.split("\n")]
+            is_match &= np.array(hits or False)
+        return np.flatnonzero(is_match)
 
-    def _read(self, index: int) -> Any:
+    def _read(self, index: int) -> tuple[Features, Place]:
         if not 0 <= index < len(self._data):
             raise UsageError(f"There is no record {index}; the last is {len(self._data) - 1:,}.")
-        payload, place = self._data._shards.payload(self._data._row(index))
-        return self._data.schema.parse(payload, place), place
+        return read_record(self._data, index)
 
     def _card(self, index: int, with_values: bool) -> dict[str, Any]:
         schema = self._schema("")
-        card: dict[str, Any] = {
-            "index": index,
-            "split": list(self._splits)[np.searchsorted(self._ends, index, "right")],
-        }
+        card: dict[str, Any] = {"index": index, "split": split_of(self._splits, index)}
         try:
             features, place = self._read(index)
             card["caption"], card["name"] = captions(schema, self._classes, features, place)
@@ -173,13 +174,11 @@ class Browser:
         return self._card(index, False) | {"fields": fields, "place": str(place)}
 
     def picture(self, index: int, size: int, shape: str) -> bytes:
-        tile = tile_of(self._schema(shape), self._classes, *self._read(index), longest=size)
+        tile = tile_of(self._schema(shape), self._classes, *self._read(index), size)
         if not tile.pictures and tile.mask is None:
             raise DataError("This record has no image.")
-        file = io.BytesIO()
-        draw_tile(tile, size, size * min(len(tile.pictures) or 1, 2), Pen()).save(
-            file, "JPEG", quality=90, subsampling=0
-        )
+        file, width = io.BytesIO(), 2 * size if len(tile.pictures) > 1 else size
+        draw_tile(tile, size, width, Pen()).save(file, "JPEG", quality=90, subsampling=0)
         return file.getvalue()
 
     @functools.cached_property
@@ -208,8 +207,8 @@ class Browser:
 
         try:
             result = audit_splits(self._splits, None, progress)
-        except Error as error:
-            self._audit = {"state": "failed", "error": str(error)}
+        except (Error, OSError, MemoryError) as error:
+            self._audit = {"state": "failed", "error": str(error) or "Out of memory."}
             return
         sections = [
             {

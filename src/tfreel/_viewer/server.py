@@ -47,10 +47,8 @@ def _guarded(route: Callable[..., Any]) -> Callable[..., Any]:
             else:
                 response.status, result = 403, {"error": "The viewer answers only as localhost."}
         except Error as error:
-            response.status, result = (
-                400 if isinstance(error, UsageError) else 422,
-                {"error": str(error)},
-            )
+            response.status = 400 if isinstance(error, UsageError) else 422
+            result = {"error": str(error)}
         if isinstance(result, bytes):
             return result
         response.content_type = "application/json"
@@ -67,6 +65,8 @@ def make_app(browser: Browser) -> Any:
         return resources.files(__package__).joinpath("page", name).read_bytes()
 
     def records() -> Any:
+        if shape := _text("shape"):
+            browser.check_shape(shape)
         window = _number("offset", 0, 0, 2**53), _number("limit", 60, 0, 500)
         return browser.page(
             _text("split"), _text("class"), _text("name"), _number("seed", 0, 0, 2**53), *window

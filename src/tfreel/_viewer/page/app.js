@@ -29,11 +29,11 @@ function render() {
   for (const [key, id] of Object.entries(FILTERS)) byId(id).value = key === "shape" ? shape ?? "" : state(key);
   for (const choice of byId("shape-choices").children) choice.setAttribute("aria-pressed", choice.value === shape);
   if (isOverview) showOverview(info);
-  else grid.load({ split: state("split"), class: state("class"), name: state("name"), seed: state("seed") });
+  else grid.load(Object.fromEntries([...Object.keys(FILTERS), "seed"].map((key) => [key, state(key)])));
   showRecord(info, step);
 }
 
-async function jump() {
+function jump() {
   const index = Number.parseInt(byId("jump").value.replace(/\D/g, ""));
   if (!(index < info.records)) return tell(`Records are numbered from 0 to ${number(info.records - 1)}.`);
   byId("jump").value = "";
@@ -52,7 +52,9 @@ function onShortcut(event) {
     s: () => byId("shuffle").click(),
     o: () => setState({ view: state("view") ? "" : "overview" }),
   }[event.key];
-  if (action) event.preventDefault(), action();
+  if (!action) return;
+  event.preventDefault();
+  action();
 }
 
 document.title = `${info.name} · tfreel`;
@@ -81,7 +83,11 @@ byId("class").addEventListener("focus", async () => {
   byId("classes").append(...names.slice(0, 5000).map((value) => element("option", { value })));
 }, { once: true });
 byId("shuffle").onclick = () => setState({ seed: state("seed") ? "" : 1 + Math.floor(Math.random() * 1e6), at: "" });
-byId("jump").onkeydown = (event) => event.key === "Enter" && (event.preventDefault(), jump());
+byId("jump").addEventListener("keydown", (event) => {
+  if (event.key !== "Enter") return;
+  event.preventDefault();
+  jump();
+});
 byId("filters").onsubmit = (event) => event.preventDefault();
 byId("tab-records").onclick = () => setState({ view: "" });
 byId("tab-overview").onclick = () => setState({ view: "overview" });

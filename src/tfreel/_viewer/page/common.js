@@ -49,15 +49,20 @@ export function valueText(value) {
   return `${number(value.bytes)} bytes: ${what}`;
 }
 
-export function picture(index, size, { fault, lazy = false, className = "" } = {}) {
+// `explain` is told why a record with sound checksums still cannot be drawn.
+export function picture(index, size, { fault, explain, lazy = false, className = "" } = {}) {
   const frame = element("div", { class: `frame ${className}` });
-  const markDamaged = () => {
-    frame.replaceChildren(fault ? "damaged" : "cannot be drawn");
+  if (fault) {
+    frame.append("damaged");
+    return frame;
+  }
+  const query = { size, shape: state("shape") };
+  const onerror = () => {
+    frame.replaceChildren("cannot be drawn");
     frame.parentElement?.classList.add("damaged");
+    if (explain) ask(`pictures/${index}`, query).catch((error) => explain(error.message));
   };
-  const query = new URLSearchParams({ size, shape: state("shape") });
-  const attributes = { alt: "", loading: lazy ? "lazy" : "eager", onerror: markDamaged };
-  if (fault) markDamaged();
-  else frame.append(element("img", { ...attributes, src: `api/pictures/${index}?${query}` }));
+  const src = `api/pictures/${index}?${new URLSearchParams(query)}`;
+  frame.append(element("img", { alt: "", loading: lazy ? "lazy" : "eager", onerror, src }));
   return frame;
 }

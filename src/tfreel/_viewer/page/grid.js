@@ -26,7 +26,7 @@ export class Grid {
   }
 
   async load(query) {
-    const key = JSON.stringify([query, state("shape")]);
+    const key = JSON.stringify(query);
     if (key === this.key) return;
     Object.assign(this, { key, query, pages: new Map(), total: 0 });
     byId("count").textContent = "Searching…";

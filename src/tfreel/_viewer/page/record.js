@@ -21,6 +21,8 @@ export async function showRecord(info, step) {
     element("dt", {}, key, element("span", { class: "faint" }, kind)),
     element("dd", {}, valueText(value)),
   ]);
+  const place = element("div", { class: "faint" }, [record.split, record.place].filter(Boolean).join(" · "));
+  const explain = (fault) => place.after(element("p", { class: "warning" }, fault));
   dialog.replaceChildren(
     element("div", { class: "bar" },
       element("h2", { id: "record-title", class: "line" }, title),
@@ -28,12 +30,15 @@ export async function showRecord(info, step) {
       element("button", { onclick: () => step(1), "aria-label": "Next" }, "→"),
       element("button", { onclick: close, id: "close" }, "Close")),
     element("div", { class: "sides" },
-      info.hasPictures && picture(record.index, 1024, { fault: record.fault, className: "stage" }),
+      info.hasPictures && picture(record.index, 1024, { fault: record.fault, explain, className: "stage" }),
       element("div", { class: "facts", tabindex: 0 },
-        element("div", { class: "faint" }, `${record.split} · ${record.place}`),
-        record.fault && element("p", { class: "warning" }, record.fault),
+        place,
         element("dl", {}, ...fields))));
-  dialog.oncancel = (event) => (event.preventDefault(), close());
+  if (record.fault) explain(record.fault);
+  dialog.oncancel = (event) => {
+    event.preventDefault();
+    close();
+  };
   dialog.onkeydown = (event) => {
     if (event.key === "ArrowLeft" || event.key === "ArrowRight") step(event.key === "ArrowLeft" ? -1 : 1);
   };

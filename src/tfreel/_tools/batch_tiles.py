@@ -1,0 +1,92 @@
+"""Turns a batch or a sample into tiles. A tuple has no names, so parts are told apart by shape."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tfreel._dataset.preview import caption_of, class_name
+from tfreel._errors import UsageError
+from tfreel._images.sheet import Tile
+
+_MOST_PICTURES = 4
+_MOST_CHANNELS = 4
+
+
+def _is_array(value: Any) -> bool:
+    return hasattr(value, "shape") and hasattr(value, "__array__")
+
+
+def _as_numpy(value: Any) -> Any:
+    if hasattr(value, "detach"):
+        value = value.detach().cpu()
+    return np.asarray(value) if _is_array(value) or isinstance(value, int | float) else value
+
+
+def is_batch(data: Any) -> bool:
+    first = data[0] if isinstance(data, tuple | list) and data else data
+    return isinstance(first, Mapping) or _is_array(first)
+
+
+def _samples(batch: Any, count: int) -> list[dict[Any, Any]]:
+    if isinstance(batch, list | tuple) and isinstance(batch[0], Mapping):
+        return [dict(sample) for sample in batch[:count]]
+    if not isinstance(batch, Mapping):
+        batch = dict(enumerate(batch if isinstance(batch, list | tuple) else [batch]))
+    shapes = [value.shape for value in batch.values() if _is_array(value)]
+    if all(len(shape) < 4 for shape in shapes) and any(
+        len(shape) == 3 and shape[2] in (1, 3) for shape in shapes
+    ):
+        return [dict(batch)]  # one sample
+    columns = {key: _as_numpy(value) for key, value in batch.items()}
+    columns = {k: v for k, v in columns.items() if isinstance(v, list) or np.ndim(v)}
+    count = min([count, *map(len, columns.values())])
+    return [{key: values[i] for key, values in columns.items()} for i in range(count)]
+
+
+def _add_label(tile: Tile, label: Any, classes: Sequence[str] | None) -> None:
+    if label.ndim == 1 and tile.boxes is not None and len(label) == len(tile.boxes):
+        named = [(int(number), class_name(classes, int(number))) for number in label]
+        tile.box_classes = tile.box_classes or named
+    elif not tile.caption:
+        is_one_hot = label.ndim == 1 and len(label) > 1 and bool(np.isin(label, (0, 1)).all())
+        is_class = is_one_hot or label.dtype.kind in "ui"
+        tile.caption = caption_of(np.flatnonzero(label) if is_one_hot else label, classes, is_class)
+
+
+def _tile(sample: dict[Any, Any], classes: Sequence[str] | None) -> Tile:
+    parts = [(key if isinstance(key, str) else "", _as_numpy(v)) for key, v in sample.items()]
+    arrays = [(name, value) for name, value in parts if _is_array(value)]
+    pictures = [value for _, value in arrays if value.ndim == 3][:_MOST_PICTURES]
+    planes = [value for _, value in arrays if value.ndim == 2]
+    if not pictures and not planes:
+        raise UsageError("This batch holds no array of images.")
+    pictures = [
+        picture.transpose(1, 2, 0)
+        if picture.shape[0] <= _MOST_CHANNELS < picture.shape[2]
+        else picture
+        for picture in pictures
+    ]
+    tile = Tile(pictures or [planes.pop(0)])
+    for plane in planes:
+        if plane.shape == tile.pictures[0].shape[:2] and plane.dtype.kind in "ui":
+            tile.mask = plane
+        elif plane.shape[1] == 4:
+            tile.boxes = plane
+    for name, value in parts:
+        if isinstance(value, str) and name.endswith("filename"):
+            tile.detail = value
+        elif isinstance(value, str) and name.endswith(("class_name", "class/text", "label")):
+            tile.caption = value
+    for name, value in arrays:
+        is_label = not name or name.endswith(("label", "labels", "class", "target"))
+        if is_label and value.ndim <= 1 and value.dtype.kind in "uif":
+            _add_label(tile, value, classes)
+    return tile
+
+
+def batch_tiles(batch: Any, count: int, classes: Sequence[str] | None) -> list[Tile]:
+    samples = _samples(batch, count)
+    if not samples:
+        raise UsageError("This batch is empty.")
+    return [_tile(sample, classes) for sample in samples]
