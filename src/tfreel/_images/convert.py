@@ -7,13 +7,15 @@ import numpy as np
 from tfreel import _native
 from tfreel._errors import ImageError
 from tfreel._images import pixels as px
-from tfreel._images.codec import decode_in_core, encode
+from tfreel._images.codec import damaged_jpeg, decode_in_core, encode
 from tfreel._images.geometry import Step, make_plan, render
 from tfreel._images.keep import is_plain_png, jpeg_orientation, judge
 from tfreel._images.pillow import load_picture
 from tfreel._images.pixels import Pixels
 from tfreel._images.probe import ImageInfo, check_pixel_count, probe
-from tfreel._native import StepKind
+from tfreel._native import Decoded, StepKind
+
+_MADE_GREY = "colour made grey"
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,7 @@ def _fit_channels(pixels: Pixels, channels: int, changes: list[str]) -> Pixels:
         pixels = px.on_white(pixels)
         changes.append("transparency laid on white")
     if channels == 1 and pixels.shape[2] >= 3:
-        changes.append("colour made grey")
+        changes.append(_MADE_GREY)
     return px.with_channels(pixels, channels)
 
 
@@ -117,10 +119,16 @@ def _decode_quickly(
     pixels = decode_in_core(data, plan, options.channels or 3, reduced=options.reduced_decode)
     if pixels is None:
         return None
+    if options.channels == 1 and info.colours > 1:
+        result.changes.append(_MADE_GREY)
     return _apply(px.upright(pixels, result.orientation), result.steps[1:])
 
 
 def _decode_fully(data: bytes, info: ImageInfo, options: ImageOptions, result: Converted) -> Pixels:
+    if info.format == "jpeg" and options.depth != 8:  # else `_decode_quickly` has checked it
+        outcome, message, *_ = _native.check_image(data)
+        if outcome == Decoded.DAMAGED:
+            raise damaged_jpeg(message)
     picture = load_picture(data, info)
     result.orientation = picture.orientation if options.upright else 1
     pixels = px.upright(picture.pixels, result.orientation)

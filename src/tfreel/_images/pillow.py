@@ -45,7 +45,7 @@ def _with_raw_mode(data: bytes, rename: Any) -> Pixels:
 
 
 def _deep_colour(image: Any, data: bytes, info: ImageInfo) -> Pixels:
-    """Pillow keeps one byte of each 16-bit sample. Told the other byte order, it keeps the other."""
+    """Pillow keeps one byte of a 16-bit sample. Told the other byte order, it keeps the other."""
     if info.format == "heif":
         import pillow_heif
 

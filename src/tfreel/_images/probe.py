@@ -11,7 +11,7 @@ from tfreel import _native
 from tfreel._errors import Error, ImageError, missing_extra
 
 if TYPE_CHECKING:
-    from PIL import Image
+    from PIL import ImageFile
 
 _MAGIC = {
     "jpeg": rb"\xff\xd8\xff",
@@ -27,6 +27,8 @@ _MAGIC = {
 }
 _FORMAT = re.compile(b"|".join(b"(%s)" % magic for magic in _MAGIC.values()), re.DOTALL)
 _FORMATS = list(_MAGIC)
+_AV1_FLAGS = re.compile(rb"av1C\x81.(.)", re.DOTALL)
+_PPM_MAXIMUM = re.compile(rb"P[36](?:(?:\s|#[^\n]*\n)+(\d+)){3}")
 
 EXTENSIONS = {
     "jpg", "jpeg", "jpe", "jfif", "mpo", "png", "apng", "gif", "webp", "bmp", "dib", "tif", "tiff",
@@ -72,9 +74,9 @@ def _enable_heif() -> bool:
 
 
 @contextlib.contextmanager
-def opened(data: bytes) -> Iterator["Image.Image"]:
+def opened(data: bytes) -> Iterator["ImageFile.ImageFile"]:
     """Pillow's view of the image. Whatever goes wrong in the block becomes an ImageError."""
-    from PIL import Image
+    from PIL import Image, UnidentifiedImageError
 
     name = format_of(data)
     if name is None:
@@ -90,10 +92,20 @@ def opened(data: bytes) -> Iterator["Image.Image"]:
     except Image.DecompressionBombError:
         limit = _native.MAX_PIXELS // 10**6
         raise ImageError(f"too large: it is past the limit of {limit} megapixels") from None
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise ImageError(f"unreadable {name.upper()}: a damaged or unsupported header") from None
     except Exception as error:  # Pillow's decoders raise many unrelated types
         raise ImageError(f"unreadable {name.upper()}: {error}") from None
+
+
+def _hidden_bits(name: str, data: bytes) -> int:
+    """The depth of colour that Pillow reduces to 8 bits without a word, or 0."""
+    if name == "avif" and (match := _AV1_FLAGS.search(data, 0, 4096)):
+        flags = match[1][0]
+        return 12 if flags & 0x20 else 10 if flags & 0x40 else 0
+    if name == "ppm" and (match := _PPM_MAXIMUM.match(data, 0, 4096)):
+        return 16 if int(match[1]) > 255 else 0
+    return 0
 
 
 def probe(data: bytes) -> ImageInfo:
@@ -104,6 +116,6 @@ def probe(data: bytes) -> ImageInfo:
         colours = 1 if image.mode[0] in "1LIF" and image.mode != "LAB" else 3
         tags = getattr(image, "tag_v2", {})
         deep = 16 if image.mode.startswith("I") else image.info.get("bit_depth", 8)
-        bits = max(tags.get(258) or [deep])
         name = format_of(data) or ""
+        bits = max(*(tags.get(258) or [deep]), _hidden_bits(name, data))
         return ImageInfo(name, image.height, image.width, colours, bits, image.mode[-1] == "A")

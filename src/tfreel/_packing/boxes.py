@@ -1,22 +1,59 @@
 """Brings annotations into the frame of the stored pixels, and deals with bad boxes."""
 
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from tfreel._errors import DataError, ImageError
 from tfreel._images.convert import Converted
 from tfreel._images.geometry import fitted, make_plan, move_boxes, render, render_instance
-from tfreel._images.masks import from_outline
+from tfreel._images.masks import from_outline, to_classes
 from tfreel._images.pixels import Pixels, upright, upright_boxes
 from tfreel._sources.items import Objects
 
 LOST = "boxes dropped"
 MOSTLY_OUTSIDE = "boxes clipped to less than half"
+_UNSURE = "annotations on a turned photo taken as upright; check them with `tfreel show`"
+_MENDED = {
+    "mostly past the edge": MOSTLY_OUTSIDE,
+    "reversed": "reversed boxes mended",
+    "past the edge": "boxes clipped to the image",
+}
 
 
 class BadBox(DataError):
     """Stops the run, where an ImageError would only skip the image."""
+
+
+class Placed(NamedTuple):
+    boxes: Pixels  # in pixels of the image that is stored
+    kept: list[int]  # which objects they are
+    was_unturned: bool  # the annotation ignored the photo's EXIF rotation
+
+
+def _examine(
+    boxes: Pixels, names: Sequence[str], height: int, width: int
+) -> tuple[Pixels, list[str | None]]:
+    """The boxes as they would be mended, and the worst fault of each."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        first, second = boxes[:, :2], boxes[:, 2:]
+        ordered = np.concatenate([np.minimum(first, second), np.maximum(first, second)], axis=1)
+        clipped = ordered.clip(0, (width, height, width, height))
+        area, area_inside = ((b[:, 2:] - b[:, :2]).prod(axis=1) for b in (ordered, clipped))
+        faults = {
+            "without a class": [not name for name in names],
+            "without coordinates": ~np.isfinite(boxes).all(axis=1),
+            "with no area": area <= 0,
+            "outside the image": area_inside <= 0,
+            "mostly past the edge": area_inside < area / 2,
+            "reversed": (ordered != boxes).any(axis=1),
+            "past the edge": (np.abs(clipped - ordered) > 0.01).any(axis=1),
+        }
+    worst = [next((f for f, has in faults.items() if has[i]), None) for i in range(len(boxes))]
+    return clipped, worst
 
 
 @dataclass
@@ -29,91 +66,88 @@ class Scene:
     def __post_init__(self) -> None:
         self.plan = make_plan(self.image.steps, *self.image.source_size)
 
-    def _is_in_stored_frame(self, size: tuple[int, ...] | None) -> bool:
+    def _is_unturned(self, size: tuple[int, ...] | None) -> bool:
         """Tools disagree on whether they apply EXIF rotation. The annotated size can tell."""
         height, width = self.image.source_size
-        if self.image.orientation == 1:
-            return False
-        if (
-            self.image.orientation > 4
-            and height != width
-            and size in ((height, width), (width, height))
-        ):
+        swaps_sides = self.image.orientation > 4 and height != width
+        if swaps_sides and size in ((height, width), (width, height)):
             return size == (width, height)
-        self.changes.append(
-            "annotations on a turned photo taken as upright; check them with `tfreel show`"
-        )
+        if self.image.orientation != 1 and _UNSURE not in self.changes:
+            self.changes.append(_UNSURE)
         return False
 
+    def _true_sizes(self) -> list[tuple[int, int]]:
+        height, width = self.image.source_size
+        return [(height, width), *([(width, height)] if self.image.orientation > 4 else [])]
+
     def mask(self, mask: Pixels) -> Pixels:
-        if self._is_in_stored_frame(mask.shape):
+        if self._is_unturned(mask.shape):
             mask = upright(mask, self.image.orientation)
         height, width = self.image.source_size
         if abs(mask.shape[0] * width - mask.shape[1] * height) > max(height, width, *mask.shape):
-            raise ImageError(
-                f"mask of another shape: it is {mask.shape[0]}x{mask.shape[1]}, and the image {height}x{width}"
-            )
+            sizes = f"it is {mask.shape[0]}x{mask.shape[1]}, and the image {height}x{width}"
+            raise ImageError(f"mask of another shape: {sizes}")
         if mask.shape != (height, width):
             self.changes.append("masks scaled to their image's size")
         return render(mask, self.plan, is_mask=True)
 
-    def boxes(self, objects: Objects, policy: str, name: str) -> tuple[Pixels, list[int], bool]:
-        """Pixel boxes, which objects they are, and whether the annotation was in the stored frame."""
+    def place(self, objects: Objects, policy: str, name: str) -> Placed:
         height, width = self.image.source_size
         boxes = np.array(objects.boxes, np.float64).reshape(-1, 4)
-        is_stored = bool(len(boxes)) and self._is_in_stored_frame(objects.size)
+        is_unturned = bool(len(boxes)) and self._is_unturned(objects.size)
         if objects.fractions:
-            boxes *= (width, height, width, height)
-        elif objects.size and not is_stored and objects.size != (height, width):
+            boxes *= (height, width) * 2 if is_unturned else (width, height) * 2
+        elif objects.size and objects.size not in self._true_sizes():
             stated = "was missing" if min(objects.size) <= 0 else "differed from the image's"
             self.changes.append(f"annotated size {stated}; the measured one was used")
-        if is_stored:
+        if is_unturned:
             boxes = upright_boxes(boxes, self.image.orientation, height, width)
-        with np.errstate(invalid="ignore"):
-            ordered = np.concatenate(
-                [np.minimum(boxes[:, :2], boxes[:, 2:]), np.maximum(boxes[:, :2], boxes[:, 2:])], 1
-            )
-            clipped = ordered.clip(0, (width, height, width, height))
-            area, area_inside = ((b[:, 2:] - b[:, :2]).prod(axis=1) for b in (ordered, clipped))
-            # In order: the first that applies is the one counted. The last three can be mended.
-            faults = {
-                "without a class": np.array([not label for label in objects.names], bool),
-                "without coordinates": ~np.isfinite(boxes).all(axis=1),
-                "with no area": area <= 0,
-                "outside the image": area_inside <= 0,
-                "mostly past the edge": area_inside < area / 2,
-                "reversed": (ordered != boxes).any(axis=1),
-                "past the edge": (np.abs(clipped - ordered) > 0.01).any(axis=1),
-            }
-        mended = {
-            "mostly past the edge": MOSTLY_OUTSIDE,
-            "reversed": "reversed boxes mended",
-            "past the edge": "boxes clipped to the image",
-        }
+        mended, faults = _examine(boxes, objects.names, height, width)
         kept = []
-        for i in range(len(boxes)):
-            fault = next((fault for fault, applies in faults.items() if applies[i]), None)
-            if fault and policy == "fail":
+        for i, fault in enumerate(faults):
+            if fault is None:
+                kept.append(i)
+            elif policy == "fail":
                 raise BadBox(
-                    f"{name}: box {i + 1}, {boxes[i].round(2).tolist()}, is {fault} ({height}x{width}). Mend it, or pass --bad-boxes fix."
+                    f"{name}: box {i + 1}, {boxes[i].round(2).tolist()}, is {fault} "
+                    f"({height}x{width}). Mend it, or pass --bad-boxes fix."
                 )
-            is_kept = not fault or (policy == "fix" and fault in mended)
-            if fault:
-                self.changes.append(mended[fault] if is_kept else f"{LOST}: {fault}")
-            kept += [i] * is_kept
-        moved, survives = move_boxes(clipped[kept], self.plan)
+            elif policy == "fix" and fault in _MENDED:
+                kept.append(i)
+                self.changes.append(_MENDED[fault])
+            else:
+                self.changes.append(f"{LOST}: {fault}")
+        moved, survives = move_boxes(mended[kept], self.plan)
         self.changes += ["boxes cropped away by --fit crop"] * int((~survives).sum())
-        return moved, np.array(kept, int)[survives].tolist(), is_stored
+        return Placed(moved, np.array(kept, int)[survives].tolist(), is_unturned)
 
-    def instance(self, outline: object, box: Pixels, is_stored: bool) -> Pixels:
-        """One object's mask; its box, if it has no outline."""
-        if outline is None or (isinstance(outline, list) and not outline):
-            x0, y0, x1, y1 = box.tolist()
-            return from_outline(
-                [[x0, y0, x1, y0, x1, y1, x0, y1]], self.plan.y.size, self.plan.x.size
-            )
-        height, width = self.image.source_size[:: -1 if is_stored else 1]
-        mask = upright(
-            from_outline(outline, height, width), self.image.orientation if is_stored else 1
-        )
+    def areas(self, areas: Sequence[float]) -> Pixels:
+        axes = self.plan.y, self.plan.x
+        scale = math.prod((axis.end - axis.begin) / (axis.stop - axis.start) for axis in axes)
+        return np.array(areas, np.float32) * np.float32(scale)
+
+    def instance(self, mask: Pixels) -> Pixels:
         return render_instance(mask, fitted(self.plan, *mask.shape))
+
+    def instances(self, objects: Objects, placed: Placed) -> Iterator[Pixels]:
+        """Each object's mask; its box, if it has no outline."""
+        height, width = self.image.source_size
+        for i, (x0, y0, x1, y1) in zip(placed.kept, placed.boxes.tolist(), strict=True):
+            outline = objects.outlines[i] if objects.outlines else None
+            if outline is None or (isinstance(outline, list) and not outline):
+                yield from_outline([[x0, y0, x1, y0, x1, y1, x0, y1]], *self.image.shape[:2])
+            elif placed.was_unturned:
+                unturned = from_outline(outline, width, height)
+                yield self.instance(upright(unturned, self.image.orientation))
+            else:
+                yield self.instance(from_outline(outline, height, width))
+
+    def class_mask(self, objects: Objects, placed: Placed, numbers: list[int]) -> Pixels:
+        """Where objects overlap the smaller one shows, so that it is not hidden."""
+        mask = render(np.zeros(self.image.source_size, np.uint16), self.plan, is_mask=True)
+        smallest = np.full(mask.shape, np.iinfo(np.int32).max)
+        for number, instance in zip(numbers, self.instances(objects, placed), strict=True):
+            area = np.count_nonzero(instance)
+            shows = (instance != 0) & (area <= smallest)
+            mask[shows], smallest[shows] = number, area
+        return to_classes(mask, None)

@@ -3,18 +3,21 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
+from tfreel._dataset.catalog import is_shard
 from tfreel._dataset.dataset import Dataset, open_dataset
 from tfreel._errors import DataError, UsageError
 from tfreel._schema.descriptions import parse_label_map, with_placeholders
-from tfreel._sources.items import Source
+from tfreel._sources.items import Item, Source
 from tfreel._sources.text import read_names, read_text
-from tfreel._storage import locate
+from tfreel._storage import Location, locate
 from tfreel._text import is_integer, listed, sorted_names, suggestion
 
 BACKGROUND = "background"
 _LARGEST_KEPT_NUMBER = 1_000_000
+_ONE_BASED_KEYS = ("image/object/class/label", "image/object/bbox/label", "image/class/label")
+_UNLABELLED = "-1"
 
 
 @dataclass(frozen=True)
@@ -26,64 +29,67 @@ class ClassMap:
         return self.names[self.numbers[label]] if self.names else label
 
 
-def read_classes(given: Any, encoding: str | None) -> list[str]:
-    """Where the first is "background", it keeps that place only in layouts that count from 1."""
+class ClassOrder(NamedTuple):
+    names: list[str]  # without the background
+    first: int = 0  # the number that the first name had where it came from
+
+
+def labels_in(label: object) -> Sequence[str]:
+    """An item's label as a list of none, one or several."""
+    return label if isinstance(label, tuple) else [label] if isinstance(label, str) else []
+
+
+def reserves_zero(data: Dataset) -> bool:
+    """Whether the records count their classes from 1, with 0 kept for the background."""
+    has_placeholder = (data.classes or [])[:1] in ([BACKGROUND], ["0"])
+    return has_placeholder and data.schema.class_key in _ONE_BASED_KEYS
+
+
+def _order_in_dataset(data: Dataset) -> ClassOrder:
+    first = int(reserves_zero(data))
+    return ClassOrder((data.classes or [])[first:], first)
+
+
+def _order_at(location: Location, encoding: str | None) -> ClassOrder:
+    found = location.stat()
+    if not found or found.is_folder or is_shard(location, found):
+        return _order_in_dataset(open_dataset(location, "all"))
+    text = read_text(location.read(), encoding, str(location))
+    if not location.name.endswith(".pbtxt"):
+        return ClassOrder(read_names(text))
+    names = with_placeholders({0: BACKGROUND} | parse_label_map(text, str(location)))
+    first = int(names[0] == BACKGROUND)
+    return ClassOrder(names[first:], first)
+
+
+def read_classes(given: Any, encoding: str | None) -> ClassOrder:
     if isinstance(given, str | os.PathLike):
-        location = locate(given)
-        found = location.stat()
-        if (
-            found
-            and not found.is_folder
-            and location.name.endswith((".txt", ".names", ".pbtxt", ".csv"))
-        ):
-            text = read_text(location.read(), encoding, str(location))
-            if location.name.endswith(".pbtxt"):
-                given = with_placeholders({0: BACKGROUND} | parse_label_map(text, str(location)))
-                given = given if given[0] == BACKGROUND else [BACKGROUND, *given]
-                return [_RESERVED, *given[1:]]
-            given = read_names(text)
-        else:
-            given = open_dataset(location, "all")
-    if isinstance(given, Dataset):
-        is_one_based = given.schema.class_key in ("image/object/class/label", "image/class/label")
-        names = given.classes or []
-        given = (
-            [_RESERVED, *names[1:]]
-            if is_one_based and names[:1] in ([BACKGROUND], ["0"])
-            else names
-        )
-    names = [str(name) for name in given]
-    if not names or len(set(names)) < len(names):
-        raise UsageError(
-            f"--classes needs class names, each once; found: {listed(names) or 'none'}."
-        )
-    return names
-
-
-_RESERVED = "\0background"
+        order = _order_at(locate(given), encoding)
+    elif isinstance(given, Dataset):
+        order = _order_in_dataset(given)
+    else:
+        order = ClassOrder([str(name) for name in given])
+    if not order.names or len(set(order.names)) < len(order.names):
+        found = listed(order.names) or "none"
+        raise UsageError(f"--classes needs class names, each once; found: {found}.")
+    return order
 
 
 def _unknown(source: Source, label: str, order: Sequence[str]) -> DataError:
-    items = map(source.item, range(len(source)))
-    owner = next(
-        item.name
-        for item in items
-        if label
-        in (
-            item.objects.names
-            if item.objects
-            else item.label
-            if isinstance(item.label, tuple)
-            else [item.label]
-        )
-    )
+    def has_it(item: Item) -> bool:
+        return label in (item.objects.names if item.objects else labels_in(item.label))
+
+    owners = filter(has_it, map(source.item, range(len(source))))
+    owner = next((item.name for item in owners), "The source")
     near = suggestion(label, order) or suggestion(label.lower(), order)
     return DataError(
-        f"{owner} has the class {label!r}, which is not among the classes given ({listed(order)}).{near}"
+        f"{owner} has the class {label!r}, which is not among the classes given "
+        f"({listed(order)}).{near}"
     )
 
 
-def _as_numbers(source: Source, labels: set[str], known: list[str] | None) -> ClassMap:
+def _as_numbers(source: Source, labels: set[str], known: list[str]) -> ClassMap:
+    """For --label-as number: each label is its own number."""
     if odd := sorted(label for label in labels if not is_integer(label)):
         raise UsageError(
             f"--label-as number needs labels that are whole numbers, not {listed(odd, 3)}."
@@ -94,72 +100,76 @@ def _as_numbers(source: Source, labels: set[str], known: list[str] | None) -> Cl
     if len(set(numbers.values())) < len(numbers):
         source.note("Labels that are the same number, such as 7 and 007, became one class.")
     names = {number: label for label, number in sorted(numbers.items())}
-    return ClassMap(
-        with_placeholders(names | dict(enumerate(known or ())), len(known or ())), numbers
-    )
+    return ClassMap(with_placeholders(names | dict(enumerate(known)), len(known)), numbers)
+
+
+def _names_for_numbers(labels: set[str], order: ClassOrder) -> dict[str, str]:
+    """Labels that are numbers point into a list of real names, unless they are in it themselves."""
+    if labels <= set(order.names) or all(map(is_integer, order.names)):
+        return {}
+    names = dict(enumerate(order.names, order.first))
+    return {label: names[int(label)] for label in labels if int(label) in names}
+
+
+def _derived_order(source: Source, names: set[str]) -> list[str]:
+    order = sorted_names(names)
+    if not order or not all(map(is_integer, order)):
+        return order
+    are_indices = all(n == str(int(n)) and 0 <= int(n) < _LARGEST_KEPT_NUMBER for n in order)
+    if source.is_numbered and are_indices:
+        return with_placeholders({}, int(order[-1]) + 1)  # gaps stay, so that the numbers do
+    if order != sorted(order) or order != [str(n) for n in range(len(order))]:
+        source.note(
+            "The class names are numbers, so they are in numeric order (torchvision sorts them as "
+            "text). Labels count from the first; --label-as number stores the numbers themselves."
+        )
+    return order
 
 
 def map_classes(
     source: Source,
     base: int,
     label_as: str | None,
-    given: list[str] | None,
+    given: ClassOrder | None,
     existing: list[str] | None,
 ) -> ClassMap:
-    """`base` is the first number: 1 where the layout keeps 0 for the background."""
+    """`base` is the first number: 1 where the layout keeps 0 for the background.
+
+    `existing` are the classes of the dataset that is appended to, which keep their numbers.
+    """
     labels = source.class_names - {""}
-    if given:
-        is_map = given[0] == _RESERVED
-        order = given[1:] if is_map else given
-    else:
-        is_map, order = False, source.class_order or []
+    fixed = given or ClassOrder(source.class_order or [])
     if not labels and not existing:
-        return ClassMap([BACKGROUND] * (base or is_map) + order if order else None, {})
+        names = [BACKGROUND] * (base or fixed.first) + fixed.names
+        return ClassMap(names if fixed.names else None, {})
     if label_as == "number":
-        return _as_numbers(source, labels, existing)
-    are_numbers = all(is_integer(label) and int(label) >= -1 for label in labels)
-    unlabelled = {"-1": -1} if are_numbers and source.is_numbered else {}
-    labels -= set(unlabelled)
-    aliases = {label: label for label in labels}
-    names_for_numbers = order or (existing or [])[base:] if source.is_numbered else order
-    if are_numbers and names_for_numbers and not labels <= set(names_for_numbers):
-        if not all(map(is_integer, names_for_numbers)):
-            at = {label: int(label) - is_map for label in labels}
-            aliases = {
-                k: names_for_numbers[n] if 0 <= n < len(names_for_numbers) else k
-                for k, n in at.items()
-            }
-    if order and (unknown := sorted(k for k, name in aliases.items() if name not in order)):
-        raise _unknown(source, unknown[0], order)
-    if not order:
-        order = sorted_names(set(aliases.values()))
-        largest = max(map(int, labels), default=0) if are_numbers else 0
-        if (
-            source.is_numbered
-            and are_numbers
-            and largest < _LARGEST_KEPT_NUMBER
-            and not any(aliases[k] != str(int(k)) for k in labels)
-        ):
-            order = with_placeholders({}, largest + 1)
-        elif (
-            are_numbers
-            and order != with_placeholders({}, len(order))[: len(order)]
-            or (are_numbers and order != sorted(order))
-        ):
-            source.note(
-                "The class names are numbers, so they are in numeric order (torchvision sorts them as "
-                "text). Labels count from the first; --label-as number stores the numbers themselves."
-            )
+        if given:
+            raise UsageError("--classes does not go with --label-as number, which keeps numbers.")
+        return _as_numbers(source, labels, existing or [])
+
     names = existing or [BACKGROUND] * base
-    old = set(names[base:])
+    name_of = {label: label for label in labels}
+    unlabelled = {}
+    if all(is_integer(label) and int(label) >= -1 for label in labels):
+        if source.is_numbered and name_of.pop(_UNLABELLED, None):
+            unlabelled = {_UNLABELLED: -1}
+        if fixed.names or source.is_numbered:
+            known = fixed if fixed.names else ClassOrder(names[base:])
+            name_of |= _names_for_numbers(set(name_of), known)
+    order = fixed.names or _derived_order(source, set(name_of.values()))
+    allowed, old = set(order), set(names[base:])
+    if unknown := [label for label, name in name_of.items() if name not in allowed]:
+        raise _unknown(source, min(unknown), order)
     names = [*names, *(name for name in order if name not in old)]
-    position = {name: number for number, name in reversed(list(enumerate(names))) if number >= base}
-    if label_as == "byte" and (
-        len(names) > 256 or None in source.strata or unlabelled.keys() & source.class_names
-    ):
+
+    if label_as == "byte" and (len(names) > 256 or None in source.strata or unlabelled):
         raise UsageError(
-            f"--label-as byte needs a label for every image, and at most 256 classes; there are {len(names):,}."
+            "--label-as byte needs a label for every image, and at most 256 classes; "
+            f"there are {len(names):,}."
         )
-    if len({name.lower() for name in order}) < len(set(order)):
+    if len({name.lower() for name in order}) < len(allowed):
         source.note("Some class names differ only in case, and are separate classes.")
-    return ClassMap(names, {label: position[name] for label, name in aliases.items()} | unlabelled)
+    number_of: dict[str, int] = {}
+    for number, name in enumerate(names[base:], base):
+        number_of.setdefault(name, number)
+    return ClassMap(names, {label: number_of[name] for label, name in name_of.items()} | unlabelled)

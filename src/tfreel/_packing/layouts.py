@@ -1,8 +1,10 @@
 """The names under which each layout stores an image, and the schema that results."""
 
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from tfreel._errors import UsageError
+from tfreel._images.convert import Converted
 from tfreel._packing.options import Options
 from tfreel._schema.kinds import Array, Field, Label, Sequence, Text
 from tfreel._schema.layouts import BOX_KEYS, OBJECT_PREFIX
@@ -21,8 +23,27 @@ OBJECT_EXTRAS: dict[str, Field] = {
 }
 
 
+class Form(NamedTuple):
+    """How an image was stored. The size is 0 unless it is raw: only then must a schema tell it."""
+
+    is_raw: bool
+    dtype: str
+    height: int
+    width: int
+    channels: int
+
+    @classmethod
+    def of(cls, image: Converted) -> "Form":
+        height, width, channels = image.shape
+        if image.format == "raw":
+            return cls(True, image.dtype, height, width, channels)
+        return cls(False, image.dtype, 0, 0, channels)
+
+
 @dataclass(frozen=True)
 class Layout:
+    """The key of each feature, and what a record holds."""
+
     name: str = "plain"
     images: tuple[str, ...] = ("image",)
     label: str = "label"
@@ -35,7 +56,7 @@ class Layout:
     format: str | None = None
     mask_format: str | None = None
     constants: dict[str, str] = field(default_factory=dict)
-    base: int = 0
+    base: int = 0  # the first class number
     has_boxes: bool = False
     has_masks: bool = False
     has_instances: bool = False
@@ -109,7 +130,7 @@ def needs_description(channels: int, dtype: str) -> bool:
     return dtype != "uint8" or channels not in (1, 3, 4)
 
 
-def _image_field(layout: Layout, key: str, forms: set[tuple[bool, str, int, int, int]]) -> Image:
+def _image_field(layout: Layout, key: str, forms: set[Form]) -> Image:
     is_raw, dtype, height, width, channels = min(forms)
     if not is_raw:
         return Image(channels=channels, dtype=dtype, encoding="encoded")
@@ -124,10 +145,9 @@ def schema_of(
     layout: Layout,
     options: Options,
     source: Source,
-    forms: set[tuple[bool, str, int, int, int]],
+    forms: set[Form],
     has_classes: bool,
 ) -> Schema:
-    """`forms` are the distinct (is raw, dtype, height, width, channels) that were written."""
     fields: dict[str, Field] = {key: _image_field(layout, key, forms) for key in layout.images}
     roles = {"image": layout.images[0]}
     if kind := layout.label_kind:

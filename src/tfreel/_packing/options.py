@@ -1,13 +1,14 @@
 """Checks pack's options, and merges them with those that a dataset records."""
 
 import codecs
+import functools
 import math
 import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
-from tfreel._errors import UsageError
+from tfreel._errors import ImageError, UsageError
 from tfreel._images.convert import ImageOptions
 from tfreel._images.geometry import MAX_SIDE
 from tfreel._images.probe import check_pixel_count
@@ -65,16 +66,25 @@ class Options:
     seed: int = 0
     shuffle: bool = True
 
-    @property
+    @functools.cached_property
     def for_images(self) -> ImageOptions:
         own = asdict(self)
         return ImageOptions(**{f.name: own[f.name] for f in fields(ImageOptions) if f.name in own})
+
+    @functools.cached_property
+    def changes_pixels(self) -> bool:
+        return self.for_images != ImageOptions()
+
+    @property
+    def resizes(self) -> bool:
+        return bool(self.size or self.max_side or self.min_side)
 
 
 def check_split_name(name: str) -> str:
     if not isinstance(name, str) or not _SPLIT_NAME.fullmatch(name) or name == "all":
         raise UsageError(
-            f"A split is named with letters, digits, _ and -, and not 'all'; not {name!r}. --as-split renames one."
+            f"A split is named with letters, digits, _ and -, and not 'all'; not {name!r}. "
+            "--as-split renames one."
         )
     return name
 
@@ -86,7 +96,10 @@ def _size(size: Any) -> tuple[int, int]:
         raise UsageError(f"--size is N or HxW, not {size!r}.")
     numbers = [int(s) if isinstance(s, str) and s.isdecimal() else s for s in (sides * 2)[:2]]
     height, width = (check_count("--size", side, 1, MAX_SIDE) for side in numbers)
-    check_pixel_count(height, width)
+    try:
+        check_pixel_count(height, width)
+    except ImageError as error:
+        raise UsageError(f"--size is {error}.") from None
     return height, width
 
 
@@ -118,37 +131,48 @@ def _checked(name: str, value: Any) -> Any:
         return check_count(flag(name), value, *_BOUNDS[name])
     elif name == "shard_size":
         return parse_size(value, flag(name))
-    return {"size": _size, "split": _shares}.get(name, lambda same: same)(value)
+    elif name == "size":
+        return _size(value)
+    return _shares(value) if name == "split" else value
+
+
+def _shown(name: str, value: Any) -> str:
+    text = "x".join(map(str, value)) if name == "size" and value else value
+    return f"without {flag(name)}" if value is None else f"with {flag(name)} {text}"
+
+
+def _appending(chosen: dict[str, Any], recorded: Mapping[str, Any]) -> dict[str, Any]:
+    """The recorded options, with those changes that leave old and new records alike."""
+    if unknown := set(recorded) - {field.name for field in fields(Options)}:
+        raise UsageError(f"The dataset was packed with {flag(min(unknown))}. Upgrade tfreel.")
+    old = {name: v if v is None else _checked(name, v) for name, v in recorded.items()}
+    for name, value in chosen.items():
+        was = old.get(name)
+        is_default = was is None and (name, value) in (("label_as", "index"), ("channels", 3))
+        if name not in _FREE_ON_APPEND and was != value and not is_default:
+            raise UsageError(
+                f"The dataset was packed {_shown(name, was)}, so --append cannot go on "
+                f"{_shown(name, value)}. Leave that out."
+            )
+    return old | chosen
 
 
 def resolve(given: Mapping[str, Any], recorded: Mapping[str, Any] | None) -> Options:
     """`given` holds None for what the caller left out."""
     chosen = {name: _checked(name, value) for name, value in given.items() if value is not None}
     if recorded is not None:
-        old = {
-            name: value if value is None else _checked(name, value)
-            for name, value in recorded.items()
-        }
-        for name, value in chosen.items():
-            if name not in _FREE_ON_APPEND and old.get(name) != value:
-                raise UsageError(
-                    f"The dataset was packed with {flag(name)} {old.get(name)}, so --append cannot use {value}. Leave it out."
-                )
-        chosen = old | chosen
+        chosen = _appending(chosen, recorded)
     options = Options(**chosen)
-    conflicts = {
-        "--size does not go with --max-side or --min-side": options.size
-        and (options.max_side or options.min_side),
-        "--fit needs --size": options.fit != "stretch" and not options.size,
-        "JPEG holds neither 4 channels nor 16 bits; use --encode png": options.encode == "jpeg"
-        and (options.channels == 4 or options.depth == 16),
-        "--group-by needs --split or --folds": options.group_by
-        and not (options.split or options.folds),
-        "--no-labels does not go with --label-as": options.no_labels and options.label_as,
-    }
-    for message, is_present in conflicts.items():
-        if is_present:
-            raise UsageError(f"{message}.")
+    if options.size and (options.max_side or options.min_side):
+        raise UsageError("--size does not go with --max-side or --min-side.")
+    if options.fit != "stretch" and not options.size:
+        raise UsageError("--fit needs --size.")
+    if options.encode == "jpeg" and (options.channels == 4 or options.depth == 16):
+        raise UsageError("JPEG holds neither 4 channels nor 16 bits; use --encode png.")
+    if options.group_by and not (options.split or options.folds):
+        raise UsageError("--group-by needs --split or --folds.")
+    if options.no_labels and options.label_as:
+        raise UsageError("--no-labels does not go with --label-as.")
     return options
 
 
@@ -164,8 +188,11 @@ def parse_columns(columns: Any) -> tuple[tuple[str, str], ...]:
 
 
 def check_encoding(encoding: str | None) -> str | None:
+    if not encoding:
+        return None
     try:
-        return encoding and "".encode(encoding).decode(encoding) + codecs.lookup(encoding).name
+        "".encode(encoding)  # refuses codecs that are not for text, such as hex
+        return codecs.lookup(encoding).name
     except LookupError:
         raise UsageError(
             f"--encoding {encoding!r} is not known. Try utf-8, gbk, big5 or cp1252."

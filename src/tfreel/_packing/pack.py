@@ -3,8 +3,9 @@
 import contextlib
 import errno
 import logging
+import os
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,14 +21,15 @@ from tfreel._packing.classes import read_classes
 from tfreel._packing.options import check_encoding, check_split_name, parse_columns, resolve
 from tfreel._packing.plan import Plan, Planner, Request
 from tfreel._packing.recipe import Recipe
-from tfreel._packing.report import PackReport, skipped_csv
+from tfreel._packing.report import SKIPPED, PackReport, skipped_csv
 from tfreel._packing.run import Execution, Progress, check_losses, label_map, new_manifest
-from tfreel._packing.shard_task import Receipt, ShardJob, Tally, strict_stop
+from tfreel._packing.shard_task import Receipt, ShardJob, Tally
 from tfreel._packing.survey import Survey
 from tfreel._packing.workers import Cluster, Threads
 from tfreel._schema.spatial_kinds import Image, declared_image
 from tfreel._sources.detect import KINDS, read_source
 from tfreel._sources.items import Skip, Source, SourceOptions
+from tfreel._sources.records import RecordSource
 from tfreel._storage import Location, PathLike, cache, locate
 from tfreel._text import check_choice, check_count
 from tfreel._threads import thread_count
@@ -105,6 +107,7 @@ def pack(
         )
     if destination.is_file and shards not in (None, 1):
         raise UsageError(f"{destination.location} names one file. For --shards, name a folder.")
+    file_name = destination.location.name if destination.is_file else None
     given = {
         "size": size, "fit": fit, "max_side": max_side, "min_side": min_side, "encode": encode,
         "quality": quality, "channels": channels, "depth": depth, "reduced_decode": reduced_decode,
@@ -112,17 +115,18 @@ def pack(
         "layout": layout, "bad_boxes": bad_boxes, "split": split, "folds": folds,
         "group_by": group_by, "shard_size": shard_size, "seed": seed,
         "shuffle": False if no_shuffle else shuffle,
-        "compression": compression_for(destination.location.name * destination.is_file, compression),
+        "compression": compression_for(file_name or "", compression),
     }  # fmt: skip
     request = Request(
         only_split,
         as_split and check_split_name(as_split),
         None if shards is None else check_count("--shards", shards),
         drop_duplicates,
-        destination.location.name if destination.is_file else None,
+        file_name,
     )
     with contextlib.ExitStack() as stack:
         workers: Threads | Cluster = Threads(thread_count(threads))
+        stack.enter_context(_explaining_full_disk(destination.location))
         stack.enter_context(destination.exclusive())
         completed = destination.staging.replay()
         old = read_manifest(destination.location) if append else None
@@ -150,6 +154,8 @@ def pack(
         _check_source(found, source, destination, ray)
         if ray:
             workers = stack.enter_context(contextlib.closing(Cluster(ray)))
+        if completed and old:
+            found.note("An interrupted pack into this folder was completed first.")
         recipe = Recipe(found, options, order, old)
         planner = Planner(Survey(found, recipe.encoder, workers), recipe.options, request)
         run = _Run(destination, recipe, planner.plan(destination.location, old), old)
@@ -160,19 +166,29 @@ def pack(
         return run.execute(workers, strict, max_skipped, progress)
 
 
+@contextlib.contextmanager
+def _explaining_full_disk(location: Location) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise Error(
+            f"Packing {location} stopped: {error.strerror}. Make room there and in the temporary "
+            "folder, and the same command resumes."
+        ) from None
+
+
 def _check_source(found: Source, given: object, destination: Destination, ray: str | None) -> None:
-    name = (
-        str(locate(given))
-        if isinstance(given, str | Location) or hasattr(given, "__fspath__")
-        else "The source"
-    )  # type: ignore[arg-type]
+    name = locate(given) if isinstance(given, str | os.PathLike | Location) else "The source"
     if not len(found):
-        check_losses(Tally([skip for _, skip in found.skipped]), len(found.skipped), None)
+        tally = Tally([skip for _, skip in found.skipped])
+        check_losses(tally, len(found.skipped), None, strict=False)
         passed = "".join(
             f" Passed over {reason}: {n:,}." for reason, n in found.passed_over.items() if n
         )
         raise DataError(f"{name} holds no images, so there is nothing to write.{passed}")
-    for data in getattr(found, "datasets", ()):
+    for data in found.datasets if isinstance(found, RecordSource) else ():
         if any(destination.holds(file.location) for file in data._shards.files):
             raise UsageError(f"{destination.location} is also the source. Write to another place.")
     if ray and not found.is_shared:
@@ -183,7 +199,9 @@ def _check_source(found: Source, given: object, destination: Destination, ray: s
 
 
 def _report_from_json(content: dict[str, Any]) -> PackReport:
-    return PackReport(**content | {"skipped": [Skip(**skip) for skip in content["skipped"]]})
+    report = PackReport(**content)
+    report.skipped = [Skip(**skip) for skip in content["skipped"]]
+    return report
 
 
 @dataclass
@@ -218,39 +236,31 @@ class _Run:
     ) -> PackReport:
         plan, staging, identity = self.plan, self.destination.staging, self.identity
         tally = Tally(list(plan.skipped))
-        if strict and (
-            unread := [skip for skip in plan.skipped if not skip.reason.startswith("duplicate")]
-        ):
-            raise strict_stop(unread[0])
-        check_losses(tally, plan.inputs + plan.already_packed, max_skipped)
+        check_losses(tally, plan.inputs, max_skipped, strict)
         for warning in plan.warnings:
             _log.warning("%s", warning)
-        if not plan.shards:
-            return self._report([], tally, None)
         job = ShardJob(
             self.recipe.encoder, staging.begin(identity), self.recipe.options.compression, strict
         )
-        serial = 1 + sum(split.records for split in self.old.splits.values()) if self.old else 1
         try:
-            receipts = Execution(self.recipe, plan, job, workers, serial, progress).receipts()
+            receipts = Execution(self.recipe, plan, job, workers, progress).receipts()
             for receipt in receipts:
                 tally.add(receipt.tally)
+            check_losses(tally, plan.inputs, max_skipped, strict)
             if self.old and not any(receipt.entry.records for receipt in receipts):
-                check_losses(tally, plan.inputs + plan.already_packed, max_skipped)
                 staging.abandon()
+                if tally.skipped:
+                    (staging.home / SKIPPED).write(self._skipped_file(tally))
                 return self._report([], tally, None)
-            check_losses(tally, plan.inputs, max_skipped)
             manifest = new_manifest(self.recipe, plan, receipts, tally, self.old)
         except (DataError, UsageError):
             staging.abandon()
             raise
-        except OSError as error:
-            if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-                raise Error(
-                    f"{self.destination.location}: {error.strerror}. Make room, and the same command resumes."
-                ) from None
-            raise
         return self._commit(identity, manifest, receipts, tally)
+
+    def _skipped_file(self, tally: Tally) -> bytes:
+        home = self.destination.staging.home
+        return skipped_csv(tally.skipped, (home / SKIPPED).read_if_present() if self.old else None)
 
     def _commit(
         self, identity: str, manifest: Manifest, receipts: list[Receipt], tally: Tally
@@ -258,15 +268,9 @@ class _Run:
         destination = self.destination
         kept = {shard.name for split in manifest.splits.values() for shard in split.shards}
         receipts = [receipt for receipt in receipts if receipt.entry.name in kept]
-        files, skipped_name = {}, destination.companion("skipped.csv")
+        files = {}
         if tally.skipped:
-            earlier = (
-                (destination.staging.home / skipped_name).read_if_present() if self.old else None
-            )
-            lines = (earlier or b"").splitlines(True) + skipped_csv(tally.skipped).splitlines(True)[
-                bool(earlier) :
-            ]
-            files[skipped_name] = b"".join(dict.fromkeys(lines) if earlier else lines)
+            files[destination.companion(SKIPPED)] = self._skipped_file(tally)
         if content := label_map(manifest):
             files[destination.companion("label_map.pbtxt")] = content
         report = self._report(receipts, tally, manifest)
@@ -312,7 +316,7 @@ class _Run:
             dict(passed_over),
             source.notes,
             self.plan.warnings,
-            str(destination.staging.home / destination.companion("skipped.csv"))
+            str(destination.staging.home / destination.companion(SKIPPED))
             if tally.skipped
             else None,
             f"data = tfreel.open({str(destination.location)!r}{which})",

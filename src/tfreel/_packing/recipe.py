@@ -4,19 +4,18 @@ import json
 from dataclasses import replace
 
 from tfreel._dataset.manifest import Manifest
-from tfreel._errors import UsageError
+from tfreel._errors import DataError, UsageError
 from tfreel._packing import layouts
-from tfreel._packing.classes import map_classes
+from tfreel._packing.classes import ClassMap, ClassOrder, map_classes
 from tfreel._packing.encoder import Encoder, ItemEncoder
 from tfreel._packing.options import Options
-from tfreel._packing.relayout import NewLayout, prepare_new_layout
-from tfreel._packing.rewriter import Rewriter, changes_pixels, check_has_pictures
-from tfreel._packing.shard_task import (
-    Tally,
-)
+from tfreel._packing.relayout import NewLayout, prepare_new_layout, take_background
+from tfreel._packing.rewriter import Rewriter, check_has_pictures
+from tfreel._packing.shard_task import Tally
+from tfreel._schema.kinds import Field
 from tfreel._schema.schema import Schema
 from tfreel._schema.spatial import Spatial
-from tfreel._schema.spatial_kinds import Image
+from tfreel._schema.spatial_kinds import Boxes, Image
 from tfreel._sources.items import Source
 from tfreel._sources.masks import find_colours
 from tfreel._sources.records import RecordSource
@@ -24,29 +23,46 @@ from tfreel._text import listed
 
 
 class Recipe:
-    """How this source's items become records."""
+    """Records keep their own fields where the options allow it. All else goes into a layout."""
+
+    classes: ClassMap
+    encoder: Encoder
 
     def __init__(
-        self, source: Source, options: Options, classes: list[str] | None, old: Manifest | None
+        self, source: Source, options: Options, order: ClassOrder | None, old: Manifest | None
     ) -> None:
-        self.source, self._old = source, old
-        existing = old.classes if old else None
-        self._rewriter: Rewriter | None = None
-        self.encoder: Encoder
-        if isinstance(source, RecordSource) and not self._needs_new_layout(source, options):
-            if changes_pixels(options) or options.image_key:
-                check_has_pictures(source.datasets[0].schema)
-            self.options = options
-            self.classes = map_classes(source, 0, None, classes, existing)
-            self.encoder = self._rewriter = Rewriter(options, self.classes, source.datasets)
-            return
-        if isinstance(source, RecordSource):
+        self.source, self.options, self._order, self._old = source, options, order, old
+        if not isinstance(source, RecordSource):
+            self.encoder = self._item_encoder()
+        elif _needs_new_layout(source, options):
+            _check_can_change(source)
             prepare_new_layout(source)
+            self.encoder = NewLayout(self._item_encoder(), source.datasets)
+        else:
+            self.encoder = self._rewriter(source)
+
+    def _map_classes(self, base: int) -> ClassMap:
+        existing = self._old.classes if self._old else None
+        return map_classes(self.source, base, self.options.label_as, self._order, existing)
+
+    def _rewriter(self, source: RecordSource) -> Rewriter:
+        options = self.options
+        if options.changes_pixels or options.image_key or options.folds or self._order:
+            _check_can_change(source)
+        if options.changes_pixels or options.image_key:
+            check_has_pictures(source.datasets[0].schema)
+        if not options.changes_pixels:
+            _check_images_agree(source)
+        self.classes = self._map_classes(int(bool(self._order) and take_background(source)))
+        return Rewriter(options, self.classes, source.datasets)
+
+    def _item_encoder(self) -> ItemEncoder:
+        source, options = self.source, self.options
         if source.holds_arrays and source.holds_files and options.encode == "keep":
             raise UsageError(
                 "The source mixes arrays with image files. Choose one form with --encode."
             )
-        self.layout = layout = layouts.choose_layout(source, options)
+        layout = layouts.choose_layout(source, options)
         options = replace(
             options, layout=layout.name, channels=options.channels or source.default_channels
         )
@@ -54,87 +70,121 @@ class Recipe:
             options = replace(options, mask_colours=find_colours(source, options.mask_colours))
             if not layout.has_boxes and not layout.label_kind:
                 source.class_names.clear()  # the masks have their own numbers
-        if (
-            options.label_as
-            and (layout.has_boxes or layout.label_kind != "class")
-            and options.label_as != "index"
-        ):
+        has_one_class = layout.label_kind == "class" and not layout.has_boxes
+        if options.label_as not in (None, "index") and not has_one_class:
             raise UsageError(f"--label-as {options.label_as} needs one class label an image.")
-        if old and "label" in old.schema.roles and not layout.label_kind:
-            is_tags = getattr(old.schema["label"], "multiple", False)
-            self.layout = layout = replace(
-                layout, label_kind="tags" if is_tags else "class" if old.classes else "target"
-            )
-        self.options, self.classes = (
-            options,
-            map_classes(source, layout.base, options.label_as, classes, existing),
-        )
-        self.encoder = ItemEncoder(
-            options, options.for_images, layout, self.classes, tuple(source.object_extras)
-        )
-        if isinstance(source, RecordSource):
-            self.encoder = NewLayout(self.encoder, source.datasets)
+        if self._old and not layout.label_kind:  # unlabelled images may join labelled ones
+            layout = replace(layout, label_kind=_label_kind(self._old))
         for key in source.fields:
             if (stored := layouts.field_key(layout, options, key)) != key:
                 source.note(f"The column {key!r} is stored as {stored!r}.")
-
-    @staticmethod
-    def _needs_new_layout(source: RecordSource, options: Options) -> bool:
-        schema = source.datasets[0].schema
-        spatial = Spatial.of(schema, list(schema))
-        is_resized = options.size or options.max_side or options.min_side
-        if is_resized and (
-            stuck := [k for k in spatial.immovable if options.fit != "stretch" and "keypoint" in k]
-            + list(spatial.frames)
-        ):
-            raise UsageError(f"Resizing cannot move {listed(stuck)} with the image.")
-        moves_boxes = (
-            spatial.boxes
-            and is_resized
-            and (options.fit != "stretch" or not getattr(schema["boxes"], "fractions", True))
-        )
-        return bool(options.layout or options.label_as or options.no_labels or moves_boxes)
+        self.options, self._layout = options, layout
+        self.classes = self._map_classes(layout.base)
+        extras = tuple(source.object_extras)
+        return ItemEncoder(options, options.for_images, layout, self.classes, extras)
 
     def schema(self, tally: Tally) -> Schema:
-        if self._rewriter:
-            schema = self._rewriter.schema(tally.forms)
+        kinds = sorted({f"{form.channels} channels of {form.dtype}" for form in tally.forms})
+        if len(kinds) > 1:
+            raise DataError(
+                f"The images are of different kinds ({listed(kinds)}), and a dataset has one. "
+                "Give the arrays one type, and choose with --channels."
+            )
+        if isinstance(self.encoder, Rewriter):
+            schema = self.encoder.schema(tally.forms)
         else:
             schema = layouts.schema_of(
-                self.layout, self.options, self.source, tally.forms, bool(self.classes.names)
+                self._layout, self.options, self.source, tally.forms, bool(self.classes.names)
             )
         return _merged(self._old.schema, schema) if self._old else schema
 
 
+def _check_can_change(source: RecordSource) -> None:
+    if source.datasets[0].schema.payload != "Example":
+        raise UsageError(
+            "These records are not Examples, so they can only be copied: merged, resharded, "
+            "shuffled, split or compressed."
+        )
+
+
+def _check_images_agree(source: RecordSource) -> None:
+    """One description has to serve all the merged records."""
+
+    def kind(field: Field | None) -> object:
+        if not isinstance(field, Image):
+            return None
+        if field.encoding == "encoded":
+            return field.dtype
+        return replace(field, optional=False, shape=None if field.size_keys else field.shape)
+
+    first, *others = source.datasets
+    for other in others:
+        if kind(first.schema.get("image")) != kind(other.schema.get("image")):
+            raise UsageError(
+                f"{first!r} stores images as {first.schema.get('image')}, and {other!r} as "
+                f"{other.schema.get('image')}. Convert them to one form, as with "
+                "--encode png --channels 3."
+            )
+
+
+def _needs_new_layout(source: RecordSource, options: Options) -> bool:
+    schema = source.datasets[0].schema
+    spatial = Spatial.of(schema, list(schema))
+    # Stretching leaves every coordinate that is a fraction as it is.
+    is_stretched = options.fit == "stretch"
+    keypoints = [] if is_stretched else [key for key in spatial.immovable if "keypoint" in key]
+    if options.resizes and (stuck := [*keypoints, *spatial.frames]):
+        raise UsageError(f"Resizing cannot move {listed(stuck)} with the image.")
+    boxes = schema.get("boxes")
+    moves_boxes = isinstance(boxes, Boxes) and not (is_stretched and boxes.fractions)
+    is_asked_for = options.layout or options.label_as or options.no_labels
+    return bool(is_asked_for or (options.resizes and moves_boxes))
+
+
+def _label_kind(manifest: Manifest) -> str | None:
+    if "label" not in manifest.schema.roles:
+        return None
+    if getattr(manifest.schema["label"], "multiple", False):
+        return "tags"
+    return "class" if manifest.classes else "target"
+
+
+def _essence(field: Field, description: dict[str, object]) -> str:
+    """What old and new records must agree on. Where each record states its size, that may vary."""
+    states_size = isinstance(field, Image) and field.size_keys
+    free = {"optional", "parallel", *(["shape"] if states_size else [])}
+    return json.dumps({k: v for k, v in description.items() if k not in free}, sort_keys=True)
+
+
 def _merged(old: Schema, new: Schema) -> Schema:
+    """The schema of a dataset after appending."""
+    described = [schema.to_json()["fields"] for schema in (old, new)]
+    needed = {*old.roles.values(), *new.roles.values()}
     fields = {}
     for key in {**old, **new}:
-        first, second = (schema.to_json()["fields"].get(key) for schema in (old, new))
-        field = old[key] if first else new[key]
-        if isinstance(field, Image) and second and field.size_keys and first != second:
-            field = replace(field, shape=None)
-        loose = ("optional", "shape" if getattr(field, "size_keys", None) else "", "parallel")
-        differs = (
-            first
-            and second
-            and any(
-                json.dumps(first.get(k)) != json.dumps(second.get(k))
-                for k in {*first, *second} - set(loose)
-            )
+        was, now = (
+            s[key] if key in d else None for s, d in zip((old, new), described, strict=True)
         )
-        if differs or (
-            key in (*old.roles.values(), *new.roles.values()) and not (first and second)
-        ):
+        if was is not None and now is not None:
+            is_compatible = _essence(was, described[0][key]) == _essence(now, described[1][key])
+            fields[key] = replace(_loosened(was, now), optional=was.optional or now.optional)
+        else:
+            is_compatible = key not in needed
+            field = new[key] if was is None else was
+            # A list with one entry a box is merely empty where it is missing.
+            is_list = key in old.object_keys | new.object_keys
+            fields[key] = replace(field, optional=field.optional or not is_list)
+        if not is_compatible:
             raise UsageError(
-                f"The dataset has {key!r} as {old.get(key)}, and the new records as {new.get(key)}, so they cannot be appended."
+                f"The dataset has {key!r} as {was}, and the new records as {now}, "
+                "so they cannot be appended."
             )
-        is_partial = not (first and second) and key not in old.object_keys | new.object_keys
-        fields[key] = replace(
-            field,
-            optional=is_partial or any(d and d.get("optional", False) for d in (first, second)),
-        )
-    if "boxes" in old.roles:
-        parallel = dict.fromkeys(
-            getattr(old["boxes"], "parallel", ()) + getattr(new["boxes"], "parallel", ())
-        )
-        fields[old.roles["boxes"]] = replace(old["boxes"], parallel=tuple(parallel))  # type: ignore[call-arg]
     return Schema(fields, old.roles, old.payload)
+
+
+def _loosened(was: Field, now: Field) -> Field:
+    if isinstance(was, Image) and isinstance(now, Image) and was.shape != now.shape:
+        return replace(was, shape=None)
+    if isinstance(was, Boxes) and isinstance(now, Boxes):
+        return replace(was, parallel=tuple(dict.fromkeys(was.parallel + now.parallel)))
+    return was

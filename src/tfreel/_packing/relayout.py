@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from tfreel._dataset.dataset import Dataset
 from tfreel._errors import UsageError
 from tfreel._images.pixels import Pixels
-from tfreel._packing.classes import BACKGROUND
+from tfreel._packing.classes import reserves_zero
 from tfreel._packing.encoder import Encoded, ItemEncoder
 from tfreel._packing.layouts import OBJECT_EXTRAS
 from tfreel._packing.rewriter import (
@@ -51,6 +51,15 @@ def _extra_keys(schema: Schema) -> dict[str, str]:
     }
 
 
+def take_background(source: RecordSource) -> bool:
+    """Takes an unused class 0 out of the source's classes, and tells whether there was one."""
+    order = source.class_order or []
+    is_reserved = reserves_zero(source.datasets[0]) and order[0] not in source.class_names
+    if is_reserved:
+        source.class_order = order[1:]
+    return is_reserved
+
+
 def prepare_new_layout(source: RecordSource) -> None:
     """Describes the records as if they were items of any other source."""
     schema = source.datasets[0].schema
@@ -62,12 +71,7 @@ def prepare_new_layout(source: RecordSource) -> None:
     source.object_extras = dict.fromkeys(_extra_keys(schema))
     if not isinstance(label, Label):
         source.label_kind = "target" if isinstance(label, Array) and label.shape == () else None
-    order = source.class_order or []
-    if isinstance(schema.get(schema.class_key or ""), Label) and order[:1] in (["0"], [BACKGROUND]):
-        is_reserved = order[0] not in source.class_names and (schema.class_key or "").startswith(
-            "image/"
-        )
-        source.class_order = order[is_reserved:]
+    take_background(source)
     for key in kept_keys(schema):
         source.declare(key, schema[key])
         source.field_counts[key] = len(source)

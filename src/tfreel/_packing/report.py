@@ -12,20 +12,24 @@ from tfreel._report import Line, Part, Report, Table, shortened
 from tfreel._sources.items import Skip
 from tfreel._text import count_of, format_size, listed, printable
 
+SKIPPED = "skipped.csv"
+
 
 def skip_summary(skipped: list[Skip]) -> str:
     reasons = Counter(skip.reason.partition(":")[0] for skip in skipped)
     return listed([f"{count:,} {reason}" for reason, count in reasons.most_common()], 5)
 
 
-def skipped_csv(skipped: list[Skip]) -> bytes:
-    """With a mark that tells Excel the encoding, and no cell that it would run as a formula."""
+def skipped_csv(skipped: list[Skip], earlier: bytes | None = None) -> bytes:
+    """With a mark that tells Excel the encoding, and no cell that it would run as a formula.
+
+    `earlier` is the file of a previous run, whose rows are kept and not repeated.
+    """
+    old = list(csv.reader((earlier or b"").decode("utf-8-sig", "replace").splitlines()))[1:]
+    new = ([re.sub(r"^(?=\s*[=+\-@])", "'", printable(cell)) for cell in s] for s in skipped)
+    known = set(map(tuple, old))
     file = io.StringIO()
-    writer = csv.writer(file)
-    writer.writerow(Skip._fields)
-    writer.writerows(
-        [re.sub(r"^(?=\s*[=+\-@])", "'", printable(cell)) for cell in skip] for skip in skipped
-    )
+    csv.writer(file).writerows([Skip._fields, *old, *(r for r in new if tuple(r) not in known)])
     text = file.getvalue()
     return text.encode("ascii" if text.isascii() else "utf-8-sig")
 

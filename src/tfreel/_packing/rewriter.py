@@ -10,28 +10,27 @@ from tfreel import _native
 from tfreel._dataset.dataset import Dataset
 from tfreel._errors import Place, UsageError
 from tfreel._images.codec import encode
-from tfreel._images.convert import ImageOptions, convert
+from tfreel._images.convert import Converted, ImageOptions, convert
 from tfreel._images.pixels import Pixels
 from tfreel._packing.boxes import Scene
-from tfreel._packing.classes import ClassMap
-from tfreel._packing.encoder import Encoded, Form, form_of
-from tfreel._packing.layouts import FOLD, INTEGER, needs_description
+from tfreel._packing.classes import ClassMap, labels_in
+from tfreel._packing.encoder import Encoded
+from tfreel._packing.layouts import FOLD, INTEGER, SHA256, Form, needs_description
 from tfreel._packing.options import Options
 from tfreel._records.example import Features
 from tfreel._schema.kinds import Bytes, Field, Label
+from tfreel._schema.layouts import OBJECT_PREFIX
 from tfreel._schema.schema import Schema
 from tfreel._schema.spatial import Spatial
 from tfreel._schema.spatial_kinds import Image, Mask
 from tfreel._sources.items import Item
 
+# Features that state an image's size, each with its axis.
 SIZE_FEATURES = {
     "height": 0, "width": 1, "channels": 2, "depth": 2, "image/height": 0, "image/width": 1,
     "image/channels": 2, "image_height": 0, "image_width": 1, "image_channels": 2,
 }  # fmt: skip
-
-
-def changes_pixels(options: Options) -> bool:
-    return options.for_images != ImageOptions()
+_AREA = OBJECT_PREFIX + "area"
 
 
 def read_record(datasets: tuple[Dataset, ...], item: Item) -> tuple[Schema, bytes, Place]:
@@ -59,8 +58,80 @@ def options_for(options: Options, field: Any) -> ImageOptions:
 def check_has_pictures(schema: Schema) -> None:
     if not isinstance(schema.get("image"), Image):
         raise UsageError(
-            "These records hold no image of known shape to convert. For raw pixels, pass --shape H,W,C."
+            "These records hold no image of known shape to convert. "
+            "For raw pixels, pass --shape H,W,C."
         )
+
+
+def _plain_size_keys(schema: Schema, channels: int, dtype: str) -> list[str]:
+    """Where raw pixels state height, width and channels; none if they need KEY/shape instead."""
+    if needs_description(channels, dtype) or len(schema.keys_of(Image)) > 1:
+        return []
+    prefix = next((p for p in ("image/", "image_") if f"{p}height" in schema), "")
+    return [prefix + side for side in ("height", "width", "channels")]
+
+
+def _put_image(features: Features, schema: Schema, key: str, image: Converted) -> None:
+    """Replaces an image, and all that describes it."""
+    features[key] = [image.data]
+    for old in {*getattr(schema[key], "size_keys", ()), f"{key}/dtype"} - set(SIZE_FEATURES):
+        features.pop(old, None)
+    features |= {k: image.shape[axis] for k, axis in SIZE_FEATURES.items() if k in features}
+    if image.format == "raw":
+        if keys := _plain_size_keys(schema, image.shape[2], image.dtype):
+            features |= dict(zip(keys, image.shape, strict=True))
+        else:
+            features[f"{key}/shape"] = np.array(image.shape, np.int64)
+            features[f"{key}/dtype"] = [image.dtype.encode()]
+    if "image/format" in features:
+        features["image/format"] = [image.format.encode()]
+    if SHA256 in features:
+        features[SHA256] = [hashlib.sha256(image.data).hexdigest().encode()]
+
+
+def _checkpoints(schema: Schema, features: Features) -> bytes:
+    key = schema.roles.get("image", "")
+    if getattr(schema.get(key), "encoding", None) != "encoded":
+        return b""
+    values = features.get(key)
+    is_jpeg = isinstance(values, list) and len(values) == 1 and values[0][:2] == b"\xff\xd8"
+    return _native.check_image(features[key][0])[4] if is_jpeg else b""
+
+
+def _fields_of_all(schemas: list[Schema]) -> dict[str, Field]:
+    """The fields of merged datasets: optional where some lack them."""
+    fields = dict(schemas[0])
+    for other in schemas[1:]:
+        for key in {**fields, **other}:
+            field = fields[key] if key in fields else other[key]
+            if key not in fields or key not in other or other[key].optional:
+                field = replace(field, optional=True)
+            if isinstance(field, Image) and isinstance(also := other.get(key), Image):
+                if field.shape != also.shape and (field.size_keys or field.encoding == "encoded"):
+                    field = replace(field, shape=None)
+                if (also.channels or 0) > (field.channels or 0):
+                    field = replace(
+                        field, channels=also.channels
+                    )  # or colour would be read as grey
+            fields[key] = field
+    return fields
+
+
+def _describe_converted(fields: dict[str, Field], schema: Schema, forms: set[Form]) -> None:
+    """What `Rewriter._convert` does to the records, done to their fields."""
+    spatial, form = Spatial.of(schema, list(schema)), min(forms)
+    plain = _plain_size_keys(schema, form.channels, form.dtype) if form.is_raw else []
+    shape = (form.height, form.width, form.channels) if plain and len(forms) == 1 else None
+    for key in spatial.images:
+        for old in set(getattr(schema[key], "size_keys", ())) - set(SIZE_FEATURES):
+            fields.pop(old, None)
+        if form.is_raw:
+            size_keys = tuple(plain[:2] or [f"{key}/shape"])
+            fields[key] = Image(shape, form.channels, "hwc", form.dtype, "raw", size_keys)
+        else:
+            fields[key] = Image(None, form.channels, "hwc", form.dtype, "encoded")
+    fields |= dict.fromkeys(plain, INTEGER)
+    fields |= dict.fromkeys(spatial.masks, Mask(encoding="encoded"))
 
 
 @dataclass(frozen=True)
@@ -79,135 +150,75 @@ class Rewriter:
             return payload
         return stored_picture(schema, schema.roles["image"], schema.parse(payload, place), place)
 
+    def encode(self, item: Item, serial: int) -> Encoded:
+        schema, payload, place = read_record(self.datasets, item)
+        encoded = Encoded(payload, classes=list(map(self.classes.name_of, labels_in(item.label))))
+        if schema.payload == "other":
+            return encoded
+        features, key = schema.parse(payload, place), schema.roles.get("image", "")
+        is_relabelled = self._relabel(self.datasets[item.image.part], features, place)
+        if self.options.changes_pixels:
+            image = self._convert(schema, features, place)
+            encoded.form, encoded.changes = Form.of(image), image.changes
+            encoded.checkpoints = image.checkpoints
+        else:
+            encoded.checkpoints = _checkpoints(schema, features)
+        if is_relabelled or encoded.form or key != self.image_key or self.options.folds:
+            encoded.features = {self._renamed(name, key): v for name, v in features.items()}
+        return encoded
+
     def _relabel(self, data: Dataset, features: Features, place: Place) -> bool:
+        """Gives the labels their numbers in the merged classes, and tells whether they changed."""
         key, old = data.schema.class_key or "", data.classes or []
         field = data.schema.get(key)
-        is_same = (self.classes.names or [])[: len(old)] == old
-        if (
-            not isinstance(field, Label)
-            or field.dtype == "str"
-            or is_same
-            or features.get(key) is None
-        ):
+        if not isinstance(field, Label) or field.dtype == "str" or features.get(key) is None:
             return False
         numbers = np.atleast_1d(data.schema.read(key, features, place)).tolist()
-        new = np.array(
-            [self.classes.numbers[old[n]] if n >= 0 else n for n in numbers], field.dtype
-        )
-        features[key] = new if field.dtype == "int64" else [new.tobytes()]
+        new = [self.classes.numbers[old[n]] if 0 <= n < len(old) else n for n in numbers]
+        if new == numbers:
+            return False
+        if max(new) > np.iinfo(field.dtype).max:
+            raise UsageError(
+                f"{key!r} is one byte, too small for these classes. Add --layout plain."
+            )
+        stored = np.array(new, field.dtype)
+        features[key] = stored if field.dtype == "int64" else [stored.tobytes()]
         return True
 
-    def _convert(self, schema: Schema, features: Features, place: Place, encoded: Encoded) -> None:
+    def _convert(self, schema: Schema, features: Features, place: Place) -> Converted:
+        """Converts the images and masks in `features`, and returns the main image."""
         stored, spatial = dict(features), Spatial.of(schema, list(schema))
         for key in reversed(spatial.images):  # the main one last, so that the sizes are its own
-            field: Any = schema[key]
-            image = convert(
-                stored_picture(schema, key, stored, place), options_for(self.options, field)
-            )
-            features[key] = [image.data]
-            for old in (*field.size_keys, f"{key}/dtype"):
-                if old not in SIZE_FEATURES:
-                    features.pop(old, None)
-            if image.format == "raw":
-                features |= {
-                    f"{key}/shape": np.array(image.shape, np.int64),
-                    f"{key}/dtype": [image.dtype.encode()],
-                }
-        features |= {
-            key: image.shape[axis] for key, axis in SIZE_FEATURES.items() if key in features
-        }
-        if (
-            image.format == "raw"
-            and not needs_description(image.shape[2], image.dtype)
-            and len(spatial.images) == 1
-        ):
-            del features[f"{key}/shape"], features[f"{key}/dtype"]
-            features |= dict(zip(self._size_keys(schema), image.shape, strict=True))
-        if "image/format" in features:
-            features["image/format"] = [image.format.encode()]
-        if "image/key/sha256" in features:
-            features["image/key/sha256"] = [hashlib.sha256(image.data).hexdigest().encode()]
+            picture = stored_picture(schema, key, stored, place)
+            image = convert(picture, options_for(self.options, schema[key]))
+            _put_image(features, schema, key, image)
         scene = Scene(image, image.changes)
         for key in spatial.masks:
             features[key] = [encode(scene.mask(schema.read(key, stored, place)), "png")]
         for key in spatial.instances:
             masks = schema.read(key, stored, place)
-            features[key] = [encode(scene.instance(mask, mask, False), "png") for mask in masks]
-        encoded.form, encoded.changes, encoded.checkpoints = (
-            form_of(image),
-            image.changes,
-            image.checkpoints,
-        )
-
-    @staticmethod
-    def _size_keys(schema: Schema) -> list[str]:
-        prefix = next((p for p in ("image/", "image_") if f"{p}height" in schema), "")
-        return [prefix + side for side in ("height", "width", "channels")]
-
-    def encode(self, item: Item, serial: int) -> Encoded:
-        schema, payload, place = read_record(self.datasets, item)
-        labels = (
-            item.label if isinstance(item.label, tuple) else [item.label] * (item.label is not None)
-        )
-        encoded = Encoded(payload, classes=[self.classes.name_of(str(label)) for label in labels])
-        if schema.payload == "other":
-            return encoded
-        features, key = schema.parse(payload, place), schema.roles.get("image", "")
-        is_changed = self._relabel(self.datasets[item.image.part], features, place)
-        if changes_pixels(self.options):
-            self._convert(schema, features, place, encoded)
-        elif (
-            getattr(schema.get(key), "encoding", None) == "encoded"
-            and len(features.get(key) or ()) == 1
-        ):
-            is_jpeg = features[key][0][:2] == b"\xff\xd8"
-            encoded.checkpoints = _native.check_image(features[key][0])[4] if is_jpeg else b""
-        if key != self.image_key:
-            features = {self._renamed(name, key): value for name, value in features.items()}
-        if is_changed or encoded.form or key != self.image_key or self.options.folds:
-            encoded.features = features
-        return encoded
+            features[key] = [encode(scene.instance(mask), "png") for mask in masks]
+        if isinstance(areas := features.get(_AREA), np.ndarray) and areas.dtype == np.float32:
+            features[_AREA] = scene.areas(areas.tolist())
+        return image
 
     def _renamed(self, name: str, key: str) -> str:
+        """--image-key renames the image `key`, and the features named after it."""
         is_own = name in (key, f"{key}/shape", f"{key}/dtype")
         return self.image_key + name.removeprefix(key) if is_own else name
 
     def schema(self, forms: set[Form]) -> Schema:
+        """`forms` are those of the images that were converted, if any were."""
         schema = self.datasets[0].schema
-        fields: dict[str, Field] = dict(schema)
-        for other in (data.schema for data in self.datasets[1:]):
-            for key in {*fields, *other}:
-                if key not in fields or key not in other or other[key].optional:
-                    fields[key] = replace(fields.get(key) or other[key], optional=True)
-                elif isinstance(field := fields[key], Image) and field.shape != getattr(
-                    other[key], "shape", None
-                ):
-                    fields[key] = replace(field, shape=None) if field.size_keys else field
-        spatial = Spatial.of(schema, list(schema))
-        for key in spatial.images if forms else ():
-            is_raw, dtype, height, width, channels = min(forms)
-            for old in set(getattr(schema[key], "size_keys", ())) - set(SIZE_FEATURES):
-                fields.pop(old, None)
-            is_plain = len(spatial.images) == 1 and not needs_description(channels, dtype)
-            keys = self._size_keys(schema) if is_plain else [f"{key}/shape"]
-            shape = (height, width, channels) if is_raw and is_plain and len(forms) == 1 else None
-            fields[key] = Image(
-                shape,
-                channels,
-                "hwc",
-                dtype,
-                "raw" if is_raw else "encoded",
-                tuple(keys[:2]) * is_raw,
-            )
-            fields |= dict.fromkeys(keys if is_raw and is_plain else (), INTEGER)
-            fields |= {mask: Mask(encoding="encoded") for mask in spatial.masks}
+        fields = _fields_of_all([data.schema for data in self.datasets])
+        if forms:
+            _describe_converted(fields, schema, forms)
         key = schema.roles.get("image", "")
-        if isinstance(field := fields.get(key), Image):
-            fields[key] = replace(
-                field, size_keys=tuple(self._renamed(k, key) for k in field.size_keys)
-            )
+        if isinstance(image := fields.get(key), Image):
+            size_keys = tuple(self._renamed(name, key) for name in image.size_keys)
+            fields[key] = replace(image, size_keys=size_keys)
         fields = {self._renamed(name, key): field for name, field in fields.items()}
+        if self.options.folds:
+            fields[FOLD] = INTEGER
         roles = {role: self._renamed(name, key) for role, name in schema.roles.items()}
-        return Schema(
-            fields | ({FOLD: INTEGER} if self.options.folds else {}), roles, schema.payload
-        )
+        return Schema(fields, roles, schema.payload)

@@ -13,7 +13,6 @@ from tfreel._packing.encoder import Encoder, ItemEncoder
 from tfreel._packing.plan import DUPLICATE, Plan, ShardPlan
 from tfreel._packing.recipe import Recipe
 from tfreel._packing.report import skip_summary
-from tfreel._packing.rewriter import changes_pixels
 from tfreel._packing.shard_task import (
     Numbered,
     Piece,
@@ -22,12 +21,14 @@ from tfreel._packing.shard_task import (
     Tally,
     encode_items,
     encode_rows,
+    strict_stop,
     write_whole_shard,
 )
 from tfreel._packing.splitting import Numbers
 from tfreel._packing.workers import Cluster, Threads
 from tfreel._schema.descriptions import format_label_map
 from tfreel._sources.arrays import ArraySource
+from tfreel._text import printable
 
 Progress = Callable[[int, int], None]
 
@@ -35,6 +36,7 @@ DEFAULT_MAX_SKIPPED = 0.1
 _ALWAYS_ALLOWED = 5  # skips, so that a handful of files is not judged by a share
 _PIECE_BYTES, _PIECE_ITEMS = 1 << 20, 128
 _ARRAY_PIECE_BYTES = 4 << 20
+_RAW_GROWTH = 10  # of a typical JPEG
 
 
 @dataclass
@@ -43,40 +45,38 @@ class Execution:
     plan: Plan
     job: ShardJob
     workers: Threads | Cluster
-    first_serial: int
     progress: Progress | None
 
     def _numbered(self, indices: Numbers) -> list[Numbered]:
         folds, source = self.plan.folds, self.recipe.source
         return [
             Numbered(
-                source.item(i), self.first_serial + i, None if folds is None else int(folds[i])
+                source.item(i), self.plan.first_serial + i, None if folds is None else int(folds[i])
             )
             for i in indices.tolist()
         ]
 
     def _encode(self, encoder: Encoder, indices: Numbers) -> Piece:
         source = self.recipe.source
+        piece = None
         if isinstance(source, ArraySource) and isinstance(encoder, ItemEncoder):
-            if piece := encode_rows(encoder, source, indices, self.plan.folds):
-                return piece
-        return encode_items(encoder, self._numbered(indices))
+            piece = encode_rows(encoder, source, indices, self.plan.folds)
+        return piece or encode_items(encoder, self._numbered(indices))
 
-    def _pieces(self, shard: ShardPlan) -> Iterator[Piece]:
+    def _piece_length(self, shard: ShardPlan) -> int:
+        """Long enough to be worth a task, short enough to bound memory and keep threads busy."""
         source, options = self.recipe.source, self.recipe.options
         size = np.frombuffer(source.sizes, np.int64)[shard.indices].mean() + 1
-        is_copied = isinstance(source, ArraySource) and not changes_pixels(options)
-        size = max(
-            size,
-            size * 10 * (options.encode == "raw" and not options.size),
-            np.prod(options.size or 0),
-        )
-        length = (
-            _ARRAY_PIECE_BYTES / size
-            if is_copied
-            else min(_PIECE_ITEMS, _PIECE_BYTES / size, len(shard.indices) / 16)
-        )
-        chunks = np.array_split(shard.indices, -(-len(shard.indices) // max(1, int(length))))
+        if isinstance(source, ArraySource) and not options.changes_pixels:
+            return max(1, int(_ARRAY_PIECE_BYTES / size))
+        if options.size:
+            size = max(size, options.size[0] * options.size[1])
+        elif options.encode == "raw":
+            size *= _RAW_GROWTH
+        return max(1, int(min(_PIECE_ITEMS, _PIECE_BYTES / size, len(shard.indices) / 16)))
+
+    def _pieces(self, shard: ShardPlan) -> Iterator[Piece]:
+        chunks = np.array_split(shard.indices, -(-len(shard.indices) // self._piece_length(shard)))
         return self.workers.map(self._encode, self.job.encoder, chunks)
 
     def receipts(self) -> list[Receipt]:
@@ -104,7 +104,8 @@ class Execution:
             for receipt in self.workers.map(write_whole_shard, self.job, tasks):
                 if not (work / receipt.entry.name).exists():
                     raise UsageError(
-                        "The workers wrote where this machine cannot see. Use a shared folder or a URL."
+                        "The workers wrote where this machine cannot see. "
+                        "Use a shared folder or a URL."
                     )
                 finished[receipt.entry.name] = receipt
                 advance(receipt.entry.records + len(receipt.tally.skipped))
@@ -118,21 +119,22 @@ class Execution:
         return [finished[shard.name] for shard in shards]
 
 
-def check_losses(tally: Tally, inputs: int, max_skipped: float | None) -> None:
+def check_losses(tally: Tally, inputs: int, max_skipped: float | None, strict: bool) -> None:
     share, grace = (
         (DEFAULT_MAX_SKIPPED, _ALWAYS_ALLOWED) if max_skipped is None else (max_skipped, 0)
     )
     lost = [skip for skip in tally.skipped if not skip.reason.startswith(DUPLICATE)]
+    if lost and strict:
+        raise strict_stop(lost[0])
     remedy = "Mend the source, or accept the loss with --max-skipped 1."
     if lost and (len(lost) == inputs or len(lost) > max(grace, share * inputs)):
-        examples = "".join(f"\n  {skip.source}: {skip.reason}" for skip in lost[:10])
-        verdict = (
-            "so there is nothing to write."
-            if len(lost) == inputs
-            else f"which is over {share:.0%}. {remedy}"
-        )
+        examples = "".join(f"\n  {printable(s.source)}: {s.reason}" for s in lost[:10])
+        verdict = f"which is over {share * 100:g}%. {remedy}"
+        if len(lost) == inputs:
+            verdict = "so there is nothing to write."
         raise DataError(
-            f"{len(lost):,} of {inputs:,} inputs cannot be packed ({skip_summary(lost)}), {verdict}{examples}"
+            f"{len(lost):,} of {inputs:,} inputs cannot be packed ({skip_summary(lost)}), "
+            f"{verdict}{examples}"
         )
     bad = {c: n for c, n in tally.changes.items() if c.startswith(LOST) or c == MOSTLY_OUTSIDE}
     if sum(bad.values()) > max(grace, share * tally.boxes_given):
@@ -141,8 +143,9 @@ def check_losses(tally: Tally, inputs: int, max_skipped: float | None) -> None:
             for change, count in bad.items()
         )
         raise DataError(
-            f"{sum(bad.values()):,} of {tally.boxes_given:,} boxes are lost, which is over {share:.0%}. "
-            f"Corners may be given where width and height are expected, or the reverse. {remedy}{examples}"
+            f"{sum(bad.values()):,} of {tally.boxes_given:,} boxes are lost, which is over "
+            f"{share * 100:g}%. Corners may be given where width and height are expected, or the "
+            f"reverse. {remedy}{examples}"
         )
 
 

@@ -15,8 +15,8 @@ from tfreel._dataset.manifest import ShardEntry, to_json_bytes
 from tfreel._errors import DataError, ImageError
 from tfreel._images.convert import convert_array
 from tfreel._packing.boxes import BadBox
-from tfreel._packing.encoder import Encoder, Form, ItemEncoder, form_of
-from tfreel._packing.layouts import FOLD, field_key
+from tfreel._packing.encoder import Encoder, ItemEncoder
+from tfreel._packing.layouts import FOLD, Form, field_key
 from tfreel._packing.splitting import Numbers
 from tfreel._sources.arrays import ArraySource
 from tfreel._sources.items import Item, Skip
@@ -24,13 +24,19 @@ from tfreel._storage import Location, cache
 from tfreel._writing.shard_writer import ShardWriter
 from tfreel._writing.values import encode_record
 
-_MOST_FORMS = 8  # two already tell that the sizes vary
-
 
 class Numbered(NamedTuple):
     item: Item
     serial: int
     fold: int | None
+
+
+def _few_of(forms: set[Form]) -> set[Form]:
+    """Two sizes of each kind of image, which already tell that the sizes vary."""
+    kinds: dict[tuple[str, int], list[Form]] = {}
+    for form in sorted(forms):
+        kinds.setdefault((form.dtype, form.channels), []).append(form)
+    return {form for sizes in kinds.values() for form in sizes[:2]}
 
 
 @dataclass
@@ -49,7 +55,7 @@ class Tally:
         self.classes.update(other.classes)
         self.changes.update(other.changes)
         self.examples = other.examples | self.examples
-        self.forms = set(sorted(self.forms | other.forms)[:_MOST_FORMS])
+        self.forms = _few_of(self.forms | other.forms)
         self.boxes_given += other.boxes_given
 
 
@@ -80,7 +86,7 @@ class Receipt:
         tally |= {key: Counter(tally[key]) for key in ("classes", "changes")}
         tally |= {
             "skipped": [Skip(*skip) for skip in tally["skipped"]],
-            "forms": set(map(tuple, tally["forms"])),
+            "forms": {Form(*form) for form in tally["forms"]},
         }
         return cls(ShardEntry(**entry), Tally(**tally), has_checkpoints)
 
@@ -174,7 +180,7 @@ def encode_rows(
     counts = zip(described, np.bincount(codes).tolist(), strict=True)
     tally = Tally(
         classes=Counter({names[0]: count for (_, names), count in counts if names}),
-        forms={form_of(first)},
+        forms={Form.of(first)},
     )
     return Piece(tally, [framed], sizes=sizes.tolist())
 

@@ -1,6 +1,7 @@
 """Deals items to splits or folds: stratified, repeatable, and with groups kept whole."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,6 +35,11 @@ def _quota(count: int, deficit: NDArray[np.float64]) -> Numbers:
     return quota
 
 
+def _runs(items: Numbers, keys: Numbers) -> list[Numbers]:
+    """`items`, cut wherever their key changes."""
+    return np.split(items, np.flatnonzero(np.diff(keys[items])) + 1) if len(items) else []
+
+
 def deal(
     strata: Numbers, groups: Numbers, fixed: Numbers, shares: Sequence[float], key: int
 ) -> Numbers:
@@ -49,30 +55,56 @@ def deal(
     is_counted = (parts >= 0) & (parts < len(weights))
     np.subtract.at(deficits, (strata[is_counted], parts[is_counted]), 1)
 
+    # Groups go first, the largest before the rest, each to the part that is furthest from full.
     grouped = np.flatnonzero((parts < 0) & (sizes[groups] > 1))
     grouped = grouped[np.lexsort((groups[grouped], luck[groups[grouped]], -sizes[groups[grouped]]))]
     overall = deficits.sum(axis=0)
-    for members in (
-        np.split(grouped, np.flatnonzero(np.diff(groups[grouped])) + 1) if len(grouped) else ()
-    ):
-        # The part that is furthest from full, for its size.
-        need = (
-            deficits[strata[members]].mean(axis=0)
-            / deficits[strata[members]].sum(axis=1).clip(1).mean()
-        )
+    for members in _runs(grouped, groups):
+        owed = deficits[strata[members]]
+        need = owed.mean(axis=0) / owed.sum(axis=1).clip(1).mean()
         part = int(np.argmax((need + overall / max(overall.sum(), 1)) / weights))
         parts[members] = part
-        np.subtract.at(deficits, (strata[members], part), 1)
+        np.subtract.at(deficits[:, part], strata[members], 1)
         overall[part] -= len(members)
 
+    # Single items then fill what is still owed.
     single = np.flatnonzero(parts < 0)
     single = single[np.lexsort((luck[single], strata[single]))]
     carried = np.zeros(len(weights))  # so that many small classes still add up to the shares
-    for members in (
-        np.split(single, np.flatnonzero(np.diff(strata[single])) + 1) if len(single) else ()
-    ):
+    for members in _runs(single, strata):
         own = deficits[strata[members[0]]]
         quota = _quota(len(members), own + carried.clip(-0.999, 0.999))
         carried += own - quota
         parts[members] = np.repeat(np.arange(len(weights)), quota)
     return parts
+
+
+@dataclass
+class Pool:
+    """The items to deal, after any records that are packed already.
+
+    Those keep their places, and take part only so that their copies and groups follow them.
+    """
+
+    strata: Numbers
+    groups: Numbers
+    splits: Numbers
+    folds: Numbers  # -1 where there is none yet
+    is_new: NDArray[np.bool_]
+
+    def _deal(self, chosen: Numbers, fixed: Numbers, shares: Sequence[float], key: int) -> Numbers:
+        groups = np.unique(self.groups[chosen], return_inverse=True)[1]
+        return deal(self.strata[chosen], groups, fixed[chosen], shares, key)
+
+    def divide(self, divided: int, shares: dict[int, float], key: int) -> None:
+        """Deals the new items of the split `divided` to the splits in `shares`."""
+        targets = np.array(list(shares))
+        takes_part = np.where(self.is_new, self.splits == divided, np.isin(self.splits, targets))
+        fixed = np.where(self.is_new, -1, (self.splits[:, None] == targets).argmax(axis=1))
+        chosen = np.flatnonzero(takes_part)
+        self.splits[chosen] = targets[self._deal(chosen, fixed, list(shares.values()), key)]
+
+    def fold(self, count: int, key: int) -> None:
+        for split in np.unique(self.splits):
+            chosen = np.flatnonzero(self.splits == split)
+            self.folds[chosen] = self._deal(chosen, self.folds, [1 / count] * count, key)

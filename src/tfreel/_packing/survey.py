@@ -10,22 +10,25 @@ from numpy.typing import NDArray
 
 from tfreel._dataset.catalog import find
 from tfreel._dataset.columns import read_columns
-from tfreel._dataset.dataset import Dataset
+from tfreel._dataset.dataset import Dataset, open_dataset
 from tfreel._errors import DataError
 from tfreel._images import similar
 from tfreel._images.convert import ImageOptions, convert
 from tfreel._images.pixels import Pixels
 from tfreel._images.similar import content_hash
 from tfreel._packing.encoder import Encoder
-from tfreel._packing.layouts import FOLD
+from tfreel._packing.layouts import FOLD, SOURCE_ID
 from tfreel._packing.splitting import Numbers
 from tfreel._packing.workers import Workers
 from tfreel._records.example import parse
 from tfreel._schema.kinds import Sequence
 from tfreel._sources.items import Item, Source
 from tfreel._storage import Location
+from tfreel._text import is_integer
 from tfreel._threads import spans
 from tfreel._writing.values import encode_record
+
+Hashes = NDArray[np.uint64]
 
 _ITEMS_A_TASK = 64
 _COMPARED_SIDE = 128
@@ -58,7 +61,7 @@ def _stored_size(encoder: Encoder, item: Item) -> int:
 
 def _stored_hashes(encoder: Encoder, item: Item, keys: tuple[str | None, ...]) -> list[int]:
     features = encoder.encode(item, 0).features
-    stored = parse(features) or {"": [features]} if isinstance(features, bytes) else features
+    stored = (parse(features) or {}) if isinstance(features, bytes) else features
     return [value_hash(stored.get(key or "")) for key in keys]
 
 
@@ -94,12 +97,12 @@ class Survey:
             for r in results
         )
 
-    def source_hashes(self, indices: Numbers) -> NDArray[np.uint64]:
+    def source_hashes(self, indices: Numbers) -> Hashes:
         """Unreadable items get their index, so that they match nothing."""
         found = zip(self._apply(_source_hash, indices), indices, strict=True)
         return np.fromiter((index if value is None else value for value, index in found), np.uint64)
 
-    def stored_hashes(self, indices: Numbers, keys: tuple[str | None, ...]) -> NDArray[np.uint64]:
+    def stored_hashes(self, indices: Numbers, keys: tuple[str | None, ...]) -> Hashes:
         found = zip(self._apply(partial(_stored_hashes, keys=keys), indices), indices, strict=True)
         return np.array([v or [i] * len(keys) for v, i in found], np.uint64).reshape(-1, len(keys))
 
@@ -126,7 +129,7 @@ class Survey:
 class Existing:
     """The records of the dataset that is appended to, a few bytes each."""
 
-    hashes: NDArray[np.uint64]  # a column for each key
+    hashes: Hashes  # a column for each key
     splits: Numbers  # positions in `split_names`
     folds: Numbers
     split_names: list[str]
@@ -141,19 +144,18 @@ class Existing:
             for key in wanted:
                 schema = schema.with_field(key, Sequence(optional=True))
             for *columns, fold in read_columns(data._shards, schema, wanted, data._rows):
-                hashes.append(
-                    np.array([list(map(value_hash, column)) for column in columns], np.uint64).T
-                )
-                folds.append(
-                    np.array(
-                        [v[0] if isinstance(v, np.ndarray) and len(v) else -1 for v in fold],
-                        np.int64,
-                    )
-                )
+                hashes.append(np.array([list(map(value_hash, c)) for c in columns], np.uint64).T)
+                folds.append(np.fromiter(map(_fold_in, fold), np.int64))
                 splits.append(np.full(len(fold), position, np.int64))
-        return cls(
-            np.concatenate(hashes),
-            np.concatenate(splits),
-            np.concatenate(folds),
-            list(catalog.splits),
-        )
+        joined = np.concatenate(hashes), np.concatenate(splits), np.concatenate(folds)
+        return cls(*joined, list(catalog.splits))
+
+
+def _fold_in(feature: Any) -> int:
+    return int(feature[0]) if isinstance(feature, np.ndarray) and len(feature) else -1
+
+
+def largest_source_id(folder: Location) -> int:
+    data = open_dataset(folder, "all")
+    ids = data.column(SOURCE_ID) if SOURCE_ID in data.schema else ()
+    return max((int(text) for text in map(str, ids) if is_integer(text)), default=0)

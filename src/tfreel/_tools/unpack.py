@@ -6,6 +6,7 @@ import json
 import math
 import posixpath
 import re
+import shlex
 import unicodedata
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -19,6 +20,7 @@ from tfreel._errors import DataError, ImageError, Place, UsageError
 from tfreel._images.codec import encode
 from tfreel._images.masks import to_run_lengths
 from tfreel._images.probe import format_of, has_image_extension
+from tfreel._packing.classes import reserves_zero
 from tfreel._packing.relayout import kept_keys
 from tfreel._packing.rewriter import stored_picture
 from tfreel._records.example import Features
@@ -42,6 +44,8 @@ _EXTENSIONS = {
     "jpeg2000": (".jp2",),
 }
 _LONGEST_PART, _DEEPEST = 120, 6
+_LIST_COLUMNS = ("image", "mask", "label", "filename", "split")
+_COCO_COLUMNS = ("id", "file_name", "height", "width")
 
 
 @dataclass(repr=False)
@@ -50,12 +54,15 @@ class Unpacking(Report):
     written: int = 0
     lists: list[str] = field(default_factory=list)
     skipped: list[Skip] = field(default_factory=list)
+    pack_options: dict[str, Any] = field(default_factory=dict)  # that give the same pixels again
 
     def _parts(self) -> Iterator[Part]:
         yield Line(f"Unpacked {count_of(self.written, 'record')} into {self.destination}", "title")
         yield Line(f"Labels and other fields are in {', '.join(self.lists)}.")
         if self.skipped:
             yield shortened(["skipped", "reason"], self.skipped, 20)
+        options = "".join(f" --{name} {value}" for name, value in self.pack_options.items())
+        yield Line(f"tfreel pack {shlex.quote(self.destination)} DEST{options}", "code")
 
 
 def _safe_part(part: str) -> str:
@@ -111,9 +118,21 @@ class _Unpacker:
         self.spatial = Spatial.of(self.schema, list(self.schema))
         if not self.spatial.images:
             raise UsageError(
-                f"{data!r} holds no images of known shape. `tfreel cat` prints any records; --shape describes raw pixels."
+                f"{data!r} holds no images of known shape. `tfreel cat` prints any records; "
+                "--shape describes raw pixels."
             )
-        self.kept, self.classes = kept_keys(self.schema), data.classes
+        self.classes = data.classes
+        taken = _LIST_COLUMNS + (_COCO_COLUMNS if self.spatial.boxes else ())
+        self.kept = {f"source_{k}" if k in taken else k: k for k in kept_keys(self.schema)}
+
+    def pack_options(self) -> dict[str, Any]:
+        image: Any = self.schema[self.spatial.images[0]]
+        options = {
+            "encode": None if image.encoding == "encoded" else "raw",
+            "channels": image.channels if image.channels in (1, 4) else None,
+            "depth": 16 if image.dtype == "uint16" else None,
+        }
+        return {name: value for name, value in options.items() if value}
 
     def _file(self, key: str, features: Features, place: Place) -> bytes:
         picture = stored_picture(self.schema, key, features, place)
@@ -137,16 +156,14 @@ class _Unpacker:
                     ]
                     label = named if isinstance(label, list) else next(iter(named), None)
                 row["label"] = label
-            row |= {key: _plain(schema.read(key, features, place)) for key in self.kept}
+            row |= {c: _plain(schema.read(key, features, place)) for c, key in self.kept.items()}
             columns = spatial.images if len(spatial.images) > 1 else ("image",)
             files = {
                 c: self._file(key, features, place)
                 for c, key in zip(columns, spatial.images, strict=True)
             }
-            files |= {
-                "mask": encode(schema.read(key, features, place), "png")
-                for key in spatial.masks[:1]
-            }
+            if spatial.masks:
+                files["mask"] = encode(schema.read(spatial.masks[0], features, place), "png")
             if spatial.boxes:
                 row["height"], row["width"] = schema.picture_size(features, place)
                 row["id"] = (features.get("image/source_id") or [b""])[0].decode(errors="replace")
@@ -193,7 +210,8 @@ def _coco(records: list[tuple[dict[str, Any], list[Any]]], classes: list[str] | 
     are_usable = all(text.isdecimal() and len(text) < 18 for text in ids) and len(set(ids)) == len(
         ids
     )
-    images, annotations = [], []
+    images = []
+    annotations: list[dict[str, Any]] = []
     for position, (row, own) in enumerate(records):
         number = int(ids[position]) if are_usable else position + 1
         images.append({"id": number, **row})
@@ -218,7 +236,7 @@ def unpack(
     threads: int | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> Unpacking:
-    """Writes images, with list.jsonl or COCO JSON, into a new or empty folder that `pack` reads back."""
+    """Writes images, with list.jsonl or COCO JSON that `pack` reads back, into an empty folder."""
     root, splits = locate(dest), open_splits(data, split, shape)
     root.check_writable()
     if (found := root.stat()) and (not found.is_folder or root.children()):
@@ -227,9 +245,12 @@ def unpack(
         )
     files, result, lines = _Files(root), Unpacking(str(root)), io.StringIO()
     total = sum(map(len, splits.values()))
+    if not total:
+        raise DataError("There are no records to unpack.")
     for name, part in splits.items():
         name = "train" if name in ("data", "all") else _safe_part(name).replace("/", "_")
         unpacker, described = _Unpacker(part), []
+        result.pack_options = unpacker.pack_options()
         for record in ordered_map(unpacker.read, range(len(part)), threads):
             if isinstance(record, Skip):
                 result.skipped.append(record._replace(source=f"{name} {record.source}"))
@@ -262,10 +283,8 @@ def unpack(
         raise DataError(f"No record could be unpacked. The first: {result.skipped[0].reason}")
     if lines.tell():
         if classes := unpacker.classes:
-            is_reserved = (
-                classes[0] == "background" and part.schema.class_key == "image/class/label"
-            )
-            text = "".join(" ".join(name.splitlines()) + "\n" for name in classes[is_reserved:])
+            names = classes[reserves_zero(part) :]
+            text = "".join(" ".join(name.splitlines()) + "\n" for name in names)
             (root / "classes.txt").write(text.encode(errors="replace"))
         (root / UNPACKED_LIST).write(lines.getvalue().encode(errors="backslashreplace"))
         result.lists.append(UNPACKED_LIST)

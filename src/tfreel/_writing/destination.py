@@ -30,7 +30,8 @@ class Destination:
             endings = ".tfrecord, .tfrecords, .tfrec or .record"
             kind = "a folder" if found.is_folder else "a file"
             raise UsageError(
-                f"{self.location} is {kind}. A name that ends in {endings} is written as one file; any other as a folder."
+                f"{self.location} is {kind}. A name that ends in {endings} is written as one "
+                "file; any other as a folder."
             )
         return self.staging.exclusive()
 

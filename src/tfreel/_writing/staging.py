@@ -112,6 +112,8 @@ class Staging:
         for name in self.home.children() if isinstance(self.home, Local) else ():
             if name.endswith(".part") and name[1:].startswith(tuple(journal["files"])):
                 (self.home / name).remove()  # left by a replay that was killed
-        (self._pending / JOURNAL).remove()
+        # The journal goes last, so that a kill leaves nothing that the next run would not clear.
+        self.work_folder(journal["plan"]).remove()
+        (self._pending / PLAN).remove()
         self._pending.remove()
         return journal

@@ -13,8 +13,11 @@ from tfreel._records.example import Features
 _STRINGS = (bytes, bytearray, memoryview, str)
 
 
-def _as_bytes(value: Any) -> bytes:
-    return value.encode(errors="surrogateescape") if isinstance(value, str) else bytes(value)
+def _as_bytes(key: str, value: Any) -> bytes:
+    try:
+        return value.encode(errors="surrogateescape") if isinstance(value, str) else bytes(value)
+    except UnicodeEncodeError as error:
+        raise UsageError(f"{key!r} is not valid text: {error}. Pass bytes instead.") from None
 
 
 def _as_numbers(key: str, values: NDArray[Any]) -> NDArray[Any]:
@@ -24,7 +27,8 @@ def _as_numbers(key: str, values: NDArray[Any]) -> NDArray[Any]:
         if (np.isinf(narrow) != np.isinf(values)).any():
             raise UsageError(f"{key!r} is too large for float32. Pass a float64 NumPy array.")
         return narrow
-    if values.dtype.kind not in "biu" or (values.size and values.max() >= 2**63):
+    is_too_large = values.dtype.kind == "u" and int(values.max(initial=0)) >= 2**63
+    if values.dtype.kind not in "biu" or is_too_large:
         raise UsageError(
             f"{key!r} cannot be stored. A value is bytes, text, a number that fits int64 or "
             "float32, a list of one of those, an array or a Pillow image."
@@ -39,15 +43,15 @@ def _as_array(key: str, value: Any) -> NDArray[Any]:
         array = np.asarray(value)
     except ValueError:
         raise UsageError(f"{key!r} is ragged. Store each row under a key of its own.") from None
-    if isinstance(value, list | tuple) and array.dtype.kind == "f" and array.ndim == 1:
-        if all(isinstance(item, int) for item in value) and value:
-            array = array.astype(object)  # NumPy rounds integers that do not fit
+    is_float_list = isinstance(value, list | tuple) and array.dtype.kind == "f" and len(value)
+    if is_float_list and all(isinstance(item, int) for item in value):
+        return array.astype(object)  # NumPy rounds integers that do not fit
     return array
 
 
 def _is_list(array: NDArray[Any], dimensions: int) -> bool:
     """Whether the values go into an int64 or float list, rather than into bytes with a shape."""
-    is_wide = array.dtype.kind == "c" or array.dtype in (np.float64, np.uint64)
+    is_wide = array.dtype.kind == "c" or (array.dtype.kind in "fu" and array.itemsize > 4)
     return array.dtype.kind not in "biufc" or dimensions == 0 or (dimensions == 1 and not is_wide)
 
 
@@ -75,18 +79,17 @@ def feature_of(key: str, value: Any) -> Features:
     if value is None:
         return {key: None}
     if isinstance(value, _STRINGS):
-        return {key: [_as_bytes(value)]}
+        return {key: [_as_bytes(key, value)]}
     if type(value) is int and -(2**63) <= value < 2**63:
         return {key: value}
     is_plain = isinstance(value, list | tuple)
     if is_plain and any(isinstance(item, _STRINGS) for item in value):
         if not all(isinstance(item, _STRINGS) for item in value):
             raise UsageError(f"{key!r} mixes text with other values.")
-        return {key: [_as_bytes(item) for item in value]}
+        return {key: [_as_bytes(key, item) for item in value]}
     array = _as_array(key, value)
-    if array.dtype.kind in "SUO" and array.ndim <= 1 and array.size and not is_plain:
-        if isinstance(array.flat[0], _STRINGS):
-            return feature_of(key, array.reshape(-1).tolist())
+    if not is_plain and array.ndim <= 1 and array.size and isinstance(array.flat[0], _STRINGS):
+        return feature_of(key, array.reshape(-1).tolist())
     if is_plain and not len(value):
         return {key: np.empty(0, np.int64)}
     if (is_plain and array.ndim == 1) or _is_list(array, array.ndim):
@@ -117,7 +120,7 @@ def columns_of(batch: Mapping[str, Any], rows: int) -> Features | None:
     for key, values in _items(batch):
         expected += 1
         if isinstance(values, list | tuple) and all(isinstance(v, _STRINGS) for v in values):
-            columns[key] = [_as_bytes(value) for value in values]
+            columns[key] = [_as_bytes(key, value) for value in values]
             continue
         if isinstance(values, list | tuple) and {type(v) for v in values} not in ({int}, {float}):
             return None
