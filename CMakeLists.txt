@@ -57,6 +57,7 @@ if(SKBUILD)
   find_package(nanobind CONFIG REQUIRED)
   file(GLOB binding_sources CONFIGURE_DEPENDS native/bindings/*.cc)
   nanobind_add_module(_native NB_SUPPRESS_WARNINGS NOMINSIZE ${binding_sources})
+  set_target_properties(_native PROPERTIES UNITY_BUILD ON)  # nanobind's headers are slow to parse
   target_link_libraries(_native PRIVATE tfreel_core)
   install(TARGETS _native LIBRARY DESTINATION tfreel)
 else()

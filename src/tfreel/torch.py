@@ -23,6 +23,8 @@ class Loader(loader.Loader):
     runs there too, so that only a quarter of the bytes are uploaded.
     """
 
+    batch_sampler = None  # Lightning expects one wherever it finds a `sampler`
+
     def __init__(
         self, data: Dataset | Stream, batch_size: int, *, device: Any = None, **options: Any
     ) -> None:

@@ -155,7 +155,7 @@ class Normalize(SampleStep):
         if np.ndim(self.mean) > 1 or np.ndim(self.std) > 1 or not np.all(np.asarray(self.std) > 0):
             raise UsageError("mean and std are one number or one a channel, and std is above 0.")
 
-    def __call__(self, image: NDArray[Any]) -> NDArray[np.float32]:
+    def __call__(self, image: NDArray[Any]) -> NDArray[Any]:
         pixels = np.asarray(image)
         mean, std = np.asarray(self.mean, np.float32), np.asarray(self.std, np.float32)
         channels = pixels.shape[-1] if pixels.ndim > 2 else 1

@@ -13,13 +13,20 @@ from tfreel._dataset.shards import ShardSet
 
 
 def numbered(path, ids, padding=0):
-    return write_records(path, ({"id": i, "pad": os.urandom(padding) + b"\xff"} for i in ids), overwrite=True)
+    return write_records(
+        path, ({"id": i, "pad": os.urandom(padding) + b"\xff"} for i in ids), overwrite=True
+    )
 
 
 @pytest.fixture
 def data(tmp_path):
     records = [{"img_raw": picture(i), "label": i % 3, "name": f"n{i}"} for i in range(10)]
-    return tfreel.open([write_records(tmp_path / f"{n}.tfrecord", r) for n, r in enumerate([records[:1], records[1:]])])
+    return tfreel.open(
+        [
+            write_records(tmp_path / f"{n}.tfrecord", r)
+            for n, r in enumerate([records[:1], records[1:]])
+        ]
+    )
 
 
 def test_indexing(data):
@@ -63,8 +70,15 @@ def test_damage_names_file_record_and_offset(tmp_path):
     size = path.stat().st_size // 3
     flip_bit(path, size + 14)
     data = tfreel.open(path)
-    for read in (lambda: data[1], lambda: data.payload(1), lambda: data.column("id"), lambda: list(tfreel.stream(path))):
-        with pytest.raises(tfreel.CorruptRecordError, match=f"a.tfrecord, record 1, offset {size}") as caught:
+    for read in (
+        lambda: data[1],
+        lambda: data.payload(1),
+        lambda: data.column("id"),
+        lambda: list(tfreel.stream(path)),
+    ):
+        with pytest.raises(
+            tfreel.CorruptRecordError, match=f"a.tfrecord, record 1, offset {size}"
+        ) as caught:
             read()
         error = pickle.loads(pickle.dumps(caught.value))
         assert (error.file, error.record, error.offset) == (str(path), 1, size)
@@ -108,7 +122,9 @@ def test_a_packed_shard_that_is_cut_or_gone_is_noticed_at_once(tmp_path):
 def test_caches_are_never_stale_and_survive_damage(tmp_path, cache, name):
     def write(sizes):
         middle = [{"x": b"\xff" * size} for size in sizes]
-        return write_records(tmp_path / name, [{"x": b"\xfe" * 9000}, *middle, {"x": b"\xfe" * 9000}], overwrite=True)
+        return write_records(
+            tmp_path / name, [{"x": b"\xfe" * 9000}, *middle, {"x": b"\xfe" * 9000}], overwrite=True
+        )
 
     before = write([20, 60]).stat()
     assert len(tfreel.open(tmp_path / name)[1]["x"]) == 20
@@ -122,8 +138,15 @@ def test_caches_are_never_stale_and_survive_damage(tmp_path, cache, name):
 
 def test_eight_processes_open_the_same_new_data(tmp_path, cache):
     for shard in range(3):
-        numbered(tmp_path / f"{shard}.tfrecord.gz", range(shard * 300, shard * 300 + 300), padding=2000)
-    command = [sys.executable, "-c", "import sys, tfreel; print(tfreel.open(sys.argv[1]).column('id').sum())", tmp_path]
+        numbered(
+            tmp_path / f"{shard}.tfrecord.gz", range(shard * 300, shard * 300 + 300), padding=2000
+        )
+    command = [
+        sys.executable,
+        "-c",
+        "import sys, tfreel; print(tfreel.open(sys.argv[1]).column('id').sum())",
+        tmp_path,
+    ]
     running = [subprocess.Popen(command, stdout=subprocess.PIPE, text=True) for _ in range(8)]
     assert [process.communicate()[0] for process in running] == [f"{sum(range(900))}\n"] * 8
     assert len(list(cache.glob("inflated/*"))) == 3
@@ -132,13 +155,22 @@ def test_eight_processes_open_the_same_new_data(tmp_path, cache):
 def test_the_cache_stays_within_its_limit(tmp_path, cache, monkeypatch):
     monkeypatch.setenv("TFREEL_CACHE_SIZE", "1MB")
     for shard in range(24):
-        numbered(tmp_path / f"{shard:02}.tfrecord.gz", range(shard * 20, shard * 20 + 20), padding=5000)
+        numbered(
+            tmp_path / f"{shard:02}.tfrecord.gz", range(shard * 20, shard * 20 + 20), padding=5000
+        )
     data, ids = tfreel.open(tmp_path), []
     with pytest.raises(tfreel.UsageError, match="windowed shuffle"):
         tfreel.Loader(data, 8, shuffle=True)
     for batch in tfreel.Loader(data, 8, shuffle=40):
         ids += batch["id"].tolist()
-        assert sum(e.size for kind in ("inflated", "offsets") for e in tfreel._storage.cache.entries(kind)) <= 1_000_000
+        assert (
+            sum(
+                e.size
+                for kind in ("inflated", "offsets")
+                for e in tfreel._storage.cache.entries(kind)
+            )
+            <= 1_000_000
+        )
     assert sorted(ids) == list(range(480))
     with pytest.raises(tfreel.UsageError, match="Raise TFREEL_CACHE_SIZE"):
         tfreel.open(numbered(tmp_path / "big.tfrecord.gz", range(3), padding=400_000))

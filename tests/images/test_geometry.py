@@ -19,7 +19,9 @@ sides = st.integers(1, 150)
 
 
 def noise(height, width, channels=3):
-    return np.random.default_rng(height * width).integers(0, 256, (height, width, channels), np.uint8)
+    return np.random.default_rng(height * width).integers(
+        0, 256, (height, width, channels), np.uint8
+    )
 
 
 def bilinear(pixels, height, width):
@@ -69,7 +71,9 @@ def test_resize_then_crop_is_one_pass_with_the_same_result():
 def test_a_resize_sees_nothing_outside_an_earlier_crop(height, width, seed):
     pixels, steps = noise(height, width), (RandomResizedCrop((20, 30)), RandomHorizontalFlip())
     plan = make_plan([step._step() for step in steps], height, width, seed)
-    crop = pixels[round(plan.y.start) : round(plan.y.stop), round(plan.x.start) : round(plan.x.stop)]
+    crop = pixels[
+        round(plan.y.start) : round(plan.y.stop), round(plan.x.start) : round(plan.x.stop)
+    ]
     expected = bilinear(crop, 20, 30)[:, :: -1 if plan.x.flipped else 1]
     assert largest_error(render(pixels, plan), expected) <= 2
 

@@ -36,7 +36,9 @@ def count_exact_cuts(data, count):
     whole, _ = draw(data, make_plan([], height, width))
     checkpoints, cuts = _native.check_image(data)[4], 0
     assert len(checkpoints) + 16 < 0.05 * len(data) or not checkpoints
-    for plan in crops(height, width, np.random.default_rng(len(data)), count if whole is not None else 0):
+    for plan in crops(
+        height, width, np.random.default_rng(len(data)), count if whole is not None else 0
+    ):
         expected = np.empty((plan.y.size, plan.x.size, 3), np.uint8)
         _native.render(whole, plan, expected, False)
         cut, was_cut = draw(data, plan, checkpoints)
@@ -62,7 +64,11 @@ def test_a_cut_equals_a_whole_decode(size, subsampling, optimize):
 
 @needs_decoder
 def test_every_real_jpeg(real_data):
-    files = [data for path in real_data.rglob("*") if path.is_file() and format_of(data := path.read_bytes()) == "jpeg"]
+    files = [
+        data
+        for path in real_data.rglob("*")
+        if path.is_file() and format_of(data := path.read_bytes()) == "jpeg"
+    ]
     assert len(files) > 450
     assert sum(count_exact_cuts(data, 12) > 0 for data in files) > 0.8 * len(files)
 

@@ -15,14 +15,20 @@ FUZZ_SECONDS = os.environ.get("TFREEL_FUZZ_SECONDS")
 
 
 def run(*command):
-    result = subprocess.run(list(map(str, command)), capture_output=True, text=True, errors="replace")
+    result = subprocess.run(
+        list(map(str, command)), capture_output=True, text=True, errors="replace"
+    )
     assert result.returncode == 0, result.stdout[-2000:] + result.stderr[-4000:]
     return result.stdout + result.stderr
 
 
 def build(name, targets, **settings):
     folder = ROOT / "build" / name
-    settings = {"CMAKE_BUILD_TYPE": "None", "CMAKE_CXX_FLAGS": "-O1 -g1", "TFREEL_WERROR": "ON"} | settings
+    settings = {
+        "CMAKE_BUILD_TYPE": "None",
+        "CMAKE_CXX_FLAGS": "-O1 -g1",
+        "TFREEL_WERROR": "ON",
+    } | settings
     run("cmake", "-S", ROOT, "-B", folder, *(f"-D{key}={value}" for key, value in settings.items()))
     run("cmake", "--build", folder, "-j2", "--target", *targets)
     return folder / "native" / "checks"
@@ -30,7 +36,9 @@ def build(name, targets, **settings):
 
 @pytest.fixture(scope="module")
 def fuzzers():
-    return build("fuzz", ["fuzz_records", "fuzz_images"], CMAKE_CXX_COMPILER="clang++", TFREEL_FUZZ="ON")
+    return build(
+        "fuzz", ["fuzz_records", "fuzz_images"], CMAKE_CXX_COMPILER="clang++", TFREEL_FUZZ="ON"
+    )
 
 
 def image_seeds(_):
@@ -44,18 +52,33 @@ def image_seeds(_):
 
 
 def record_seeds(folder):
-    record = {"image": bytes(range(72)), "height": 4, "width": 6, "label": -3, "x": np.ones(3, "f4")}
+    record = {
+        "image": bytes(range(72)),
+        "height": 4,
+        "width": 6,
+        "label": -3,
+        "x": np.ones(3, "f4"),
+    }
     path = write_records(folder / "seed.tfrecord", [record, {"names": ["a", ""], "none": None}])
     return [path.read_bytes(), *map(tfreel.open(path).payload, range(2))]
 
 
-@pytest.mark.parametrize(("target", "seeds"), [("fuzz_records", record_seeds), ("fuzz_images", image_seeds)])
+@pytest.mark.parametrize(
+    ("target", "seeds"), [("fuzz_records", record_seeds), ("fuzz_images", image_seeds)]
+)
 def test_fuzzing_finds_nothing(fuzzers, tmp_path, target, seeds):
     (corpus := tmp_path / "corpus").mkdir()
     for number, seed in enumerate(seeds(tmp_path)):
         (corpus / str(number)).write_bytes(seed)
     length = f"-max_total_time={FUZZ_SECONDS}" if FUZZ_SECONDS else "-runs=20000"
-    output = run(fuzzers / target, "-seed=1", length, "-max_len=4096", f"-artifact_prefix={tmp_path}/", corpus)
+    output = run(
+        fuzzers / target,
+        "-seed=1",
+        length,
+        "-max_len=4096",
+        f"-artifact_prefix={tmp_path}/",
+        corpus,
+    )
     print(output[-300:])
     assert "DONE" in output
 

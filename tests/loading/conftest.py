@@ -18,7 +18,11 @@ def numbers(tmp_path_factory):
 @pytest.fixture
 def pictures_path(tmp_path):
     records = (
-        {"image": encoded(picture(i, 30 + i, 50 - i), "JPEG" if i % 2 else "PNG"), "label": i % 3, "filename": f"{i}.x"}
+        {
+            "image": encoded(picture(i, 30 + i, 50 - i), "JPEG" if i % 2 else "PNG"),
+            "label": i % 3,
+            "filename": f"{i}.x",
+        }
         for i in range(23)
     )
     return write_records(tmp_path / "pictures.tfrecord", records)

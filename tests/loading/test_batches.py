@@ -13,7 +13,9 @@ CROPS = [RandomResizedCrop((12, 16)), RandomHorizontalFlip()]
 
 
 def images(data, transform, **options):
-    return np.concatenate([b[0] for b in Loader(data, 5, as_tuple=True, transform=transform, **options)])
+    return np.concatenate(
+        [b[0] for b in Loader(data, 5, as_tuple=True, transform=transform, **options)]
+    )
 
 
 def unchanged(sample, rng):
@@ -35,7 +37,9 @@ def test_the_core_and_python_give_the_same_batch(pictures_path, channels_first):
 
 
 def test_what_the_core_cannot_decode_goes_to_pillow(tmp_path):
-    files = [encoded(picture(i), kind) for i, kind in enumerate(["PNG", "BMP", "WEBP", "GIF", "JPEG"])]
+    files = [
+        encoded(picture(i), kind) for i, kind in enumerate(["PNG", "BMP", "WEBP", "GIF", "JPEG"])
+    ]
     files += [encoded(picture(7, channels=channels)) for channels in (1, 4)]
     data = tfreel.open(write_records(tmp_path / "a.tfrecord", ({"image": f} for f in files)))
     expected = [np.array(Image.open(io.BytesIO(file)).convert("RGB")) for file in files]
@@ -46,7 +50,10 @@ def test_what_the_core_cannot_decode_goes_to_pillow(tmp_path):
 @pytest.mark.parametrize("side", [4, 80])
 def test_raw_pixels_are_exact_wherever_they_lie_in_the_record(tmp_path, side, preload):
     pixels = np.random.default_rng(0).integers(0, 256, (40, side, side, 3), np.uint8)
-    records = [{"a": "x" * (i % 3), "image": p, "label": i, "z": "y" * (i // 9)} for i, p in enumerate(pixels)]
+    records = [
+        {"a": "x" * (i % 3), "image": p, "label": i, "z": "y" * (i // 9)}
+        for i, p in enumerate(pixels)
+    ]
     data = tfreel.open(write_records(tmp_path / "a.tfrecord", records), preload=preload)
     for batch in Loader(data, 16, shuffle=True):
         assert np.array_equal(batch["image"], pixels[batch["label"]])
@@ -69,24 +76,39 @@ def test_deep_pixels_keep_their_type(tmp_path, dtype):
 def test_fine_stripes_are_antialiased(tmp_path):
     stripes = np.tile(np.uint8([0, 255]), (300, 200))[..., None]
     data = tfreel.open(write_records(tmp_path / "a.tfrecord", [{"image": encoded(stripes)}]))
-    expected = np.array(Image.fromarray(stripes[..., 0]).resize((57, 43), Image.Resampling.BILINEAR))
+    expected = np.array(
+        Image.fromarray(stripes[..., 0]).resize((57, 43), Image.Resampling.BILINEAR)
+    )
     assert np.abs(images(data, [Resize((43, 57))])[0, ..., 0].astype(int) - expected).max() <= 2
 
 
 def test_unequal_sizes_say_what_to_add(pictures):
-    with pytest.raises(tfreel.UsageError, match=r"\(30, 50, 3\) in .*record 0.*Resize\(\(224, 224\)\)"):
+    with pytest.raises(
+        tfreel.UsageError, match=r"\(30, 50, 3\) in .*record 0.*Resize\(\(224, 224\)\)"
+    ):
         list(Loader(pictures, 4))
     assert [b["image"].shape[1] for b in Loader(pictures, 1)] == list(range(30, 53))
 
 
 def test_fields_of_every_kind(tmp_path):
     records = [
-        {"name": "a", "tags": [1, 2], "score": 0.5, "vector": [1.0, 2.0], "rare": 4, "blob": b"\xff"},
+        {
+            "name": "a",
+            "tags": [1, 2],
+            "score": 0.5,
+            "vector": [1.0, 2.0],
+            "rare": 4,
+            "blob": b"\xff",
+        },
         {"name": "bb", "tags": [3], "score": 1.5, "vector": [3.0, 4.0], "blob": b"\xfe\x00"},
     ]
     data = tfreel.open(write_records(tmp_path / "a.tfrecord", records))
     (batch,) = Loader(data, 2)
-    assert (batch["name"], batch["rare"], batch["blob"]) == (["a", "bb"], [4, None], [b"\xff", b"\xfe\x00"])
+    assert (batch["name"], batch["rare"], batch["blob"]) == (
+        ["a", "bb"],
+        [4, None],
+        [b"\xff", b"\xfe\x00"],
+    )
     assert [tags.tolist() for tags in batch["tags"]] == [[1, 2], [3]]
     assert (batch["score"].dtype, batch["vector"].tolist()) == (np.float32, [[1, 2], [3, 4]])
     with pytest.raises(tfreel.UsageError, match="Did you mean 'score'"):
@@ -99,7 +121,11 @@ def test_augmentation_depends_on_position_and_not_on_threads(pictures):
 
     def epoch(threads):
         batches = list(Loader(pictures[[0] * 12], 4, transform=[*CROPS, noisy], threads=threads))
-        return [(image.tobytes(), n) for b in batches for image, n in zip(b["image"], b["noise"], strict=True)]
+        return [
+            (image.tobytes(), n)
+            for b in batches
+            for image, n in zip(b["image"], b["noise"], strict=True)
+        ]
 
     assert epoch(1) == epoch(4)
     assert [len(set(values)) for values in zip(*epoch(2), strict=True)] == [12, 12]
@@ -107,7 +133,9 @@ def test_augmentation_depends_on_position_and_not_on_threads(pictures):
 
 def test_maps_and_functions_can_make_fields(pictures):
     doubled = pictures.map(lambda sample: sample | {"twice": 2 * sample["label"]})
-    _, twice = next(iter(Loader(doubled, 3, fields=["image", "twice"], as_tuple=True, transform=CROPS)))
+    _, twice = next(
+        iter(Loader(doubled, 3, fields=["image", "twice"], as_tuple=True, transform=CROPS))
+    )
     assert twice.tolist() == [0, 2, 4]
 
 
@@ -153,10 +181,15 @@ def test_skipping_keeps_the_step_count_on_every_rank(pictures_path, caplog):
         loader = Loader(data, 4, transform=CROPS, on_error="skip", rank=rank, world_size=2)
         batches = list(loader)
         assert (len(batches), len(loader.skipped) > 0) == (3, True)
-        return [(n, bool(v)) for b in batches for n, v in zip(b["filename"], b["_valid"], strict=True)]
+        return [
+            (n, bool(v)) for b in batches for n, v in zip(b["filename"], b["_valid"], strict=True)
+        ]
 
     rows = epoch(0) + epoch(1)
-    assert {name for name, is_valid in rows if is_valid} == {f"{i}.x" for i in range(23)} - {"0.x", "9.x"}
+    assert {name for name, is_valid in rows if is_valid} == {f"{i}.x" for i in range(23)} - {
+        "0.x",
+        "9.x",
+    }
     assert (len(rows), rows) == (23, epoch(0) + epoch(1))
     assert "record 9" in caplog.text
     streamed = Loader(tfreel.stream(pictures_path), 4, transform=CROPS, on_error="skip")

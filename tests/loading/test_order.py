@@ -45,9 +45,13 @@ def test_each_record_once_in_equal_steps(numbers, size, batch, world, threads, l
         return
     seen = []
     for rank in range(world):
-        loader = Loader(numbers[:size], batch, rank=rank, fields=["id", "_index", "_valid"], **options)
+        loader = Loader(
+            numbers[:size], batch, rank=rank, fields=["id", "_index", "_valid"], **options
+        )
         batches = list(loader)
-        assert len(batches) == len(loader) == (size // width if last == "drop" else -(-size // width))
+        assert (
+            len(batches) == len(loader) == (size // width if last == "drop" else -(-size // width))
+        )
         for b in batches:
             assert np.array_equal(b["id"], b["_index"])
             assert 0 < len(b["id"]) <= batch if last == "keep" else len(b["id"]) == batch
@@ -63,7 +67,9 @@ def chi_square_is_ordinary(counts):
 
 @pytest.mark.parametrize("size", [2, 3, 5])
 def test_every_order_of_a_few_records_is_as_likely(size):
-    orders = Counter(tuple(Epoch(Order(size, True), 0, e).indices(np.arange(size))) for e in range(6000))
+    orders = Counter(
+        tuple(Epoch(Order(size, True), 0, e).indices(np.arange(size))) for e in range(6000)
+    )
     assert len(orders) == len(list(itertools.permutations(range(size))))
     assert chi_square_is_ordinary(list(orders.values()))
 
@@ -92,7 +98,10 @@ def test_no_two_seeds_or_epochs_share_an_order(numbers):
 def test_a_window_keeps_to_few_shards(numbers):
     order = np.array(ids(Loader(numbers, 4096, shuffle=2000)))
     assert sorted(order) == list(range(65537))
-    assert max(len(set(run * 7 // 65537)) for run in np.array_split(order, range(2000, 65537, 2000))) <= 3
+    assert (
+        max(len(set(run * 7 // 65537)) for run in np.array_split(order, range(2000, 65537, 2000)))
+        <= 3
+    )
     assert np.abs(np.diff(order[:2000])).mean() > 300
     chosen = np.random.default_rng(0).choice(65537, 500, replace=False)
     assert sorted(ids(Loader(numbers[chosen], 64, shuffle=50))) == sorted(chosen)
@@ -133,10 +142,16 @@ def test_a_look_changes_nothing_and_a_break_ends_the_epoch(numbers):
 
 
 def samples(batches):
-    return sorted((int(i), image.tobytes()) for b in batches for i, image in zip(b["_index"], b["image"], strict=True))
+    return sorted(
+        (int(i), image.tobytes())
+        for b in batches
+        for i, image in zip(b["_index"], b["image"], strict=True)
+    )
 
 
-@pytest.mark.parametrize("options", [{}, {"shuffle": 6}, {"sampling": "balanced", "shuffle": False}])
+@pytest.mark.parametrize(
+    "options", [{}, {"shuffle": 6}, {"sampling": "balanced", "shuffle": False}]
+)
 def test_resume_at_every_step_and_at_other_sizes(pictures, options):
     def make(batch, **more):
         settings = {"shuffle": True, "seed": 5, "fields": ["image", "_index"], "transform": CROPS}

@@ -77,7 +77,9 @@ for epoch in range(120):
         assert "/dev/shm" not in open("/proc/self/maps").read() if epoch == 0 else True
     if epoch in (19, 119): print(resident(), len(os.listdir("/proc/self/fd")))
 """
-    (early, files), (late, files_later) = (map(int, line.split()) for line in run_python(code, pictures_path).splitlines())
+    (early, files), (late, files_later) = (
+        map(int, line.split()) for line in run_python(code, pictures_path).splitlines()
+    )
     assert late - early < 8 << 20
     assert files == files_later
 

@@ -53,7 +53,14 @@ def extent(inside):
     ],
 )
 def test_everything_moves_together(scenes, steps):
-    fields = ["image", "mask", "boxes", "box_labels", "image/object/class/text", "image/object/mask"]
+    fields = [
+        "image",
+        "mask",
+        "boxes",
+        "box_labels",
+        "image/object/class/text",
+        "image/object/mask",
+    ]
     (batch,) = Loader(scenes, 12, fields=fields, as_tuple=True, transform=steps)
     checked = 0
     for image, mask, boxes, labels, names, instances in zip(*batch, strict=True):
@@ -71,7 +78,9 @@ def test_everything_moves_together(scenes, steps):
 
 
 def test_padded_boxes_are_one_array(scenes):
-    images, boxes, labels = Loader(scenes, 12, as_tuple=True, transform=[Resize((40, 60)), PadBoxes(3)]).batch(0, 0)
+    images, boxes, labels = Loader(
+        scenes, 12, as_tuple=True, transform=[Resize((40, 60)), PadBoxes(3)]
+    ).batch(0, 0)
     assert (images.shape, boxes.shape) == ((12, 40, 60, 3), (12, 3, 4))
     assert np.allclose(boxes[0], [*BOXES / 2, [0] * 4], atol=1e-4)
     assert labels[[0, -1]].tolist() == [[1, 2, -1], [-1, -1, -1]]
@@ -80,7 +89,9 @@ def test_padded_boxes_are_one_array(scenes):
 
 
 def test_what_cannot_move_is_refused(tmp_path):
-    data = tfreel.open(write_records(tmp_path / "a.tfrecord", [scene(**{"keypoint/x": [0.1, 0.7]})]))
+    data = tfreel.open(
+        write_records(tmp_path / "a.tfrecord", [scene(**{"keypoint/x": [0.1, 0.7]})])
+    )
     for fields in (None, ["image", "image/object/bbox/xmin"]):
         with pytest.raises(tfreel.UsageError, match="cannot move"):
             Loader(data, 1, fields=fields, transform=[RandomHorizontalFlip()])
@@ -97,4 +108,7 @@ def test_a_pair_shares_one_draw_and_a_stereo_flip_swaps_it(tmp_path):
     batch = Loader(data, 8, transform=[RandomHorizontalFlip(swap=("left", "right"))]).batch(0, 0)
     pairs = {(a.tobytes(), b.tobytes()) for a, b in zip(batch["left"], batch["right"], strict=True)}
     mirrored = left[:, ::-1]
-    assert pairs == {(left.tobytes(), (255 - left).tobytes()), ((255 - mirrored).tobytes(), mirrored.tobytes())}
+    assert pairs == {
+        (left.tobytes(), (255 - left).tobytes()),
+        ((255 - mirrored).tobytes(), mirrored.tobytes()),
+    }

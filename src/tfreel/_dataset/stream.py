@@ -48,7 +48,7 @@ class Stream:
         self._files: list[ShardFile] = []
         self._catalog = Catalog(str(getattr(data, "name", "<stream>")))
         if isinstance(data, str) and data == "-":
-            self._pipe = _entries(sys.stdin.buffer.raw, "<stdin>", None, None)  # type: ignore[attr-defined]
+            self._pipe = _entries(sys.stdin.buffer.raw, "<stdin>", None, None)  # type: ignore[union-attr]
         elif hasattr(data, "readinto"):
             self._pipe = _entries(data, self._catalog.name, None, None)  # type: ignore[arg-type]
         elif isinstance(data, str | os.PathLike) and _is_pipe(path := locate(data)):

@@ -103,5 +103,5 @@ def move_boxes(boxes: Pixels, plan: Plan) -> tuple[NDArray[np.float32], NDArray[
     moved = np.empty((len(boxes), 4))
     moved[:, 0::2] = _move_edges(boxes[:, 0::2].astype(float), plan.x)
     moved[:, 1::2] = _move_edges(boxes[:, 1::2].astype(float), plan.y)
-    kept = (moved[:, 2:] - moved[:, :2] > _SMALLEST_BOX).all(axis=1)
+    kept: Pixels = np.asarray((moved[:, 2:] - moved[:, :2] > _SMALLEST_BOX).all(axis=1))
     return moved[kept].astype(np.float32), kept

@@ -108,7 +108,7 @@ class BatchMaker:
         if not (example and is_plain and key.isprintable()) or field.optional:
             return None
         size = self._schema.picture_size(*example, key)
-        plan = _native.make_plan(native_steps(pipeline.head.steps), *size, 0)
+        plan = _native.make_plan(native_steps(pipeline.head.steps), size[0], size[1], 0)
         if plan is None:
             return None
         height, width = plan.y.size, plan.x.size
@@ -233,7 +233,7 @@ class BatchMaker:
         def place(slot: int) -> Place:
             return work.records.place(int(work.rows[slot]))
 
-        columns = {}
+        columns: dict[str, Any] = {}
         for key in dict.fromkeys(key for sample in samples for key in sample):
             values = [sample.get(key) for sample in samples]
             if self._selection.is_stacked(key, values):

@@ -47,7 +47,8 @@ class Cluster:
     def map(self, function: Callable[[Any, T], R], context: Any, tasks: Iterable[T]) -> Iterator[R]:
         ray, waiting = self._ray, iter(tasks)
         remote = ray.remote(num_cpus=1, max_retries=10, scheduling_strategy="SPREAD")(_call)
-        shared, running = ray.put(context), []
+        shared = ray.put(context)
+        running: list[Any] = []
         try:
             while True:
                 # Each task carries its list of files, so only a few rounds are handed out at once.

@@ -27,7 +27,8 @@ def _status(error: BaseException | None) -> int | None:
         response = getattr(error, "response", None)
         metadata = response.get("ResponseMetadata", {}) if isinstance(response, dict) else {}
         status = metadata.get("HTTPStatusCode") or getattr(error, "status", None)
-        status = status or getattr(error, "code", None)
+        if type(error).__name__ == "HttpError":  # gcsfs's; aiohttp has a `code` for a short body
+            status = getattr(error, "code", None)
         if isinstance(status, int) and status >= 400:
             return status
         error = error.__cause__

@@ -1,0 +1,53 @@
+PYTHON ?= python3
+SOURCES := $(shell find native -type f) CMakeLists.txt pyproject.toml
+INSTALL = -m pip install --quiet --disable-pip-version-check
+LIGHT = tests --ignore tests/interop --ignore tests/release
+# Ray, TFDS and the cloud clients get a network with nothing but loopback.
+OFFLINE = unshare $(if $(filter 0,$(shell id -u)),,--map-root-user) --net \
+	sh -c 'ip link set lo up && exec "$$@"' sh
+STRICT = $(if $(TFREEL_TEST_DATA),--no-skips)
+
+.PHONY: demo test lint test-all benchmark
+
+demo: .venv/installed
+	.venv/bin/python examples/demo.py demo $(if $(IMAGES),"$(IMAGES)")
+
+test: lint
+	.venv/bin/pytest -q -n auto $(LIGHT)
+
+lint: .venv/installed .venv/checkers
+	.venv/bin/ruff check
+	.venv/bin/ruff format --check --quiet
+	.venv/bin/mypy
+	.venv/bin/lint-imports > /dev/null || .venv/bin/lint-imports
+	.venv/bin/clang-format --dry-run --Werror $(filter %.cc %.h,$(SOURCES))
+
+# Each file with real peers gets its own process: frameworks do not all share one happily.
+test-all: .venv-all/installed build/tools/bin/weed
+	build/tools/bin/actionlint .github/workflows/*.yml
+	.venv-all/bin/pytest -q -n auto $(STRICT) $(LIGHT)
+	ls tests/interop/test_*.py | xargs -P 2 -n 1 $(OFFLINE) .venv-all/bin/pytest -q $(STRICT)
+	.venv-all/bin/pytest -q $(STRICT) tests/release
+
+benchmark: .venv-all/installed
+	.venv-all/bin/python benchmarks/compare.py "$(IMAGES)"
+
+.venv/bin/python .venv-all/bin/python:
+	$(PYTHON) -m venv $(@:/bin/python=)
+
+.venv/installed: $(SOURCES) | .venv/bin/python
+	.venv/bin/python $(INSTALL) --editable .
+	touch $@
+
+.venv/checkers: requirements/test.txt | .venv/bin/python
+	.venv/bin/python $(INSTALL) -r $<
+	touch $@
+
+.venv-all/installed: $(SOURCES) $(wildcard requirements/*) | .venv-all/bin/python
+	.venv-all/bin/python $(INSTALL) -r requirements/peers.txt --editable .
+	touch $@
+
+# An S3 server, the workflow checker, and the newest Python to be had.
+build/tools/bin/weed:
+	micromamba create --quiet --yes --prefix "$(CURDIR)/build/tools" --override-channels \
+		--channel conda-forge seaweedfs actionlint python pip

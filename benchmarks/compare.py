@@ -1,0 +1,146 @@
+"""Times tfreel and its peers in turn, on any folder of JPEGs, and prints the ratios (Linux)."""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from workloads import Data
+
+LOADERS = {"tfreel": "load_tfreel", "tf.data": "load_tf_data", "DALI": "load_dali"}
+WITH_FILES = LOADERS | {"torchvision": "load_torchvision"}
+PACKERS = {"tfreel": "pack_tfreel", "script": "pack_script"}
+# Contenders, records, image files, kind, batch size, side.
+WORKLOADS = {
+    "photos": (WITH_FILES, "photos_packed", "photo_files", "train", 64, 0),
+    "photos, no checkpoints": (WITH_FILES, "photos_foreign", "photo_files", "train", 64, 0),
+    "photos, evaluation": (WITH_FILES, "photos_packed", "photo_files", "eval", 64, 0),
+    "12 megapixels": (WITH_FILES, "large_packed", "large_files", "train", 4, 0),
+    "raw32": (LOADERS, "raw32", None, "raw", 256, 32),
+    "raw208": (LOADERS, "raw208", None, "raw", 64, 208),
+    "png32": (LOADERS, "png32", None, "png", 256, 32),
+    "pack208": (PACKERS, None, "photo_files", "raw", 0, 208),
+    "pack 12 megapixels": (PACKERS, None, "large_files", "raw", 0, 224),
+    "pack, keeping bytes": (PACKERS, None, "photo_files", "keep", 0, 0),
+}
+QUIET = {
+    "TF_CPP_MIN_LOG_LEVEL": "3",
+    "CUDA_VISIBLE_DEVICES": "",
+    "NO_GCE_CHECK": "true",
+    "PYTHONWARNINGS": "ignore",
+}
+
+
+def measure(data, workload, rounds, seconds):
+    contenders, records, files, kind, batch, side = WORKLOADS[workload]
+    path = data.get(records) if records else data.folder / "output"
+    settings = {
+        "path": str(path),
+        "kind": kind,
+        "batch": batch,
+        "side": side,
+        "files": files and str(data.get(files)),
+    }
+    for file in path.glob("*.tfrecord"):
+        file.read_bytes()  # a warm page cache for everyone
+    children, results, starts = {}, {name: [] for name in contenders}, {}
+    for name, function in contenders.items():
+        command = [
+            sys.executable,
+            Path(__file__).with_name("contenders.py"),
+            function,
+            json.dumps(settings),
+        ]
+        began = time.perf_counter()
+        children[name] = subprocess.Popen(
+            command,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            bufsize=1,
+            env=os.environ | QUIET,
+        )
+        if not children[name].stdout.readline():
+            raise SystemExit(f"{name} did not start. `make test-all` installs the peers.")
+        starts[name] = time.perf_counter() - began
+        time.sleep(0.5)  # until its prefetching rests
+    for _ in range(rounds):
+        for name, child in children.items():
+            print(seconds, file=child.stdin)
+            results[name].append(json.loads(child.stdout.readline()))
+            time.sleep(0.4)
+    for child in children.values():
+        child.communicate()
+    return {
+        name: {"start": starts[name]}
+        | {key: statistics.median(turn[key] for turn in turns) for key in turns[0]}
+        for name, turns in results.items()
+    }
+
+
+def best_peer(result):
+    return max((name for name in result if name != "tfreel"), key=lambda name: result[name]["rate"])
+
+
+def draw_chart(results, path):
+    import matplotlib
+
+    matplotlib.use("svg")
+    matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "tfreel", "font.size": 10})
+    from matplotlib import pyplot
+
+    figure, axes = pyplot.subplots(figsize=(8, 0.42 * len(results) + 0.9), layout="constrained")
+    for row, result in enumerate(results.values()):
+        peer = best_peer(result)
+        ratio = result["tfreel"]["rate"] / result[peer]["rate"]
+        axes.barh(row, ratio, 0.66, color="#2f5fd0")
+        axes.text(
+            ratio + 0.08,
+            row,
+            f"{ratio:.1f}× {'the usual script' if peer == 'script' else peer}",
+            va="center",
+        )
+    axes.axvline(1, color="#e8a33d", linewidth=2)
+    axes.set_yticks(range(len(results)), results)
+    axes.set_xlabel(
+        f"Images a second, to the fastest peer in the same run ({len(os.sched_getaffinity(0))} cores)"
+    )
+    axes.invert_yaxis()
+    axes.margins(x=0.3)
+    axes.tick_params(left=False)
+    axes.spines[["top", "right", "left"]].set_visible(False)
+    figure.savefig(path, metadata={"Date": None})
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("photos")
+    parser.add_argument("--only", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
+    parser.add_argument(
+        "--work", default="build/benchmarks", help="where the data is built (2.5 GB)"
+    )
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--seconds", type=float, default=1.5)
+    parser.add_argument("--chart", help="an SVG file to draw")
+    options = parser.parse_args()
+    data, results = Data(options.photos, options.work), {}
+    for workload in options.only:
+        result = results[workload] = measure(data, workload, options.rounds, options.seconds)
+        peer = best_peer(result)
+        print(f"{workload}: {result['tfreel']['rate'] / result[peer]['rate']:.2f}x {peer}")
+        for name, r in result.items():
+            print(
+                f"  {name:12}{r['rate']:12,.1f} images/s {r['cpu'] * 1e6:11,.1f} CPU us/image "
+                f"{r['memory'] / 1e6:7,.0f} MB peak {r['start']:6.2f} s to first result",
+                flush=True,
+            )
+    if options.chart:
+        draw_chart(results, options.chart)
+
+
+if __name__ == "__main__":
+    main()

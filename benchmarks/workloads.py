@@ -1,0 +1,91 @@
+"""Builds the benchmarks' data from any folder of JPEGs, once."""
+
+import io
+import itertools
+import shutil
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+import tfreel
+
+PHOTO_COUNT, LARGE_COUNT, CLASSES = 1200, 24, 10
+
+
+class Data:
+    def __init__(self, photos, folder):
+        self.folder = Path(folder).absolute()
+        self.photos = sorted(
+            p.absolute() for p in Path(photos).rglob("*") if p.suffix.lower() in (".jpg", ".jpeg")
+        )
+        if not self.photos:
+            raise SystemExit(f"{photos} holds no JPEG files.")
+
+    def get(self, name):
+        path = self.folder / name
+        if not (done := self.folder / f"{name}.done").exists():
+            shutil.rmtree(path, ignore_errors=True)
+            self.folder.mkdir(parents=True, exist_ok=True)
+            getattr(self, name)(path)
+            done.touch()
+        return path
+
+    def photo_files(self, path):
+        for number, photo in zip(range(PHOTO_COUNT), itertools.cycle(self.photos)):
+            (path / f"c{number % CLASSES}").mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(photo, path / f"c{number % CLASSES}/{number}.jpg")
+
+    def large_files(self, path):
+        """Twelve megapixels, tiled from the photos, so that they have real detail."""
+        photos = itertools.cycle(self.photos)
+        for number in range(LARGE_COUNT):
+            mosaic = Image.new("RGB", (4000, 3000))
+            for x, y in itertools.product(range(0, 4000, 500), range(0, 3000, 375)):
+                mosaic.paste(Image.open(next(photos)).convert("RGB").resize((500, 375)), (x, y))
+            (path / f"c{number % CLASSES}").mkdir(parents=True, exist_ok=True)
+            mosaic.save(path / f"c{number % CLASSES}/{number}.jpg", quality=92)
+
+    def _pack(self, source, path, **options):
+        tfreel.pack(source, path, **options)
+        tfreel.index(path, dali=True)
+
+    def photos_packed(self, path):
+        self._pack(self.get("photo_files"), path)
+
+    def large_packed(self, path):
+        self._pack(self.get("large_files"), path)
+
+    def photos_foreign(self, path):
+        """The same shards with no manifest and no checkpoints."""
+        path.mkdir()
+        for file in self.get("photos_packed").glob("*.tfrecord*"):
+            shutil.copy(file, path)
+
+    def squares(self, side, count):
+        small = [
+            np.array(Image.open(p).convert("RGB").resize((side + 8, side + 8)))
+            for p in self.photos[:400]
+        ]
+        corners = itertools.cycle(itertools.product(range(9), repeat=2))
+        crops = (pixels[y : y + side, x : x + side] for y, x in corners for pixels in small)
+        return {
+            "images": np.array(list(itertools.islice(crops, count))),
+            "labels": np.arange(count) % CLASSES,
+        }
+
+    def raw32(self, path):
+        self._pack(self.squares(32, 200_000), path)
+
+    def raw208(self, path):
+        self._pack(self.squares(208, 5000), path)
+
+    def png32(self, path):
+        def png(pixels):
+            Image.fromarray(pixels).save(file := io.BytesIO(), "PNG")
+            return file.getvalue()
+
+        arrays = self.squares(32, 50_000)
+        self._pack(
+            ({"image": png(p), "label": n} for p, n in zip(*arrays.values(), strict=True)), path
+        )

@@ -1,0 +1,88 @@
+"""A real two-node Ray cluster on this machine."""
+
+import os
+import subprocess
+import sys
+import time
+
+import pytest
+from support import class_folders, contents, save
+
+import tfreel
+
+OPTIONS = {"shards": 24, "size": 300, "split": "train=0.8,val=0.2"}
+
+
+@pytest.fixture(scope="module")
+def cluster(only_loopback, tmp_path_factory):
+    home = tmp_path_factory.mktemp("home")
+    # Without this file, Ray asks three clouds' metadata services where it is.
+    (home / "ray_bootstrap_config.yaml").write_text("{}")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HOME", str(home))
+        from ray.cluster_utils import Cluster
+
+        node = {
+            "num_cpus": 1,
+            "num_gpus": 0,
+            "resources": {"TPU": 0},
+            "object_store_memory": 100 << 20,
+        }
+        cluster = Cluster(True, head_node_args={**node, "include_dashboard": False})
+        cluster.grow = lambda: cluster.add_node(**node)
+        yield cluster
+        cluster.shutdown()
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    folder = class_folders(
+        tmp_path_factory.mktemp("in"), each=120, extension="png", height=400, width=400
+    )
+    save(folder / "cat/broken.jpg", b"not an image")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def expected(source, tmp_path_factory):
+    tfreel.pack(source, folder := tmp_path_factory.mktemp("out") / "local", **OPTIONS)
+    return contents(folder)
+
+
+def start(cluster, source, dest):
+    """The driver fails if it so much as opens an image."""
+    code = f"""
+import os, sys, tfreel
+sys.addaudithook(lambda event, args: event == "open" and str(args[0]).endswith(".png") and os._exit(9))
+tfreel.pack(sys.argv[1], sys.argv[2], ray=sys.argv[3], **{OPTIONS!r})
+"""
+    return subprocess.Popen([sys.executable, "-c", code, source, dest, cluster.address])
+
+
+def finished_shards(driver, dest, at_least):
+    while len(receipts := list(dest.glob(".tfreel/pending/*/*.receipt"))) < at_least:
+        assert driver.poll() is None
+        time.sleep(0.01)
+    return {path.stem: path.with_suffix("").stat().st_ino for path in receipts}
+
+
+def test_a_killed_node_costs_only_time(cluster, source, expected, tmp_path):
+    node = cluster.grow()
+    driver = start(cluster, source, tmp_path / "out")
+    assert len(finished_shards(driver, tmp_path / "out", 6)) < 40
+    cluster.remove_node(node, allow_graceful=False)
+    assert driver.wait(240) == 0
+    assert contents(tmp_path / "out") == expected
+
+
+def test_a_killed_driver_loses_only_unfinished_shards(cluster, source, expected, tmp_path):
+    cluster.grow()
+    driver = start(cluster, source, dest := tmp_path / "out")
+    finished = finished_shards(driver, dest, 6)
+    driver.kill()
+    driver.wait()
+    with pytest.raises(tfreel.DataError, match="unfinished"):
+        tfreel.open(dest, "train")
+    assert start(cluster, source, dest).wait(240) == 0
+    assert contents(dest) == expected
+    assert {name: os.stat(dest / name).st_ino for name in finished} == finished

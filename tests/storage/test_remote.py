@@ -1,0 +1,19 @@
+import sys
+
+import pytest
+
+import tfreel
+from tfreel._storage import locate
+
+
+@pytest.mark.parametrize(("scheme", "extra"), [("s3", "s3"), ("gs", "gcs"), ("https", "http")])
+def test_a_missing_extra_says_how_to_install_it(monkeypatch, scheme, extra):
+    monkeypatch.setitem(sys.modules, "fsspec", None)
+    with pytest.raises(tfreel.UsageError, match=rf'pip install "\.\[{extra}\]"'):
+        tfreel.open(f"{scheme}://127.0.0.1/set")
+
+
+def test_a_shown_address_holds_no_secret():
+    shard = locate("https://me:secret@127.0.0.1/set?signature=secret") / "a b.tfrecord"
+    assert str(shard) == repr(shard) == "https://127.0.0.1/set/a%20b.tfrecord"
+    assert (shard.name, shard.url.endswith("?signature=secret")) == ("a b.tfrecord", True)
