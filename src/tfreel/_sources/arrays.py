@@ -1,5 +1,6 @@
 """A source whose images are rows of arrays."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,16 +39,11 @@ class ArraySource(Source):
         part = self.part_of(index)
         row = index - part.start
         label = None if part.labels is None else part.labels[row].item()
-        fields = {
-            key: [str(values[row]).encode()]
-            if values.dtype.kind == "U"
-            else values[row].reshape(-1)
-            for key, values in part.fields.items()
-        }
-        label = label if label is None or isinstance(label, float) else str(label)
-        return Item(
-            self.names_of(part, [row])[0], np.asarray(part.images[row]), label, part.split, fields
-        )
+        if not (label is None or isinstance(label, float)):
+            label = str(label)
+        fields = {key: _stored(values[row]) for key, values in part.fields.items()}
+        name = self.names_of(part, [row])[0]
+        return Item(name, np.asarray(part.images[row]), label, part.split, fields)
 
     def add_rows(self, where: str, part: Part) -> None:
         images, labels = _as_images(part.images, where, self), _as_labels(part.labels, where, self)
@@ -56,35 +52,51 @@ class ArraySource(Source):
                 raise DataError(
                     f"{where} has {len(images):,} images, but {len(values):,} labels or values."
                 )
+        is_target = labels is not None and labels.dtype.kind == "f"
+        if labels is not None and self.label_kind and is_target != (self.label_kind == "target"):
+            raise DataError(f"{where}: one split has whole numbers as labels, another decimals.")
         first = self.parts[0].images if self.parts else images
         if (first.dtype, first.shape[3]) != (images.dtype, images.shape[3]):
             raise DataError(f"{where}: its images differ from the others in type or channels.")
-        strata, codes = [None], np.zeros(len(images), int)
-        if labels is not None and labels.dtype.kind == "f":
-            self.label_kind = "target"
-        elif labels is not None:
-            found, codes = np.unique(labels, return_inverse=True)
-            strata = [str(label) for label in found.tolist()]  # type: ignore[misc]
-            self.label_kind, self.is_numbered = "class", labels.dtype.kind != "U"
-            self.class_names.update(map(str, strata))
-        known = np.array([self.strata.setdefault(s, len(self.strata)) for s in strata], np.int32)
+        codes = self._stratum_codes(labels, len(images))
         split = self.splits.setdefault(part.split, len(self.splits))
-        fields = {
-            k: v if v.dtype.kind == "U" else v.astype("float32" if v.dtype.kind == "f" else "int64")
-            for k, v in part.fields.items()
-        }
-        for key, values in fields.items():
-            is_text = values.dtype.kind == "U"
-            self.declare(
-                key, Text() if is_text else Array(values.shape[1:], values.dtype.name, "values")
-            )
-            self.field_counts[key] += len(images)
+        fields = {key: self._declared(key, values) for key, values in part.fields.items()}
         self.parts += (part._replace(start=len(self), images=images, labels=labels, fields=fields),)
-        self.stratum_codes.frombytes(known[codes].tobytes())
+        self.stratum_codes.frombytes(codes.tobytes())
         self.split_codes.frombytes(np.full(len(images), split, np.int32).tobytes())
         self.sizes.frombytes(np.full(len(images), images[:1].nbytes, np.int64).tobytes())
         self.holds_arrays, self.is_shared = True, False
         self.digest.update(repr((part.split, images.shape)).encode() + codes.tobytes())
+
+    def _stratum_codes(self, labels: NDArray[Any] | None, count: int) -> NDArray[np.int32]:
+        if labels is None or labels.dtype.kind == "f":
+            if labels is not None:
+                self.label_kind = "target"
+            return np.full(count, self.strata.setdefault(None, len(self.strata)), np.int32)
+        found, positions = np.unique(labels, return_inverse=True)
+        names = [str(label) for label in found.tolist()]
+        self.label_kind, self.is_numbered = "class", labels.dtype.kind != "U"
+        self.class_names.update(names)
+        codes = [self.strata.setdefault(name, len(self.strata)) for name in names]
+        return np.array(codes, np.int32)[positions]
+
+    def _declared(self, key: str, values: NDArray[Any]) -> NDArray[Any]:
+        """The values in a type that a record can hold."""
+        self.field_counts[key] += len(values)
+        if values.dtype.kind == "U":
+            self.declare(key, Text())
+            return values
+        dtype = "float32" if values.dtype.kind == "f" else "int64"
+        self.declare(key, Array(values.shape[1:], dtype, "values"))
+        return values.astype(dtype)
+
+
+def _stored(value: Any) -> Any:
+    return [value.encode()] if isinstance(value, str) else value.reshape(-1)
+
+
+def as_text(values: NDArray[Any]) -> NDArray[Any]:
+    return np.char.decode(values, "utf-8", "replace") if values.dtype.kind == "S" else values
 
 
 def _as_images(images: NDArray[Any], where: str, source: Source) -> NDArray[Any]:
@@ -93,31 +105,33 @@ def _as_images(images: NDArray[Any], where: str, source: Source) -> NDArray[Any]
             f"{where} holds {images.dtype} of shape {images.shape}. Images are numbers of shape "
             "(count, height, width) or (count, height, width, channels); reshape it first."
         )
-    if (
-        images.ndim == 4
-        and images.shape[1] in (1, 3, 4)
-        and images.shape[3] > max(4, images.shape[1])
-    ):
+    if images.ndim == 4 and images.shape[1] in (1, 3, 4) and images.shape[3] > 4:
         source.note(f"{where} has its channels first; they were moved last.")
         images = images.transpose(0, 2, 3, 1)
     return images[..., None] if images.ndim == 3 else images
 
 
+def _is_one_hot(labels: NDArray[Any]) -> bool:
+    if labels.ndim != 2 or labels.dtype.kind in "SU":
+        return False
+    return bool(np.isin(labels, (0, 1)).all() and (labels.sum(axis=1) == 1).all())
+
+
 def _as_labels(labels: NDArray[Any] | None, where: str, source: Source) -> NDArray[Any] | None:
     if labels is None or source.options.wants_labels is False:
         return None
-    labels = labels.reshape(len(labels), -1)
-    if labels.shape[1] > 1:
-        if labels.dtype.kind in "SU" or not (
-            np.isin(labels, (0, 1)).all() and (labels.sum(axis=1) == 1).all()
-        ):
+    if labels.dtype.kind not in "biufSU" or not labels.ndim:
+        raise UsageError(f"{where}: its labels must be numbers or text, one an image.")
+    if math.prod(labels.shape[1:]) != 1:
+        if not _is_one_hot(labels):
             raise UsageError(
-                f"{where}: its labels have shape {labels.shape}. Give one a row, or pass --no-labels."
+                f"{where}: its labels have the shape {labels.shape}. "
+                "Give one an image, or pass --no-labels."
             )
         source.note("The labels were one-hot, and are stored as class numbers.")
         return labels.argmax(axis=1)
-    labels = labels[:, 0]
+    labels = labels.reshape(-1)
     if labels.dtype.kind in "SU":
-        return np.char.decode(labels, errors="replace") if labels.dtype.kind == "S" else labels
+        return as_text(labels)
     is_whole = labels.dtype.kind != "f" or (np.isfinite(labels).all() and (labels % 1 == 0).all())
     return labels.astype(np.int64 if is_whole else np.float32)

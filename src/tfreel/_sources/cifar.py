@@ -1,8 +1,11 @@
 """CIFAR-10 and CIFAR-100, pickled or binary."""
 
+import contextlib
 import io
 import pickle
 import re
+from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -14,39 +17,57 @@ from tfreel._sources.text import read_names
 from tfreel._sources.tree import Entry, Tree, join
 
 CIFAR_FILE = re.compile(r"(data_batch_\d+|test_batch|train|test)(\.bin)?")
+_NAME_FILES = {
+    "batches.meta.txt": "label_names",
+    "fine_label_names.txt": "fine_label_names",
+    "coarse_label_names.txt": "coarse_label_names",
+}
+
+
+class _PickledDtype:
+    """NumPy's own classes trust a pickle's state, so stand-ins take it."""
+
+    def __init__(self, code: str | bytes, *_flags: object) -> None:
+        self.value = np.dtype(_text(code))
+        if self.value.kind not in "buif":
+            raise pickle.UnpicklingError(f"it holds {self.value}, and only numbers are allowed")
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        if _text(state[1]) == ">":
+            self.value = self.value.newbyteorder(">")
+
+
+class _PickledArray:
+    def __init__(self, *_placeholders: object) -> None:
+        self.value: NDArray[Any] = np.empty(0, np.uint8)
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        shape, dtype, is_fortran, data = state[-4:]
+        self.value = _from_buffer(data, dtype, shape, "F" if is_fortran else "C")
+
+
+def _from_buffer(data: bytes, dtype: _PickledDtype, shape: Any, order: Any) -> NDArray[Any]:
+    return np.frombuffer(data, dtype.value).reshape(shape, order=order)
+
+
+_ALLOWED = {
+    "numpy.ndarray": _PickledArray,
+    "numpy.dtype": _PickledDtype,
+    "numpy.core.multiarray._reconstruct": _PickledArray,
+    "numpy.core.multiarray.scalar": lambda dtype, data: np.frombuffer(data, dtype.value)[0].item(),
+    "numpy.core.numeric._frombuffer": _from_buffer,
+    "_codecs.encode": lambda text, _encoding: text.encode("latin1"),
+}
 
 
 class _ArrayUnpickler(pickle.Unpickler):
     """A pickle can call whatever it names, so it may name only what builds an array."""
 
     def find_class(self, module: str, name: str) -> Any:
-        module = module.replace("numpy._core", "numpy.core")
-        allowed = {
-            ("numpy", "ndarray"): _Empty,
-            ("numpy", "dtype"): _plain_dtype,
-            ("numpy.core.multiarray", "_reconstruct"): lambda *_: np.empty(0, np.uint8),
-            ("numpy.core.multiarray", "scalar"): lambda dtype, data: np.frombuffer(data, dtype)[0],
-            ("numpy.core.numeric", "_frombuffer"): lambda data, dtype, shape, order: np.frombuffer(
-                data, dtype
-            ).reshape(shape, order=order),
-            ("_codecs", "encode"): lambda text, _: text.encode("latin1"),
-        }
-        if (module, name) not in allowed:
-            raise pickle.UnpicklingError(
-                f"it asks for {module}.{name}, and only arrays are allowed"
-            )
-        return allowed[module, name]
-
-
-class _Empty:
-    """Stands for ndarray, whose constructor could be made to read any memory."""
-
-
-def _plain_dtype(*arguments: Any) -> np.dtype[Any]:
-    dtype = np.dtype(arguments[0], copy=True)
-    if dtype.kind not in "buif":
-        raise pickle.UnpicklingError(f"it holds an array of {dtype}, and only numbers are allowed")
-    return dtype
+        wanted = f"{module.replace('numpy._core', 'numpy.core')}.{name}"
+        if wanted not in _ALLOWED:
+            raise pickle.UnpicklingError(f"it asks for {wanted}, and only arrays are allowed")
+        return _ALLOWED[wanted]
 
 
 def _text(value: Any) -> str:
@@ -54,9 +75,22 @@ def _text(value: Any) -> str:
 
 
 def _unpickle(data: bytes) -> dict[str, Any]:
+    content = _ArrayUnpickler(io.BytesIO(data), encoding="bytes").load()
     return {
-        _text(k): v for k, v in _ArrayUnpickler(io.BytesIO(data), encoding="bytes").load().items()
+        _text(key): value.value if isinstance(value, _PickledArray) else value
+        for key, value in content.items()
     }
+
+
+@contextlib.contextmanager
+def _reading(where: str) -> Iterator[None]:
+    try:
+        yield
+    except (DataError, UsageError):
+        raise
+    except Exception as error:  # a damaged pickle can raise nearly anything
+        found = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise DataError(f"{where} is not a CIFAR file: {found}. Download it again.") from None
 
 
 def _cifar_batch(tree: Tree, entry: Entry) -> dict[str, Any]:
@@ -70,53 +104,44 @@ def _cifar_batch(tree: Tree, entry: Entry) -> dict[str, Any]:
     return {"data": rows[:, len(labels) :]} | {key: rows[:, i] for i, key in enumerate(labels)}
 
 
-def _cifar_names(tree: Tree, folder: str) -> dict[str, list[str]]:
-    texts = {
-        "batches.meta.txt": "label_names",
-        "fine_label_names.txt": "fine_label_names",
-        "coarse_label_names.txt": "coarse_label_names",
-    }
-    names = {
-        key: read_names(tree.read(e).decode(errors="replace"))
-        for name, key in texts.items()
-        if (e := tree.get(join(folder, name)))
-    }
+def _class_names(tree: Tree, folder: str) -> dict[str, list[str]]:
+    names = {}
+    for name, key in _NAME_FILES.items():
+        if entry := tree.get(join(folder, name)):
+            names[key] = read_names(tree.text(entry))
     for meta in filter(None, (tree.get(join(folder, name)) for name in ("batches.meta", "meta"))):
-        content = _unpickle(tree.read(meta))
-        names |= {k: list(map(_text, v)) for k, v in content.items() if k.endswith("label_names")}
+        with _reading(tree.shown(meta.path)):
+            content = _unpickle(tree.read(meta))
+            names |= {k: list(map(_text, content[k])) for k in _NAME_FILES.values() if k in content}
     return names
 
 
+def _joined(batches: list[dict[str, Any]], split: str, names: dict[str, list[str]]) -> Part:
+    def column(key: str) -> NDArray[Any]:
+        return np.concatenate([np.asarray(batch[key]) for batch in batches])
+
+    planes = column("data").reshape(-1, 3, 32, 32)
+    labels = column("fine_labels" if "fine_labels" in batches[0] else "labels")
+    fields = {}
+    if "coarse_labels" in batches[0]:
+        fields["coarse_label"] = column("coarse_labels")
+        if "coarse_label_names" in names:
+            fields["coarse_name"] = np.array(names["coarse_label_names"])[fields["coarse_label"]]
+    filenames = [_text(name) for batch in batches for name in batch.get("filenames", ())]
+    return Part(0, planes.transpose(0, 2, 3, 1), labels, split, filenames or None, fields)
+
+
 def read_cifar(tree: Tree, files: list[Entry], source: ArraySource) -> None:
-    source.kind, where = "cifar", tree.shown(files[0].folder)
-    try:
-        names = _cifar_names(tree, files[0].folder)
-        source.class_order = names.get("fine_label_names") or names.get("label_names")
-        for split in ("train", "test"):
-            batches = []
-            for entry in (e for e in files if e.name.startswith("test") == (split == "test")):
-                where = tree.shown(entry.path)
-                source.digest.update(repr(entry[:3]).encode())
-                batches.append(_cifar_batch(tree, entry))
-            if not batches:
-                continue
-
-            def joined(key: str, batches: list[dict[str, Any]] = batches) -> NDArray[Any]:
-                return np.concatenate([np.asarray(batch[key]) for batch in batches])
-
-            images = joined("data").reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1)
-            fields = (
-                {"coarse_label": joined("coarse_labels")} if "coarse_labels" in batches[0] else {}
-            )
-            if fields and "coarse_label_names" in names:
-                fields["coarse_name"] = np.array(names["coarse_label_names"])[
-                    fields["coarse_label"]
-                ]
-            filenames = [_text(name) for batch in batches for name in batch.get("filenames", ())]
-            labels = joined("fine_labels" if "fine_labels" in batches[0] else "labels")
-            source.add_rows(where, Part(0, images, labels, split, filenames or None, fields))
-    except (DataError, UsageError):
-        raise
-    except Exception as error:  # a damaged pickle can raise nearly anything
-        found = f"it lacks {error}" if isinstance(error, KeyError) else error
-        raise DataError(f"{where} is not a CIFAR batch: {found}.") from None
+    source.kind = "cifar"
+    names = _class_names(tree, files[0].folder)
+    source.class_order = names.get("fine_label_names") or names.get("label_names")
+    by_split = defaultdict(list)
+    for entry in sorted(files, key=lambda entry: entry.name.startswith("test")):
+        source.digest.update(repr(entry[:3]).encode())
+        with _reading(tree.shown(entry.path)):
+            batch = _cifar_batch(tree, entry)
+        by_split["test" if entry.name.startswith("test") else "train"].append(batch)
+    where = tree.shown(files[0].path if len(files) == 1 else files[0].folder)
+    for split, batches in by_split.items():
+        with _reading(where):
+            source.add_rows(where, _joined(batches, split, names))

@@ -1,80 +1,137 @@
 """COCO's JSON: boxes, polygons and run-length masks."""
 
+import contextlib
+import json
 import math
-import posixpath
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 from tfreel._errors import DataError, ImageError
+from tfreel._sources.finder import Finder, finder_for_annotations
 from tfreel._sources.items import Item, Objects, Source
-from tfreel._sources.masks import MaskFinder
-from tfreel._sources.text import parse_json, read_text, split_in_name, split_of_folder
-from tfreel._sources.tree import Entry, Finder, Tree, image_finder
-from tfreel._text import is_integer
+from tfreel._sources.masks import MaskFinder, add_with_mask
+from tfreel._sources.text import (
+    class_name,
+    is_true,
+    parse_coordinate,
+    parse_json,
+    split_in_name,
+    split_of_path,
+)
+from tfreel._sources.tree import Entry, Tree
+from tfreel._text import is_integer, listed, printable
+
+Json = dict[str, Any]
+
+
+@contextlib.contextmanager
+def _reading(file: str, part: object) -> Iterator[None]:
+    """Any value may be missing or of the wrong type. The message shows the entry at fault."""
+    try:
+        yield
+    except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
+        shown = printable(part if isinstance(part, str) else json.dumps(part), 160)
+        found = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise DataError(
+            f"{file}, at {shown}: {found}. COCO needs images (id, file_name), "
+            "annotations (image_id, category_id, bbox) and categories (id, name)."
+        ) from None
+
+
+def _id(value: Any) -> str:
+    """Exporters write the same id as 7, 7.0 and "7"."""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
 def _number(value: Any) -> int:
-    return int(value) if is_integer(str(value)) else -1
+    return int(_id(value)) if is_integer(_id(value)) else -1
 
 
-def _box(annotation: dict[str, Any]) -> list[float]:
-    box = annotation.get("bbox")
-    if not box and isinstance(polygons := annotation.get("segmentation"), list) and polygons:
-        xs, ys = ([v for polygon in polygons for v in polygon[axis::2]] for axis in (0, 1))
+def _box(annotation: Json) -> list[float]:
+    box, polygons = annotation.get("bbox"), annotation.get("segmentation")
+    if not box and isinstance(polygons, list) and polygons:
+        xs, ys = ([float(v) for polygon in polygons for v in polygon[axis::2]] for axis in (0, 1))
         return [min(xs), min(ys), max(xs), max(ys)]
-    x, y, width, height = map(float, box or [math.nan] * 4)
+    values = [math.nan if v is None else parse_coordinate(v) for v in box or [None] * 4]
+    if len(values) != 4:
+        raise ValueError("bbox should be [x, y, width, height]")
+    x, y, width, height = values
     return [x, y, x + width, y + height]
 
 
-def _objects(image: dict[str, Any], annotations: list[Any], names: dict[str, str]) -> Objects:
-    extras = {
-        "is_crowd": [int(bool(int(a.get("iscrowd") or 0))) for a in annotations],
-        "area": [float(a.get("area") or 0) for a in annotations],
-        "category_id": [_number(a["category_id"]) for a in annotations],
-        "annotation_id": [_number(a.get("id")) for a in annotations],
+def _objects(file: str, image: Json, annotations: list[Json], names: dict[str, str]) -> Objects:
+    boxes, labels = [], []
+    extras: dict[str, list[float]] = {
+        key: [] for key in ("is_crowd", "area", "category_id", "annotation_id")
     }
-    return Objects(
-        [_box(annotation) for annotation in annotations],
-        [names.get(str(annotation["category_id"]), "") for annotation in annotations],
-        size=(int(image.get("height") or 0), int(image.get("width") or 0)),
-        extras=extras,
-        outlines=[annotation.get("segmentation") for annotation in annotations],
-    )
+    for annotation in annotations:
+        with _reading(file, annotation):
+            boxes.append(_box(annotation))
+            labels.append(names.get(_id(annotation["category_id"]), ""))
+            extras["is_crowd"].append(int(is_true(annotation.get("iscrowd"))))
+            extras["area"].append(float(annotation.get("area") or 0))
+            extras["category_id"].append(_number(annotation["category_id"]))
+            extras["annotation_id"].append(_number(annotation.get("id")))
+    size = max(_number(image.get("height")), 0), max(_number(image.get("width")), 0)
+    outlines = [annotation.get("segmentation") for annotation in annotations]
+    return Objects(boxes, labels, size=size, extras=extras, outlines=outlines)
 
 
-def _read_file(
-    content: Any, entry: Entry, finder: Finder, source: Source, split: str | None
-) -> None:
-    categories = sorted(content.get("categories", []), key=lambda category: _number(category["id"]))
-    names = {str(category["id"]): str(category["name"]).strip() for category in categories}
-    by_image = defaultdict(list)
-    for annotation in content.get("annotations") or []:
-        by_image[str(annotation["image_id"])].append(annotation)
-    source.class_order = list(dict.fromkeys([*(source.class_order or ()), *names.values()]))
-    if any(str(source.class_order.index(name) + 1) != number for number, name in names.items()):
+def _read_categories(file: str, categories: list[Json], source: Source) -> dict[str, str]:
+    """Names by id. They are also added to the source's classes."""
+    names: dict[str, str] = {}
+    for category in categories:
+        with _reading(file, category):
+            key, stated = _id(category["id"]), category["name"]
+            name = class_name("" if stated is None else str(stated)) or key
+            if names.setdefault(key, name) != name:
+                raise ValueError(f"{names[key]!r} has the same id")
+    in_order = [names[key] for key in sorted(names, key=_number)]
+    source.class_order = list(dict.fromkeys([*(source.class_order or ()), *in_order]))
+    numbers = {name: str(number) for number, name in enumerate(source.class_order, 1)}
+    if any(numbers[name] != key for key, name in names.items()):
         source.note("Classes are numbered from 1; COCO's own ids are in image/object/category_id.")
+    return names
+
+
+def _images_by_id(file: str, images: list[Json]) -> dict[str, Json]:
+    found: dict[str, Json] = {}
+    for image in images:
+        with _reading(file, image):
+            image["file_name"] = str(image["file_name"])
+            if found.setdefault(_id(image["id"]), image) is not image:
+                raise ValueError("an earlier image has the same id")
+    return found
+
+
+def _read_file(tree: Tree, entry: Entry, finder: Finder, source: Source, split: str | None) -> None:
+    file = tree.shown(entry.path)
+    content = parse_json(tree.text(entry), file)
+    with _reading(file, "its top level"):
+        listed_images = list(content["images"])
+        annotations = list(content.get("annotations") or ())
+        categories = list(content.get("categories") or ())
+    names, images = _read_categories(file, categories, source), _images_by_id(file, listed_images)
+    by_image = defaultdict(list)
+    for annotation in annotations:
+        with _reading(file, annotation):
+            by_image[_id(annotation["image_id"])].append(annotation)
     masks = MaskFinder(source) if source.options.masks else None
-    ids = [str(image["id"]) for image in content["images"]]
-    if len(set(ids)) < len(ids):
-        raise ValueError("two images have the same id")
-    for image_id, image in zip(ids, content["images"], strict=True):
-        name, annotations = str(image["file_name"]), by_image.pop(image_id, [])
+    finder.expect(image["file_name"] for image in images.values())
+    for image_id, image in images.items():
+        name, own = image["file_name"].replace("\\", "/"), by_image.pop(image_id, [])
         try:
             found = finder.find(name, f"{entry.path} {split or ''}")
         except ImageError as error:
             source.skip(name, f"{error}: {entry.name} lists it", split)
             continue
         source_id = _number(image_id) if _number(image_id) >= 0 else None
-        objects = _objects(image, annotations, names)
-        item = Item(
-            name.replace("\\", "/"), found.ref, split=split, objects=objects, source_id=source_id
-        )
-        if masks:
-            masks.add(item, found)
-        else:
-            source.add(item, found.size, found.version)
-    for image_id, annotations in by_image.items():
-        reason = f"image not listed: {len(annotations)} annotations in {entry.name} refer to it"
+        objects = _objects(file, image, own, names)
+        item = Item(name, found.ref, split=split, objects=objects, source_id=source_id)
+        add_with_mask(source, masks, item, found)
+    for image_id, orphans in by_image.items():
+        reason = f"image not listed: {len(orphans)} annotations in {entry.name} refer to it"
         source.skip(f"image id {image_id}", reason, split)
     if masks:
         masks.finish()
@@ -82,23 +139,10 @@ def _read_file(
 
 def read_coco(tree: Tree, files: list[Entry], source: Source, *, is_whole_folder: bool) -> None:
     source.kind, source.has_boxes = "coco", True
-    finders: dict[str, Finder] = {}
+    if len(files) > 1:
+        source.note(f"The annotations are those of {listed([entry.path for entry in files])}.")
+    folders = dict.fromkeys(entry.folder for entry in files)
+    finders = {folder: finder_for_annotations(tree, folder, source) for folder in folders}
     for entry in files:
-        name = tree.shown(entry.path)
-        above, last = posixpath.split(entry.folder)
-        base = above if last.lower() == "annotations" else entry.folder
-        if base not in finders:
-            is_beside = not is_whole_folder and tree.root.name.lower() == "annotations"
-            finders[base] = image_finder(
-                Tree(tree.root.parent, source) if is_beside else tree, base, source
-            )
-        split = split_in_name(entry.stem) or split_of_folder(last) if is_whole_folder else None
-        content = parse_json(read_text(tree.read(entry), source.options.encoding, name), name)
-        try:
-            _read_file(content, entry, finders[base], source, split)
-        except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
-            found = f"an entry lacks {error}" if isinstance(error, KeyError) else error
-            raise DataError(
-                f"{name} is not in COCO's form: {found}. It needs images (id, file_name), "
-                "annotations (image_id, category_id, bbox) and categories (id, name)."
-            ) from None
+        split = split_in_name(entry.stem) or split_of_path(entry.folder)
+        _read_file(tree, entry, finders[entry.folder], source, split if is_whole_folder else None)

@@ -2,42 +2,43 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from PIL import Image
 
 from tfreel import _native
 from tfreel._errors import UsageError
 from tfreel._schema.infer import SAMPLE_RECORDS, infer_schema
-from tfreel._schema.schema import Schema
 from tfreel._sources.items import Item, Objects, Ref, Source
 from tfreel._storage import Local, locate
+from tfreel._text import listed
 from tfreel._writing.values import encode_record, features_of
 
-_REMEASURED = ("height", "width", "channels")
+_WRITTEN_BY_PACK = ("height", "width", "channels", "class_name")
+_ARRAY_MODES = ("L", "RGB", "RGBA", "I;16", "F")
 
 
-def _picture(value: Any, *, is_mask: bool = False) -> tuple[Ref, int, object]:
-    """The reference, its size and its version."""
+class _Picture(NamedTuple):
+    ref: Ref = None
+    size: int = 0
+    version: object = None
+
+
+def _picture(value: Any, *, is_mask: bool = False) -> _Picture:
     if isinstance(value, str | os.PathLike):
         location = locate(value)
         found = location.stat()
         ref = str(location.path) if isinstance(location, Local) else location
-        return ref, found.size if found else 0, found
-    if (
-        hasattr(value, "getbands")
-        and not is_mask
-        and value.mode not in ("L", "RGB", "RGBA", "I;16", "F")
-    ):
-        value = value.convert("RGBA" if value.has_transparency_data else "RGB")
+        return _Picture(ref, found.size if found else 0, found)
     if isinstance(value, bytes | bytearray):
-        return bytes(value), len(value), _native.crc32c(value)
+        return _Picture(bytes(value), len(value), _native.crc32c(value))
+    if isinstance(value, Image.Image) and not is_mask and value.mode not in _ARRAY_MODES:
+        value = value.convert("RGBA" if value.has_transparency_data else "RGB")
     pixels = np.ascontiguousarray(value)
-    return (
-        pixels,
-        pixels.nbytes,
-        pixels.dtype.kind in "buif" and _native.crc32c(pixels.reshape(-1).view(np.uint8)),
-    )
+    if pixels.dtype.kind not in "buif":
+        raise ValueError(f"an image is a path, bytes, an array or a PIL image, not {value!r:.60}.")
+    return _Picture(pixels, pixels.nbytes, _native.crc32c(pixels.reshape(-1).view(np.uint8)))
 
 
 def _label(value: Any, source: Source) -> Any:
@@ -66,61 +67,70 @@ def _objects(row: dict[str, Any], source: Source) -> Objects | None:
     return Objects(boxes, names)
 
 
+def _item(number: int, row: dict[str, Any], key: str, source: Source) -> tuple[Item, int, object]:
+    """With its size and version. `key` is the image's."""
+    value, mask_value = row.pop(key), row.pop("mask", None)
+    image = _picture(value)
+    mask = _Picture() if mask_value is None else _picture(mask_value, is_mask=True)
+    own = os.fspath(value) if isinstance(value, os.PathLike | str) else f"image_{number:05}"
+    name = str(row.pop("filename", None) or own.partition("?")[0])  # a URL's query may be secret
+    label = _label(row.pop(source.options.label_column or "label", None), source)
+    split, objects = row.pop("split", None), _objects(row, source)
+    fields = features_of({k: v for k, v in row.items() if k not in _WRITTEN_BY_PACK})
+    item = Item(name, image.ref, label, split and str(split), fields, (), mask.ref, objects)
+    return item, image.size + mask.size, (image.version, mask.version)
+
+
+class _Examples:
+    """The first records, and then one of each make-up: enough to infer the fields' kinds."""
+
+    def __init__(self) -> None:
+        self.payloads: list[bytes] = []
+        self._seen: set[object] = set()
+
+    def see(self, fields: dict[str, Any], record: bytes) -> None:
+        make_up = tuple(
+            (key, type(value), getattr(value, "dtype", None), min(np.size(value), 64))
+            for key, value in fields.items()
+        )
+        room = SAMPLE_RECORDS if make_up in self._seen else 4 * SAMPLE_RECORDS
+        if len(self.payloads) < room:
+            self._seen.add(make_up)
+            self.payloads.append(record[12:-4])  # without its framing
+
+
 def read_dicts(rows: Iterable[Any], source: Source) -> None:
     source.kind, source.is_shared = "python", False
-    image_key, label_key = (
-        source.options.image_column or "image",
-        source.options.label_column or "label",
-    )
-    examples: dict[object, bytes] = {}  # one record of each make-up, for the schema
-    formats, label_types = set(), set()
-    for number, given in enumerate(rows):
-        if not isinstance(given, Mapping) or image_key not in given:
+    image_key, examples = source.options.image_column or "image", _Examples()
+    dtypes, channels, label_types = set(), set(), set()
+    for number, row in enumerate(rows):
+        if not isinstance(row, Mapping) or image_key not in row:
             raise UsageError(
-                f"Item {number} should be a dict with {image_key!r} in it, not {given!r:.80}."
+                f"Item {number} should be a dict with {image_key!r} in it, not {row!r:.80}."
             )
-        row = dict(given)
-        value = row.pop(image_key if image_key in row else given.roles[image_key])  # type: ignore[attr-defined]
-        image, size, version = _picture(value)
-        if isinstance(image, np.ndarray):
-            source.holds_arrays = True
-            formats.add(
-                (image.dtype.name, (*image.shape, 1, 1, 1)[2]) if image.ndim in (2, 3) else None
-            )
-        else:
-            source.holds_files = True
-        own = os.fspath(value) if isinstance(value, os.PathLike | str) else f"image_{number:05}"
-        name = str(row.pop("filename", None) or own.partition("?")[0])
+        # A dataset's sample answers to roles that are not among its keys.
+        key = getattr(row, "roles", {}).get(image_key, image_key)
         try:
-            label, split = _label(row.pop(label_key, None), source), row.pop("split", None)
-            mask = (
-                _picture(row.pop("mask"), is_mask=True)
-                if row.get("mask") is not None
-                else (None, 0, None)
-            )
-            objects = _objects(row, source)
-            fields = features_of(
-                {k: v for k, v in row.items() if k not in (*_REMEASURED, "class_name")}
-            )
+            item, size, version = _item(number, dict(row), key, source)
         except ValueError as error:
-            raise UsageError(f"Item {number} ({name}): {error}") from None
-        label_types.add(type(label))
-        make_up = tuple(
-            (k, type(v), getattr(v, "dtype", None), min(np.size(v), 64)) for k, v in fields.items()
-        )
-        if number < SAMPLE_RECORDS or (
-            make_up not in examples and len(examples) < 4 * SAMPLE_RECORDS
-        ):
-            examples[number if make_up in examples else make_up] = encode_record(fields)[12:-4]
-        item = Item(name, image, label, split and str(split), fields, (), mask[0], objects)
-        source.add(item, size + mask[1], (version, mask[2], _native.crc32c(encode_record(fields))))
-    formats.discard(None)
-    if len({dtype for dtype, _ in formats}) > 1 or {float} < label_types - {type(None)}:  # type: ignore[misc]
-        raise UsageError(
-            "The images must all have one type, and the labels be all floats or all classes."
-        )
-    if len(formats) > 1 or (formats and source.holds_files):
+            raise UsageError(f"Item {number}: {error}") from None
+        if not isinstance(item.image, np.ndarray):
+            source.holds_files = True
+        else:
+            source.holds_arrays = True
+            if item.image.ndim in (2, 3):
+                dtypes.add(item.image.dtype.name)
+                channels.add(np.atleast_3d(item.image).shape[2])
+        if item.label is not None:
+            label_types.add(type(item.label))
+        if len(dtypes) > 1:
+            raise UsageError(f"Item {number}: the images mix {listed(sorted(dtypes))}. Use one.")
+        if float in label_types and len(label_types) > 1:
+            raise UsageError(f"Item {number}: the labels mix floats with classes. Use one kind.")
+        record = encode_record(item.fields or {})
+        examples.see(item.fields or {}, record)
+        source.add(item, size, (version, _native.crc32c(record)))
+    if len(channels) > 1 or (channels and source.holds_files):
         source.default_channels = 3
-    schema: Schema = infer_schema(list(examples.values()), recognises=False)
-    for key, field in schema.items():
+    for key, field in infer_schema(examples.payloads, recognises=False).items():
         source.declare(key, field)

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 
 from tfreel._errors import ImageError, UsageError
 from tfreel._images.probe import format_of, has_image_extension
-from tfreel._sources.items import Item, Slice, Source, Spool, read_ref
-from tfreel._sources.masks import MaskFinder
-from tfreel._sources.text import split_of_folder
+from tfreel._sources.items import Item, Source, Spool
+from tfreel._sources.masks import MaskFinder, add_with_mask
+from tfreel._sources.text import class_name, split_of_folder
 from tfreel._sources.tree import Entry, Tree
 from tfreel._text import listed
 
@@ -21,6 +21,7 @@ _GENERIC = re.compile(
 _NEVER_IMAGES = re.compile(
     r"\.(txt|csv|tsv|jsonl?|xml|md|ya?ml|html?|py|ipynb|zip|gz|tar|np[yz]|pdf)$", re.I
 )
+_MASK_FOLDER = re.compile(r"masks|labels|annotations|segmentations?", re.I)
 _JUDGED_NAMES = 2000
 
 Placement = tuple[str | None, str | None]  # split and class
@@ -32,7 +33,7 @@ def _is_image(entry: Entry) -> bool:
     if _NEVER_IMAGES.search(entry.name):
         return False
     try:
-        head = read_ref(Slice(entry.ref, 0, 64) if isinstance(entry.ref, str) else entry.ref)
+        head = entry.head(64)
     except ImageError:
         return True  # it will be skipped, with the reason
     return format_of(head) is not None
@@ -42,15 +43,15 @@ def _images(tree: Tree, source: Source, masks: MaskFinder | None) -> Iterator[En
     for entry in tree.walk(counts=True):
         if not _is_image(entry):
             source.passed_over["files that are not images"] += 1
-        elif not (masks and masks.holds(entry)):
+        elif not (masks and masks.holds(entry, tree)):
             yield entry
 
 
-def _unwrapped(paths: dict[str, list[str]], is_wrapper: bool) -> dict[str, list[str]]:
+def _unwrapped(paths: dict[str, list[str]], *, is_within_split: bool) -> dict[str, list[str]]:
     """Drops the folders that hold nothing but one further folder."""
     while len(tops := {tuple(parts[:1]) for parts in paths.values()}) == 1 and (top := tops.pop()):
         is_class = any(len(parts) == 1 for parts in paths.values())
-        if not is_wrapper and split_of_folder(top[0]):
+        if not is_within_split and split_of_folder(top[0]):
             break
         if is_class and not (_GENERIC.fullmatch(top[0]) or split_of_folder(top[0])):
             break
@@ -61,14 +62,15 @@ def _unwrapped(paths: dict[str, list[str]], is_wrapper: bool) -> dict[str, list[
 def place_folders(folders: Iterable[str]) -> dict[str, Placement]:
     """As in torchvision, the class is the top folder, whatever lies below it."""
     paths = {folder: folder.split("/") if folder else [] for folder in folders}
-    deeper = _unwrapped({folder: parts for folder, parts in paths.items() if parts}, False)
+    below = {folder: parts for folder, parts in paths.items() if parts}
+    deeper = _unwrapped(below, is_within_split=False)
     # A cover picture beside the only folder does not make that folder a class.
     if "" not in paths or any(deeper.values()):
         paths = {folder: deeper.get(folder, []) for folder in paths}
     tops = {parts[0] for parts in paths.values() if parts}
     splits = {top for top in tops if split_of_folder(top)}
     # CIFAR-100 has a class called "train".
-    has_splits = splits and (splits == tops or len(splits) > 1 and len(splits) >= len(tops) / 2)
+    has_splits = splits == tops or len(splits) >= max(2, len(tops) / 2)
     by_split: dict[str | None, dict[str, list[str]]] = defaultdict(dict)
     for folder, parts in paths.items():
         if has_splits and parts:
@@ -78,7 +80,7 @@ def place_folders(folders: Iterable[str]) -> dict[str, Placement]:
     return {
         folder: (split, parts[0] if parts else None)
         for split, inner in by_split.items()
-        for folder, parts in (_unwrapped(inner, True) if split else inner).items()
+        for folder, parts in (_unwrapped(inner, is_within_split=True) if split else inner).items()
     }
 
 
@@ -96,59 +98,91 @@ def _pattern(source: Source) -> re.Pattern[str]:
         raise UsageError(f"--label-pattern is not a regular expression: {error}.") from None
 
 
+def _sampled_names(
+    entries: Spool, firsts: Iterable[int], places: dict[str, Placement]
+) -> dict[str | None, list[str]]:
+    """Some file names of each split, from all over it."""
+    names: dict[str | None, list[str]] = defaultdict(list)
+    spread = range(0, len(entries), len(entries) // _JUDGED_NAMES + 1)
+    for index in sorted({*spread, *firsts}):
+        entry = Entry(*entries[index])
+        names[places[entry.folder][0]].append(entry.name)
+    return names
+
+
+def _labels_are_in_names(source: Source, classes: set[str], seem_so: bool) -> bool:
+    options = source.options
+    if options.kind or options.masks:
+        return options.kind == "names"
+    is_asked = options.label_pattern or (options.wants_labels and not classes)
+    return bool(is_asked or (seem_so and len(classes) < 2))
+
+
+def _splits_labelled_by_name(source: Source, names: dict[str | None, list[str]]) -> set[str | None]:
+    if source.options.label_pattern:
+        return set(names)
+    if any(re.match(r"\D+_\D+_\d", name) for own in names.values() for name in own):
+        source.note(r"Labels end at the first _ or dot; --label-pattern '(.+)_\d+' takes more.")
+    # Kaggle's test files are 1.jpg, 2.jpg and so on, beside training files that are labelled.
+    named = {split for split, own in names.items() if names_hold_labels(own)}
+    if not named:
+        return set(names)
+    known = {_label_in_name(name, _DEFAULT_PATTERN) for split in named for name in names[split]}
+    # A small split may hold one class only.
+    return named | {
+        split
+        for split, own in names.items()
+        if all(_label_in_name(name, _DEFAULT_PATTERN) in known for name in own)
+    }
+
+
+def _splits_labelled_by_folder(source: Source, places: dict[str, Placement]) -> set[str | None]:
+    if any(label and not folder.endswith(label) for folder, (_, label) in places.items()):
+        source.note("The top folders are the classes; folders within them are searched too.")
+    if any(label and _MASK_FOLDER.fullmatch(label) for _, label in places.values()):
+        source.note("Each folder became a class. If one holds masks, name it with --masks.")
+    labelled = {split for split, label in places.values() if label}
+    # A picture that lies beside the splits is in none of them, so it is skipped for its label.
+    is_stray = "" in places and any(split for split, _ in places.values())
+    return labelled | {None} if is_stray else labelled
+
+
+def _label_in_name(name: str, pattern: re.Pattern[str]) -> str | None:
+    match = pattern.search(name)
+    return match[1 if pattern.groups else 0] if match else None
+
+
 def read_folders(tree: Tree, source: Source) -> None:
     options, entries = source.options, Spool()
+    folders: dict[str, int] = {}  # with the index of the first image in each
     masks = MaskFinder(source) if options.masks else None
-    counts: Counter[str] = Counter()
     for entry in _images(tree, source, masks):
+        folders.setdefault(entry.folder, len(entries))
         entries.append(tuple(entry))
-        counts[entry.folder] += 1
-    places = place_folders(counts)
-    judged: dict[str | None, list[str]] = defaultdict(list)
-    for index in range(0, len(entries), len(entries) // _JUDGED_NAMES + 1):
-        entry = Entry(*entries[index])
-        judged[places[entry.folder][0]].append(entry.name)
+    places, pattern = place_folders(folders), _pattern(source)
+    names = _sampled_names(entries, folders.values(), places)
     classes = {label for _, label in places.values() if label}
-    named = {split for split, names in judged.items() if names_hold_labels(names)}
-    is_asked = options.label_pattern or (options.wants_labels and not classes)
-    by_name = options.kind == "names" or (
-        not options.kind and not masks and bool(is_asked or (named and len(classes) < 2))
-    )
+    by_name = _labels_are_in_names(source, classes, any(map(names_hold_labels, names.values())))
     source.kind = "names" if by_name else "folders"
-    pattern = _pattern(source)
-    if by_name:
-        # Kaggle's test files are 1.jpg, 2.jpg and so on, beside training files that are labelled.
-        labelled = named if named and not options.label_pattern else set(judged)
-        if not options.label_pattern and any(
-            re.match(r"\D+_\D+_\d", n) for ns in judged.values() for n in ns
-        ):
-            source.note(r"Labels end at the first _ or dot; --label-pattern '(.+)_\d+' takes more.")
-    else:
-        labelled = {split for split, label in places.values() if label}
-        has_splits = any(split for split, _ in places.values())
-        labelled |= {None} if has_splits and "" in places else set()
-        if any(label and not folder.endswith(label) for folder, (_, label) in places.items()):
-            source.note("The top folders are the classes; folders within them are searched too.")
     if masks or options.wants_labels is False:
-        labelled = set()
-    elif labelled and (bare := [split or "train" for split in judged if split not in labelled]):
+        labelled: set[str | None] = set()
+    elif by_name:
+        labelled = _splits_labelled_by_name(source, names)
+    else:
+        labelled = _splits_labelled_by_folder(source, places)
+    if labelled and (bare := [split or "train" for split in names if split not in labelled]):
         source.note(f"{listed(bare)} has no labels, so its label is -1.")
+    no_label = "its name does not match --label-pattern" if by_name else "not in a class folder"
 
-    for entry in (Entry(*values) for values in entries):
+    for entry in map(Entry._make, entries):
         split, label = places[entry.folder]
+        if by_name:
+            label = _label_in_name(entry.name, pattern)
         if split not in labelled:
-            label = None
-        elif by_name:
-            match = pattern.search(entry.name)
-            label = match[1 if pattern.groups else 0] if match else None
-        if split in labelled and not label:
-            where = (
-                "its name does not match --label-pattern" if by_name else "not in a class folder"
-            )
-            source.skip(entry.path, f"no label: {where}", split)
-        elif masks:
-            masks.add(Item(entry.path, entry.ref, None, split), entry)
-        else:
+            add_with_mask(source, masks, Item(entry.path, entry.ref, None, split), entry)
+        elif label := class_name(label or ""):
             source.add(Item(entry.path, entry.ref, label, split), entry.size, entry.version)
+        else:
+            source.skip(entry.path, f"no label: {no_label}", split)
     if masks:
         masks.finish()

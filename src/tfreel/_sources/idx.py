@@ -16,6 +16,7 @@ from tfreel._sources.text import split_in_name
 from tfreel._sources.tree import Entry, Tree
 from tfreel._text import listed
 
+_BEST_GZIP_RATIO = 1100
 _IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
 
 
@@ -34,44 +35,48 @@ def _idx_array(data: bytes, where: str) -> NDArray[Any]:
             magic = file.read(4)
             shape = np.frombuffer(file.read(4 * magic[3]), ">u4", magic[3]).tolist()
             size = math.prod(shape) * np.dtype(_IDX_TYPES[magic[2]]).itemsize
-            if (
-                size > min(MAX_INFLATED, 1100 * len(data))
-                or len(body := file.read(size + 1)) != size
-            ):
+            is_possible = size <= min(MAX_INFLATED, _BEST_GZIP_RATIO * len(data))
+            if not is_possible or len(body := file.read(size + 1)) != size:
                 raise ValueError(f"its header promises {size:,} bytes for the shape {shape}")
         return np.frombuffer(body, _IDX_TYPES[magic[2]]).reshape(shape)
     except (ValueError, OSError, EOFError, zlib.error) as error:
         raise DataError(f"{where} is cut short or damaged: {error}. Download it again.") from None
 
 
+def _set_name(entry: Entry) -> str:
+    """What the names of a file of images and of its labels start with, such as t10k."""
+    return re.split(r"[-_.]?(images|labels)", entry.name.lower())[0]
+
+
 def read_idx(tree: Tree, files: list[Entry], source: ArraySource, only: Entry | None) -> None:
     source.kind = "idx"
-    groups: dict[str, dict[bool, Entry]] = {}
+    image_files: dict[str, Entry] = {}
+    label_files: dict[str, Entry] = {}
     for entry in files:
-        prefix = re.split(r"[-_.]?(images|labels)", entry.name.lower())[0]
-        holds_images = idx_dimensions(tree.read(entry)[:4096]) != 1
-        groups.setdefault(prefix, {}).setdefault(holds_images, entry)
-    if only:
-        groups = {p: group for p, group in groups.items() if only.name.lower().startswith(p)}
-    splits = {
-        p: "test" if "t10k" in p else split_in_name(p)
-        for p, group in groups.items()
-        if True in group
-    }
+        dimensions = idx_dimensions(tree.read(entry)[:4096])
+        if dimensions is None:
+            raise UsageError(f"{tree.shown(entry.path)} is not an IDX file.")
+        if not only or _set_name(entry) == _set_name(only):
+            (label_files if dimensions < 3 else image_files).setdefault(_set_name(entry), entry)
+    splits = {name: "test" if "t10k" in name else split_in_name(name) for name in image_files}
     if not splits or len(set(splits.values())) < len(splits):
-        raise UsageError(
-            f"{tree.root} holds the IDX sets {listed(groups)}. Name one file of images."
-        )
-    for prefix, split in sorted(splits.items(), key=lambda pair: pair[1] != "train"):
-        arrays = {
-            k: _idx_array(tree.read(e), tree.shown(e.path)) for k, e in groups[prefix].items()
-        }
-        source.digest.update(repr([entry[:3] for entry in groups[prefix].values()]).encode())
-        images = arrays[True]
-        if prefix.startswith("emnist") and images.ndim == 3:
+        names = listed([entry.name for entry in files])
+        raise UsageError(f"{tree.root} holds {names}. Name one IDX file of images.")
+    for name in sorted(splits, key=lambda name: splits[name] != "train"):
+        images, labels = _load(tree, image_files[name], source), None
+        if name in label_files:
+            labels = _load(tree, label_files[name], source)
+            # QMNIST has further columns after the class.
+            labels = labels[:, 0] if labels.ndim == 2 and "qmnist" in name else labels
+        else:
+            source.note(f"{image_files[name].name} has no file of labels beside it.")
+        if name.startswith("emnist") and images.ndim == 3:
             source.note("EMNIST stores its images transposed; they were turned back.")
             images = images.transpose(0, 2, 1)
-        source.add_rows(
-            tree.shown(groups[prefix][True].path),
-            Part(0, images, arrays.get(False), split, None, {}),
-        )
+        part = Part(0, images, labels, splits[name], None, {})
+        source.add_rows(tree.shown(image_files[name].path), part)
+
+
+def _load(tree: Tree, entry: Entry, source: ArraySource) -> NDArray[Any]:
+    source.digest.update(repr(entry[:3]).encode())
+    return _idx_array(tree.read(entry), tree.shown(entry.path))

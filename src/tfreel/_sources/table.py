@@ -10,8 +10,8 @@ from typing import Any
 
 from tfreel._errors import DataError, UsageError
 from tfreel._images.probe import EXTENSIONS, has_image_extension
+from tfreel._sources.finder import Finder
 from tfreel._sources.text import ambiguous_encoding, parse_json, readings
-from tfreel._sources.tree import Finder
 
 Row = tuple[int, list[Any]]  # with its line number
 
@@ -21,10 +21,14 @@ IMAGE_COLUMNS = (
 )  # fmt: skip
 LABEL_COLUMNS = (
     "label", "labels", "class", "class_name", "classname", "category", "target", "tags", "breed",
-    "species", "diagnosis", "class_id", "category_id", "label_id", "y", "标签", "類別", "类别", "標籤",
+    "species", "diagnosis", "class_id", "category_id", "label_id", "y",
+    "标签", "類別", "类别", "標籤",
 )  # fmt: skip
 SPACES = " "
-_PATH = re.compile(rf"""(?:"([^"]+)"|(.+?\.(?:{"|".join(sorted(EXTENSIONS))})))(?:\s+|$)""", re.I)
+_EXTENSION = rf"\.(?:{'|'.join(sorted(EXTENSIONS))})"
+_IMAGE_NAME = re.compile(rf"{_EXTENSION}\b", re.IGNORECASE)
+_PATH = re.compile(rf'(?:"([^"]+)"|(.+?{_EXTENSION}))(?:\s+|$)', re.IGNORECASE)
+_JSON_START = re.compile(r'\s*(\[\s*[{\]"]|\{\s*["}])')
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)
 _JUDGED_ROWS = 60
 _MAX_CELL = 1 << 24
@@ -43,14 +47,35 @@ class Table:
     image_columns: list[int]  # those that name existing files, best first
     width: int
 
+    @property
+    def is_json(self) -> bool:
+        return self.separator is None
+
+    def full_rows(self) -> Iterator[Row]:
+        """Each with exactly one cell a column."""
+        for line, cells in self.rows():
+            if any(cells[self.width :]):
+                raise DataError(
+                    f"{self.name}, line {line}: {len(cells)} cells, but {self.width} columns. "
+                    f"Put quotes around a value that holds {self.separator!r}."
+                )
+            yield line, (cells + [""] * self.width)[: self.width]
+
 
 def _spaced_cells(line: str) -> list[str]:
     """Paths may hold spaces, so they are told by their extensions."""
-    cells, rest = [], line.strip()
+    cells: list[str] = []
+    rest = line.strip()
     while len(cells) < 8 and (match := _PATH.match(rest[:4096])):
         cells.append(match[1] or match[2])
         rest = rest[match.end() :]
-    return cells + [rest] * bool(rest) if cells else rest.rsplit(None, 1)
+    if not cells:
+        return rest.rsplit(None, 1)
+    return [*cells, rest] if rest else cells
+
+
+def _holds_rows(cell: str, separator: str) -> bool:
+    return "\n" in cell and separator in cell and bool(_IMAGE_NAME.search(cell))
 
 
 def _text_rows(text: str, separator: str, name: str) -> Iterator[Row]:
@@ -65,13 +90,8 @@ def _text_rows(text: str, separator: str, name: str) -> Iterator[Row]:
     line = 1
     try:
         for cells in reader:
-            cells = [cell.strip() for cell in cells]
-            if any(
-                cell.count("\n")
-                and f"{separator}" in cell
-                and _PATH.search(cell.replace(separator, " "))
-                for cell in cells
-            ):
+            cells = [cell.strip().strip("\0") for cell in cells]
+            if any(_holds_rows(cell, separator) for cell in cells):
                 raise csv.Error("a quote is not closed, and swallows the rows after it")
             if any(cells) and not cells[0].startswith("# "):
                 yield line, cells
@@ -84,6 +104,12 @@ def _json_table(text: str, name: str) -> tuple[list[str], Callable[[], Iterator[
     def objects() -> Iterator[tuple[int, Any]]:
         if text.lstrip().startswith("["):
             yield from enumerate(parse_json(text, name), 1)
+        elif re.match(r"\s*\{ *\n", text):
+            parse_json(text, name)
+            raise UsageError(
+                f"{name} is neither COCO (images, annotations, categories) nor a list of objects "
+                'such as {"image": "a.jpg", "label": "cat"}. Save it as one of those.'
+            )
         else:
             lines = enumerate(io.StringIO(text), 1)
             yield from ((n, parse_json(line, name, n)) for n, line in lines if line.strip())
@@ -112,7 +138,10 @@ def _scores(rows: list[Row], finder: Finder) -> list[int]:
     # The loose search lists every file, which is not needed if some column names them exactly.
     exact = [sum(bool(finder.exact(cell[:4096])) for cell in column) for column in columns]
     if 2 * max(exact, default=0) > len(rows):
-        return exact
+        return [
+            count or sum(_is_image(cell, finder) for cell in column if _IMAGE_NAME.search(cell))
+            for count, column in zip(exact, columns, strict=True)
+        ]
     return [sum(_is_image(cell, finder) for cell in column) for column in columns]
 
 
@@ -122,17 +151,17 @@ def _is_given(cell: Any) -> bool:
 
 def _judged(rows: Iterator[Row]) -> list[Row]:
     """The first rows, and some from all over, including ones on which encodings differ."""
+    chosen: list[Row] = []
+    foreign = 0
     try:
-        chosen = list(itertools.islice(rows, _JUDGED_ROWS))
-        foreign = 0
         for count, row in enumerate(rows, 1):
             is_foreign = foreign < _JUDGED_ROWS and not all(str(cell).isascii() for cell in row[1])
             foreign += is_foreign
+            # The step grows with the count, so a list of any length gives about a hundred rows.
             if is_foreign or count % (count // _JUDGED_ROWS + 1) ** 2 == 0:
                 chosen.append(row)
     except DataError:
-        if not chosen:
-            raise
+        pass  # under another separator the text may be sound; if not, reading it says so
     return chosen
 
 
@@ -163,11 +192,20 @@ def _ranked_columns(scores: list[int], header: list[str] | None) -> list[int]:
     return sorted((column for column, score in enumerate(scores) if score), key=merit)
 
 
+def _exact_paths(table: Table, finder: Finder) -> int:
+    cells = (cell for _, row in _judged(table.rows()) for cell in row if _is_given(cell))
+    return sum(bool(finder.exact(str(cell))) for cell in cells)
+
+
 def read_table(data: bytes, name: str, encoding: str | None, finder: Finder) -> Table:
     texts = readings(data, encoding, name)
     tables = {encoding: _table_of(text, name, finder) for encoding, text in texts.items()}
     best = max(score for score, _ in tables.values())
     fitting = [encoding for encoding, (score, _) in tables.items() if score == best]
+    if best and len(fitting) > 1:
+        # A garbled folder name still finds its files, but only loosely.
+        exact = {encoding: _exact_paths(tables[encoding][1], finder) for encoding in fitting}
+        fitting = [encoding for encoding in fitting if exact[encoding] == max(exact.values())]
     if best and len(fitting) > 1:
         raise ambiguous_encoding({encoding: texts[encoding] for encoding in fitting}, name)
     table = tables[fitting[0]][1]
@@ -177,12 +215,16 @@ def read_table(data: bytes, name: str, encoding: str | None, finder: Finder) -> 
 
 
 def _table_of(text: str, name: str, finder: Finder) -> tuple[int, Table]:
-    if text.lstrip().startswith(("{", "[")):
+    """With the number of existing files that its best column names."""
+    if _JSON_START.match(text) or name.lower().endswith((".json", ".jsonl")):
         keys, objects = _json_table(text, name)
         scores = _scores(_judged(objects()), finder)
-        return max(scores, default=0), Table(
-            name, keys, None, objects, _ranked_columns(scores, keys), len(keys)
-        )
+        table = Table(name, keys, None, objects, _ranked_columns(scores, keys), len(keys))
+        return max(scores, default=0), table
+    return _text_table(text, name, finder)
+
+
+def _text_table(text: str, name: str, finder: Finder) -> tuple[int, Table]:
     separators = [s for s in ",\t;|" if s in text] + [SPACES]
     if stated := _SEPARATOR_LINE.match(text):
         separators, text = [stated[1]], "\n" + text[stated.end() :]
@@ -203,4 +245,5 @@ def _table_of(text: str, name: str, finder: Finder) -> tuple[int, Table]:
         return (row for row in found if row[0] > line and row[1] != header)
 
     width = len(header) if header else max((len(cells) for _, cells in judged), default=1)
-    return score, Table(name, header, separator, rows, _ranked_columns(scores, header), width)
+    columns = _ranked_columns(scores[:width], header)
+    return score, Table(name, header, separator, rows, columns, width)

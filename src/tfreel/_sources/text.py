@@ -4,14 +4,18 @@ import codecs
 import contextlib
 import json
 import re
+import unicodedata
 from typing import Any
 
 from tfreel._errors import DataError, UsageError
 
 _MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"), (codecs.BOM_UTF32_BE, "utf-32"), (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"), (codecs.BOM_UTF16_BE, "utf-16"),
-)  # fmt: skip
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF8, "utf-8-sig"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
 _LEGACY = ("gbk", "big5", "shift_jis", "euc_kr", "cp1252")
 _SUPERSETS = {"gbk": "gb18030", "big5": "cp950", "shift_jis": "cp932", "euc_kr": "cp949"}
 _UNLIKELY = re.compile("[\x80-\x9f\ue000-\uf8ff]")
@@ -26,6 +30,10 @@ _SPLIT_WORD = re.compile(r"(?<![a-z])(trainval|train|validation|valid|val|test|d
 def split_of_folder(name: str) -> str | None:
     match = _SPLIT_NAME.fullmatch(name)
     return match[1].lower().removesuffix("ing") if match else None
+
+
+def split_of_path(folder: str) -> str | None:
+    return next(filter(None, map(split_of_folder, folder.split("/"))), None)
 
 
 def split_in_name(name: str) -> str | None:
@@ -87,10 +95,20 @@ def parse_json(text: str, name: str, first_line: int = 1) -> Any:
         raise DataError(f"{name}: its JSON nests too deeply or holds an absurd number.") from None
 
 
+def class_name(text: str) -> str:
+    """Without padding, and with accents joined to their letters: macOS stores them apart."""
+    return unicodedata.normalize("NFC", text.strip().strip("\0"))
+
+
 def read_names(text: str) -> list[str]:
-    return [line.strip() for line in text.split("\n") if line.strip()]
+    return list(filter(None, map(class_name, text.split("\n"))))
 
 
-def parse_coordinate(text: object) -> float:
+def parse_coordinate(value: object) -> float:
     """A coordinate has no thousands separator, so a comma in it is the decimal mark."""
-    return float(str(text).strip().replace(",", ".").replace("\u2212", "-"))
+    text = unicodedata.normalize("NFKC", str(value))
+    return float(text.replace(",", ".").replace("\u2212", "-"))
+
+
+def is_true(flag: object) -> bool:
+    return str(flag).strip().lower() in ("1", "1.0", "1,0", "true", "yes")

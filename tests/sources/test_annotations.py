@@ -1,0 +1,189 @@
+import json
+
+import numpy as np
+import pytest
+from support import picture, save
+
+import tfreel
+
+CAT = ("cat", 4, 6, 12, 18)  # in a picture of 24x32
+YOLO_CAT = "0 0.25 0.5 0.25 0.5"
+
+
+def voc(name="cat", filename="a"):
+    box = "<xmax>12</xmax><xmin>4.0</xmin><ymin>6</ymin><ymax>18</ymax>"
+    objects = f"<object><name>{name}</name><bndbox>{box}</bndbox></object>" if name else ""
+    return f"<annotation><filename>{filename}</filename>{objects}</annotation>"
+
+
+def coco(**changes):
+    annotation = {"id": 9, "image_id": 7, "category_id": 5, "bbox": [4, 6, 8, 12], "iscrowd": 1}
+    return json.dumps({
+        "images": [{"id": 7, "file_name": "a.png"}, {"id": 8, "file_name": "b.png"}],
+        "annotations": [annotation | changes],
+        "categories": [{"id": 5, "name": "cat"}, {"id": 0, "name": "dog"}],
+    })  # fmt: skip
+
+
+def test_voc_accounts_for_every_file(pack, images):
+    root = images(*(f"JPEGImages/{n}.jpg" for n in "abce"), "SegmentationClass/d.png")
+    for name, content in {
+        "a": voc(),
+        "b": voc(None),
+        "c": voc()[:-5],
+        "d": voc(filename="d"),
+    }.items():
+        save(root / f"Annotations/{name}.xml", content)
+    packed = pack(root)
+    assert packed.objects == {"a.jpg": [CAT], "b.jpg": []}
+    assert packed.skipped["Annotations/c.xml"].startswith("unreadable annotation")
+    assert packed.skipped["Annotations/d.xml"] == "image not found"  # its mask is no picture
+    assert packed.report.passed_over == {"images with no annotation file": 1}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "gbk"])
+def test_voc_encodings(pack, images, encoding):
+    root, declaration = images("a.jpg"), f'<?xml version="1.0" encoding="{encoding}"?>\r\n'
+    save(root / "a.xml", (declaration + voc("猫 & co")).encode(encoding))
+    assert pack(root).classes == ["background", "猫 & co"]
+
+
+def test_each_year_of_a_devkit_has_its_own_image_sets(pack, images):
+    root = images("VOC2007/JPEGImages/a.jpg", "VOC2012/JPEGImages/b.jpg")
+    for year, name, split in [("VOC2007", "a", "test"), ("VOC2012", "b", "trainval")]:
+        save(root / year / f"Annotations/{name}.xml", voc())
+        save(root / year / f"ImageSets/Main/{split}.txt", f"{name}\r\n")
+    assert pack(root).splits == {"a.jpg": "test", "b.jpg": "train"}
+
+
+def test_voc_takes_no_image_from_another_split(pack, images):
+    root = images("train/a.jpg", "test/b.jpg")
+    for name in ("train/a", "train/b", "test/b"):
+        save(root / f"{name}.xml", voc(filename="b.jpg"))
+    assert pack(root).skipped == {"train/b.xml": "image not found"}
+
+
+@pytest.mark.parametrize("changes", [{}, {"image_id": "7", "category_id": 5.0, "iscrowd": True}])
+def test_coco(pack, images, changes):
+    root = images("val2017/a.png", "val2017/b.png", "train2017/a.png")
+    path = save(root / "annotations/instances_val2017.json", coco(**changes))
+    for packed in (pack(root), pack(path), pack(path.parent)):
+        record = packed.records["a.png"]
+        assert packed.objects == {"a.png": [CAT], "b.png": []}
+        assert packed.classes == ["background", "dog", "cat"]
+        assert np.array_equal(record["image"], picture(0))
+        assert record["image/object/category_id"].tolist() == [5]
+        assert (record["image/source_id"], record["image/object/is_crowd"][0]) == ("7", 1)
+
+
+def test_coco_names_the_entry_at_fault(pack, images):
+    path = save(images("a.png", "b.png") / "c.json", coco(bbox=[1, 2]))
+    with pytest.raises(tfreel.DataError, match=r'c\.json, at \{"id": 9.*bbox should be'):
+        pack(path)
+    with pytest.raises(tfreel.DataError, match="line 1, column 1: this is not JSON"):
+        pack(save(path, "// exported\n" + coco()))
+
+
+@pytest.mark.parametrize(
+    ("settings", "name", "line"),
+    [
+        ("", "a.txt", YOLO_CAT),
+        ("", "a.TXT", "\ufeff" + YOLO_CAT.replace(".", ",") + "\r\n"),
+        ("", "a.txt", "0 0.125 0.25 0.375 0.25 0.375 0.75"),
+        ("kpt_shape: [1, 2]", "a.txt", YOLO_CAT + " 0.9 0.9"),
+    ],
+)
+def test_yolo(pack, images, settings, name, line):
+    root = images("images/train/a.png", "images/val/b.png")
+    config = 'path: "C:\\sets\\new"\ntrain: images/train\nval: images/val\nnames: [cat, no]\n'
+    save(root / "data.yaml", config + settings)
+    save(root / "labels/train" / name, line)
+    save(root / "labels/train/gone.txt", line)
+    packed = pack(root)
+    assert packed.objects == {"images/train/a.png": [CAT], "images/val/b.png": []}
+    assert packed.classes == ["background", "cat", "no"]
+    assert packed.splits["images/val/b.png"] == "val"
+    assert packed.report.passed_over == {"label files with no image": 1}
+
+
+def test_yolo_without_a_config(pack, images):
+    root = images("a.png", "b.png")
+    for name, text in {"a": YOLO_CAT, "b": "3" + YOLO_CAT[1:], "classes": "cat"}.items():
+        save(root / f"{name}.txt", text)
+    packed = pack(root)
+    assert packed.objects == {"a.png": [CAT]}
+    assert "line 1 has class 3" in packed.skipped["b.txt"]
+
+
+def test_yolo_without_any_label_file_is_refused(pack, images):
+    with pytest.raises(tfreel.DataError, match="has a label file"):
+        pack(save(images("images/a.png") / "data.yaml", "train: images\nnames: [cat]"))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "filename,class,xmin,ymin,xmax,ymax\n-,-,px,px,px,px\na.png,cat,4,6,12,18\nb.png,,,,,",
+        "image;label;x;y;w;h\r\na;cat;4,0;6;8;12\r\nb;;;;;",
+        "ImageID,LabelName,XMin,XMax,YMin,YMax\na,cat,0.125,0.375,0.25,0.75\nb",
+    ],
+)
+def test_a_table_of_boxes(pack, images, text):
+    path = save(images("a.png", "b.png") / "boxes.csv", text)
+    assert pack(path).objects == {"a.png": [CAT], "b.png": []}
+
+
+def index_mask(value):
+    mask = np.zeros((24, 32, 1), np.uint8)
+    mask[:12] = value
+    return mask
+
+
+@pytest.mark.parametrize(
+    ("image", "mask"),
+    [("images/{}.jpg", "masks/{}.png"), ("{}.png", "{}_mask.png"), ("{}.jpg", "{}.png"),
+     ("images/{}/0.jpg", "masks/{}/0.png")],
+)  # fmt: skip
+def test_masks_are_paired_by_name(pack, images, image, mask):
+    root = images(*map(image.format, "abc"))
+    for value, name in enumerate("ab", 1):
+        save(root / mask.format(name), index_mask(value))
+    packed = pack(root, masks=root / "masks" if "/" in mask else root)
+    found = {name: np.unique(mask).tolist() for name, mask in packed.column("mask").items()}
+    assert found == {image.format("a"): [0, 1], image.format("b"): [0, 2]}
+    assert list(packed.skipped) == [image.format("c")]
+
+
+def test_a_table_of_colours_names_the_mask_classes(pack, images):
+    root = images("images/a.jpg")
+    save(root / "masks/a.png", index_mask(1) * np.uint8([9, 8, 7]))
+    save(root / "class_dict.csv", "name,r,g,b\nsky,9,8,7\nroad,0,0,0\n")
+    packed = pack(root / "images", masks=root / "masks")
+    assert packed.classes == ["sky", "road"]
+    assert np.array_equal(packed.records["a.jpg"]["mask"], 1 - index_mask(1)[..., 0])
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "written"),
+    [
+        ("coco-dali-pixelwise", "coco", 6),
+        ("coco-dali-pixelwise/file_list.txt", "list", 6),
+        ("coco-datumaro", "coco", 2),
+        ("lists/imagenet-txt-datumaro", "list", 2),
+        ("voc-datumaro", "voc", 2),
+        ("voc-raccoon", "voc", 7),
+        ("voc-raccoon/annotations", "voc", 7),
+        ("yolo-datumaro-darknet", "yolo", 1),
+        ("yolo-datumaro-roboflow", "yolo", 3),
+    ],
+)
+def test_annotations_that_others_wrote(pack, real_data, name, kind, written):
+    report = pack(real_data / "annotations" / name).report
+    assert (report.kind, report.written) == (kind, written)
+
+
+def test_the_raccoons_have_the_same_boxes_in_xml_and_csv(pack, real_data):
+    root = real_data / "annotations"
+    listed = pack(root / "lists/raccoon-boxes.csv", images=root / "voc-raccoon/images").objects
+    assert listed["raccoon-5.jpg"] == [("raccoon", 3, 3, 260, 179)]
+    assert listed.items() <= pack(root / "voc-raccoon").objects.items()

@@ -1,0 +1,157 @@
+import numpy as np
+import pytest
+from support import picture, save
+
+import tfreel
+
+CLEAN = "image,label,weight,code\nin/a b.png,猫,0.5,007\nin/c.png,狗,1234.5,12\n"
+SEMICOLONS = CLEAN.replace(",", ";")
+FORMS = {
+    "clean": CLEAN,
+    "tabs": CLEAN.replace(",", "\t"),
+    "excel": ("\ufeff" + CLEAN.replace("/", "\\") + ",,,\n\n").replace("\n", "\r\n"),
+    "utf-16": CLEAN.encode("utf-16"),
+    "title": "My pets,,,\n,,,\n" + CLEAN,
+    "sep line": "sep=;\n" + SEMICOLONS,
+    "decimal commas": SEMICOLONS.replace(".5", ",5"),
+    "thousands points": SEMICOLONS.replace(".5", ",5").replace("1234", "1.234"),
+    "thousands commas": CLEAN.replace("1234.5", '"1,234.5"'),
+    "thousands spaces": CLEAN.replace("1234", "1\u00a0234"),
+    "full-width digits": CLEAN.replace("0.5", "０．５"),
+    "padding": CLEAN.replace(",", " , "),
+    "units and totals": CLEAN.replace("code\n", "code\n-,-,kg,-\n") + "Total,,1235,\n",
+    "another machine": CLEAN.replace("in/", "C:\\Users\\me\\in\\"),
+    "another extension": CLEAN.replace(".png", ".JPG"),
+    "json lines": '{"image": "in/a b.png", "label": " 猫", "weight": 0.5, "code": "007"}\n\n'
+    '{"image": "in/c.png", "label": "狗", "weight": 1234.5, "code": "12"}',
+}
+
+
+@pytest.fixture
+def pack_list(pack, images):
+    root = images("in/a b.png", "in/c.png", "in/d.png")
+    return lambda content, **options: pack(save(root / "list.txt", content), **options)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_of_a_table_reads_alike(pack_list, form):
+    packed = pack_list(FORMS[form])
+    assert packed.labels == {"in/a b.png": "猫", "in/c.png": "狗"}
+    assert packed.column("weight") == {"in/a b.png": 0.5, "in/c.png": 1234.5}
+    assert packed.column("code") == {"in/a b.png": "007", "in/c.png": "12"}
+
+
+def test_path_and_number_keeps_the_numbers(pack_list):
+    packed = pack_list("in/a b.png 2\nin/c.png 0\nin/gone.png 1\n")
+    assert packed.column("label") == {"in/a b.png": 2, "in/c.png": 0}
+    assert "line 3" in packed.skipped["in/gone.png"]
+
+
+def test_bare_paths(pack_list):
+    packed = pack_list("in/a b.png\nin/c.png\n")
+    assert (sorted(packed.records), packed.classes) == (["in/a b.png", "in/c.png"], None)
+
+
+def test_a_kaggle_folder(pack, images):
+    root = images("train/0a.png", "train/0b.png", "test/0c.png")
+    save(root / "train.csv", "id,hotel_id\n0a,7\n0b,3\n")
+    save(root / "test.csv", "id\n0c\n")
+    save(root / "sample_submission.csv", "id,hotel_id\n0c,0\n")
+    packed = pack(root)
+    assert packed.labels == {"train/0a.png": "7", "train/0b.png": "3", "test/0c.png": None}
+    assert packed.splits["test/0c.png"] == "test"
+
+
+def test_tags_batch_as_multi_hot(pack_list):
+    packed = pack_list("id,labels\nc,haze road\nd,road\n", shuffle=False)
+    batch = next(iter(tfreel.Loader(tfreel.open(packed.report.destination), 2)))
+    assert packed.classes == ["haze", "road"]
+    assert batch["label"].tolist() == [[1, 1], [0, 1]]
+
+
+def test_names_of_two_words_are_not_tags(pack_list):
+    assert pack_list("id,labels\nc,red fox\nd,grey fox\n").classes == ["grey fox", "red fox"]
+
+
+def test_float_targets(pack_list):
+    packed = pack_list("id,score\nc,\u22120.25\nd,3\n")
+    assert packed.column("label") == {"in/c.png": -0.25, "in/d.png": 3}
+
+
+def test_class_numbers_that_pandas_wrote_as_floats(pack_list):
+    packed = pack_list("id,label\nc,1.0\nd,0.0\na b,\n")
+    assert packed.labels == {"in/c.png": "1", "in/d.png": "0", "in/a b.png": None}
+
+
+def test_a_word_among_numbers_is_named(pack_list):
+    text = "id,score\nc,0.5\nd,#DIV/0!\na b,1.5\n"
+    with pytest.raises(tfreel.DataError, match=r"line 3: '#DIV/0!' is not a number"):
+        pack_list(text)
+    assert pack_list(text, columns="score:class").classes == ["#DIV/0!", "0.5", "1.5"]
+    assert "line 3" in pack_list(text, no_labels=True).notes
+
+
+@pytest.mark.parametrize(
+    ("text", "mark", "value"),
+    [('id,label,n\nc,x,"1,250"\n', ".", 1250), ("id;label;n;w\nc;x;1.250;0,5\n", ".", 1.25)],
+)
+def test_a_mark_that_may_group_thousands_is_asked_about(pack_list, text, mark, value):
+    with pytest.raises(tfreel.UsageError, match=r"line 2.*--decimal"):
+        pack_list(text)
+    assert pack_list(text, decimal=mark).column("n") == {"in/c.png": value}
+
+
+def test_spellings_of_a_class(pack_list):
+    packed = pack_list("id,label\nc,cafe\u0301\nd,café\na b,café.\n")
+    assert packed.classes == ["café", "café."]
+    assert "look alike" in packed.notes
+
+
+@pytest.mark.parametrize("encoding", ["gbk", "big5"])
+def test_existing_files_settle_the_encoding(pack, images, encoding):
+    root = images("花/1.png", "a.png")
+    path = save(root / "l.csv", "花/1.png,花\na.png,草\n".encode(encoding))
+    assert pack(path).labels == {"花/1.png": "花", "a.png": "草"}
+    save(path, "a.png,草\n".encode(encoding))
+    with pytest.raises(tfreel.UsageError, match=f"草' as {encoding}.*--encoding"):
+        pack(path)
+    assert pack(path, encoding=encoding).classes == ["草"]
+
+
+def test_pairs(pack_list):
+    record = pack_list("in/a b.png in/c.png\n").records["in/a b.png"]
+    assert np.array_equal(record["left"], picture(0))
+    assert np.array_equal(record["right"], picture(1))
+    packed = pack_list("in/c.png,in/d.png,7\n", columns="before:image,after:image,day:field")
+    record = packed.records["in/c.png"]
+    assert np.array_equal(record["after"], picture(2))
+    assert (record["day"], packed.classes) == (7, None)
+
+
+def test_a_column_of_splits_may_have_gaps(pack_list):
+    packed = pack_list("id,label,split\nc,x,Test\nd,y,\n")
+    assert packed.splits == {"in/c.png": "test", "in/d.png": "train"}
+
+
+@pytest.mark.parametrize("missing", ["cat/2.png", "D:/old/cat/2.png", "fox/2.png"])
+def test_a_namesake_never_stands_in_for_a_missing_file(pack, images, missing):
+    root = images("cat/1.png", "dog/2.png")
+    packed = pack(save(root / "l.txt", f"{missing} 0\ncat/1.png 0\ndog/2.png 1\n"))
+    assert (packed.report.written, list(packed.skipped)) == (2, [missing])
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "has no rows"),
+        ("id,a,b\nc,x,y\n", "which column is the label"),
+        ("id,label\nnone.png,x\n", "--images"),
+        ("id,label\nc,x\nd,y,z\n", "line 3: 3 cells"),
+        ('id,label\nc.png,x\nd.png,"y\na b.png,z\n', "line 3: a quote is not closed"),
+        ('{"image": "in/c.png"}\n{"image": }\n', "line 2, column 11"),
+        ('{\n"in/c.png": "cat"\n}', "neither COCO"),
+    ],
+)
+def test_bad_lists_are_explained(pack_list, content, message):
+    with pytest.raises(tfreel.Error, match=message):
+        pack_list(content)
