@@ -10,7 +10,7 @@ from PIL import Image
 from support import encoded, picture, save
 
 import tfreel
-from tfreel._errors import DataError
+from tfreel._errors import DataError, UsageError
 from tfreel._images.masks import from_outline, to_run_lengths
 
 BOX = (8, 4, 24, 16)
@@ -224,6 +224,19 @@ def test_masks_keep_their_classes(root, packed, mode):
     data, _ = packed(root / "images", masks=root / "masks", size=(20, 30))
     assert np.array_equal(data[0]["mask"], indices[::2, ::2])
     assert data.features(0)["image/segmentation/class/format"] == [b"png"]
+
+
+def test_masks_with_different_class_orders_are_not_mixed(root):
+    for name, other in (("cat", "dog"), ("dog", "cat")):
+        save(root / f"{name}/images/{name}.jpg", photo())
+        save(root / f"{name}/masks/{name}.png", drawn())
+        lines = f"background:0,0,0::\n{name}:128,0,0::\n{other}:0,128,0::\n"
+        save(root / f"{name}/masks/labelmap.txt", lines)
+        tfreel.pack(root / name / "images", root / name / "set", masks=root / name / "masks")
+    with pytest.raises(UsageError, match="one order"):
+        tfreel.pack([root / "cat/set", root / "dog/set"], root / "both")
+    with pytest.raises(UsageError, match="one order"):
+        tfreel.pack(root / "dog/images", root / "cat/set", masks=root / "dog/masks", append=True)
 
 
 def test_a_mask_of_another_shape_is_skipped(root, packed):

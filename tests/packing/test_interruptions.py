@@ -1,7 +1,6 @@
 """Kills, interrupts and starves real packs, and runs them again."""
 
 import json
-import os
 import shutil
 import signal
 import sys
@@ -42,11 +41,6 @@ print(n)
 def records(path):
     data = tfreel.open(path, split="all")
     return [data.payload(i) for i in range(len(data))]
-
-
-@pytest.fixture(autouse=True)
-def no_syncs(monkeypatch):
-    monkeypatch.setattr(os, "fsync", lambda descriptor: None)
 
 
 @pytest.mark.parametrize(

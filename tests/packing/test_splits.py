@@ -132,6 +132,13 @@ def test_append_refuses_other_options_but_not_the_same_ones(photos, tmp_path):
     assert tfreel.pack(photos, tmp_path / "set", append=True, **same).written == 0
 
 
+def test_append_needs_a_packed_folder_or_none(photos, tmp_path):
+    write_records(tmp_path / "foreign/a.tfrecord", [{"x": 1}])
+    with pytest.raises(UsageError, match="no packed dataset"):
+        tfreel.pack(photos, tmp_path / "foreign", append=True)
+    assert tfreel.pack(photos, tmp_path / "new", append=True).written == 20
+
+
 def test_files_skipped_before_do_not_fail_a_small_addition(photos, tmp_path):
     for i in range(6):
         save(photos / f"cat/bad{i}.png", b"no")

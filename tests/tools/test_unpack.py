@@ -74,6 +74,25 @@ def test_boxes_become_coco(tmp_path):
         assert all(np.array_equal(old[n][key], new[n][key]) for n in "79"), key
 
 
+def test_all_that_is_known_of_a_box_is_written(tmp_path):
+    row = {f"image/object/bbox/{side}": [0.5] for side in ("xmax", "ymax")}
+    row |= {f"image/object/bbox/{side}": [0.25] for side in ("xmin", "ymin")}
+    row |= {"image/encoded": encoded(picture()), "image/object/class/label": [1]}
+    row |= {"image/object/view": ["Left"], "image/object/category_id": [18]}
+    tfreel.unpack(write_records(tmp_path / "a.tfrecord", [row]), tmp_path / "out")
+    [box] = json.loads((tmp_path / "out/annotations/instances_train.json").read_text())[
+        "annotations"
+    ]
+    assert (box["bbox"], box["category_id"]) == ([8, 6, 8, 6], 1)
+    assert (box["view"], box["source_category_id"]) == ("Left", 18)
+
+
+def test_a_class_zero_that_is_in_use_stays_a_class(tmp_path):
+    rows = [{"image/encoded": encoded(picture(n)), "image/class/label": n} for n in (0, 1)]
+    _, second = again(tmp_path, write_records(tmp_path / "a.tfrecord", rows))
+    assert (second.classes, sorted(second.column("label"))) == (["0", "1"], [0, 1])
+
+
 def test_any_name_stays_inside_the_folder_and_gets_its_own_file(tmp_path):
     names = ["../../up.png", str(tmp_path / "root.png"), "C:\\x\\..\\y.png", "", ".", "con.png"]
     names += ["a.png", "A.PNG", "a.png", "a~2.png", "a.png/b.png", "x" * 999, "n\tl\n", "d/" * 999]
@@ -102,7 +121,7 @@ def test_a_folder_with_files_is_refused(tmp_path):
     assert contents(tmp_path / "out") == {"mine.txt": b"mine"}
 
 
-def test_pixels_that_no_image_file_holds_are_kept_as_an_error(tmp_path):
+def test_pixels_that_no_image_file_holds_are_an_error(tmp_path):
     source = write_records(tmp_path / "a.tfrecord", [{"image": np.zeros((8, 8, 3), np.float32)}])
     with pytest.raises(tfreel.Error, match=r"tfreel\.open"):
         tfreel.unpack(source, tmp_path / "out")

@@ -151,7 +151,8 @@ def map_classes(
     name_of = {label: label for label in labels}
     unlabelled = {}
     if all(is_integer(label) and int(label) >= -1 for label in labels):
-        if source.is_numbered and name_of.pop(_UNLABELLED, None):
+        if source.is_numbered and _UNLABELLED in labels:
+            del name_of[_UNLABELLED]
             unlabelled = {_UNLABELLED: -1}
         if fixed.names or source.is_numbered:
             known = fixed if fixed.names else ClassOrder(names[base:])

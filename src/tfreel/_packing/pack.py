@@ -131,6 +131,11 @@ def pack(
         completed = destination.staging.replay()
         old = read_manifest(destination.location) if append else None
         options = resolve(given, old.options if old else None)
+        if append and not old and not destination.is_free():
+            raise UsageError(
+                f"{destination.location} has no tfreel.json, so there is no packed dataset to "
+                "append to. Merge into a new folder instead: tfreel pack OLD NEW DEST."
+            )
         if not (old or overwrite or completed):
             destination.check_free()
         reading = SourceOptions(

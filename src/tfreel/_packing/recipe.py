@@ -40,6 +40,26 @@ class Recipe:
             self.encoder = NewLayout(self._item_encoder(), source.datasets)
         else:
             self.encoder = self._rewriter(source)
+        if not order:
+            self._check_mask_classes()
+
+    def _check_mask_classes(self) -> None:
+        """Labels are renumbered to fit merged classes, but the pixels of masks are not."""
+        source, names = self.source, self.classes.names or []
+        if isinstance(source, RecordSource):
+            masked = [
+                d for d in source.datasets if d.schema.class_key == d.schema.roles.get("mask")
+            ]
+            orders = [data.classes for data in masked]
+        else:
+            is_semantic = source.has_masks and not (self._layout.has_boxes or source.label_kind)
+            orders = [source.class_order] if is_semantic else []
+        for order in filter(None, orders):
+            if names[: len(order)] != order:
+                raise UsageError(
+                    f"Some masks number their classes {listed(order)}, and others {listed(names)}. "
+                    "Give them one order first."
+                )
 
     def _map_classes(self, base: int) -> ClassMap:
         existing = self._old.classes if self._old else None

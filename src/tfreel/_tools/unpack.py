@@ -45,6 +45,7 @@ _EXTENSIONS = {
 }
 _LONGEST_PART, _DEEPEST = 120, 6
 _LIST_COLUMNS = ("image", "mask", "label", "filename", "split")
+_ANNOTATION_COLUMNS = ("id", "image_id", "category_id", "bbox", "segmentation")
 _COCO_COLUMNS = ("id", "file_name", "height", "width")
 
 
@@ -174,34 +175,34 @@ class _Unpacker:
                 str(error).replace("Use --encode raw", "Read it with tfreel.open"),
             )
 
+    def _object_keys(self) -> dict[str, str]:
+        """What is known of each box, by the name that COCO's annotation gives it."""
+        keys = {}
+        for key in self.spatial.parallel:
+            name = key.removeprefix(OBJECT_PREFIX)
+            if key == self.schema.roles.get("box_labels"):
+                keys["category_id"] = key
+            elif key in self.spatial.instances[:1]:
+                keys["segmentation"] = key
+            elif key not in self.spatial.instances and name != "class/text":
+                name = f"source_{name}" if name in _ANNOTATION_COLUMNS else name
+                keys["iscrowd" if name == "is_crowd" else name] = key
+        return keys
+
     def _annotations(self, features: Features, place: Place) -> list[dict[str, Any]]:
-        schema = self.schema
-        boxes = (
-            schema.read(self.spatial.boxes or "", features, place).astype(float).round(3).tolist()
-        )
-        keys = {
-            "category_id": schema.roles.get("box_labels"),
-            "segmentation": next(iter(self.spatial.instances), None),
-        }
-        keys |= {
-            name: OBJECT_PREFIX + key
-            for name, key in (("iscrowd", "is_crowd"), ("area", "area"), ("difficult", "difficult"))
-        }
-        lists = {
-            name: schema.read(key, features, place)
-            for name, key in keys.items()
-            if key and key in schema
-        }
+        boxes = self.schema.read(self.spatial.boxes or "", features, place)
         annotations = []
-        for i, (x0, y0, x1, y1) in enumerate(boxes):
-            own = {name: values[i] for name, values in lists.items() if len(values) == len(boxes)}
-            own = {
-                k: to_run_lengths(v) if k == "segmentation" else v.item() for k, v in own.items()
-            }
+        for x0, y0, x1, y1 in boxes.astype(float).round(3).tolist():
             box = [x0, y0, round(x1 - x0, 3), round(y1 - y0, 3)]
             annotations.append(
-                {"bbox": box, "area": box[2] * box[3], "iscrowd": 0, "category_id": 1} | own
+                {"bbox": box, "area": box[2] * box[3], "iscrowd": 0, "category_id": 1}
             )
+        for name, key in self._object_keys().items():
+            values = self.schema.read(key, features, place)
+            if values is not None and len(values) == len(boxes):
+                plain = map(to_run_lengths, values) if name == "segmentation" else _plain(values)
+                for annotation, value in zip(annotations, plain, strict=True):
+                    annotation[name] = value
         return annotations
 
 
@@ -227,6 +228,31 @@ def _coco(records: list[tuple[dict[str, Any], list[Any]]], classes: list[str] | 
     ).encode()
 
 
+def _write_files(
+    files: _Files, split: str, name: str, contents: dict[str, bytes]
+) -> dict[str, str]:
+    """Each column's path, from the root."""
+    paths = {}
+    for column, content in contents.items():
+        other = "images/" + _safe_part(re.sub(r"[/\\]", "_", column))
+        folder = {"image": "images", "mask": "masks"}.get(column, other) + f"/{split}"
+        paths[column] = f"{folder}/{files.write(folder, name, content)}"
+    return paths
+
+
+def _names_in(label: Any) -> list[str]:
+    return [
+        name for name in (label if isinstance(label, list) else [label]) if isinstance(name, str)
+    ]
+
+
+def _classes_file(data: Dataset, labels: set[str]) -> bytes:
+    names = data.classes or []
+    if reserves_zero(data) and names[0] not in labels:
+        names = names[1:]
+    return "".join(" ".join(name.splitlines()) + "\n" for name in names).encode(errors="replace")
+
+
 def unpack(
     data: Opened,
     dest: PathLike,
@@ -244,11 +270,12 @@ def unpack(
             f"{root} is not empty, and unpack never writes over a file. Name a new folder."
         )
     files, result, lines = _Files(root), Unpacking(str(root)), io.StringIO()
+    labels: set[str] = set()
     total = sum(map(len, splits.values()))
     if not total:
         raise DataError("There are no records to unpack.")
     for name, part in splits.items():
-        name = "train" if name in ("data", "all") else _safe_part(name).replace("/", "_")
+        name = "train" if name in ("data", "all") else _safe_part(re.sub(r"[/\\]", "_", name))
         unpacker, described = _Unpacker(part), []
         result.pack_options = unpacker.pack_options()
         for record in ordered_map(unpacker.read, range(len(part)), threads):
@@ -256,23 +283,17 @@ def unpack(
                 result.skipped.append(record._replace(source=f"{name} {record.source}"))
                 continue
             row, contents, annotations = record
-            # A name that begins with its split would repeat the folder.
-            own = (
-                row["filename"].removeprefix(f"{name}/")
-                if not unpacker.spatial.boxes
-                else row["filename"]
-            )
-            paths = {}
-            for column, content in contents.items():
-                other = "images/" + _safe_part(column.replace("/", "_"))
-                folder = {"image": "images", "mask": "masks"}.get(column, other) + f"/{name}"
-                paths[column] = f"{folder}/{files.write(folder, own, content)}"
             if unpacker.spatial.boxes:
+                paths = _write_files(files, name, row.pop("filename"), contents)
                 first = next(iter(paths.values())).partition(f"/{name}/")[2]
-                del row["filename"]
                 described.append(({"file_name": first, **row}, annotations))
             else:
+                # A name that begins with its split would repeat the folder.
+                paths = _write_files(
+                    files, name, row["filename"].removeprefix(f"{name}/"), contents
+                )
                 lines.write(json.dumps({**paths, **row, "split": name}, ensure_ascii=False) + "\n")
+                labels.update(_names_in(row.get("label")))
             result.written += 1
             if progress:
                 progress(result.written + len(result.skipped), total)
@@ -282,10 +303,8 @@ def unpack(
     if not result.written:
         raise DataError(f"No record could be unpacked. The first: {result.skipped[0].reason}")
     if lines.tell():
-        if classes := unpacker.classes:
-            names = classes[reserves_zero(part) :]
-            text = "".join(" ".join(name.splitlines()) + "\n" for name in names)
-            (root / "classes.txt").write(text.encode(errors="replace"))
+        if unpacker.classes:
+            (root / "classes.txt").write(_classes_file(part, labels))
         (root / UNPACKED_LIST).write(lines.getvalue().encode(errors="backslashreplace"))
         result.lists.append(UNPACKED_LIST)
     return result

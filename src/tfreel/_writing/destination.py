@@ -35,12 +35,13 @@ class Destination:
             )
         return self.staging.exclusive()
 
-    def check_free(self) -> None:
+    def is_free(self) -> bool:
         if self.is_file:
-            is_taken = self.location.exists()
-        else:
-            is_taken = any(not name.startswith(".") for name in self.location.children())
-        if is_taken:
+            return not self.location.exists()
+        return all(name.startswith(".") for name in self.location.children())
+
+    def check_free(self) -> None:
+        if not self.is_free():
             raise already_exists(self.location)
 
     def holds(self, file: Location) -> bool:
