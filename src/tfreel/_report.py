@@ -2,6 +2,7 @@
 
 import dataclasses
 import html
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
@@ -59,7 +60,10 @@ def as_text(part: Part) -> str:
 def as_html(part: Part) -> str:
     if isinstance(part, Line):
         tag = {"title": "h3", "code": "pre"}.get(part.style, "p")
-        return f'<{tag} class="{part.style}">{html.escape(as_text(part))}</{tag}>'
+        text = html.escape(as_text(part))
+        if tag == "p":
+            text = re.sub("`(tfreel [^`]*)`", r"<code>\1</code>", text)
+        return f'<{tag} class="{part.style}">{text}</{tag}>'
     rows = (
         "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row)
         for tag, row in zip(["th", *["td"] * len(part.rows)], part.cells(), strict=True)

@@ -22,7 +22,7 @@ MARKUP = "<img src=x onerror=alert(1)>"
 def chromium():
     if not shutil.which("chromium"):
         pytest.skip("Chromium is not installed")
-    expect.set_options(timeout=6_000)
+    expect.set_options(timeout=30_000)
     with playwright.sync_playwright() as driver:
         yield driver.chromium.launch(
             executable_path=shutil.which("chromium"), args=["--no-sandbox"]

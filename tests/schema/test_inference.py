@@ -3,6 +3,7 @@ import re
 
 import numpy as np
 import pytest
+from PIL import Image
 from support import encoded, picture
 
 import tfreel
@@ -167,3 +168,14 @@ def test_a_label_map_with_a_bad_escape_is_read_and_a_broken_one_is_named():
     assert parse_label_map(r'item { id: 1 name: "caf\303\251\x" }', "map") == {1: "café?"}
     with pytest.raises(tfreel.DataError, match="map: item 1 needs an id"):
         parse_label_map("item { id: -1 name: 'a' }", "map")
+
+
+@pytest.mark.parametrize("size", [(32, 32), (48, 64), (100, 32), (208, 208)])
+@pytest.mark.parametrize(("mode", "layout"), [("RGB", "hwc"), ("RGB", "chw"), ("L", "hwc")])
+def test_the_shape_of_photographs_is_guessed(real_data, size, mode, layout):
+    samples = []
+    for file in sorted((real_data / "photos").iterdir())[:8]:
+        with Image.open(file) as image:
+            pixels = np.atleast_3d(np.array(image.convert(mode).resize(size[::-1])))
+        samples.append((pixels.transpose(2, 0, 1) if layout == "chw" else pixels).tobytes())
+    assert guess_shapes(samples)[0][:2] == (pixels.shape, layout)

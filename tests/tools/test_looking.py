@@ -160,3 +160,11 @@ def test_the_cache_is_listed_and_cleared(tmp_path, cache):
     assert cache_report(clear=True).kinds["inflated"]["files"] == 1
     assert not any(kind["files"] for kind in cache_report(clear=False).kinds.values())
     assert tfreel.open(path)[0]["n"] == 1
+
+
+def test_inspect_does_not_pass_over_damage(tmp_path):
+    path = write_records(tmp_path / "a.tfrecord", [{"image": RED}] * 3)
+    flip_bit(path, -10)
+    report = tfreel.inspect(path)
+    assert report.images["formats"] == {"raw": 2, "damaged": 1}
+    assert "record 2" in report.warnings[0]

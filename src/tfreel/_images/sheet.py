@@ -92,18 +92,30 @@ def draw_tile(tile: Tile, height: int, width: int, pen: Pen) -> "Image.Image":
         if i == 0 and tile.mask is not None:
             pixels = _tint(pixels, tile.mask)
         canvas.paste(Image.fromarray(pixels), (sum(widths[:i]) + 4 * i, 0))
-    draw, scale = ImageDraw.Draw(canvas), height / pictures[0].shape[0]
-    size = 11 if height < 400 else 14
+    _draw_boxes(ImageDraw.Draw(canvas), tile, height / pictures[0].shape[0], height, widths[0], pen)
+    return canvas
+
+
+def _draw_boxes(draw: Any, tile: Tile, scale: float, height: int, width: int, pen: Pen) -> None:
     boxes = [] if tile.boxes is None else (np.nan_to_num(tile.boxes) * scale).tolist()
+    tags = []
     for i, (x0, y0, x1, y1) in enumerate(boxes):
         number, name = tile.box_classes[i] if i < len(tile.box_classes) else (0, "")
         if x1 > x0 and y1 > y0:
             colour = class_colour(number)
             draw.rectangle((x0, y0, max(x0, x1 - 1), max(y0, y1 - 1)), outline=colour, width=2)
             if name:
-                at = x0, max(0, y0 - size - 4)
-                pen.write(draw, at, name, size, max(40, widths[0] - x0 - 8), background=colour)
-    return canvas
+                tags.append((x0, y0, name, colour))
+    size = 11 if height < 400 else 14
+    line = size + 5
+    taken: list[tuple[float, float]] = []
+    for x, y, name, colour in tags:
+        y = max(0, y - line + 1)
+        # Boxes that share a corner have their names one below the other.
+        if any(abs(x - left) < 3 * size and abs(y - top) < size for left, top in taken):
+            y += line
+        taken.append((x, y))
+        pen.write(draw, (x, y), name, size, max(40, width - x - 8), background=colour)
 
 
 def draw_sheet(tiles: list[Tile], title: str, note: str, pen: Pen) -> "Image.Image":

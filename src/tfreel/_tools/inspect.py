@@ -203,7 +203,7 @@ def inspect(data: Opened, split: str | None = None, shape: Shape = None) -> Insp
     warnings = [f"The split {n} is described, but its shards are not here." for n in catalog.absent]
     schema, candidates = whole.schema, shape_candidates(whole)
     guessed = schema.with_field(schema.roles["image"], candidates[0][0]) if candidates else schema
-    facts = picture_facts(whole, schema, _EXAMINED_IMAGES)
+    facts = picture_facts(whole, schema, _EXAMINED_IMAGES, warnings)
     first = next(part for part in splits.values() if len(part))
     return Inspection(
         name=catalog.name,

@@ -27,8 +27,10 @@ def ordered_warning(split: str) -> str:
     )
 
 
-def sampled_records(data: Dataset, most: int) -> Iterator[tuple[Features, Place]]:
-    """Evenly spread. Damaged records are left out."""
+def sampled_records(
+    data: Dataset, most: int, faults: list[str] | None = None
+) -> Iterator[tuple[Features, Place]]:
+    """Evenly spread. Damaged records are left out, and added to `faults`."""
     most = min(most, max(16, _SAMPLED_BYTES // data._shards.mean_record_size), len(data))
     is_remote = not data._shards.files[0].is_local
     count = min(most, _SAMPLED_REMOTE_RECORDS) if is_remote else most
@@ -37,21 +39,26 @@ def sampled_records(data: Dataset, most: int) -> Iterator[tuple[Features, Place]
     def read(index: int) -> tuple[Features, Place] | None:
         try:
             return read_record(data, index)
-        except DataError:
+        except DataError as error:
+            if faults is not None:
+                faults.append(str(error))
             return None
 
     return filter(None, ordered_map(read, indices, 8) if is_remote else map(read, indices))
 
 
-def picture_facts(data: Dataset, schema: Schema, most: int) -> dict[str, Any] | None:
-    """The formats and sizes of up to `most` images, from their headers."""
+def picture_facts(
+    data: Dataset, schema: Schema, most: int, warnings: list[str]
+) -> dict[str, Any] | None:
+    """The formats and sizes of up to `most` images. Damage that it meets goes to `warnings`."""
     key = schema.roles.get("image", "")
     field = schema.get(key)
     if not isinstance(field, Image):
         return None
     formats: Counter[str | None] = Counter()
     sizes = []
-    for features, place in sampled_records(data, most):
+    faults: list[str] = []
+    for features, place in sampled_records(data, most, faults):
         try:
             if field._is_missing(features.get(key)):
                 formats["missing"] += 1
@@ -61,6 +68,9 @@ def picture_facts(data: Dataset, schema: Schema, most: int) -> dict[str, Any] | 
             formats["unreadable"] += 1
             continue
         formats[format_of(features[key][0]) if field.encoding == "encoded" else field.encoding] += 1
+    if faults:
+        formats["damaged"] = len(faults)
+        warnings.append(faults[0])
     return {
         "field": key,
         "examined": formats.total(),

@@ -71,6 +71,7 @@ class Browser:
             "hasPictures": has_pictures(schema),
             "shapes": self._shapes,
             "columns": list(schema)[:_TABLE_COLUMNS],
+            "fieldCount": len(schema),
         }
 
     def check_shape(self, shape: str) -> None:
@@ -185,7 +186,7 @@ class Browser:
     def overview(self) -> dict[str, Any]:
         warnings: list[str] = []
         counts = {name: class_counts(name, part, warnings) for name, part in self._splits.items()}
-        facts = picture_facts(self._data, self._schema(""), _CHARTED_IMAGES)
+        facts = picture_facts(self._data, self._schema(""), _CHARTED_IMAGES, warnings)
         # Pairs, because JavaScript reorders keys that look like numbers.
         return {
             "classCounts": [[name, list(own.items())] for name, own in counts.items()],

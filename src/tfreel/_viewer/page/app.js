@@ -62,11 +62,10 @@ byId("name").textContent = info.name;
 for (const [name, count] of Object.entries(info.splits)) {
   byId("split").append(element("option", { value: name }, `${name} (${number(count)})`));
 }
-for (const shape of info.shapes.slice(0, 4)) {
+for (const shape of info.shapes) {
   const choose = () => setState({ shape });
   byId("shape-choices").append(element("button", { type: "button", value: shape, onclick: choose }, shape), " ");
 }
-byId("shapes").append(...info.shapes.map((value) => element("option", { value })));
 byId("split").hidden = Object.keys(info.splits).length < 2;
 byId("class").hidden = !info.hasLabels;
 byId("search").hidden = !info.hasNames;

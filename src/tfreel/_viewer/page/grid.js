@@ -15,8 +15,11 @@ export class Grid {
     this.nodes = new Map();
     this.total = this.top = this.selected = 0;
     if (this.isTable) {
-      const names = ["record", ...info.columns].map((name) => element("span", { title: name }, name));
-      byId("table-head").append(element("div", { class: "row" }, ...names));
+      // A zero-width space lets a long name break between its words.
+      const heading = (name) => element("span", { title: name }, name.replace(/[_/]/g, "$&\u200b"));
+      const rest = `Open a record to see all ${number(info.fieldCount)} fields.`;
+      if (info.fieldCount > info.columns.length) byId("table-head").append(element("p", { class: "faint" }, rest));
+      byId("table-head").append(element("div", { class: "row" }, ...["record", ...info.columns].map(heading)));
       byId("table-head").hidden = false;
     }
     this.scroller.onscroll = () => this.onScroll();
@@ -128,8 +131,8 @@ export class Grid {
     node.title = item.fault ?? [item.caption, item.name].filter(Boolean).join("\n");
     node.classList.toggle("damaged", Boolean(item.fault));
     if (this.isTable) {
-      const cells = [String(item.index), ...(item.values?.map(valueText) ?? ["damaged"])];
-      node.replaceChildren(...cells.map((cell) => element("span", {}, cell)));
+      const cell = (value) => element("span", { class: value === null ? "faint" : "" }, valueText(value));
+      node.replaceChildren(...[item.index, ...(item.values ?? ["damaged"])].map(cell));
       return;
     }
     const lines = [item.caption, item.name, `#${item.index}`].filter(Boolean);

@@ -9,6 +9,9 @@ const AUDITED_UNASKED = 20_000;
 const colour = (at) => COLOURS[at % COLOURS.length];
 const warnings = (texts) => texts.map((text) => element("p", { class: "warning" }, text));
 
+const total = ([name, count]) =>
+  element("div", {}, element("strong", {}, number(count)), element("span", { class: "faint" }, name));
+
 function classChart(classCounts) {
   const totals = new Map();
   classCounts.forEach(([, counts], split) => {
@@ -106,8 +109,10 @@ export async function showOverview(info) {
     const overview = await ask("overview");
     const audit = element("section", { class: "wide" }, element("h2", {}, "Audit"));
     audit.append(element("button", { onclick: () => runAudit(audit) }, "Look for duplicates and leaks"));
-    const splits = Object.entries(info.splits).map(([name, count]) => `${name} ${number(count)}`);
-    const summary = element("section", { class: "wide" }, `Records: ${splits.join(" · ")}`, ...warnings(overview.warnings));
+    const splits = Object.entries(info.splits);
+    const totals = [["records", info.records], ...(splits.length > 1 ? splits : [])].map(total);
+    const summary = element("section", { class: "wide" },
+      element("div", { class: "totals" }, ...totals), ...warnings(overview.warnings));
     const parts = [summary, classChart(overview.classCounts), sizeChart(overview.images), info.hasPictures && audit];
     view.replaceChildren(...parts.filter(Boolean));
     if (info.hasPictures && info.records <= AUDITED_UNASKED) await runAudit(audit);
