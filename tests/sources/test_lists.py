@@ -155,3 +155,9 @@ def test_a_namesake_never_stands_in_for_a_missing_file(pack, images, missing):
 def test_bad_lists_are_explained(pack_list, content, message):
     with pytest.raises(tfreel.Error, match=message):
         pack_list(content)
+
+
+def test_a_column_called_dataset_or_patient_id_stays_a_field(pack_list):
+    packed = pack_list('{"image": "in/c.png", "label": "x", "dataset": "flickr"}')
+    assert packed.column("dataset") == {"in/c.png": "flickr"}
+    assert pack_list("id,patient_id\nc,7\n").column("patient_id") == {"in/c.png": 7}

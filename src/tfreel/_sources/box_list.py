@@ -39,7 +39,7 @@ class _Columns(NamedTuple):
     label: int | None
     split: int | None
     size: list[int]  # height and width, or neither
-    flags: dict[str, int]
+    flags: dict[str, int]  # by the stored key
 
 
 class _Box(NamedTuple):

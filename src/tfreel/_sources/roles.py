@@ -13,8 +13,9 @@ from tfreel._text import listed, suggestion
 
 _SPLIT_COLUMNS = ("split", "set", "subset", "dataset", "partition")
 _NEVER_LABELS = re.compile(
-    r"width|height|fold|kfold|index|unnamed.*|column_\d+|(.*_|image)?id|caption|text|url"
+    r"width|height|fold|kfold|index|unnamed.*|column_\d+|.*id|caption|text|url"
 )
+_CLASS_ID = re.compile(r"(?!image|patient|subject|study|user|group|video).+_id")
 _COLUMN_KINDS = ("image", "mask", "label", "class", "split", "field", "text", "skip")
 
 
@@ -139,7 +140,7 @@ def _find_label(table: Table, roles: Roles, examples: list[str]) -> int | None:
     ]
     # Kaggle's hotel_id or landmark_id, where nothing else could be the label.
     if not possible and table.width == 2:
-        possible = [c for name, c in filled.items() if re.fullmatch(r"(?!image).+_id", name)]
+        possible = [c for name, c in filled.items() if _CLASS_ID.fullmatch(name)]
     if len(possible) > 1 and len(roles.files) == 1:
         names = listed([roles.names[column] for column in possible], 12)
         raise UsageError(
@@ -150,9 +151,9 @@ def _find_label(table: Table, roles: Roles, examples: list[str]) -> int | None:
 
 
 def _names_splits(table: Table, column: int) -> bool:
-    if table.is_json:
+    if table.is_json and table.header and table.header[column] == "split":
         return True  # `unpack` writes splits of any name
-    values = {cells[column] for _, cells in table.full_rows()} - {""}
+    values = {text_of(cells[column]) for _, cells in table.full_rows()} - {""}
     return 2 * sum(split_of_folder(value) is not None for value in values) > len(values)
 
 
