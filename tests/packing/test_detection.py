@@ -91,6 +91,8 @@ def test_classes_are_derived_and_an_unknown_one_is_never_background(root, packed
     assert "differ only in case" in repr(report)
     with pytest.raises(DataError, match=r"a\.jpg has the class 'Cat'.*mean 'cat'"):
         packed(root, classes=["cat", "dog"])
+    data, _ = packed(root, classes=["__background__", "cat", "Cat"])
+    assert data[0]["box_labels"].tolist() == [1, 2]
 
 
 def test_bad_boxes_follow_the_policy(root, packed):

@@ -48,6 +48,13 @@ def test_losing_too_much_fails_and_leaves_nothing(photos, tmp_path):
     assert tfreel.pack(photos, tmp_path / "set", max_skipped=0.25).written == 20
 
 
+def test_a_split_that_is_skipped_whole_is_warned_of(tmp_path):
+    class_folders(tmp_path / "source/train")
+    save(tmp_path / "source/val/cat/a.png", b"no")
+    report = tfreel.pack(tmp_path / "source", tmp_path / "set")
+    assert report.warnings == ["All of val was skipped, so it is missing."]
+
+
 def test_strict_names_the_file_and_keeps_the_old_dataset(photos, tmp_path):
     tfreel.pack(photos, tmp_path / "set")
     before = contents(tmp_path / "set")
@@ -143,6 +150,9 @@ def test_raw_pixels_many_times_the_input_are_warned_of_before_writing(tmp_path, 
         ({"label_as": "number"}, "whole numbers"),
         ({"image_key": "label"}, "is taken"),
         ({"classes": ["cat", "cat"]}, "each once"),
+        ({"classes": 5}, "class names"),
+        ({"image_key": ""}, "takes a name"),
+        ({"max_skipped": "10%"}, "from 0 to 1"),
         ({"append": True, "overwrite": True}, "--append"),
     ],
 )

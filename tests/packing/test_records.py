@@ -104,6 +104,13 @@ def test_other_payloads_are_copied_but_never_changed(tmp_path):
         tfreel.pack(source, tmp_path / "b", folds=2)
 
 
+def test_renaming_and_unlabelling(pets, tmp_path):
+    with pytest.raises(UsageError, match="is taken"):
+        tfreel.pack(pets, tmp_path / "new", image_key="label")
+    assert tfreel.pack(pets, tmp_path / "new", no_labels=True).classes is None
+    assert "label" not in tfreel.open(tmp_path / "new").features(0)
+
+
 def test_a_dataset_is_not_written_over_itself(pets):
     before = contents(pets)
     with pytest.raises(UsageError, match="also the source"):

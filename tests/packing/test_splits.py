@@ -132,6 +132,15 @@ def test_append_refuses_other_options_but_not_the_same_ones(photos, tmp_path):
     assert tfreel.pack(photos, tmp_path / "set", append=True, **same).written == 0
 
 
+def test_raw_pixels_of_another_size_can_be_appended(photos, tmp_path):
+    tfreel.pack(photos, tmp_path / "set", encode="raw")
+    save(photos / "cat/wide.png", picture(70, 5, 50))
+    tfreel.pack(photos, tmp_path / "set", append=True)
+    data = tfreel.open(tmp_path / "set")
+    assert data[0]["image"].shape == (24, 32, 3)
+    assert np.array_equal(data[20]["image"], picture(70, 5, 50))
+
+
 def test_append_needs_a_packed_folder_or_none(photos, tmp_path):
     write_records(tmp_path / "foreign/a.tfrecord", [{"x": 1}])
     with pytest.raises(UsageError, match="no packed dataset"):

@@ -1,7 +1,7 @@
 """The one table from labels to class numbers that serves every split and later addition."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -39,6 +39,10 @@ def labels_in(label: object) -> Sequence[str]:
     return label if isinstance(label, tuple) else [label] if isinstance(label, str) else []
 
 
+def _is_background(name: str) -> bool:
+    return name.strip("_").lower() == BACKGROUND
+
+
 def reserves_zero(data: Dataset) -> bool:
     """Whether the records count their classes from 1, with 0 kept for the background."""
     has_placeholder = (data.classes or [])[:1] in ([BACKGROUND], ["0"])
@@ -68,7 +72,7 @@ def read_classes(given: Any, encoding: str | None) -> ClassOrder:
     elif isinstance(given, Dataset):
         order = _order_in_dataset(given)
     else:
-        order = ClassOrder([str(name) for name in given])
+        order = ClassOrder([str(name) for name in given] if isinstance(given, Iterable) else [])
     if not order.names or len(set(order.names)) < len(order.names):
         found = listed(order.names) or "none"
         raise UsageError(f"--classes needs class names, each once; found: {found}.")
@@ -139,6 +143,8 @@ def map_classes(
     """
     labels = source.class_names - {""}
     fixed = given or ClassOrder(source.class_order or [])
+    if given and base and _is_background(given.names[0]) and given.names[0] not in labels:
+        fixed = ClassOrder(given.names[1:], given.first + 1)  # the layout has its own
     if not labels and not existing:
         names = [BACKGROUND] * (base or fixed.first) + fixed.names
         return ClassMap(names if fixed.names else None, {})

@@ -131,6 +131,8 @@ def _checked(name: str, value: Any) -> Any:
         return check_count(flag(name), value, *_BOUNDS[name])
     elif name == "shard_size":
         return parse_size(value, flag(name))
+    elif name in ("image_key", "group_by") and not (isinstance(value, str) and value):
+        raise UsageError(f"{flag(name)} takes a name, not {value!r}.")
     elif name == "size":
         return _size(value)
     return _shares(value) if name == "split" else value
@@ -171,6 +173,8 @@ def resolve(given: Mapping[str, Any], recorded: Mapping[str, Any] | None) -> Opt
         raise UsageError("JPEG holds neither 4 channels nor 16 bits; use --encode png.")
     if options.group_by and not (options.split or options.folds):
         raise UsageError("--group-by needs --split or --folds.")
+    if options.folds and options.image_key == "fold":
+        raise UsageError("--image-key fold is taken by --folds.")
     if options.no_labels and options.label_as:
         raise UsageError("--no-labels does not go with --label-as.")
     return options

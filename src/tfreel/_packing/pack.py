@@ -31,7 +31,7 @@ from tfreel._sources.detect import KINDS, read_source
 from tfreel._sources.items import Skip, Source, SourceOptions
 from tfreel._sources.records import RecordSource
 from tfreel._storage import Location, PathLike, cache, locate
-from tfreel._text import check_choice, check_count
+from tfreel._text import check_choice, check_count, listed
 from tfreel._threads import thread_count
 from tfreel._writing.destination import Destination
 from tfreel._writing.writer import compression_for
@@ -99,7 +99,9 @@ def pack(
     destination = Destination(locate(dest))
     check_choice("--from", kind, (None, *KINDS))
     check_choice("--decimal", decimal, (None, ",", "."))
-    if max_skipped is not None and not 0 <= max_skipped <= 1:
+    if max_skipped is not None and not (
+        isinstance(max_skipped, int | float) and 0 <= max_skipped <= 1
+    ):
         raise UsageError(f"--max-skipped is a share from 0 to 1, not {max_skipped!r}.")
     if append and (overwrite or destination.is_file):
         raise UsageError(
@@ -261,6 +263,8 @@ class _Run:
         except (DataError, UsageError):
             staging.abandon()
             raise
+        if lost := {shard.split for shard in plan.shards} - set(manifest.splits):
+            plan.warnings.append(f"All of {listed(sorted(lost))} was skipped, so it is missing.")
         return self._commit(identity, manifest, receipts, tally)
 
     def _skipped_file(self, tally: Tally) -> bytes:

@@ -1,6 +1,5 @@
 """Chooses how a source's items become records, and describes the result."""
 
-import json
 from dataclasses import replace
 
 from tfreel._dataset.manifest import Manifest
@@ -69,8 +68,11 @@ class Recipe:
         options = self.options
         if options.changes_pixels or options.image_key or options.folds or self._order:
             _check_can_change(source)
+        schema = source.datasets[0].schema
         if options.changes_pixels or options.image_key:
-            check_has_pictures(source.datasets[0].schema)
+            check_has_pictures(schema)
+        if options.image_key in set(schema) - {schema.roles.get("image")}:
+            raise UsageError(f"--image-key {options.image_key} is taken by another feature.")
         if not options.changes_pixels:
             _check_images_agree(source)
         self.classes = self._map_classes(int(bool(self._order) and take_background(source)))
@@ -98,6 +100,8 @@ class Recipe:
         for key in source.fields:
             if (stored := layouts.field_key(layout, options, key)) != key:
                 source.note(f"The column {key!r} is stored as {stored!r}.")
+        if options.no_labels and not (layout.has_boxes or layout.has_masks):
+            source.class_order = None
         self.options, self._layout = options, layout
         self.classes = self._map_classes(layout.base)
         extras = tuple(source.object_extras)
@@ -133,9 +137,7 @@ def _check_images_agree(source: RecordSource) -> None:
     def kind(field: Field | None) -> object:
         if not isinstance(field, Image):
             return None
-        if field.encoding == "encoded":
-            return field.dtype
-        return replace(field, optional=False, shape=None if field.size_keys else field.shape)
+        return field.dtype if field.encoding == "encoded" else _essence(field)
 
     first, *others = source.datasets
     for other in others:
@@ -169,28 +171,29 @@ def _label_kind(manifest: Manifest) -> str | None:
     return "class" if manifest.classes else "target"
 
 
-def _essence(field: Field, description: dict[str, object]) -> str:
-    """What old and new records must agree on. Where each record states its size, that may vary."""
-    states_size = isinstance(field, Image) and field.size_keys
-    free = {"optional", "parallel", *(["shape"] if states_size else [])}
-    return json.dumps({k: v for k, v in description.items() if k not in free}, sort_keys=True)
+def _essence(field: Field | None) -> Field | None:
+    """What records must agree on to share a field. A size that each one states may vary."""
+    if isinstance(field, Image) and field.size_keys:
+        field = replace(field, shape=None)
+    elif isinstance(field, Boxes):
+        field = replace(field, parallel=())
+    return None if field is None else replace(field, optional=False)
 
 
 def _merged(old: Schema, new: Schema) -> Schema:
     """The schema of a dataset after appending."""
-    described = [schema.to_json()["fields"] for schema in (old, new)]
+    # Both as a manifest holds them, and by their stored keys rather than by role.
+    olds, news = (dict(Schema.from_json(schema.to_json())) for schema in (old, new))
     needed = {*old.roles.values(), *new.roles.values()}
     fields = {}
-    for key in {**old, **new}:
-        was, now = (
-            s[key] if key in d else None for s, d in zip((old, new), described, strict=True)
-        )
+    for key in olds | news:
+        was, now = olds.get(key), news.get(key)
         if was is not None and now is not None:
-            is_compatible = _essence(was, described[0][key]) == _essence(now, described[1][key])
+            is_compatible = _essence(was) == _essence(now)
             fields[key] = replace(_loosened(was, now), optional=was.optional or now.optional)
         else:
             is_compatible = key not in needed
-            field = new[key] if was is None else was
+            field = news[key] if was is None else was
             # A list with one entry a box is merely empty where it is missing.
             is_list = key in old.object_keys | new.object_keys
             fields[key] = replace(field, optional=field.optional or not is_list)
