@@ -156,7 +156,7 @@ def test_declared_sizes_take_no_memory(tmp_path):
         "large": header(limit) + bytes(100),
         "too-large": header(2**62) + bytes(100),
         "large-gzip": gzip.compress(header(limit) + bytes(100)),
-        "bomb": gzip.compress(bytes(1 << 24)) * 24,
+        "bomb": gzip.compress(bytes(1 << 24)) * 10,
     }
     for name, content in files.items():
         (tmp_path / f"{name}.tfrecord").write_bytes(content)
@@ -164,7 +164,7 @@ def test_declared_sizes_take_no_memory(tmp_path):
 import glob, resource, sys, tfreel
 tfreel.open, tfreel.stream, tfreel.verify
 used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
-resource.setrlimit(resource.RLIMIT_AS, (used + (250 << 20),) * 2)
+resource.setrlimit(resource.RLIMIT_AS, (used + (120 << 20),) * 2)
 for path in glob.glob(sys.argv[1] + "/*"):
     try:
         tfreel.open(path)

@@ -168,3 +168,22 @@ def test_inspect_does_not_pass_over_damage(tmp_path):
     report = tfreel.inspect(path)
     assert report.images["formats"] == {"raw": 2, "damaged": 1}
     assert "record 2" in report.warnings[0]
+
+
+@pytest.mark.parametrize(
+    "records",
+    [
+        [{"image": np.array([7])}],
+        [
+            {"image": [], "height": np.array([1]), "width": np.array([1])},
+            {"image": np.ones(2, int)},
+        ],
+        [{"image": np.array([7]), "label": np.array([1]), "": np.array([1, 2])}],
+    ],
+    ids=["one number", "mixed kinds", "empty key"],
+)
+def test_odd_features_under_well_known_keys_are_no_pictures(tmp_path, records):
+    (tmp_path / "a.tfrecord").write_bytes(b"".join(map(_native.encode_record, records)))
+    assert tfreel.inspect(tmp_path).images is None
+    with pytest.raises(tfreel.UsageError, match="no images of known shape"):
+        tfreel.show(tmp_path)

@@ -81,8 +81,8 @@ def caption_of(label: Any, classes: Sequence[str] | None, is_class: bool) -> str
 
 
 def _names_in_record(schema: Schema, key: str, features: Features, place: Place) -> list[str]:
-    names_key = getattr(schema[key], "names_key", None) or ""
-    names = schema.read(names_key, features, place) if names_key in schema else None
+    names_key = getattr(schema[key], "names_key", None)
+    names = schema.read(names_key, features, place) if names_key and names_key in schema else None
     return [names] if isinstance(names, str) and names else names or []
 
 
@@ -105,15 +105,16 @@ def captions(
 
 
 def _first_frame(schema: Schema, key: str, features: Features, place: Place) -> list[Pixels]:
-    frames = schema.read(key, {key: (features.get(key) or [])[:1]}, place)
+    stored = features.get(key)
+    frames = schema.read(key, {key: [] if stored is None else stored[:1]}, place)
     return [frame for frame in frames or [] if frame is not None]
 
 
 def _box_classes(
     schema: Schema, classes: Sequence[str] | None, features: Features, place: Place
 ) -> list[tuple[int, str]]:
-    key = schema.roles.get("box_labels", "")
-    if not isinstance(schema.get(key), Label):
+    key = schema.roles.get("box_labels")
+    if key is None or not isinstance(schema[key], Label):
         return []
     numbers = np.ravel(schema.read(key, features, place)).tolist()
     names = _names_in_record(schema, key, features, place)

@@ -38,7 +38,7 @@ def likely_dtype(buffers: Sequence[bytes]) -> str:
                 size = np.abs(values[values != 0])
                 if ((size > 1e-9) & (size < (256 if dtype[0] == "i" else 65536))).all():
                     return dtype
-    if all(len(buffer) % 2 == 0 for buffer in buffers):
+    if len(data) > 2 and all(len(buffer) % 2 == 0 for buffer in buffers):
         pairs = np.frombuffer(data, np.uint8).reshape(-1, 2).astype(np.float32)
         low, high = np.abs(np.diff(pairs, axis=0)).mean(axis=0)
         if low > 4 * high and low > 1:

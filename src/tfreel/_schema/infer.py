@@ -200,7 +200,8 @@ def _of_values(key: str, values: list[Any], records: list[Features], is_list: bo
 
 def infer_field(key: str, records: list[Features]) -> Field:
     field = _of_values(key, [r.get(key) for r in records], records, layouts.is_object_key(key))
-    holders = [r for r in records if r.get(key) is not None and not is_blank(r[key])]
+    present = (record for record in records if record.get(key) is not None)
+    holders = [record for record in present if len(record[key]) and not is_blank(record[key])]
     is_vector = isinstance(field, Array) and field.encoding == "values" and field.shape != ()
     holds_one = all(kind_of(r[key]) == "bytes" and len(r[key]) == 1 for r in holders)
     if holders and (is_vector or (holds_one and not isinstance(field, Sequence))):

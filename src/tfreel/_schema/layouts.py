@@ -141,7 +141,8 @@ def _raw_picture_key(fields: Mapping[str, Field], records: list[Features]) -> st
         if isinstance(field, Bytes) or (isinstance(field, Text) and is_image_key(key)):
             lengths[key] = len(value[0]) if value else 0
         elif isinstance(field, Array) and field.encoding == "values" and is_image_key(key):
-            lengths[key] = (field.shape or (0,))[0] or 0
+            if field.shape:
+                lengths[key] = field.shape[0] or 0
     for key in lengths:
         if key in _FIRST_IMAGES and (isinstance(fields[key], Bytes) or not lengths[key]):
             return key

@@ -119,7 +119,7 @@ class Schema(Mapping[str, Field]):
             raise self.explain(error, key, features, place) from None
         for keys in _SIZE_KEYS:
             sides = [features.get(side) for side in keys]
-            if all(isinstance(side, np.ndarray) and len(side) == 1 for side in sides):
+            if all(isinstance(s, np.ndarray) and len(s) == 1 and np.isfinite(s[0]) for s in sides):
                 return tuple(int(features[side][0]) for side in keys)
         return None
 
