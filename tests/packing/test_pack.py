@@ -177,7 +177,7 @@ def test_classes_come_from_a_list_a_file_a_label_map_or_a_dataset(photos, tmp_pa
     text = "".join(f"item {{ id: {n} name: '{name}' }}\n" for n, name in enumerate(order, 1))
     files = [save(tmp_path / "c.txt", "\r\n".join(order)), save(tmp_path / "c.pbtxt", text)]
     files.append(save(tmp_path / "LABELS", "\n".join(order)))
-    for n, given in enumerate([order, *files, tmp_path / "0"]):
+    for n, given in enumerate([order, np.array(order), *files, tmp_path / "0"]):
         assert tfreel.pack(photos, tmp_path / str(n), classes=given).classes == order
         assert labels_by_name(tmp_path / str(n))["cat/0.png"] == "cat"
     with pytest.raises(DataError, match=r"dog/0\.png has the class 'dog'.*'dogs'"):

@@ -140,22 +140,23 @@ def pack(
             )
         if not (old or overwrite or completed):
             destination.check_free()
+        order = None if classes is None else read_classes(classes, check_encoding(encoding))
+        wants_labels = True if options.label_as or order else None
         reading = SourceOptions(
-            kind,
-            None if images is None else locate(images),
-            None if masks is None else locate(masks),
-            check_encoding(encoding),
-            decimal,
-            image_column,
-            label_column,
-            label_sep,
-            label_pattern,
-            parse_columns(columns),
-            False if options.no_labels else True if options.label_as or classes else None,
-            options.layout == "deeplab",
-            destination.location,
+            kind=kind,
+            images=None if images is None else locate(images),
+            masks=None if masks is None else locate(masks),
+            encoding=check_encoding(encoding),
+            decimal=decimal,
+            image_column=image_column,
+            label_column=label_column,
+            label_sep=label_sep,
+            label_pattern=label_pattern,
+            columns=parse_columns(columns),
+            wants_labels=False if options.no_labels else wants_labels,
+            wants_masks=options.layout == "deeplab",
+            destination=destination.location,
         )
-        order = None if classes is None else read_classes(classes, encoding)
         found = read_source(source, reading, declared_image(shape))
         stack.callback(found.close)
         _check_source(found, source, destination, ray)

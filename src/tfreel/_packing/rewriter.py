@@ -173,6 +173,8 @@ class Rewriter:
         field = data.schema.get(key)
         if not isinstance(field, Label) or field.dtype == "str" or features.get(key) is None:
             return False
+        if (self.classes.names or [])[: len(old)] == old:
+            return False
         numbers = np.atleast_1d(data.schema.read(key, features, place)).tolist()
         new = [self.classes.numbers[old[n]] if 0 <= n < len(old) else n for n in numbers]
         if new == numbers:
