@@ -133,6 +133,10 @@ def recognise(fields: dict[str, Field], records: list[Features]) -> None:
         fields[key] = label
 
 
+def _is_list_of_numbers(field: Array) -> bool:
+    return field.encoding == "values" and field.shape != ()
+
+
 def _raw_picture_key(fields: Mapping[str, Field], records: list[Features]) -> str | None:
     """The field that most likely holds pixels of unknown shape."""
     lengths = {}
@@ -140,9 +144,8 @@ def _raw_picture_key(fields: Mapping[str, Field], records: list[Features]) -> st
         value = next((record[key] for record in records if record.get(key) is not None), None)
         if isinstance(field, Bytes) or (isinstance(field, Text) and is_image_key(key)):
             lengths[key] = len(value[0]) if value else 0
-        elif isinstance(field, Array) and field.encoding == "values" and is_image_key(key):
-            if field.shape:
-                lengths[key] = field.shape[0] or 0
+        elif isinstance(field, Array) and _is_list_of_numbers(field) and is_image_key(key):
+            lengths[key] = field.shape[0] or 0
     for key in lengths:
         if key in _FIRST_IMAGES and (isinstance(fields[key], Bytes) or not lengths[key]):
             return key
