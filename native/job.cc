@@ -21,6 +21,18 @@ bool copy_numbers(const std::vector<T>& numbers, size_t size, uint8_t* to) {
   return true;
 }
 
+// A shuffled record is in no cache, and a small one is over before the processor sees a pattern.
+void prefetch([[maybe_unused]] const RecordPlace& next, [[maybe_unused]] const RecordPlace& later) {
+#ifndef _MSC_VER
+  constexpr size_t kLine = 64, kMost = 4096;
+  if (later.shard) __builtin_prefetch(&later.shard->offsets[later.record]);
+  if (!next.shard || !next.shard->memory) return;
+  const uint8_t* record = next.shard->memory.get() + next.shard->offsets[next.record];
+  const size_t size = std::min(next.shard->size_of(next.record), kMost);
+  for (size_t at = 0; at < size; at += kLine) __builtin_prefetch(record + at);
+#endif
+}
+
 Bytes interleave(Bytes planes, size_t channels, Scratch& scratch) {
   uint8_t* to = scratch.reserve(planes.size());
   const size_t count = planes.size() / channels;
@@ -65,6 +77,7 @@ Job::Job(std::shared_ptr<const Recipe> job_recipe, std::vector<Row> job_rows,
 
 void Job::run(size_t begin, size_t end, Workspace& workspace) {
   for (size_t row = begin; row < end; ++row) {
+    if (row + 2 < end) prefetch(rows[row + 1].place, rows[row + 2].place);
     try {
       rows[row].failed = !run_row(row, workspace);
     } catch (const std::bad_alloc&) {
@@ -101,6 +114,14 @@ bool Job::run_row(size_t row, Workspace& workspace) {
 
 bool Job::fetch(Reading& reading, std::span<const std::span<uint8_t>> parts) {
   using Clock = std::chrono::steady_clock;
+  if (reading.shard.memory) {
+    const uint8_t* from = reading.shard.memory.get() + reading.shard.offsets[reading.record];
+    for (const std::span<uint8_t> part : parts) {
+      append(part.data(), {from, part.size()});
+      from += part.size();
+    }
+    return true;
+  }
   Workspace& workspace = reading.workspace;
   if (workspace.open_shard != &reading.shard) {
     workspace.open_file = reading.shard.file->open();
@@ -119,7 +140,7 @@ bool Job::fetch(Reading& reading, std::span<const std::span<uint8_t>> parts) {
 bool Job::read_record(Reading& reading) {
   const size_t size = reading.shard.size_of(reading.record);
   Bytes record;
-  if (reading.shard.memory) {
+  if (reading.shard.memory && !verbatim_column_) {
     record = {reading.shard.memory.get() + reading.shard.offsets[reading.record], size};
   } else {
     const std::span<uint8_t> room(reading.workspace.record.reserve(size), size);

@@ -9,7 +9,7 @@ namespace {
 // Checkpoints are their spacing in MCUs (2 bytes), then 8 bytes each: row by row, and one for the
 // end. 28 bits hold the position in the stuffed data, and 12 bits each predictor.
 constexpr size_t kSpacingSize = 2, kCheckpointSize = 8;
-constexpr int kPositionBits = 28, kPredictorBits = 12, kPredictorBias = 2048;
+constexpr int kPositionBits = 28, kPredictorBits = 12, kPredictorBias = kPredictorLimit;
 constexpr size_t kBytesPerCheckpointByte = 23, kFixedCost = 32;  // under 5%, with the index
 
 size_t checkpoint_count(const JpegHeader& header, int spacing) {
@@ -46,7 +46,6 @@ struct JpegCutter::Checkpoint {
     if (position >> kPositionBits) return {};
     uint64_t packed = position;
     for (size_t c = 0; c < 3; ++c) {
-      if (std::abs(predictors[c]) >= kPredictorBias) return {};
       const auto biased = static_cast<uint64_t>(predictors[c] + kPredictorBias);
       packed |= biased << (kPositionBits + kPredictorBits * c);
     }
@@ -63,53 +62,26 @@ struct JpegCutter::Checkpoint {
   }
 };
 
-bool JpegCutter::build_tables(const JpegHeader& header) {
-  if (!header.is_plain) return false;
-  dc_used_ = ac_used_ = {};
-  for (const JpegComponent& component : header.components) {
-    dc_used_[component.dc_table] = ac_used_[component.ac_table] = true;
-  }
-  for (size_t i = 0; i < 4; ++i) {
-    if (dc_used_[i] && !dc_[i].build(header.dc_codes[i], false)) return false;
-    if (ac_used_[i] && !ac_[i].build(header.ac_codes[i], true)) return false;
-  }
-  return true;
-}
-
 Walk JpegCutter::walk(const JpegHeader& header, size_t file_size,
                       std::vector<uint8_t>& checkpoints) {
   checkpoints.clear();
-  if (!build_tables(header)) return Walk::kDoubtful;
-  uint8_t* plain = plain_.reserve(header.entropy.size() + kEntropySlack);
-  const Unstuffed data = unstuff(header.entropy, plain);
-  const size_t end = 8 * data.written;
+  if (!scan_.open(header)) return Walk::kDoubtful;
   const int spacing = choose_spacing(header, file_size);
-
   std::vector<Checkpoint> noted;
-  Checkpoint state;
   for (int row = 0; row < header.mcu_rows; ++row) {
     for (int column = 0, next_noted = spacing ? 0 : -1; column < header.mcu_columns; ++column) {
       if (column == next_noted) {
-        noted.push_back(state);
+        noted.push_back({scan_.position, scan_.predictors});
         next_noted += spacing;
       }
-      for (size_t c = 0; c < header.components.size(); ++c) {
-        const JpegComponent& component = header.components[c];
-        for (int block = component.across * component.down; block; --block) {
-          const bool valid =
-              dc_[component.dc_table].take_dc(plain, state.position, state.predictors[c]) &&
-              ac_[component.ac_table].skip_ac(plain, state.position);
-          if (state.position > end) return Walk::kShort;
-          if (!valid || std::abs(state.predictors[c]) >= kPredictorBias) return Walk::kDoubtful;
-        }
-      }
+      if (!scan_.next(nullptr)) return scan_.has_run_out() ? Walk::kShort : Walk::kDoubtful;
     }
   }
-  const bool ends_here = as_text(header.entropy.subspan(data.read)).starts_with("\xFF\xD9");
-  if (end - state.position >= 8 || !ends_here) return Walk::kDoubtful;
+  if (!scan_.is_at_end()) return Walk::kDoubtful;
   if (!spacing) return Walk::kWhole;
 
-  noted.push_back(state);
+  noted.push_back({scan_.position, scan_.predictors});
+  const uint8_t* plain = scan_.data.data();
   std::vector<uint8_t> packed(kSpacingSize + noted.size() * kCheckpointSize);
   store(packed.data(), static_cast<uint16_t>(spacing));
   size_t counted = 0, stuffed_zeros = 0;
@@ -170,14 +142,15 @@ bool JpegCutter::copy_row(const JpegHeader& header, const Checkpoint& from, cons
     for (int block = 0; block < component.across * component.down; ++block) {
       const size_t start = position;
       int value = from.predictors[c];
-      if (!dc_[component.dc_table].take_dc(plain, position, value) || position > end) return false;
+      if (!tables_.dc[component.dc_table].take_dc(plain, position, value) || position > end)
+        return false;
       if (block == 0) {
         writer.copy(plain, copied, start);
         const int difference = value - previous_end.predictors[c];
         if (!dc_coders_[component.dc_table].put(writer, difference)) return false;
         copied = position;
       }
-      if (!ac_[component.ac_table].skip_ac(plain, position) || position > end) return false;
+      if (!tables_.ac[component.ac_table].skip_ac(plain, position) || position > end) return false;
     }
   }
   writer.copy(plain, copied, end);
@@ -192,22 +165,22 @@ uint8_t* JpegCutter::put_header(const JpegHeader& header, int height, int width,
   to = append(to, header.frame);
   put_big16(put_big16(frame + 5, height), width);
   for (size_t i = 0; i < 4; ++i) {
-    if (dc_used_[i]) to = put_codes(to, i, dc_coders_[i].codes);
-    if (ac_used_[i]) to = put_codes(to, 16 + i, header.ac_codes[i]);
+    if (tables_.dc_used[i]) to = put_codes(to, i, dc_coders_[i].codes);
+    if (tables_.ac_used[i]) to = put_codes(to, 16 + i, header.ac_codes[i]);
   }
   return append(to, header.scan);
 }
 
 std::optional<JpegCutter::Cut> JpegCutter::cut(const JpegHeader& header, Bytes checkpoints,
                                                Region region) {
-  if (checkpoints.size() < kSpacingSize || !build_tables(header)) return {};
+  if (checkpoints.size() < kSpacingSize || !tables_.build(header)) return {};
   const int spacing = load<uint16_t>(checkpoints.data());
   checkpoints = checkpoints.subspan(kSpacingSize);
   if (!spacing || checkpoints.size() != checkpoint_count(header, spacing) * kCheckpointSize) {
     return {};
   }
   for (size_t i = 0; i < 4; ++i) {
-    if (dc_used_[i] && !dc_coders_[i].build(header.dc_codes[i])) return {};
+    if (tables_.dc_used[i] && !dc_coders_[i].build(header.dc_codes[i])) return {};
   }
   const int per_row = ceil_div(header.mcu_columns, spacing), step = spacing * header.mcu_width;
   const int first_row = region.top / header.mcu_height;

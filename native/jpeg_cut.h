@@ -44,14 +44,13 @@ class JpegCutter {
   };
   struct Checkpoint;
 
-  bool build_tables(const JpegHeader& header);
   bool copy_row(const JpegHeader& header, const Checkpoint& from, const Checkpoint& to,
                 const Checkpoint& previous_end, BitWriter& writer);
   uint8_t* put_header(const JpegHeader& header, int height, int width, uint8_t* to) const;
 
-  std::array<HuffmanTable, 4> dc_, ac_;
+  ScanReader scan_;
+  ScanTables tables_;
   std::array<DcCoder, 4> dc_coders_;
-  std::array<bool, 4> dc_used_, ac_used_;
   Scratch plain_, joined_, file_;
 };
 

@@ -6,6 +6,10 @@
 // clang-format off
 #include <jpeglib.h>
 #include <jerror.h>
+#if __has_include(<jpegint.h>)
+#include <jpegint.h>
+#define TFREEL_CAN_READ_SCANS
+#endif
 // clang-format on
 #endif
 
@@ -21,6 +25,7 @@ struct Session {
   jpeg_decompress_struct info{};
   jpeg_error_mgr errors{};
   jpeg_progress_mgr progress{};
+  ScanReader* scan = nullptr;  // if set, it does the Huffman decoding
   std::jmp_buf escape;
   Decoded outcome = Decoded::kOk;
   char message[JMSG_LENGTH_MAX] = "";
@@ -56,6 +61,21 @@ void on_progress(j_common_ptr info) {
   leave(info, Decoded::kDamaged);
 }
 
+// Huffman decoding is most of a JPEG's time, and the walk's reader does it faster than libjpeg.
+// It gives up at anything odd, and then libjpeg judges the file alone.
+bool lend_scan_reader([[maybe_unused]] Session& session) {
+#ifdef TFREEL_CAN_READ_SCANS
+  if (!session.scan) return false;
+  session.info.entropy->decode_mcu = [](j_decompress_ptr info, JBLOCKROW* blocks) -> boolean {
+    if (static_cast<Session*>(info->client_data)->scan->next(blocks)) return TRUE;
+    leave(reinterpret_cast<j_common_ptr>(info), Decoded::kUnsupported);
+  };
+  return true;
+#else
+  return false;
+#endif
+}
+
 // libjpeg jumps out of this function, so it must own nothing.
 void run(Session& session, Bytes file, size_t channels, int reduction, const Region& region,
          Scratch& memory, Pixels& pixels) {
@@ -73,6 +93,7 @@ void run(Session& session, Bytes file, size_t channels, int reduction, const Reg
   info.out_color_space = channels == 1 ? JCS_GRAYSCALE : channels == 3 ? JCS_RGB : JCS_EXT_RGBA;
   info.scale_denom = static_cast<unsigned>(reduction);
   jpeg_start_decompress(&info);
+  const bool is_lent = lend_scan_reader(session);
 
   auto left = static_cast<JDIMENSION>(region.left), top = static_cast<JDIMENSION>(region.top);
   auto width = static_cast<JDIMENSION>(region.right - region.left);
@@ -100,7 +121,26 @@ void run(Session& session, Bytes file, size_t channels, int reduction, const Reg
     }
     jpeg_read_scanlines(&info, rows, count);
   }
-  if (bottom == info.output_height) jpeg_finish_decompress(&info);
+  if (bottom < info.output_height) return;
+  if (!is_lent) {
+    jpeg_finish_decompress(&info);
+  } else if (!session.scan->is_at_end()) {
+    session.outcome = Decoded::kUnsupported;
+  }
+}
+
+Decoded attempt(ScanReader* scan, Bytes file, size_t channels, int reduction, const Region& region,
+                Scratch& memory, Pixels& pixels, std::string& message) {
+  // A new one each time: an old one would lend its tables to a file that lacks them.
+  const auto session = std::make_unique<Session>();
+  session->scan = scan;
+  session->info.err = jpeg_std_error(&session->errors);
+  session->errors.error_exit = on_error;
+  session->errors.emit_message = on_message;
+  session->info.client_data = session.get();
+  if (!setjmp(session->escape)) run(*session, file, channels, reduction, region, memory, pixels);
+  message = session->message;
+  return session->outcome;
 }
 
 }  // namespace
@@ -111,15 +151,11 @@ const char* JpegDecoder::version() { return "libjpeg-turbo " TFREEL_QUOTE(LIBJPE
 
 Decoded JpegDecoder::decode(Bytes file, size_t channels, int reduction, Region region,
                             Pixels& pixels) {
-  // A new one each time: an old one would lend its tables to a file that lacks them.
-  const auto session = std::make_unique<Session>();
-  session->info.err = jpeg_std_error(&session->errors);
-  session->errors.error_exit = on_error;
-  session->errors.emit_message = on_message;
-  session->info.client_data = session.get();
-  if (!setjmp(session->escape)) run(*session, file, channels, reduction, region, pixels_, pixels);
-  message = session->message;
-  return session->outcome;
+  const auto with = [&](ScanReader* scan) {
+    return attempt(scan, file, channels, reduction, region, pixels_, pixels, message);
+  };
+  const bool is_plain = region.top < region.bottom && header_.parse(file) && scan_.open(header_);
+  return is_plain && with(&scan_) == Decoded::kOk ? Decoded::kOk : with(nullptr);
 }
 
 #else

@@ -27,6 +27,8 @@ class JpegDecoder {
 
  private:
   Scratch pixels_;
+  JpegHeader header_;
+  ScanReader scan_;
 };
 
 }  // namespace tfreel

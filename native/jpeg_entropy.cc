@@ -1,6 +1,7 @@
 #include "jpeg_entropy.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 namespace tfreel {
 namespace {
@@ -8,6 +9,20 @@ namespace {
 // Both end the loop over a block; the sum afterwards tells which of them it was.
 constexpr uint8_t kInvalid = 64;
 constexpr uint8_t kEndOfBlock = 128;
+
+// For each count of coefficients passed, where the last of them lies in the block. An end of block
+// lands on the final place, and writes there the zero that it holds already.
+constexpr std::array<uint8_t, 256> kPlaces = [] {
+  std::array<uint8_t, 256> places{};
+  places.fill(63);
+  for (int diagonal = 0, passed = 1; diagonal < 15; ++diagonal) {
+    for (int i = std::max(0, diagonal - 7); i <= std::min(diagonal, 7); ++i) {
+      const int row = diagonal % 2 ? i : diagonal - i;
+      places[passed++] = static_cast<uint8_t>(8 * row + diagonal - row);
+    }
+  }
+  return places;
+}();
 
 // The run up to and including the next 0xFF, or all of `from`.
 Bytes next_run(Bytes from) {
@@ -49,17 +64,18 @@ uint8_t* stuff(Bytes from, uint8_t* to) {
 HuffmanTable::Symbol HuffmanTable::describe(int length, uint8_t symbol) const {
   const int size = is_ac_ ? symbol & 15 : symbol;
   const auto bits = static_cast<uint8_t>(length + size);
-  if (size > (is_ac_ ? 10 : 11)) return {1, kInvalid};
-  if (!is_ac_) return {bits, symbol};
-  if (symbol == 0) return {bits, kEndOfBlock};
-  if (size == 0 && symbol != 0xF0) return {1, kInvalid};
-  return {bits, static_cast<uint8_t>((symbol >> 4) + 1)};
+  if (size > (is_ac_ ? 10 : 11)) return {1, kInvalid, 0};
+  const auto mask = static_cast<uint16_t>((1 << size) - 1);
+  if (!is_ac_) return {bits, 1, mask};
+  if (symbol == 0) return {bits, kEndOfBlock, 0};
+  if (size == 0 && symbol != 0xF0) return {1, kInvalid, 0};
+  return {bits, static_cast<uint8_t>((symbol >> 4) + 1), mask};
 }
 
 bool HuffmanTable::build(Bytes codes, bool is_ac) {
   codes_ = codes;
   is_ac_ = is_ac;
-  quick_.fill({0, 0});
+  quick_.fill({});
   int code = 0, next = 16;
   for (int length = 1; length <= 16; ++length, code <<= 1) {
     if (length == kQuickBits + 1) {
@@ -86,21 +102,19 @@ HuffmanTable::Symbol HuffmanTable::find_long(uint64_t bits) const {
     code = (code + count) << 1;
     next += count;
   }
-  return {1, kInvalid};
+  return {1, kInvalid, 0};
 }
 
 bool HuffmanTable::take_dc(const uint8_t* data, size_t& position, int& predictor) const {
   const uint64_t bits = peek_bits(data, position);
-  const auto [length, size] = find(bits);
-  if (size == kInvalid) return false;
-  position += length;
-  const int mask = (1 << size) - 1;
-  const int value = static_cast<int>(bits >> (64 - length)) & mask;
-  predictor += value > mask / 2 ? value : value - mask;
-  return true;
+  const Symbol symbol = find(bits);
+  position += symbol.bits;
+  predictor += symbol.value(bits);
+  return symbol.effect != kInvalid && std::abs(predictor) < kPredictorLimit;
 }
 
-bool HuffmanTable::skip_ac(const uint8_t* data, size_t& position) const {
+template <class Use>
+bool HuffmanTable::read_ac(const uint8_t* data, size_t& position, Use use) const {
   size_t at = position;
   unsigned passed = 1;
   // A symbol takes at most 26 bits, so one load serves two. The next load is begun before it is
@@ -110,15 +124,68 @@ bool HuffmanTable::skip_ac(const uint8_t* data, size_t& position) const {
     const uint64_t ahead = peek_bits(data, at + 56);
     const Symbol first = find(bits);
     at += first.bits;
-    if ((passed += first.effect) >= 64) break;
+    use(passed += first.effect, first, bits);
+    if (passed >= 64) break;
     const Symbol second = find(bits << first.bits);
     at += second.bits;
-    if ((passed += second.effect) >= 64) break;
+    use(passed += second.effect, second, bits << first.bits);
+    if (passed >= 64) break;
     const int used = first.bits + second.bits;
-    bits = (bits & ~uint64_t{255}) << used | ahead >> (56 - used);
+    bits = bits << used | ahead >> (56 - used);
   }
   position = at;
   return passed == 64 || passed > kEndOfBlock;
+}
+
+bool HuffmanTable::skip_ac(const uint8_t* data, size_t& position) const {
+  return read_ac(data, position, [](unsigned, Symbol, uint64_t) {});
+}
+
+bool HuffmanTable::take_ac(const uint8_t* data, size_t& position, int16_t* block) const {
+  return read_ac(data, position, [block](unsigned passed, Symbol symbol, uint64_t bits) {
+    block[kPlaces[passed]] = static_cast<int16_t>(symbol.value(bits));
+  });
+}
+
+bool ScanTables::build(const JpegHeader& header) {
+  if (!header.is_plain) return false;
+  dc_used = ac_used = {};
+  for (const JpegComponent& component : header.components) {
+    dc_used[component.dc_table] = ac_used[component.ac_table] = true;
+  }
+  for (size_t i = 0; i < 4; ++i) {
+    if (dc_used[i] && !dc[i].build(header.dc_codes[i], false)) return false;
+    if (ac_used[i] && !ac[i].build(header.ac_codes[i], true)) return false;
+  }
+  return true;
+}
+
+bool ScanReader::open(const JpegHeader& header) {
+  if (!tables_.build(header)) return false;
+  uint8_t* plain = memory_.reserve(header.entropy.size() + kEntropySlack);
+  const Unstuffed done = unstuff(header.entropy, plain);
+  header_ = &header;
+  has_end_marker_ = as_text(header.entropy.subspan(done.read)).starts_with("\xFF\xD9");
+  data = {plain, done.written};
+  position = 0;
+  predictors = {};
+  return true;
+}
+
+bool ScanReader::next(int16_t (*const* blocks)[64]) {
+  for (size_t c = 0; c < header_->components.size(); ++c) {
+    const JpegComponent& component = header_->components[c];
+    const HuffmanTable &dc = tables_.dc[component.dc_table], &ac = tables_.ac[component.ac_table];
+    for (int left = component.across * component.down; left; --left) {
+      if (!dc.take_dc(data.data(), position, predictors[c])) return false;
+      int16_t* block = blocks ? **blocks++ : nullptr;
+      if (block) block[0] = static_cast<int16_t>(predictors[c]);
+      const bool is_valid =
+          block ? ac.take_ac(data.data(), position, block) : ac.skip_ac(data.data(), position);
+      if (!is_valid || has_run_out()) return false;
+    }
+  }
+  return true;
 }
 
 }  // namespace tfreel

@@ -1,4 +1,4 @@
-// Steps over and copies JPEG's Huffman-coded bits without reconstructing anything.
+// Steps over, copies and decodes JPEG's Huffman-coded bits.
 #pragma once
 
 #include "jpeg_header.h"
@@ -7,6 +7,8 @@ namespace tfreel {
 
 // Readers may run this far past the end before a block's bounds check stops them.
 constexpr size_t kEntropySlack = 512;
+// No DC value of an 8-bit picture reaches this.
+constexpr int kPredictorLimit = 2048;
 
 // At least 57 bits from `position` on, the first of them highest.
 inline uint64_t peek_bits(const uint8_t* data, size_t position) {
@@ -32,13 +34,23 @@ class HuffmanTable {
   bool take_dc(const uint8_t* data, size_t& position, int& predictor) const;
   // Steps over the 63 other coefficients of a block.
   bool skip_ac(const uint8_t* data, size_t& position) const;
+  // Reads them into a block of zeros, in natural order.
+  bool take_ac(const uint8_t* data, size_t& position, int16_t* block) const;
 
  private:
   static constexpr int kQuickBits = 11;
   struct Symbol {
     uint8_t bits;    // of the code and the value after it; 0 if the code is not in `quick_`
-    uint8_t effect;  // DC: the value's bits. AC: coefficients passed
+    uint8_t effect;  // coefficients passed
+    uint16_t mask;   // of the value's bits
+
+    int value(uint64_t from) const {
+      const int stored = static_cast<int>(from >> (64 - bits)) & mask;
+      return stored - (mask & -(2 * stored <= mask));  // no branch: the sign is a coin toss
+    }
   };
+  template <class Use>
+  bool read_ac(const uint8_t* data, size_t& position, Use use) const;
   Symbol describe(int length, uint8_t symbol) const;
   Symbol find_long(uint64_t bits) const;
   Symbol find(uint64_t bits) const {
@@ -52,6 +64,39 @@ class HuffmanTable {
   bool is_ac_ = false;
   std::array<Symbol, 1 << kQuickBits> quick_;
   int first_long_code_ = 0, first_long_symbol_ = 0;
+};
+
+// The tables that a plain scan uses.
+struct ScanTables {
+  bool build(const JpegHeader& header);
+
+  std::array<HuffmanTable, 4> dc, ac;
+  std::array<bool, 4> dc_used, ac_used;
+};
+
+// Reads a plain scan MCU by MCU.
+class ScanReader {
+ public:
+  // `header` must outlive the calls that follow. False if the scan is not plain.
+  bool open(const JpegHeader& header);
+
+  // With `blocks`, one zeroed block for each in the MCU, it stores the coefficients.
+  // False at an invalid code, or if the data has run out.
+  bool next(int16_t (*const* blocks)[64]);
+
+  bool has_run_out() const { return position > 8 * data.size(); }
+  // Nothing but padding is left, and the end marker follows.
+  bool is_at_end() const { return 8 * data.size() - position < 8 && has_end_marker_; }
+
+  Bytes data;  // unstuffed
+  size_t position = 0;
+  std::array<int, 3> predictors{};
+
+ private:
+  const JpegHeader* header_ = nullptr;
+  ScanTables tables_;
+  Scratch memory_;
+  bool has_end_marker_ = false;
 };
 
 class BitWriter {

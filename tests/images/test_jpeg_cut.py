@@ -34,6 +34,7 @@ def crops(height, width, rng, count):
 def count_exact_cuts(data, count):
     _, height, width, *_ = _native.probe_image(data)
     whole, _ = draw(data, make_plan([], height, width))
+    assert whole is None or np.array_equal(whole, Image.open(io.BytesIO(data)).convert("RGB"))
     checkpoints, cuts = _native.check_image(data)[4], 0
     assert len(checkpoints) + 16 < 0.05 * len(data) or not checkpoints
     for plan in crops(
