@@ -23,7 +23,6 @@ from workloads import Data
 import tfreel
 from tfreel import _native
 from tfreel._images.geometry import make_plan
-from tfreel._loading import prefetch
 from tfreel.transforms import RandomHorizontalFlip, RandomResizedCrop, Resize
 
 CROPS = [RandomResizedCrop(224), RandomHorizontalFlip()]
@@ -282,7 +281,7 @@ def opening(data):
     dataset = tfreel.open(path)
     one_pass = timed(drain, tfreel.Loader(dataset, 4096))
     opened, first = best_in_turn(lambda: tfreel.open(path), lambda: tfreel.open(path)[count // 2])
-    code = "tfreel.open(sys.argv[1])[0]; print(open('/proc/self/statm').read().split()[1])"
+    code = "data = tfreel.open(sys.argv[1]); data[0]; print(open('/proc/self/statm').read().split()[1])"
     small, large = (
         int(subprocess.check_output([sys.executable, "-c", f"import sys, tfreel; {code}", p]))
         for p in (data.get("png32"), path)

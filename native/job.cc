@@ -85,8 +85,7 @@ void Job::run(size_t begin, size_t end, Workspace& workspace) {
     }
     if (rows[row].failed) ++failures;
   }
-  workspace.open_shard = nullptr;
-  workspace.open_file.reset();
+  workspace.held_files = {};
 }
 
 void Job::expect_reads() const {
@@ -114,23 +113,15 @@ bool Job::run_row(size_t row, Workspace& workspace) {
 
 bool Job::fetch(Reading& reading, std::span<const std::span<uint8_t>> parts) {
   using Clock = std::chrono::steady_clock;
-  if (reading.shard.memory) {
-    const uint8_t* from = reading.shard.memory.get() + reading.shard.offsets[reading.record];
-    for (const std::span<uint8_t> part : parts) {
-      append(part.data(), {from, part.size()});
-      from += part.size();
-    }
-    return true;
-  }
-  Workspace& workspace = reading.workspace;
-  if (workspace.open_shard != &reading.shard) {
-    workspace.open_file = reading.shard.file->open();
-    workspace.open_shard = &reading.shard;
-  }
-  if (!workspace.open_file) return false;
+  auto& held = reading.workspace.held_files;
+  auto slot = std::find_if(held.begin(), held.end() - 1, [&](const Workspace::HeldFile& file) {
+    return file.shard == &reading.shard || !file.shard;
+  });
+  if (slot->shard != &reading.shard) *slot = {&reading.shard, reading.shard.file->open()};
+  if (!slot->file) return false;
   const bool is_timed = reading.row % 4 == 0 || rows.size() < 128;  // the clock is not free
   const auto start = is_timed ? Clock::now() : Clock::time_point();
-  if (!workspace.open_file->read(reading.shard.offsets[reading.record], parts)) return false;
+  if (!slot->file->read(reading.shard.offsets[reading.record], parts)) return false;
   // Memory delivers well over 2 GB/s, and no disk answers within 40 microseconds.
   const std::chrono::nanoseconds limit(40'000 + reading.shard.size_of(reading.record) / 2);
   if (is_timed && Clock::now() - start > limit) ++slow_reads_;
@@ -140,8 +131,10 @@ bool Job::fetch(Reading& reading, std::span<const std::span<uint8_t>> parts) {
 bool Job::read_record(Reading& reading) {
   const size_t size = reading.shard.size_of(reading.record);
   Bytes record;
-  if (reading.shard.memory && !verbatim_column_) {
+  if (reading.shard.memory) {
     record = {reading.shard.memory.get() + reading.shard.offsets[reading.record], size};
+    reading.payload = record.subspan(kHeaderSize, size - kFrameOverhead);
+    if (reading.shard.is_checked) return true;
   } else {
     const std::span<uint8_t> room(reading.workspace.record.reserve(size), size);
     if (verbatim_column_ && read_around_verbatim(reading, room)) return true;

@@ -50,8 +50,12 @@ struct Workspace {
   ImageReader image;
   // How far from the record's end the largest verbatim value ended last time; 0 if unknown.
   size_t verbatim_tail = 0;
-  const Shard* open_shard = nullptr;
-  std::shared_ptr<const OpenFile> open_file;
+  // Held for one chunk, so that threads do not meet at the shared list for every record.
+  struct HeldFile {
+    const Shard* shard = nullptr;
+    std::shared_ptr<const OpenFile> file;
+  };
+  std::array<HeldFile, 3> held_files;
 };
 
 class Job {

@@ -19,6 +19,13 @@ void Shard::set_offsets(std::span<const uint64_t> given) {
   offsets.assign(given.begin(), given.end());
 }
 
+void Shard::check_memory() {
+  for (size_t record = 0; record + 1 < offsets.size(); ++record) {
+    if (!unframe({memory.get() + offsets[record], size_of(record)})) return;
+  }
+  is_checked = true;
+}
+
 // An entry is the checkpoints, the record's CRC, and a CRC of the image's key and those two.
 Bytes Shard::read_checkpoints(size_t record, uint32_t record_crc, std::string_view key,
                               Scratch& scratch) const {

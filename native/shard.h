@@ -11,6 +11,7 @@ struct Shard {
   std::vector<uint64_t> offsets;  // one more than there are records
   std::unique_ptr<LazyFile> file;
   LargeMemory memory{nullptr, {}};  // instead of `file`
+  bool is_checked = false;          // every CRC was found right as the records entered `memory`
 
   // A table of record count + 1 offsets at `checkpoint_table` leads to each record's checkpoints.
   std::unique_ptr<LazyFile> checkpoint_file;
@@ -18,6 +19,7 @@ struct Shard {
 
   // Throws std::invalid_argument unless the offsets describe frames of a legal size.
   void set_offsets(std::span<const uint64_t> given);
+  void check_memory();
   size_t size_of(size_t record) const { return offsets[record + 1] - offsets[record]; }
 
   // Empty if there are none, or they are damaged, or they are for another record or key.

@@ -112,6 +112,7 @@ std::optional<BoundShard> shard_of_file(nb::bytes path, Vector<uint64_t> offsets
     shard->memory = allocate_large(shard->offsets.back());
     if (!file->read(0, {shard->memory.get(), shard->offsets.back()})) return {};
     shard->file.reset();
+    shard->check_memory();
   }
   return BoundShard{shard};
 }

@@ -88,7 +88,7 @@ def test_classes_are_derived_and_an_unknown_one_is_never_background(root, packed
     data, report = packed(root)
     assert data.classes == ["background", "Cat", "cat"]
     assert data[0]["box_labels"].tolist() == [2, 1]
-    assert "differ only in case" in repr(report)
+    assert "Cat" in " ".join(report.notes)
     with pytest.raises(DataError, match=r"a\.jpg has the class 'Cat'.*mean 'cat'"):
         packed(root, classes=["cat", "dog"])
     data, _ = packed(root, classes=["__background__", "cat", "Cat"])

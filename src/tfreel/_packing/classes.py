@@ -174,8 +174,6 @@ def map_classes(
             "--label-as byte needs a label for every image, and at most 256 classes; "
             f"there are {len(names):,}."
         )
-    if len({name.lower() for name in order}) < len(allowed):
-        source.note("Some class names differ only in case, and are separate classes.")
     number_of: dict[str, int] = {}
     for number, name in enumerate(names[base:], base):
         number_of.setdefault(name, number)
