@@ -91,7 +91,7 @@ void Job::run(size_t begin, size_t end, Workspace& workspace) {
 void Job::expect_reads() const {
   for (const Row& row : rows) {
     const auto& [shard, record] = row.place;
-    if (const auto file = shard && shard->file ? shard->file->open() : nullptr) {
+    if (const auto file = shard && shard->advice_file ? shard->advice_file->open() : nullptr) {
       file->expect(shard->offsets[record], shard->size_of(record));
     }
   }

@@ -10,6 +10,9 @@ namespace tfreel {
 struct Shard {
   std::vector<uint64_t> offsets;  // one more than there are records
   std::unique_ptr<LazyFile> file;
+  // The same file, for announcing reads. On a handle that is also read from, a busy FUSE mount
+  // takes those for guesses and drops them.
+  std::unique_ptr<LazyFile> advice_file;
   LargeMemory memory{nullptr, {}};  // instead of `file`
   bool is_checked = false;          // every CRC was found right as the records entered `memory`
 

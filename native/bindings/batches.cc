@@ -113,6 +113,8 @@ std::optional<BoundShard> shard_of_file(nb::bytes path, Vector<uint64_t> offsets
     if (!file->read(0, {shard->memory.get(), shard->offsets.back()})) return {};
     shard->file.reset();
     shard->check_memory();
+  } else {
+    shard->advice_file = std::make_unique<LazyFile>(path.c_str(), false);
   }
   return BoundShard{shard};
 }
