@@ -107,7 +107,8 @@ def draw_chart(results, path):
     axes.axvline(1, color="#e8a33d", linewidth=2)
     axes.set_yticks(range(len(results)), results)
     axes.set_xlabel(
-        f"Images a second, to the fastest peer in the same run ({len(os.sched_getaffinity(0))} cores)"
+        f"Images a second, to the fastest peer in the same run ({len(os.sched_getaffinity(0))} "
+        "cores)"
     )
     axes.invert_yaxis()
     axes.margins(x=0.3)

@@ -1,60 +1,24 @@
-"""Measures tfreel against the machine's own limits, and at scale (Linux).
+"""Measures tfreel against the machine's own limits (Linux).
 
-python benchmarks/limits.py PHOTOS [NAME ...]
+python benchmarks/limits.py PHOTOS NAME ...
 """
 
-import contextlib
-import io
-import itertools
 import os
-import resource
 import shutil
 import subprocess
 import sys
-import threading
 import time
+import zlib
 from pathlib import Path
 
 import numpy as np
 from contenders import THREADS, shards
-from PIL import Image
-from workloads import Data
+from timing import CROPS, best_in_turn, drain, on_all_threads, run_named, timed
 
 import tfreel
 from tfreel import _native
 from tfreel._images.geometry import make_plan
-from tfreel.transforms import RandomHorizontalFlip, RandomResizedCrop, Resize
-
-CROPS = [RandomResizedCrop(224), RandomHorizontalFlip()]
-
-
-def timed(function, *arguments, **options):
-    start = time.perf_counter()
-    function(*arguments, **options)
-    return time.perf_counter() - start
-
-
-def best_in_turn(*functions, rounds=3):
-    return np.min([[timed(function) for function in functions] for _ in range(rounds)], axis=0)
-
-
-def drain(batches):
-    for _ in batches:
-        pass
-
-
-def on_all_threads(function, parts):
-    threads = [threading.Thread(target=function, args=[parts[i::THREADS]]) for i in range(THREADS)]
-    for action in (threading.Thread.start, threading.Thread.join):
-        drain(map(action, threads))
-
-
-def in_child(code, *arguments):
-    """Seconds and peak bytes."""
-    start = time.perf_counter()
-    script = f"import sys, tfreel\n{code}\nprint(open('/proc/self/status').read().partition('VmHWM:')[2].split()[0])"
-    output = subprocess.check_output([sys.executable, "-c", script, *map(str, arguments)])
-    return time.perf_counter() - start, int(output.split()[-1]) * 1024
+from tfreel.transforms import RandomResizedCrop, Resize
 
 
 def shares(data):
@@ -84,12 +48,10 @@ def shares(data):
                 )
 
         if name == "png32":
-            import zlib
-
             streams = [file[file.index(b"IDAT") + 4 :] for file in files]
             own, limit = best_in_turn(
                 lambda: drain(loader), lambda: drain(map(zlib.decompress, streams))
-            )  # noqa: B023
+            )
             limit, what = limit / len(files) * len(dataset) / THREADS, "zlib's inflate alone"
         else:
             step, parts, what = (
@@ -97,9 +59,10 @@ def shares(data):
                 if files
                 else (read, rows, "read and CRC alone")
             )
-            own, limit = best_in_turn(lambda: drain(loader), lambda: on_all_threads(step, parts))  # noqa: B023
+            own, limit = best_in_turn(lambda: drain(loader), lambda: on_all_threads(step, parts))
         print(
-            f"{name}: {len(dataset) / own:,.0f}/s, {limit / own:.0%} of {what} ({len(dataset) / limit:,.0f}/s)"
+            f"{name}: {len(dataset) / own:,.0f}/s, {limit / own:.0%} of {what} "
+            f"({len(dataset) / limit:,.0f}/s)"
         )
 
 
@@ -123,13 +86,15 @@ def busy_main_thread(data):
 
     idle = min(timed(drain, loader) for _ in range(2))
     print(
-        f"one loader thread beside a busy main thread: {idle / best_in_turn(busy)[0]:.0%} of its rate"
+        f"one loader thread beside a busy main thread: {idle / best_in_turn(busy)[0]:.0%} of its "
+        "rate"
     )
     own, whole = time.thread_time(), time.process_time()
     drain(loader)
     own, whole = time.thread_time() - own, time.process_time() - whole
     print(
-        f"the GIL is held {own / len(loader.dataset) * 1e6:.1f} us an image at most, so it binds at {whole / own:,.0f} cores"
+        f"the GIL is held {own / len(loader.dataset) * 1e6:.1f} us an image at most, so it binds "
+        f"at {whole / own:,.0f} cores"
     )
 
 
@@ -147,9 +112,10 @@ def preload(data):
             for rows in batches:
                 np.take(array, rows, 0, out[: len(rows)], "clip")
 
-        own, limit = best_in_turn(lambda: drain(loader), lambda: on_all_threads(copy, batches))  # noqa: B023
+        own, limit = best_in_turn(lambda: drain(loader), lambda: on_all_threads(copy, batches))
         print(
-            f"{name} preloaded: {len(array) / own:,.0f}/s, {limit / own:.0%} of copying the same rows ({array.nbytes / limit / 1e9:.1f} GB/s)"
+            f"{name} preloaded: {len(array) / own:,.0f}/s, {limit / own:.0%} of copying the same "
+            f"rows ({array.nbytes / limit / 1e9:.1f} GB/s)"
         )
 
 
@@ -182,7 +148,8 @@ def cold_epoch(path, what):
         axis=0,
     )
     print(
-        f"{what}: {len(dataset) / ahead:,.0f}/s, {warm / ahead:.0%} of warm, {plain / ahead:.1f}x reading on demand"
+        f"{what}: {len(dataset) / ahead:,.0f}/s, {warm / ahead:.0%} of warm, {plain / ahead:.1f}x "
+        "reading on demand"
     )
 
 
@@ -220,7 +187,8 @@ def reduced_decoding(data):
                 )
             errors.append(np.abs(out[0].astype(int) - out[1]))
     print(
-        f"reduced decoding, in levels of 255: mean {np.mean(errors):.2f}, 99th percentile {np.percentile(errors, 99):.0f}, most {np.max(errors)}"
+        f"reduced decoding, in levels of 255: mean {np.mean(errors):.2f}, 99th percentile "
+        f"{np.percentile(errors, 99):.0f}, most {np.max(errors)}"
     )
 
 
@@ -243,24 +211,9 @@ def pack_arrays(data):
         )
     own, limit = np.min(times, axis=0)
     print(
-        f"packing arrays: {limit / own:.2f}x a plain synced write ({arrays['images'].nbytes / limit / 1e6:,.0f} MB/s)"
+        f"packing arrays: {limit / own:.2f}x a plain synced write "
+        f"({arrays['images'].nbytes / limit / 1e6:,.0f} MB/s)"
     )
-
-
-def many_files(data):
-    Image.new("RGB", (8, 8)).save(file := io.BytesIO(), "PNG")
-    folder = data.folder / "many"
-    for count in (100_000, 1_000_000):
-        for group in range(count // 10_000):
-            if not (own := folder / f"c{group}").exists():
-                own.mkdir(parents=True)
-                (own / "0.png").write_bytes(file.getvalue())
-                drain(os.link(own / "0.png", own / f"{i}.png") for i in range(1, 10_000))
-        seconds, peak = in_child(
-            "tfreel.pack(*sys.argv[1:], overwrite=True)", folder, data.folder / "output"
-        )
-        print(f"packing {count:,} small files: {seconds:.1f} s, {peak / 1e6:,.0f} MB")
-    shutil.rmtree(folder)
 
 
 def verifying(data):
@@ -269,123 +222,21 @@ def verifying(data):
     for name in ("raw32", "raw208", "photos_packed"):
         path = shards(data.get(name))[0]
         records = tf.data.TFRecordDataset(path).batch(256)
-        own, peer = best_in_turn(lambda: tfreel.verify(path, decode=False), lambda: drain(records))  # noqa: B023
+        own, peer = best_in_turn(lambda: tfreel.verify(path, decode=False), lambda: drain(records))
         print(f"verify {name} undecoded: {peer / own:.1f}x a tf.data pass")
 
 
-def opening(data):
-    count = 10_000_000
-    (path := data.folder / "ten-million.tfrecord").write_bytes(
-        _native.encode_record({"label": 1}) * count
-    )
-    dataset = tfreel.open(path)
-    one_pass = timed(drain, tfreel.Loader(dataset, 4096))
-    opened, first = best_in_turn(lambda: tfreel.open(path), lambda: tfreel.open(path)[count // 2])
-    code = "data = tfreel.open(sys.argv[1]); data[0]; print(open('/proc/self/statm').read().split()[1])"
-    small, large = (
-        int(subprocess.check_output([sys.executable, "-c", f"import sys, tfreel; {code}", p]))
-        for p in (data.get("png32"), path)
-    )
-    print(
-        f"opening {count:,} records: {opened / one_pass:.2%} of our own pass, {first / one_pass:.1%} with the first read, {(large - small) * 4096 / count:.1f} bytes a record"
-    )
-
-
-def auditing(data):
-    rng, sources = np.random.default_rng(0), data.squares(64, 400)["images"]
-    for count in (100_000, 1_000_000):
-        with tfreel.Writer(path := data.folder / "audited.tfrecord", overwrite=True) as writer:
-            for _ in range(count // 10_000):
-                # Quarters from four different photos make pictures that are all distinct.
-                windows = np.lib.stride_tricks.sliding_window_view(sources, (8, 8), (1, 2))
-                quarters = windows[
-                    rng.integers(len(sources), size=(10_000, 2, 2)),
-                    *rng.integers(57, size=(2, 10_000, 2, 2)),
-                ]
-                writer.write_batch(
-                    {"image": quarters.transpose(0, 1, 4, 2, 5, 3).reshape(-1, 16, 16, 3)}
-                )
-        seconds, peak = in_child("tfreel.audit(sys.argv[1])", path)
-        print(f"auditing {count:,} images: {seconds:.1f} s, {peak / 1e6:,.0f} MB")
-
-
-def remote(data):
-    """Run inside `unshare -n`, with loopback up."""
-    sys.path.append(str(Path(__file__).parents[1] / "tests"))
-    from interop import object_store
-
-    shutil.rmtree(folder := data.folder / "s3", ignore_errors=True)
-    folder.mkdir()
-    tfreel.pack([*shards(data.get("photos_packed"))], folder / "once", shards=6)
-    tfreel.pack(
-        [shutil.copytree(folder / "once", folder / f"copy{i}") for i in range(6)],
-        folder / "set",
-        shard_size="32MB",
-    )
-    with object_store.seaweedfs(folder) as port:
-        proxy = object_store.Proxy(port)
-        os.environ |= object_store.environment(proxy.server_port)
-        for path in filter(Path.is_file, (folder / "set").rglob("*")):
-            object_store.client(port).put_object(
-                Bucket="data", Key=f"set/{path.relative_to(folder / 'set')}", Body=path.read_bytes()
-            )
-        proxy.delay = 0.03
-
-        def cold(action):
-            os.environ["TFREEL_CACHE"] = str(folder / os.urandom(4).hex())
-            return timed(action, tfreel.open("s3://data/set"))
-
-        link = cold(
-            lambda dataset: drain(
-                tfreel._threads.ordered_map(
-                    lambda file: file.plain_path(), dataset._shards.files, 6
-                )
-            )
-        )
-        for shuffle in (1000, True):
-
-            def epoch(dataset, shuffle=shuffle):
-                drain(tfreel.Loader(dataset, 64, shuffle=shuffle, as_tuple=True, transform=CROPS))
-
-            local, first = timed(epoch, tfreel.open(folder / "set")), cold(epoch)
-            print(
-                f"first epoch from S3, shuffle={shuffle}: {max(link, local) / first:.0%} of the slower of link ({link:.1f} s) and local ({local:.1f} s)"
-            )
-    shutil.rmtree(folder)
-
-
-def endurance(data, minutes=20):
-    loader = tfreel.Loader(
-        tfreel.open(data.get("photos_packed")), 64, shuffle=True, transform=CROPS
-    )
-    batches = loader.repeat()
-    for minute in range(1, minutes + 1):
-        end = time.monotonic() + 60
-        count = sum(
-            1 for _ in itertools.takewhile(lambda _, end=end: time.monotonic() < end, batches)
-        )
-        resident = int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
-        print(
-            f"minute {minute}: {count} batches, {resident / 1e6:.0f} MB, {threading.active_count()} threads, {len(os.listdir('/proc/self/fd'))} files",
-            flush=True,
-        )
-
-
-QUICK = [
-    shares,
-    busy_main_thread,
-    preload,
-    cold_cache,
-    reduced_decoding,
-    pack_arrays,
-    verifying,
-    opening,
-]
-ALL = {f.__name__: f for f in [*QUICK, slow_disk, many_files, auditing, remote, endurance]}
-
 if __name__ == "__main__":
-    if len(sys.argv) < 2 or not set(sys.argv[2:]) <= set(ALL):
-        raise SystemExit(f"{__doc__}\nNames: {' '.join(ALL)}")
-    for benchmark in [ALL[name] for name in sys.argv[2:]] or QUICK:
-        benchmark(Data(sys.argv[1], "build/benchmarks"))
-        sys.stdout.flush()
+    run_named(
+        [
+            shares,
+            busy_main_thread,
+            preload,
+            cold_cache,
+            slow_disk,
+            reduced_decoding,
+            pack_arrays,
+            verifying,
+        ],
+        __doc__,
+    )

@@ -104,7 +104,7 @@ def seaweedfs(folder):
 
 
 class Proxy(ThreadingHTTPServer):
-    """`fault(method, path)` may give a status, "drop", "stall" or "short". `log` has what passed."""
+    """`fault(method, path)` may give a status, "drop", "stall" or "short"."""
 
     daemon_threads = True
     request_queue_size = 128

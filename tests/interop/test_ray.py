@@ -53,7 +53,9 @@ def start(cluster, source, dest):
     """The driver fails if it so much as opens an image."""
     code = f"""
 import os, sys, tfreel
-sys.addaudithook(lambda event, args: event == "open" and str(args[0]).endswith(".png") and os._exit(9))
+def watch(event, arguments):
+    if event == "open" and str(arguments[0]).endswith(".png"): os._exit(9)
+sys.addaudithook(watch)
 tfreel.pack(sys.argv[1], sys.argv[2], ray=sys.argv[3], **{OPTIONS!r})
 """
     return subprocess.Popen([sys.executable, "-c", code, source, dest, cluster.address])

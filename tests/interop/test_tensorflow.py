@@ -1,5 +1,4 @@
 import json
-import struct
 
 import numpy as np
 import pytest
@@ -210,14 +209,13 @@ def test_raw_pixels_with_a_text_label(tmp_path):
 
 
 def test_cifar_with_one_raw_byte(tmp_path):
+    path = tmp_path / "train.tfrecords"
     pictures = [picture(n, 32, 32) for n in range(10)]
     save(
         tmp_path / "in/data_batch_1.bin",
         b"".join(bytes([n]) + p.transpose(2, 0, 1).tobytes() for n, p in enumerate(pictures)),
     )
-    assert not run_cli(
-        "pack", tmp_path / "in", path := tmp_path / "train.tfrecords", "--label-as", "byte"
-    ).returncode
+    assert not run_cli("pack", tmp_path / "in", path, "--label-as", "byte").returncode
 
     def parse(payload):
         features = tf.io.parse_single_example(

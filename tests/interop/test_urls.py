@@ -1,7 +1,5 @@
-import contextlib
 import functools
 import itertools
-import os
 import subprocess
 import sys
 import threading
@@ -10,10 +8,10 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pytest
+from interop.object_store import BUCKET, SECRET, Proxy, client, environment, seaweedfs
 from support import class_folders, contents, run_cli
 
 import tfreel
-from interop.object_store import BUCKET, SECRET, Proxy, client, environment, seaweedfs
 from tfreel import _native
 from tfreel._errors import StorageError
 from tfreel._storage import retry
@@ -99,7 +97,11 @@ def test_a_second_epoch_fetches_nothing(proxy, url, local):
 
 
 def test_ranks_of_one_host_fetch_each_shard_once(proxy, url, local):
-    code = "import sys, tfreel; print(len(list(tfreel.Loader(tfreel.open(sys.argv[1]), 8, shuffle=True, world_size=3, rank=int(sys.argv[2])))))"
+    code = """
+import sys, tfreel
+data, rank = tfreel.open(sys.argv[1]), int(sys.argv[2])
+print(len(list(tfreel.Loader(data, 8, shuffle=True, world_size=3, rank=rank))))
+"""
     ranks = [
         subprocess.Popen([sys.executable, "-c", code, url, str(r)], stdout=subprocess.PIPE)
         for r in range(3)

@@ -17,7 +17,9 @@ PINNED = Path(__file__).with_name("public.json")
 def parameters(function):
     found = [p for p in inspect.signature(function).parameters.values() if p.name[0] != "_"]
     return [
-        "*" * (p.kind == p.KEYWORD_ONLY) + p.name + (f"={p.default!r}" if p.default is not p.empty else "")
+        "*" * (p.kind == p.KEYWORD_ONLY)
+        + p.name
+        + (f"={p.default!r}" if p.default is not p.empty else "")
         for p in found
     ]
 
@@ -31,13 +33,17 @@ def surface():
         found[name] = parameters(thing) if is_made_by_users else []
         result = inspect.signature(thing).return_annotation if inspect.isfunction(thing) else None
         if dataclasses.is_dataclass(result):
-            found[f"{name}()"] = [f"*{f.name}" for f in dataclasses.fields(result) if f.name[0] != "_"]
+            found[f"{name}()"] = [
+                f"*{f.name}" for f in dataclasses.fields(result) if f.name[0] != "_"
+            ]
         if inspect.isclass(thing) and not name.endswith("Error"):
             for member, value in vars(thing).items():
                 if member[0] != "_" and (callable(value) or isinstance(value, property)):
                     found[f"{name}.{member}"] = parameters(value) if callable(value) else []
     for name, command in typer.main.get_command(app).commands.items():
-        found[f"tfreel {name}"] = [f"*{o}" if o[0] == "-" else o for p in command.params for o in p.opts]
+        found[f"tfreel {name}"] = [
+            f"*{o}" if o[0] == "-" else o for p in command.params for o in p.opts
+        ]
     return found
 
 

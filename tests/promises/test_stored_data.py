@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import class_folders, picture
+from support import class_folders
 
 import tfreel
 from tfreel.transforms import RandomCrop, RandomHorizontalFlip, RandomResizedCrop
@@ -43,7 +43,9 @@ def content(name):
 def loader(**options):
     steps = [RandomResizedCrop(20), RandomHorizontalFlip(), RandomCrop(16, padding=2)]
     data = tfreel.open(HERE / "format-1/pets", "train")
-    return tfreel.Loader(data, 2, fields=["_index", "image"], as_tuple=True, transform=steps, **options)
+    return tfreel.Loader(
+        data, 2, fields=["_index", "image"], as_tuple=True, transform=steps, **options
+    )
 
 
 def one_pass(loader):
