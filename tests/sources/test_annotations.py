@@ -187,3 +187,12 @@ def test_the_raccoons_have_the_same_boxes_in_xml_and_csv(pack, real_data):
     listed = pack(root / "lists/raccoon-boxes.csv", images=root / "voc-raccoon/images").objects
     assert listed["raccoon-5.jpg"] == [("raccoon", 3, 3, 260, 179)]
     assert listed.items() <= pack(root / "voc-raccoon").objects.items()
+
+
+def test_coco_keeps_what_voc_says_of_an_object(pack, images):
+    root = images("a.png", "b.png")
+    records = pack(save(root / "a.json", coco(difficult=1, truncated=0, view="Left"))).records
+    keys = [f"image/object/{name}" for name in ("difficult", "truncated", "view")]
+    assert [list(records["a.png"][key]) for key in keys] == [[1], [0], ["Left"]]
+    assert [list(records["b.png"][key]) for key in keys] == [[], [], []]
+    assert not set(keys) & set(pack(save(root / "a.json", coco())).records["a.png"])

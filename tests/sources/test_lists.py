@@ -161,3 +161,9 @@ def test_a_column_called_dataset_or_patient_id_stays_a_field(pack_list):
     packed = pack_list('{"image": "in/c.png", "label": "x", "dataset": "flickr"}')
     assert packed.column("dataset") == {"in/c.png": "flickr"}
     assert pack_list("id,patient_id\nc,7\n").column("patient_id") == {"in/c.png": 7}
+
+
+def test_an_images_folder_beside_the_list_is_suggested(pack, images):
+    root = images("train_images/a.png")
+    with pytest.raises(tfreel.UsageError, match=r"Did you mean --images .+train_images\?"):
+        pack(save(root / "train.csv", "id,label\na,cat\n"), images="train_images")

@@ -59,7 +59,8 @@ def run(
     label_column: Annotated[_Text, _source("NAME", "The column, or array, of labels.")] = None,
     label_sep: Annotated[_Text, _source("TEXT", "Splits a cell into several labels.")] = None,
     columns: Annotated[
-        _Text, _source("NAME:KIND,...", "Kinds: image, mask, label, split, field, text, skip.")
+        _Text,
+        _source("NAME:KIND,...", "Kinds: image, mask, label, class, split, field, text, skip."),
     ] = None,
     shape: Annotated[_Text, _source("H,W,C", "Describes raw pixels in TFRecords.")] = None,
     size: Annotated[_Text, _images("N|HxW", "One size for all images.")] = None,

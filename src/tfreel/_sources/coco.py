@@ -60,9 +60,19 @@ def _box(annotation: Json) -> list[float]:
     return [x, y, x + width, y + height]
 
 
+def _voc_extras(annotations: list[Json]) -> dict[str, list[Any]]:
+    """Pascal VOC's attributes, as `tfreel unpack` writes them, if any annotation has them."""
+    extras: dict[str, list[Any]] = {}
+    for key in ("difficult", "truncated", "view"):
+        values = [annotation.get(key) for annotation in annotations]
+        if any(value is not None for value in values):
+            extras[key] = values if key == "view" else [int(is_true(value)) for value in values]
+    return extras
+
+
 def _objects(file: str, image: Json, annotations: list[Json], names: dict[str, str]) -> Objects:
     boxes, labels = [], []
-    extras: dict[str, list[float]] = {
+    extras: dict[str, list[Any]] = {
         key: [] for key in ("is_crowd", "area", "category_id", "annotation_id")
     }
     for annotation in annotations:
@@ -73,6 +83,7 @@ def _objects(file: str, image: Json, annotations: list[Json], names: dict[str, s
             extras["area"].append(float(annotation.get("area") or 0))
             extras["category_id"].append(_number(annotation["category_id"]))
             extras["annotation_id"].append(_number(annotation.get("id")))
+    extras |= _voc_extras(annotations)
     size = max(_number(image.get("height")), 0), max(_number(image.get("width")), 0)
     outlines = [annotation.get("segmentation") for annotation in annotations]
     return Objects(boxes, labels, size=size, extras=extras, outlines=outlines)

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 
-from tfreel._errors import ImageError
+from tfreel._errors import ImageError, UsageError
 from tfreel._images.probe import has_image_extension
 from tfreel._sources.archives import open_tree
 from tfreel._sources.items import Source
@@ -189,9 +189,13 @@ class Finder:
 
 def image_finder(tree: Tree, base: str, source: Source) -> Finder:
     """Looks under --images if that was given, and otherwise under `base`."""
-    if source.options.images:
-        return Finder(open_tree(source.options.images, source))
-    return Finder(tree, base)
+    images = source.options.images
+    if not images:
+        return Finder(tree, base)
+    beside = tree.root / join(base, images.name)
+    if not images.exists() and beside.exists():
+        raise UsageError(f"{images}: no such file or folder. Did you mean --images {beside}?")
+    return Finder(open_tree(images, source))
 
 
 def finder_for_annotations(tree: Tree, folder: str, source: Source) -> Finder:
