@@ -14,6 +14,20 @@ from tfreel.transforms import Normalize
 __all__ = ["Loader"]
 
 _torch = import_extra("torch", "torch", "tfreel.torch")
+_DATA_LOADER_KEYWORDS = {
+    "num_workers": "Leave it out to use every CPU, or set threads=.",
+    "drop_last": "Use last='drop'.",
+    "pin_memory": "Use device='cuda', which uploads through pinned memory.",
+    "prefetch_factor": "Use prefetch=, in batches.",
+    "persistent_workers": "Leave it out: there are no worker processes.",
+    "collate_fn": "Leave it out: fields of varying length batch as lists.",
+    "sampler": "Use shuffle= or sampling=. The ranks divide the data by themselves.",
+    "generator": "Use seed=.",
+}
+
+
+def _is_uint16(tensor: Any) -> bool:
+    return bool(tensor.element_size() == 2 and not tensor.dtype.is_signed)
 
 
 class Loader(loader.Loader):
@@ -28,6 +42,9 @@ class Loader(loader.Loader):
     def __init__(
         self, data: Dataset | Stream, batch_size: int, *, device: Any = None, **options: Any
     ) -> None:
+        for keyword, advice in _DATA_LOADER_KEYWORDS.items():
+            if keyword in options:
+                raise TypeError(f"{keyword} is DataLoader's keyword, not this loader's. {advice}")
         distributed = _torch.distributed
         if (
             "world_size" not in options
@@ -45,6 +62,8 @@ class Loader(loader.Loader):
         self._normalize: Normalize | None = steps.pop() if is_deferred else None
         options = {"as_tuple": True, "channels_first": True, **options}
         super().__init__(data, batch_size, transform=steps, **options)
+        if self._normalize:
+            self._selection.check_has_pictures()
         self._upload_stream: Any = None
 
     @property
@@ -60,7 +79,7 @@ class Loader(loader.Loader):
             _torch.tensor(values, dtype=_torch.float32, device=images.device).reshape(shape)
             for values in (self._normalize.mean, self._normalize.std)
         )
-        white = 1 if images.is_floating_point() else 255 if images.element_size() == 1 else 65535
+        white = 1 if images.is_floating_point() else 65535 if _is_uint16(images) else 255
         return (images.float() / white - mean) / std
 
     def _tensors(self, value: Any, name: str, user: Any) -> Any:
@@ -68,7 +87,10 @@ class Loader(loader.Loader):
             return [self._tensors(item, name, user) for item in value]
         if not isinstance(value, np.ndarray) or value.dtype.kind not in "biufc":
             return value
-        tensor = _torch.from_numpy(value)
+        try:
+            tensor = _torch.from_numpy(value)
+        except ValueError:  # a reversed view, from a transform
+            tensor = _torch.from_numpy(value.copy())
         if self.device is None:
             return tensor
         if user is None:

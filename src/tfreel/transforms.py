@@ -7,6 +7,7 @@ which moves images (antialiased), masks (by nearest neighbour) and boxes togethe
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -51,6 +52,16 @@ def _range(name: str, bounds: Sequence[float]) -> tuple[float, float]:
     return float(bounds[0]), float(bounds[1])
 
 
+def _pixels(step: object, image: object) -> NDArray[Any]:
+    pixels = np.asarray(image)
+    if pixels.dtype.kind not in "biuf":
+        raise UsageError(
+            f"{type(step).__name__} takes pixels, such as sample['image']; "
+            f"not a {type(image).__name__}."
+        )
+    return pixels
+
+
 class _Geometry(ABC):
     def __post_init__(self) -> None:
         self._step()
@@ -61,22 +72,32 @@ class _Geometry(ABC):
     def __call__(self, image: NDArray[Any], rng: np.random.Generator | None = None) -> NDArray[Any]:
         """Applies the step to one height x width x channels array, as for inference."""
         seed = int((rng or np.random.default_rng()).integers(2**63))
-        pixels = np.asarray(image)
+        pixels = _pixels(self, image)
+        if pixels.ndim not in (2, 3):
+            raise UsageError(
+                f"{type(self).__name__} takes one image, height x width x channels; "
+                f"not the shape {pixels.shape}."
+            )
         plan = geometry.make_plan([self._step()], pixels.shape[0], pixels.shape[1], seed)
         return geometry.render(pixels, plan)
 
 
 @dataclass(frozen=True)
 class Resize(_Geometry):
-    """To (height, width); or, given one number, the short side to that and the long in proportion."""
+    """To (height, width); or, given one number, the short side to that, in proportion."""
 
     size: _Size
     max_size: int | None = None
 
     def _step(self) -> Step:
         is_pair = np.size(self.size) == 2
-        if self.max_size is not None and (is_pair or self.max_size < _sides(self.size)[0]):
-            raise UsageError("max_size goes with a size that is one number, and no larger than it.")
+        if self.max_size is not None:
+            longest = check_count("max_size", self.max_size)
+            if is_pair or longest < _sides(self.size)[0]:
+                raise UsageError(
+                    "max_size goes with a size that is one number, and no larger than it. "
+                    "For a height and a width, write Resize((height, width))."
+                )
         kind = StepKind.RESIZE if is_pair else StepKind.RESIZE_SHORT_SIDE
         return Step(kind, *_sides(self.size), (self.max_size or 0,))
 
@@ -118,13 +139,14 @@ class RandomResizedCrop(_Geometry):
 
 @dataclass(frozen=True)
 class RandomHorizontalFlip(_Geometry):
-    """Mirrors with probability `p`. A flipped stereo pair changes places: swap=("left", "right")."""
+    """Mirrors with probability `p`. With swap=("left", "right"), a flipped pair changes places."""
 
     p: float = 0.5
     swap: tuple[str, str] | None = None
 
     def _step(self) -> Step:
-        if not 0 <= self.p <= 1 or (self.swap is not None and np.shape(self.swap) != (2,)):
+        is_probability = isinstance(self.p, Real) and 0 <= float(self.p) <= 1
+        if not is_probability or (self.swap is not None and np.shape(self.swap) != (2,)):
             raise UsageError("p is a probability from 0 to 1, and swap is a pair of field names.")
         return Step(StepKind.FLIP, values=(self.p,))
 
@@ -152,11 +174,13 @@ class Normalize(SampleStep):
     std: float | Sequence[float] = (0.229, 0.224, 0.225)
 
     def __post_init__(self) -> None:
-        if np.ndim(self.mean) > 1 or np.ndim(self.std) > 1 or not np.all(np.asarray(self.std) > 0):
+        mean, std = np.asarray(self.mean), np.asarray(self.std)
+        is_numeric = all(part.dtype.kind in "iuf" and part.ndim < 2 for part in (mean, std))
+        if not is_numeric or len({mean.size, std.size} - {1}) > 1 or not np.all(std > 0):
             raise UsageError("mean and std are one number or one a channel, and std is above 0.")
 
     def __call__(self, image: NDArray[Any]) -> NDArray[Any]:
-        pixels = np.asarray(image)
+        pixels = _pixels(self, image)
         mean, std = np.asarray(self.mean, np.float32), np.asarray(self.std, np.float32)
         channels = pixels.shape[-1] if pixels.ndim > 2 else 1
         if not {mean.size, std.size} <= {1, channels}:

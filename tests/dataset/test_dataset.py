@@ -190,7 +190,8 @@ def test_a_pipe_streams_in_constant_memory(tmp_path):
     code = """
 import re, subprocess, sys, tfreel
 pipe = subprocess.Popen(["cat", *[sys.argv[1]] * 100], stdout=subprocess.PIPE).stdout
-print(sum(1 for _ in tfreel.stream(pipe)), re.search(r"VmHWM:\\s+(\\d+)", open("/proc/self/status").read())[1])
+count = sum(1 for _ in tfreel.stream(pipe))
+print(count, re.search(r"VmHWM:\\s+(\\d+)", open("/proc/self/status").read())[1])
 """
     count, peak = map(int, run_python(code, path).split())
     assert (count, peak < 120_000) == (10_000, True)  # kB, for 500 MB of records

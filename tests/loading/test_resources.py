@@ -71,7 +71,8 @@ def test_memory_is_level_over_100_epochs_and_nothing_is_shared(pictures_path):
 import os, sys, tfreel
 from tfreel.transforms import RandomResizedCrop
 {RESIDENT}
-loader = tfreel.Loader(tfreel.open(sys.argv[1]), 8, shuffle=True, transform=[RandomResizedCrop(128)])
+data = tfreel.open(sys.argv[1])
+loader = tfreel.Loader(data, 8, shuffle=True, transform=[RandomResizedCrop(128)])
 for epoch in range(120):
     for batch in loader:
         assert "/dev/shm" not in open("/proc/self/maps").read() if epoch == 0 else True
@@ -92,7 +93,9 @@ def test_a_large_index_takes_eight_bytes_a_record_and_a_fork_copies_none(tmp_pat
     code = f"""
 import os, re, sys, tfreel
 {RESIDENT}
-def private(): return 1024 * int(re.search(r"Private_Dirty: +(\\d+)", open("/proc/self/smaps_rollup").read())[1])
+def private():
+    rollup = open("/proc/self/smaps_rollup").read()
+    return 1024 * int(re.search(r"Private_Dirty: +(\\d+)", rollup)[1])
 tfreel.open, tfreel.Loader
 before = resident()
 data = tfreel.open(sys.argv[1]); data[5]
@@ -128,7 +131,8 @@ def test_5000_shards_with_256_open_files(tmp_path, cache):
     code = """
 import resource, sys, tfreel
 resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
-ids = [i for b in tfreel.Loader(tfreel.open(sys.argv[1]), 512, shuffle=True, threads=4) for i in b["id"]]
+loader = tfreel.Loader(tfreel.open(sys.argv[1]), 512, shuffle=True, threads=4)
+ids = [i for b in loader for i in b["id"]]
 print(sorted(ids) == list(range(5000)))
 """
     assert run_python(code, tmp_path) == "True\n"

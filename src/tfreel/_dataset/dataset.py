@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from tfreel import _native
 from tfreel._dataset.catalog import Catalog, Data, find
 from tfreel._dataset.columns import as_rows, join, read_columns
-from tfreel._dataset.description import Description
+from tfreel._dataset.description import Description, check_arguments
 from tfreel._dataset.preview import preview
 from tfreel._dataset.shards import Rows, ShardSet
 from tfreel._errors import DataError, UsageError
@@ -132,6 +132,8 @@ class Dataset:
 
     def map(self, function: Callable[[Any], Any]) -> Self:
         """A dataset whose samples have passed through `function`, as they are read."""
+        if not callable(function):
+            raise UsageError(f"map takes a function from a sample to a sample, not {function!r}.")
         return self._with(self._rows, (*self._maps, function))
 
     def payload(self, index: int) -> bytes:
@@ -201,6 +203,9 @@ def open_dataset(
         data = tfreel.open("pets", split="train")
         data[7]["image"], data.classes[data[7]["label"]]
     """
+    if isinstance(data, Dataset):
+        raise UsageError(f"{data!r} is open already. Use it as it is.")
+    check_arguments(split, schema)
     dataset = Dataset(find(data), split, schema, preload=preload)
     check_not_empty(dataset._shards)
     if schema:

@@ -11,7 +11,7 @@ import numpy as np
 from tfreel._dataset.catalog import Catalog
 from tfreel._dataset.columns import read_columns
 from tfreel._dataset.shards import ShardSet
-from tfreel._errors import CorruptRecordError, DataError
+from tfreel._errors import CorruptRecordError, DataError, UsageError
 from tfreel._schema.descriptions import with_placeholders
 from tfreel._schema.infer import SAMPLE_BYTES, SAMPLE_RECORDS, infer_schema, override
 from tfreel._schema.kinds import Field, Label, Sequence, Text
@@ -38,6 +38,16 @@ def sample_rows(shards: ShardSet, records: int = SAMPLE_RECORDS) -> list[int]:
     positions = np.linspace(0, ends[-1] - 1, min(wanted, ends[-1])).round().astype(int)
     which = np.searchsorted(ends, positions, side="right")
     return (shards.starts[chosen[which] + 1] - (ends[which] - positions)).tolist()
+
+
+def check_arguments(split: object, schema: object) -> None:
+    """Those that `open` and `stream` share."""
+    if not isinstance(split, str | None):
+        raise UsageError(f"split is one name, or 'all' to merge the splits; not {split!r}.")
+    if not isinstance(schema, Mapping | None):
+        raise UsageError(
+            f"schema is a dict such as {{'image': tfreel.Image(...)}}, not {schema!r:.60}."
+        )
 
 
 def described_schema(

@@ -1,5 +1,6 @@
 """Records front to back, with no index."""
 
+import io
 import itertools
 import os
 import sys
@@ -7,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, BinaryIO
 
 from tfreel._dataset.catalog import Catalog, Data, find
-from tfreel._dataset.description import described_schema, stated_names
+from tfreel._dataset.description import check_arguments, described_schema, stated_names
 from tfreel._dataset.shard import ShardFile
 from tfreel._errors import CorruptRecordError, DataError, Place, UsageError
 from tfreel._records.walk import HEADER_SIZE, Gap, Walk
@@ -36,7 +37,7 @@ def _entries(file: BinaryIO, name: str, size: int | None, expected: int | None) 
 
 
 class Stream:
-    """What `tfreel.stream` returns: an iterable of samples. Files can be read again, a pipe once."""
+    """What `tfreel.stream` returns: samples to iterate. Files can be read again, a pipe once."""
 
     def __init__(
         self,
@@ -123,4 +124,7 @@ def stream(
 
     for sample in tfreel.stream("huge-*.tfrecord.gz"): ...
     """
+    if isinstance(data, io.TextIOBase):
+        raise UsageError("The file is open as text. Open it as binary, with 'rb'.")
+    check_arguments(split, schema)
     return Stream(data, split, schema)

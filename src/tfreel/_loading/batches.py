@@ -234,7 +234,8 @@ class BatchMaker:
             return work.records.place(int(work.rows[slot]))
 
         columns: dict[str, Any] = {}
-        for key in dict.fromkeys(key for sample in samples for key in sample):
+        keys = dict.fromkeys(key for sample in samples for key in sample)
+        for key in filter(self._selection.is_delivered, keys):
             values = [sample.get(key) for sample in samples]
             if self._selection.is_stacked(key, values):
                 into = filled.get(key) if self._pipeline.is_fused else None

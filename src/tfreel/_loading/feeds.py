@@ -22,6 +22,7 @@ Feed = Generator[Work | None, None, None]
 _STREAM_BUFFER_RECORDS = 10_000
 _STREAM_BUFFER_BYTES = 512 << 20
 _DRAWS_AT_ONCE = 1024
+_SPARE_RECORDS = 8
 
 
 @dataclass(frozen=True)
@@ -115,6 +116,7 @@ def stream_feed(
     # Two steps are held back, since the last two may have to be evened out.
     window, start = 2 * shape.batch_size * shape.world_size, 0
     held: list[_Numbered] = []
+    spares: list[_Numbered] = []
     while held := held + list(itertools.islice(records, window - len(held))):
         steps = Steps(start + len(held), shape.batch_size, shape.world_size, shape.last, start)
         if not len(steps):
@@ -122,8 +124,12 @@ def stream_feed(
         positions = steps.positions(0, dealing.lane)
         chosen = [held[offset % len(held)] for offset in (positions - start).tolist()]
         indices = np.array([index for index, _ in chosen], np.int64)
-        redraw = partial(_neighbour, indices.tolist())
         rows, seeds = np.arange(len(chosen), dtype=np.int64), dealing.epoch.seeds(positions)
+        if skips is not None:
+            # A small batch may hold no sound record to stand in for a damaged one.
+            spares = list(dict(spares + held[:_SPARE_RECORDS]).items())[-_SPARE_RECORDS:]
+            chosen += spares if len(set(indices.tolist())) < _SPARE_RECORDS else []
+        redraw = partial(_neighbour, [index for index, _ in chosen])
         memory = RecordsInMemory([record for _, record in chosen])
         yield Work(memory, rows, indices, positions < steps.size, seeds, redraw)
         held, start = held[steps.begin(1) - start :], steps.begin(1)

@@ -33,8 +33,9 @@ def check_fits(shards: ShardSet, order: Order) -> None:
         advice = (
             f"Use a windowed shuffle such as shuffle={most // 2}, or raise" if most > 1 else "Raise"
         )
+        needed = min(total, window + 2 * max(used))
         raise UsageError(
-            f"This order needs {format_size(min(total, window + 2 * max(used)))} of shards at once, "
+            f"This order needs {format_size(needed)} of shards at once, "
             f"and the cache holds {format_size(cache.limit())}. {advice} TFREEL_CACHE_SIZE."
         )
 

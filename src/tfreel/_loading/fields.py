@@ -1,6 +1,6 @@
 """Which fields a loader reads and delivers, and how their values become one batch."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -35,6 +35,8 @@ class Selection:
         self, schema: Schema, fields: Sequence[str] | None, as_tuple: bool, pipeline: Pipeline
     ) -> None:
         self.schema, self._pipeline = schema, pipeline
+        if not isinstance(fields, Iterable | None):
+            raise UsageError(f"fields is a list such as ['image', 'label'], not {fields!r}.")
         # The boxes stand for the features that they are made of.
         boxes = {key: field for key, field in schema.items() if isinstance(field, Boxes)}
         parts = {part for key, field in boxes.items() for part in field.keys if part != key}
@@ -63,10 +65,12 @@ class Selection:
         self.spatial = Spatial.of(schema, self.keys)
         if pipeline.folds:
             self.spatial.check_movable()
-        if (pipeline.folds or pipeline.normalize) and not pipeline.has_functions:
-            self._check_has_pictures()
+        if pipeline.folds or pipeline.normalize:
+            self.check_has_pictures()
 
-    def _check_has_pictures(self) -> None:
+    def check_has_pictures(self) -> None:
+        if self._pipeline.has_functions:  # one of them may give the pixels their shape
+            return
         key = self.schema.roles.get("image")
         if key in self.keys and not isinstance(self.schema[key], Image):
             raise UsageError(
@@ -74,6 +78,10 @@ class Selection:
                 f"schema={{{key!r}: tfreel.Image(shape=(height, width, channels))}}; "
                 "`tfreel inspect` lists the shapes that fit."
             )
+
+    def is_delivered(self, key: str) -> bool:
+        roles = self.schema.roles
+        return self.names is None or any(key in (name, roles.get(name)) for name in self.names)
 
     def is_stacked(self, key: str, values: list[Any]) -> bool:
         """Decided by the field where there is one, so that every batch has the same type."""

@@ -1,5 +1,6 @@
 """The public loader: options, passes and checkpoints."""
 
+import logging
 import os
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from functools import cached_property
@@ -23,9 +24,10 @@ from tfreel._records.walk import HEADER_SIZE
 from tfreel._schema.kinds import Label
 from tfreel._schema.spatial_kinds import Image
 from tfreel._storage.cache import key_of
-from tfreel._text import check_choice, check_count
+from tfreel._text import check_choice, check_count, count_of
 from tfreel._threads import local_rank_count, thread_count
 
+_log = logging.getLogger("tfreel")
 _PREFETCH_BYTES = 512 << 20
 _CHUNK_BYTES = 256 << 10  # of encoded images; raw ones take far less time for their size
 _RAW_CHUNK_BYTES = 2 << 20
@@ -33,10 +35,18 @@ _FEWEST_SKIPS_ALLOWED = 10
 _EXAMPLES_TRIED = 16
 
 
+def _checked_shuffle(shuffle: object) -> bool | int:
+    if isinstance(shuffle, bool | np.bool_):
+        return bool(shuffle)
+    if not hasattr(shuffle, "__index__"):
+        raise UsageError(f"shuffle is True, False or a window's whole number, not {shuffle!r}.")
+    return check_count("shuffle", shuffle, 0) or False
+
+
 class Loader:
     """Batches of NumPy arrays from `tfreel.open` or `tfreel.stream`. Each pass is the next epoch.
 
-        loader = tfreel.Loader(data, 64, shuffle=True, as_tuple=True, transform=[Resize((224, 224))])
+        loader = tfreel.Loader(data, 64, shuffle=True, as_tuple=True, transform=[CenterCrop(224)])
         for images, labels in loader: ...
 
     A batch depends only on the data, the options, the seed, the epoch and the step.
@@ -81,15 +91,16 @@ class Loader:
         self._threads = thread_count(threads, local_rank_count() or self.world_size // hosts)
         self._prefetch = None if prefetch is None else check_count("prefetch", prefetch, 0)
         self._seed, self._last = check_count("seed", seed, -(2**63)), last
-        is_flag = isinstance(shuffle, bool | np.bool_)
-        self._shuffle = bool(shuffle) if is_flag else check_count("shuffle", shuffle, 0) or False
+        self._shuffle = _checked_shuffle(shuffle)
         if isinstance(data, Dataset):
             self._order = make_order(data, self._shuffle, sampling, hosts)
         elif sampling is not None or hosts > 1:
             raise UsageError("sampling and hosts need random access. Use tfreel.open.")
         else:
             self._order = Order(0)
-        self._steps(0)  # an impossible division among ranks is refused now
+        steps = self._steps(0)  # an impossible division among ranks is refused now
+        if isinstance(data, Dataset) and not len(steps):
+            _log.warning("This loader gives no batches: %s.", self._why_empty())
 
         self._transforms = as_list(transform)
         self._pipeline = Pipeline([*map(Mapped, getattr(data, "_maps", ())), *self._transforms])
@@ -110,6 +121,12 @@ class Loader:
         self._epoch = self._position = 0
         # Where the latest pass began, how many batches it gave, and which pass that is.
         self._pass_start, self._pass_batches, self._pass_token = 0, 0, object()
+
+    def _why_empty(self) -> str:
+        if not self._order.size:
+            return "the data has no records"
+        records, step = count_of(self._order.size, "record"), self.batch_size * self.world_size
+        return f"{records} fill no step of {step:,}, and last='drop' leaves them out"
 
     def _hot_classes(self, one_hot: bool) -> int | None:
         schema = self.dataset.schema
@@ -240,6 +257,7 @@ class Loader:
                         crew.submit(work)
                 except Exception as error:  # the batches before it are still delivered
                     failure = error
+                    feed.close()  # and none after it
                 if not len(crew):
                     break
                 yield self._convert(crew.take())

@@ -1,5 +1,6 @@
 """Splits a list of transforms into what the core does while decoding, and what follows."""
 
+import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -40,6 +41,18 @@ class Mapped:
     function: Callable[[Any], Any]
 
 
+def _takes_sample_and_rng(function: Callable[..., Any]) -> bool:
+    try:
+        signature = inspect.signature(function, follow_wrapped=False)
+    except (TypeError, ValueError):  # some built-in functions do not say
+        return True
+    try:
+        signature.bind("sample", "rng")
+    except TypeError:
+        return False
+    return True
+
+
 def _checked(step: Transform) -> Transform:
     for base in type(step).__mro__:
         if adapter := _ADAPTERS.get(base.__module__.partition(".")[0]):
@@ -51,9 +64,16 @@ def _checked(step: Transform) -> Transform:
         raise UsageError(
             f"A transform is an instance, such as {step.__name__}(...), not the class."
         )
-    if not (callable(step) or isinstance(step, SampleStep | Mapped)):
+    if isinstance(step, SampleStep | Mapped):
+        return step
+    if not callable(step):
         raise UsageError(
             f"A transform is a built-in step or a function (sample, rng); not {step!r}."
+        )
+    if not _takes_sample_and_rng(step):
+        raise UsageError(
+            f"{describe(step)} should take two arguments, (sample, rng), and return the sample, "
+            "which is a dict of fields."
         )
     return step
 

@@ -26,10 +26,18 @@ def _balanced_weights(data: Dataset) -> NDArray[np.float64]:
     return weights
 
 
+def _given_weights(sampling: Any) -> NDArray[np.float64]:
+    try:
+        return np.asarray(sampling, np.float64)
+    except (TypeError, ValueError):
+        raise UsageError(
+            f"sampling is 'balanced' or one weight a record, not {sampling!r:.60}."
+        ) from None
+
+
 def _cumulative_weights(data: Dataset, sampling: Any) -> NDArray[np.float64]:
-    if isinstance(sampling, str) and sampling != "balanced":
-        raise UsageError(f"sampling is 'balanced' or one weight a record, not {sampling!r}.")
-    weights = _balanced_weights(data) if isinstance(sampling, str) else np.asarray(sampling, float)
+    is_balanced = isinstance(sampling, str) and sampling == "balanced"
+    weights = _balanced_weights(data) if is_balanced else _given_weights(sampling)
     is_usable = np.isfinite(weights).all() and (weights >= 0).all() and weights.any()
     if weights.shape != (len(data),) or not is_usable:
         raise UsageError(f"sampling needs {len(data):,} weights: none negative, and not all zero.")

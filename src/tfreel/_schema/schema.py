@@ -67,7 +67,7 @@ class Schema(Mapping[str, Field]):
 
     def key_of(self, name: str) -> str:
         if name not in self:
-            near = suggestion(str(name), [*self, *self.roles])
+            near = suggestion(str(name), dict.fromkeys([*self, *self.roles]))
             raise UsageError(f"No field is called {name!r}.{near} The fields: {listed(self, 30)}.")
         return name if name in self._fields else self.roles[name]
 
