@@ -15,7 +15,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from contenders import shards
+from contenders import THREADS, shards
 from PIL import Image
 from timing import CROPS, best_in_turn, drain, in_child, run_named, timed
 
@@ -47,7 +47,8 @@ def opening(data):
     dataset = tfreel.open(path)
     one_pass = timed(drain, tfreel.Loader(dataset, 4096))
     opened, first = best_in_turn(lambda: tfreel.open(path), lambda: tfreel.open(path)[count // 2])
-    code = "data = tfreel.open(sys.argv[1]); data[0]; print(open('/proc/self/statm').read().split()[1])"
+    code = "data = tfreel.open(sys.argv[1]); data[0]\n"
+    code += "print(open('/proc/self/statm').read().split()[1])"
     small, large = (
         int(subprocess.check_output([sys.executable, "-c", f"import sys, tfreel; {code}", p]))
         for p in (data.get("png32"), path)
@@ -110,10 +111,12 @@ def remote(data):
                 )
             )
         )
+        # The server and the proxy run on this machine too, so they are left half of its cores.
+        options = {"as_tuple": True, "transform": CROPS, "threads": max(1, THREADS // 2)}
         for shuffle in (1000, True):
 
             def epoch(dataset, shuffle=shuffle):
-                drain(tfreel.Loader(dataset, 64, shuffle=shuffle, as_tuple=True, transform=CROPS))
+                drain(tfreel.Loader(dataset, 64, shuffle=shuffle, **options))
 
             local, first = timed(epoch, tfreel.open(folder / "set")), cold(epoch)
             print(

@@ -66,6 +66,7 @@ Walk JpegCutter::walk(const JpegHeader& header, size_t file_size,
                       std::vector<uint8_t>& checkpoints) {
   checkpoints.clear();
   if (!scan_.open(header)) return Walk::kDoubtful;
+  if (file_size >= kLongSkip) scan_.expect_long_skip();
   const int spacing = choose_spacing(header, file_size);
   std::vector<Checkpoint> noted;
   for (int row = 0; row < header.mcu_rows; ++row) {

@@ -155,6 +155,9 @@ Decoded JpegDecoder::decode(Bytes file, size_t channels, int reduction, Region r
     return attempt(scan, file, channels, reduction, region, pixels_, pixels, message);
   };
   const bool is_plain = region.top < region.bottom && header_.parse(file) && scan_.open(header_);
+  if (is_plain && file.size() * region.top * reduction / header_.height >= kLongSkip) {
+    scan_.expect_long_skip();
+  }
   return is_plain && with(&scan_) == Decoded::kOk ? Decoded::kOk : with(nullptr);
 }
 

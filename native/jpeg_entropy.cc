@@ -75,6 +75,7 @@ HuffmanTable::Symbol HuffmanTable::describe(int length, uint8_t symbol) const {
 bool HuffmanTable::build(Bytes codes, bool is_ac) {
   codes_ = codes;
   is_ac_ = is_ac;
+  has_leaps_ = false;
   quick_.fill({});
   int code = 0, next = 16;
   for (int length = 1; length <= 16; ++length, code <<= 1) {
@@ -91,6 +92,22 @@ bool HuffmanTable::build(Bytes codes, bool is_ac) {
     }
   }
   return true;
+}
+
+// A leap joins every symbol whose code lies within the bits looked at, up to an end of block.
+void HuffmanTable::build_leaps() {
+  for (size_t index = 0; index < leaps_.size(); ++index) {
+    Symbol leap = quick_[index];
+    while (leap.bits && leap.bits < kQuickBits && leap.effect < 32) {
+      const Symbol next = quick_[index << leap.bits & (leaps_.size() - 1)];
+      const int code_end = leap.bits + next.bits - std::popcount(next.mask);
+      if (!next.bits || next.effect == kInvalid || code_end > kQuickBits) break;
+      leap.bits = static_cast<uint8_t>(leap.bits + next.bits);
+      leap.effect = static_cast<uint8_t>(leap.effect + next.effect);
+    }
+    leaps_[index] = leap.bits ? leap : Symbol{0, kInvalid, 0};
+  }
+  has_leaps_ = true;
 }
 
 HuffmanTable::Symbol HuffmanTable::find_long(uint64_t bits) const {
@@ -113,8 +130,8 @@ bool HuffmanTable::take_dc(const uint8_t* data, size_t& position, int& predictor
   return symbol.effect != kInvalid && std::abs(predictor) < kPredictorLimit;
 }
 
-template <class Use>
-bool HuffmanTable::read_ac(const uint8_t* data, size_t& position, Use use) const {
+template <class Take>
+bool HuffmanTable::read_ac(const uint8_t* data, size_t& position, Take take) const {
   size_t at = position;
   unsigned passed = 1;
   // A symbol takes at most 26 bits, so one load serves two. The next load is begun before it is
@@ -122,14 +139,12 @@ bool HuffmanTable::read_ac(const uint8_t* data, size_t& position, Use use) const
   uint64_t bits = peek_bits(data, at);
   while (true) {
     const uint64_t ahead = peek_bits(data, at + 56);
-    const Symbol first = find(bits);
+    const Symbol first = take(bits, passed);
     at += first.bits;
-    use(passed += first.effect, first, bits);
-    if (passed >= 64) break;
-    const Symbol second = find(bits << first.bits);
+    if ((passed += first.effect) >= 64) break;
+    const Symbol second = take(bits << first.bits, passed);
     at += second.bits;
-    use(passed += second.effect, second, bits << first.bits);
-    if (passed >= 64) break;
+    if ((passed += second.effect) >= 64) break;
     const int used = first.bits + second.bits;
     bits = bits << used | ahead >> (56 - used);
   }
@@ -138,13 +153,30 @@ bool HuffmanTable::read_ac(const uint8_t* data, size_t& position, Use use) const
 }
 
 bool HuffmanTable::skip_ac(const uint8_t* data, size_t& position) const {
-  return read_ac(data, position, [](unsigned, Symbol, uint64_t) {});
+  if (!has_leaps_) {
+    return read_ac(data, position, [this](uint64_t bits, unsigned) { return find(bits); });
+  }
+  return read_ac(data, position, [this](uint64_t bits, unsigned passed) {
+    // A full block has no end mark, so a leap must not reach its last coefficient.
+    const Symbol leap = leaps_[bits >> (64 - kQuickBits)];
+    if (passed + leap.effect % kEndOfBlock < 64) [[likely]]
+      return leap;
+    return find(bits);
+  });
 }
 
 bool HuffmanTable::take_ac(const uint8_t* data, size_t& position, int16_t* block) const {
-  return read_ac(data, position, [block](unsigned passed, Symbol symbol, uint64_t bits) {
-    block[kPlaces[passed]] = static_cast<int16_t>(symbol.value(bits));
+  return read_ac(data, position, [this, block](uint64_t bits, unsigned passed) {
+    const Symbol symbol = find(bits);
+    block[kPlaces[passed + symbol.effect]] = static_cast<int16_t>(symbol.value(bits));
+    return symbol;
   });
+}
+
+void ScanReader::expect_long_skip() {
+  for (size_t i = 0; i < 4; ++i) {
+    if (tables_.ac_used[i]) tables_.ac[i].build_leaps();
+  }
 }
 
 bool ScanTables::build(const JpegHeader& header) {

@@ -7,6 +7,8 @@ namespace tfreel {
 
 // Readers may run this far past the end before a block's bounds check stops them.
 constexpr size_t kEntropySlack = 512;
+// From this many bytes on, building leaps saves more than it costs.
+constexpr size_t kLongSkip = 16 << 10;
 // No DC value of an 8-bit picture reaches this.
 constexpr int kPredictorLimit = 2048;
 
@@ -29,6 +31,8 @@ class HuffmanTable {
  public:
   // False if the codes are not a valid JPEG table.
   bool build(Bytes codes, bool is_ac);
+  // Lets skip_ac pass several symbols at a step. It pays only on a long scan.
+  void build_leaps();
 
   // Reads one DC difference and adds it to `predictor`.
   bool take_dc(const uint8_t* data, size_t& position, int& predictor) const;
@@ -49,8 +53,8 @@ class HuffmanTable {
       return stored - (mask & -(2 * stored <= mask));  // no branch: the sign is a coin toss
     }
   };
-  template <class Use>
-  bool read_ac(const uint8_t* data, size_t& position, Use use) const;
+  template <class Take>
+  bool read_ac(const uint8_t* data, size_t& position, Take take) const;
   Symbol describe(int length, uint8_t symbol) const;
   Symbol find_long(uint64_t bits) const;
   Symbol find(uint64_t bits) const {
@@ -62,7 +66,8 @@ class HuffmanTable {
 
   Bytes codes_;
   bool is_ac_ = false;
-  std::array<Symbol, 1 << kQuickBits> quick_;
+  std::array<Symbol, 1 << kQuickBits> quick_, leaps_;
+  bool has_leaps_ = false;
   int first_long_code_ = 0, first_long_symbol_ = 0;
 };
 
@@ -79,6 +84,7 @@ class ScanReader {
  public:
   // `header` must outlive the calls that follow. False if the scan is not plain.
   bool open(const JpegHeader& header);
+  void expect_long_skip();
 
   // With `blocks`, one zeroed block for each in the MCU, it stores the coefficients.
   // False at an invalid code, or if the data has run out.

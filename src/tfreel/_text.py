@@ -16,7 +16,8 @@ def printable(text: object, limit: int | None = None) -> str:
     """One line in which nothing can steer a terminal."""
     line = str(text)
     if limit and len(line) > limit:
-        line = line[: limit - 1] + "…"
+        # A path's end tells more than its middle.
+        line = line[: limit // 3] + "…" + line[limit // 3 - limit + 1 :]
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], line)
 
 

@@ -73,7 +73,8 @@ class _Geometry(ABC):
         """Applies the step to one height x width x channels array, as for inference."""
         seed = int((rng or np.random.default_rng()).integers(2**63))
         pixels = _pixels(self, image)
-        if pixels.ndim not in (2, 3):
+        is_planar = hasattr(image, "permute") and pixels.ndim == 3 and pixels.shape[2] > 4
+        if pixels.ndim not in (2, 3) or is_planar:
             raise UsageError(
                 f"{type(self).__name__} takes one image, height x width x channels; "
                 f"not the shape {pixels.shape}."

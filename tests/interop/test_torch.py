@@ -255,3 +255,8 @@ def test_adapted_transforms_move_boxes_and_masks(scenes, adapter):
 def test_a_bare_transform_is_refused(path, bare, hint):
     with pytest.raises(tfreel.UsageError, match=f"transforms.{hint}"):
         tfreel.Loader(tfreel.open(path), 4, transform=[bare])
+
+
+def test_a_geometry_step_refuses_a_channels_first_tensor():
+    with pytest.raises(tfreel.UsageError, match="height x width x channels"):
+        transforms.CenterCrop(8)(torch.zeros(3, 20, 20))

@@ -210,3 +210,8 @@ def test_a_streams_buffer(tmp_path):
         len(loader)
     with pytest.raises(tfreel.UsageError, match="no checkpoint"):
         loader.state_dict()
+
+
+def test_a_window_of_one_is_taken_for_a_slip(numbers):
+    with pytest.raises(tfreel.UsageError, match="Pass True"):
+        Loader(numbers, 4, shuffle=1)

@@ -21,6 +21,10 @@ def uses_cache(shards: ShardSet) -> bool:
     return not shards.preload and any(file.is_cached for file in shards.files)
 
 
+def _fits_whole(size: float) -> bool:
+    return size <= cache.limit() * 0.95  # the indexes need a little too
+
+
 def check_fits(shards: ShardSet, order: Order) -> None:
     """Refuses an order that would fetch the same shard again and again."""
     counts = order.shard_counts
@@ -28,7 +32,7 @@ def check_fits(shards: ShardSet, order: Order) -> None:
     total, room = sum(used) / order.hosts, cache.limit() * _SHARE_OF_CACHE
     is_scattered = order.shuffle is True or order.cumulative_weights is not None
     window = total if is_scattered else int(order.shuffle) * shards.mean_record_size
-    if total > cache.limit() * 0.95 and window + 2 * max(used) > room:
+    if not _fits_whole(total) and window + 2 * max(used) > room:
         most = int((room - 2 * max(used)) / shards.mean_record_size)
         advice = (
             f"Use a windowed shuffle such as shuffle={most // 2}, or raise" if most > 1 else "Raise"
@@ -45,8 +49,9 @@ class Fetcher:
 
     def __init__(self, shards: ShardSet, rows_of: Callable[[int], Rows], steps: int) -> None:
         self._shards, self._rows_of, self._steps = shards, rows_of, steps
-        total, most = sum(shards.sizes), cache.limit()
-        self._room = total if total <= most * 0.95 else most * _SHARE_OF_CACHE - max(shards.sizes)
+        self._holds_all = _fits_whole(sum(shards.sizes))
+        self._room = cache.limit() * _SHARE_OF_CACHE - max(shards.sizes)
+        self._filled_shards = np.count_nonzero(shards.counts)
         self._seen_steps = 0
         self._last_use: dict[int, int] = {}  # by shard, for those that are still needed
         self._arrivals: dict[int, threading.Event] = {}
@@ -66,21 +71,18 @@ class Fetcher:
 
     def _look_ahead(self, step: int) -> None:
         shards, last_use = self._shards, self._last_use
-        if len(self._arrivals) == np.count_nonzero(shards.counts) and self._room >= sum(
-            shards.sizes
-        ):
-            self._seen_steps = self._steps
+        if self._holds_all and len(self._arrivals) == self._filled_shards:
             return
         for shard in [shard for shard, last in last_use.items() if last < step]:
             del last_use[shard]
-            if self._room < sum(shards.sizes):
+            if not self._holds_all:
                 shards.detach(shard)  # an open file would keep its space after eviction
         held = sum(shards.sizes[shard] for shard in last_use)
         for ahead in range(self._seen_steps, min(self._steps, self._seen_steps + _STEPS_AT_ONCE)):
             needed = shards.table.shards_of(self._rows_of(ahead))
             new = [shard for shard in needed if shard not in last_use]
             held += sum(shards.sizes[shard] for shard in new)
-            if held > self._room and last_use and new:
+            if held > self._room and last_use and new and not self._holds_all:
                 return
             for shard in new:
                 if not shards.table.is_attached(shard):
@@ -94,8 +96,7 @@ class Fetcher:
 
     def is_ready(self, rows: Rows, current_step: int, *, wait: bool) -> bool:
         """Whether the rows' shards are here. `current_step` is the oldest one still being read."""
-        if self._seen_steps < self._steps or self._room < sum(self._shards.sizes):
-            self._look_ahead(current_step)
+        self._look_ahead(current_step)
         missing = self._shards.missing(rows)
         if missing and not wait:
             return False

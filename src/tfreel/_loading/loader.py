@@ -40,7 +40,9 @@ def _checked_shuffle(shuffle: object) -> bool | int:
         return bool(shuffle)
     if not hasattr(shuffle, "__index__"):
         raise UsageError(f"shuffle is True, False or a window's whole number, not {shuffle!r}.")
-    return check_count("shuffle", shuffle, 0) or False
+    if (window := check_count("shuffle", shuffle, 0)) == 1:
+        raise UsageError("shuffle=1 would be a window of one record. Pass True, or a larger one.")
+    return window or False
 
 
 class Loader:
