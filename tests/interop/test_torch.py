@@ -260,3 +260,35 @@ def test_a_bare_transform_is_refused(path, bare, hint):
 def test_a_geometry_step_refuses_a_channels_first_tensor():
     with pytest.raises(tfreel.UsageError, match="height x width x channels"):
         transforms.CenterCrop(8)(torch.zeros(3, 20, 20))
+
+
+def test_data_loader_keywords_are_translated(path):
+    with pytest.raises(TypeError, match="last='drop'"):
+        tfreel.torch.Loader(tfreel.open(path), 4, drop_last=True)
+
+
+def test_normalizing_on_a_device_needs_a_shape_too(tmp_path):
+    path = write_records(tmp_path / "a.tfrecord", [{"img_raw": bytes(range(256)) * 3, "label": 1}])
+    with pytest.raises(tfreel.UsageError, match="unknown shape"):
+        tfreel.torch.Loader(tfreel.open(path), 1, transform=[Normalize()], device="cpu")
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "uint16", "int16", "int32", "float32"])
+def test_normalizing_on_a_device_gives_the_same_numbers(tmp_path, dtype):
+    path = write_records(tmp_path / "a.tfrecord", [{"image": picture().astype(dtype).tobytes()}])
+    data = tfreel.open(path, schema={"image": tfreel.Image(shape=(24, 32, 3), dtype=dtype)})
+    (there,), (here,) = (
+        next(iter(tfreel.torch.Loader(data, 1, transform=[Normalize()], device=device)))
+        for device in ("cpu", None)
+    )
+    np.testing.assert_allclose(there, here, atol=1e-3)
+
+
+def test_reversed_views_become_tensors(path):
+    def ragged(sample, rng):
+        return sample | {"steps": np.arange(sample["label"] + 2)[::-1]}
+
+    (steps,) = next(
+        iter(tfreel.torch.Loader(tfreel.open(path), 2, fields=["steps"], transform=[ragged]))
+    )
+    assert [row.tolist() for row in steps] == [[1, 0], [2, 1, 0]]

@@ -12,11 +12,6 @@ from tfreel.transforms import Normalize, RandomHorizontalFlip, Resize
 SMALL = Resize((8, 8))
 
 
-@pytest.fixture
-def torch_loader():
-    return pytest.importorskip("tfreel.torch", exc_type=ImportError).Loader
-
-
 def test_a_batch_that_cannot_start_ends_the_pass_there(pictures, monkeypatch):
     start = BatchMaker.start
 
@@ -97,33 +92,3 @@ def test_slips_in_opening_are_explained(pictures_path):
         tfreel.open(pictures_path, schema=tfreel.Image())
     with open(pictures_path) as text, pytest.raises(UsageError, match="binary"):
         tfreel.stream(text)
-
-
-def test_data_loader_keywords_are_translated(pictures, torch_loader):
-    with pytest.raises(TypeError, match="last='drop'"):
-        torch_loader(pictures, 4, drop_last=True)
-
-
-def test_normalizing_on_a_device_needs_a_shape_too(tmp_path, torch_loader):
-    path = write_records(tmp_path / "a.tfrecord", [{"img_raw": bytes(range(256)) * 3, "label": 1}])
-    with pytest.raises(UsageError, match="unknown shape"):
-        torch_loader(tfreel.open(path), 1, transform=[Normalize()], device="cpu")
-
-
-@pytest.mark.parametrize("dtype", ["uint8", "uint16", "int16", "int32", "float32"])
-def test_normalizing_on_a_device_gives_the_same_numbers(tmp_path, torch_loader, dtype):
-    path = write_records(tmp_path / "a.tfrecord", [{"image": picture().astype(dtype).tobytes()}])
-    data = tfreel.open(path, schema={"image": tfreel.Image(shape=(24, 32, 3), dtype=dtype)})
-    (there,), (here,) = (
-        next(iter(torch_loader(data, 1, transform=[Normalize()], device=device)))
-        for device in ("cpu", None)
-    )
-    np.testing.assert_allclose(there, here, atol=1e-3)
-
-
-def test_reversed_views_become_tensors(pictures, torch_loader):
-    def ragged(sample, rng):
-        return sample | {"steps": np.arange(sample["label"] + 2)[::-1]}
-
-    (steps,) = next(iter(torch_loader(pictures, 2, fields=["steps"], transform=[ragged])))
-    assert [row.tolist() for row in steps] == [[1, 0], [2, 1, 0]]
