@@ -172,3 +172,16 @@ for path in glob.glob(sys.argv[1] + "/*"):
         print("refused")
 """
     assert run_python(code, tmp_path).split() == ["refused"] * 4
+
+
+@pytest.mark.parametrize("past", range(-1, 10))
+def test_a_gzip_trailer_across_a_read_boundary_hides_no_member(past):
+    def member(size):
+        return gzip.compress(_native.frame(bytes(size)), compresslevel=0)
+
+    # TensorFlow loses what follows a member whose trailer crosses 256 KiB.
+    end = (256 << 10) + past
+    first = member(2 * end - len(member(end)))
+    assert len(first) == end
+    records = tfreel.stream(io.BytesIO(first + gzip.compress(b"") + gzip.compress(PLAIN)))
+    assert len(list(records._entries())) == 1 + len(PAYLOADS)

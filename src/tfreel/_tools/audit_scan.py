@@ -18,6 +18,7 @@ from tfreel._tools.opening import read_record
 _CHUNK = 64
 _ODD_SCALE, _ODD_ASPECT = 4, 3  # to the median side and the median aspect
 _WHITE = {"uint8": 255, "uint16": 65535}
+_BAND_VALUES = 1 << 20
 
 
 def _moments(pixels: Pixels) -> NDArray[np.float64]:
@@ -84,7 +85,9 @@ class Scan:
             if pixels is not None:
                 self._signatures[index] = np.frombuffer(similar.signature(pixels), np.uint8)
                 self.hashes[index], self.sizes[index] = similar.pixel_hash(pixels), pixels.shape[:2]
-                moments = moments + _moments(pixels)
+                # In bands, since a very large photo as floats would take gigabytes.
+            for band in np.array_split(pixels, min(pixels.size // _BAND_VALUES + 1, len(pixels))):
+                moments = moments + _moments(band)
         return moments, faults
 
     def _confirm(self, pairs: list[list[int]]) -> Iterator[bool]:
