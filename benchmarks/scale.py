@@ -87,7 +87,7 @@ def remote(data):
     folder.mkdir()
     tfreel.pack([*shards(data.get("photos_packed"))], folder / "once", shards=6)
     tfreel.pack(
-        [shutil.copytree(folder / "once", folder / f"copy{i}") for i in range(6)],
+        [shutil.copytree(folder / "once", folder / f"copy{i}") for i in range(2)],
         folder / "set",
         shard_size="32MB",
     )

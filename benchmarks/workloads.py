@@ -10,7 +10,7 @@ from PIL import Image
 
 import tfreel
 
-PHOTO_COUNT, LARGE_COUNT, CLASSES = 1200, 24, 10
+PHOTO_COUNT, LARGE_COUNT, CLASSES = 3600, 24, 10
 
 
 class Data:

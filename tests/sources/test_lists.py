@@ -167,3 +167,11 @@ def test_an_images_folder_beside_the_list_is_suggested(pack, images):
     root = images("train_images/a.png")
     with pytest.raises(tfreel.UsageError, match=r"Did you mean --images .+train_images\?"):
         pack(save(root / "train.csv", "id,label\na,cat\n"), images="train_images")
+
+
+def test_files_that_exist_overrule_text_that_is_utf8_by_chance(tmp_path):
+    for name in ("猫_3.png", "dog_1.png"):
+        save(tmp_path / name, picture())
+    save(tmp_path / "list.txt", "猫_3.png 猫\ndog_1.png dog\n".encode("gbk"))
+    report = tfreel.pack(tmp_path / "list.txt", tmp_path / "out")
+    assert (report.written, report.classes) == (2, ["dog", "猫"])

@@ -11,7 +11,7 @@ from typing import Any
 from tfreel._errors import DataError, UsageError
 from tfreel._images.probe import EXTENSIONS, has_image_extension
 from tfreel._sources.finder import Finder
-from tfreel._sources.text import ambiguous_encoding, parse_json, readings
+from tfreel._sources.text import ambiguous_encoding, legacy_readings, parse_json, readings
 
 Row = tuple[int, list[Any]]  # with its line number
 
@@ -197,9 +197,24 @@ def _exact_paths(table: Table, finder: Finder) -> int:
     return sum(bool(finder.exact(str(cell))) for cell in cells)
 
 
+def _misses_foreign_names(table: Table, finder: Finder) -> bool:
+    column = next(iter(table.image_columns), None)
+    cells = (
+        str(cell)
+        for _, row in _judged(table.rows())
+        for cell in (row if column is None else row[column : column + 1])
+    )
+    return any(not cell.isascii() and not finder.candidates(cell) for cell in cells)
+
+
 def read_table(data: bytes, name: str, encoding: str | None, finder: Finder) -> Table:
     texts = readings(data, encoding, name)
     tables = {encoding: _table_of(text, name, finder) for encoding, text in texts.items()}
+    if not encoding and "utf-8" in tables and _misses_foreign_names(tables["utf-8"][1], finder):
+        # A little GBK can be valid UTF-8 by chance. Only finding more files overrules that.
+        for legacy, text in legacy_readings(data).items():
+            if (found := _table_of(text, name, finder))[0] > tables["utf-8"][0]:
+                texts[legacy], tables[legacy] = text, found
     best = max(score for score, _ in tables.values())
     fitting = [encoding for encoding, (score, _) in tables.items() if score == best]
     if best and len(fitting) > 1:

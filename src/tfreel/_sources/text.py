@@ -45,6 +45,16 @@ def _tidy(text: str) -> str:
     return text.lstrip("\ufeff").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
 
 
+def legacy_readings(data: bytes) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for legacy in _LEGACY:
+        with contextlib.suppress(UnicodeDecodeError):
+            text = _tidy(data.decode(_SUPERSETS.get(legacy, legacy)))
+            if text not in found.values() and not _UNLIKELY.search(text):
+                found[legacy] = text
+    return found
+
+
 def readings(data: bytes, encoding: str | None, name: str) -> dict[str, str]:
     """Each distinct text that the bytes could be, by encoding, with plain line ends."""
     sure = next((marked for mark, marked in _MARKS if data.startswith(mark)), None)
@@ -58,12 +68,7 @@ def readings(data: bytes, encoding: str | None, name: str) -> dict[str, str]:
         problem = DataError(f"{name}, line {line}: this is not {chosen}. Name its --encoding.")
         if sure or encoding:
             raise problem from None
-    found: dict[str, str] = {}
-    for legacy in _LEGACY:
-        with contextlib.suppress(UnicodeDecodeError):
-            text = _tidy(data.decode(_SUPERSETS.get(legacy, legacy)))
-            if text not in found.values() and not _UNLIKELY.search(text):
-                found[legacy] = text
+    found = legacy_readings(data)
     if not found:
         raise problem
     return found
