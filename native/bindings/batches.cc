@@ -105,7 +105,7 @@ std::optional<BoundShard> shard_of_file(nb::bytes path, Vector<uint64_t> offsets
     shard->checkpoint_file = std::make_unique<LazyFile>(checkpoint_path.c_str(), false);
     shard->checkpoint_table = checkpoint_table;
   }
-  const nb::gil_scoped_release release;
+  const WithoutGil release;
   const auto file = shard->file->open();
   if (!file) return {};
   if (preload) {
@@ -139,7 +139,7 @@ nb::object read_frame(const ShardTable& table, int64_t row) {
   const nb::bytes framed = new_bytes(size, content);
   bool is_read;
   {
-    const nb::gil_scoped_release release;
+    const WithoutGil release;
     const auto file = shard->file->open();
     is_read = file && file->read(offset, {content, size});
   }
@@ -208,7 +208,7 @@ void bind_jobs(nb::module_& module) {
       .def(
           "run",
           [](BoundJob& self) { self.job->run(0, self.job->rows.size(), thread_workspace()); },
-          nb::call_guard<nb::gil_scoped_release>())
+          nb::call_guard<WithoutGil>())
       .def_prop_ro("failures", [](BoundJob& self) { return self.job->failures.load(); })
       .def_prop_ro("cuts", [](BoundJob& self) { return self.job->cuts.load(); })
       .def("failed", [](BoundJob& self, size_t row) { return self.job->rows.at(row).failed; })
@@ -227,11 +227,11 @@ void bind_jobs(nb::module_& module) {
                         bool report) { queue.submit(ticket, job.job, chunk_rows, report); })
       .def(
           "serve", [](WorkQueue& queue) { return queue.serve(thread_workspace()); },
-          nb::call_guard<nb::gil_scoped_release>())
+          nb::call_guard<WithoutGil>())
       .def("wait",
            [](WorkQueue& queue, int64_t ticket, int milliseconds) {
              if (queue.is_finished(ticket)) return true;
-             const nb::gil_scoped_release release;
+             const WithoutGil release;
              return queue.wait(ticket, std::chrono::milliseconds(milliseconds));
            })
       .def("close", &WorkQueue::close);

@@ -9,6 +9,9 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include <chrono>
+#include <thread>
+
 #include "bytes.h"
 
 namespace tfreel {
@@ -42,6 +45,24 @@ class Buffer {
   Py_buffer view_;
 };
 
+// Releases the GIL. Before 3.14, Python ends a daemon thread that asks for it back during exit by
+// unwinding the stack, which would abort the process here. Such a thread waits instead.
+class WithoutGil {
+ public:
+  WithoutGil() : state_(PyEval_SaveThread()) {}
+  WithoutGil(const WithoutGil&) = delete;
+  ~WithoutGil() {
+    try {
+      PyEval_RestoreThread(state_);
+    } catch (...) {
+      while (true) std::this_thread::sleep_for(std::chrono::hours(1));
+    }
+  }
+
+ private:
+  PyThreadState* state_;
+};
+
 // Taking the GIL back can cost milliseconds, so small jobs keep it.
 class ReleaseIfLarge {
  public:
@@ -50,7 +71,7 @@ class ReleaseIfLarge {
   }
 
  private:
-  std::optional<nb::gil_scoped_release> release_;
+  std::optional<WithoutGil> release_;
 };
 
 template <class T>

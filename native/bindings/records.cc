@@ -55,7 +55,7 @@ nb::object parse_example(nb::handle payload) {
 
 std::vector<size_t> find_malformed(nb::handle data, Vector<uint64_t> offsets) {
   const Buffer buffer(data);
-  const nb::gil_scoped_release release;
+  const WithoutGil release;
   const auto bounds = span_of(offsets);
   std::vector<size_t> malformed;
   Example example;

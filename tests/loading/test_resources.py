@@ -41,16 +41,45 @@ def test_ctrl_c_stops_the_threads_and_exit_does_not_wait(pictures_path):
     code = """
 import os, signal, sys, threading, tfreel
 from tfreel.transforms import Resize
-loader = tfreel.Loader(tfreel.open(sys.argv[1]), 8, transform=[Resize((600, 600))])
-(timer := threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT])).start()
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts without it
+data = tfreel.open(sys.argv[1])[[0] * 1_000_000]
+loader = tfreel.Loader(data, 8, transform=[Resize((600, 600))], threads=2)
+timer = threading.Timer(0.05, os.kill, [os.getpid(), signal.SIGINT])
 try:
-    for _ in loader.repeat(): pass
+    for step, _ in enumerate(loader):
+        if step == 0: timer.start()
 except KeyboardInterrupt:
-    timer.join()
-print(threading.active_count())
+    print([t.name for t in threading.enumerate() if t.name.startswith("tfreel-")])
 unfinished = iter(loader); next(unfinished)
 """
-    assert run_python(code, pictures_path) == "1\n"
+    assert run_python(code, pictures_path) == "[]\n"
+
+
+def test_ctrl_c_while_a_thread_starts_leaves_none(numbers, monkeypatch):
+    def interrupt(event):
+        raise KeyboardInterrupt
+
+    batches = iter(Loader(numbers, 4, threads=3))
+    monkeypatch.setattr(threading.Event, "wait", interrupt)  # where start() waits for its thread
+    with pytest.raises(KeyboardInterrupt):
+        next(batches)
+    assert not loader_threads()
+
+
+@pytest.mark.parametrize("work", ["list(loader)", "data[0]"])
+def test_exit_is_clean_while_a_daemon_thread_reads(pictures_path, work):
+    code = f"""
+import sys, threading, tfreel
+data = tfreel.open(sys.argv[1])
+loader, has_read = tfreel.Loader(data, 1), threading.Event()
+def read():
+    while True:
+        {work}
+        has_read.set()
+for _ in range(4): threading.Thread(target=read, daemon=True).start()
+print(has_read.wait())
+"""
+    assert run_python(code, pictures_path) == "True\n"
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")

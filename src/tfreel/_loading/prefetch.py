@@ -2,14 +2,17 @@
 
 import os
 import threading
+import time
 import weakref
 from collections import deque
+from functools import partial
 from typing import Any
 
 from tfreel import _native
 from tfreel._loading.batches import BatchMaker, Work
 
 _PATIENCE = 0.05  # seconds between looks at signals such as Ctrl-C
+_LONGEST_START = 1.0  # seconds
 
 
 class _Task:
@@ -36,12 +39,18 @@ def _serve(queue: _native.WorkQueue, tasks: dict[int, _Task]) -> None:
         tasks[ticket].finish()
 
 
-def _stop(queue: _native.WorkQueue, threads: list[threading.Thread], process: int) -> None:
-    if os.getpid() == process:  # a forked child has the queue's locks, but not its threads
-        queue.close()
-        for thread in threads:
-            if thread is not threading.current_thread():
-                thread.join()
+def _stop(queue: _native.WorkQueue, threads: set[threading.Thread], process: int) -> None:
+    if os.getpid() != process:  # a forked child has the queue's locks, but not its threads
+        return
+    queue.close()
+    others = threads - {threading.current_thread()}
+    for thread in others:
+        if thread.is_alive():
+            thread.join()
+    # After Ctrl-C in its start() or join(), a thread is listed but not joinable, and may never run.
+    deadline = time.monotonic() + _LONGEST_START
+    while others.intersection(threading.enumerate()) and time.monotonic() < deadline:
+        time.sleep(0.001)
 
 
 class Crew:
@@ -53,13 +62,23 @@ class Crew:
         self._tasks: dict[int, _Task] = {}
         self._tickets: deque[int] = deque()
         self._submitted = 0
-        started: list[threading.Thread] = []
-        self.close = weakref.finalize(self, _stop, self._queue, started, os.getpid())
-        for number in range(threads):
-            arguments = self._queue, self._tasks
-            thread = threading.Thread(None, _serve, f"tfreel-{number}", arguments, daemon=True)
-            thread.start()
-            started.append(thread)
+        arguments = self._queue, self._tasks
+        members = {
+            threading.Thread(None, _serve, f"tfreel-{number}", arguments, daemon=True)
+            for number in range(threads)
+        }
+        self._stop = partial(_stop, self._queue, members, os.getpid())
+        self._finalizer = weakref.finalize(self, self._stop)
+        try:
+            for thread in members:
+                thread.start()
+        except BaseException:  # the traceback holds this crew, perhaps for long
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self._stop()
+        self._finalizer.detach()  # only now, so that a stop cut short by Ctrl-C is taken up again
 
     def __len__(self) -> int:
         return len(self._tickets)
