@@ -7,13 +7,27 @@
 #define TFREEL_ARM 1
 #endif
 
+#include <cstddef>
+
 #ifdef _MSC_VER
+#include <intrin.h>
 #define TFREEL_TARGET(features)
 #else
 #define TFREEL_TARGET(features) __attribute__((target(features)))
 #endif
 
 namespace tfreel {
+
+constexpr size_t kCacheLine = 64;
+
+// Asks for a line to be brought into the second-level cache. It never faults.
+inline void prefetch([[maybe_unused]] const void* address) {
+#ifndef _MSC_VER
+  __builtin_prefetch(address, 0, 2);
+#elif defined(TFREEL_X86)
+  _mm_prefetch(static_cast<const char*>(address), _MM_HINT_T1);
+#endif
+}
 
 bool has_crc_instructions();
 bool has_vector_instructions();  // AVX2 or NEON

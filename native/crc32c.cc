@@ -84,18 +84,25 @@ struct Lane {
   std::array<Table, 4> tables{};
 };
 
-const Lane kLanes[] = {Lane(1024), Lane(96)};
+const Lane kLanes[] = {Lane(1024), Lane(128)};
 
 // The instruction takes three cycles and starts one every cycle, so three lanes run at once.
-TFREEL_CRC_TARGET uint32_t update_hardware(uint64_t state, const uint8_t* at, size_t size) {
+TFREEL_CRC_TARGET uint32_t update_hardware(uint64_t state, const uint8_t* at, size_t size,
+                                           Bytes to_warm) {
+  size_t warmed = 0;
   for (const Lane& lane : kLanes) {
     const size_t length = lane.length;
     for (; size >= 3 * length; at += 3 * length, size -= 3 * length) {
       uint64_t second = 0, third = 0;
-      for (size_t i = 0; i < length; i += 8) {
-        state = step_word(state, at + i);
-        second = step_word(second, at + length + i);
-        third = step_word(third, at + 2 * length + i);
+      for (size_t line = 0; line < length; line += kCacheLine) {
+        if (warmed + 3 * kCacheLine <= to_warm.size()) {
+          for (int i = 0; i < 3; ++i, warmed += kCacheLine) prefetch(&to_warm[warmed]);
+        }
+        for (size_t i = 0; i < kCacheLine; i += 8) {
+          state = step_word(state, at + line + i);
+          second = step_word(second, at + line + length + i);
+          third = step_word(third, at + line + 2 * length + i);
+        }
       }
       state = lane.skip(lane.skip(state) ^ second) ^ third;
     }
@@ -110,9 +117,9 @@ TFREEL_CRC_TARGET uint32_t update_hardware(uint64_t state, const uint8_t* at, si
 
 }  // namespace
 
-uint32_t crc32c(Bytes data, uint32_t previous) {
+uint32_t crc32c(Bytes data, uint32_t previous, [[maybe_unused]] Bytes to_warm) {
 #ifdef TFREEL_CRC_TARGET
-  if (has_crc_instructions()) return ~update_hardware(~previous, data.data(), data.size());
+  if (has_crc_instructions()) return ~update_hardware(~previous, data.data(), data.size(), to_warm);
 #endif
   return ~update_portable(~previous, data.data(), data.size());
 }

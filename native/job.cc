@@ -2,6 +2,7 @@
 
 #include <chrono>
 
+#include "cpu.h"
 #include "crc32c.h"
 #include "framing.h"
 
@@ -9,6 +10,7 @@ namespace tfreel {
 namespace {
 
 constexpr size_t kSmallestVerbatim = 16 << 10;  // below this, one more copy is the cheaper way
+constexpr size_t kMostWarmed = 256 << 10;       // more would not stay in the cache
 
 bool is_image(const Column& column) {
   return column.kind == ColumnKind::kEncodedImage || column.kind == ColumnKind::kRawImage;
@@ -22,15 +24,13 @@ bool copy_numbers(const std::vector<T>& numbers, size_t size, uint8_t* to) {
 }
 
 // A shuffled record is in no cache, and a small one is over before the processor sees a pattern.
-void prefetch([[maybe_unused]] const RecordPlace& next, [[maybe_unused]] const RecordPlace& later) {
-#ifndef _MSC_VER
-  constexpr size_t kLine = 64, kMost = 4096;
-  if (later.shard) __builtin_prefetch(&later.shard->offsets[later.record]);
+void prefetch_records(const RecordPlace& next, const RecordPlace& later) {
+  constexpr size_t kMost = 4096;
+  if (later.shard) prefetch(&later.shard->offsets[later.record]);
   if (!next.shard || !next.shard->memory) return;
   const uint8_t* record = next.shard->memory.get() + next.shard->offsets[next.record];
   const size_t size = std::min(next.shard->size_of(next.record), kMost);
-  for (size_t at = 0; at < size; at += kLine) __builtin_prefetch(record + at);
-#endif
+  for (size_t at = 0; at < size; at += kCacheLine) prefetch(record + at);
 }
 
 Bytes interleave(Bytes planes, size_t channels, Scratch& scratch) {
@@ -47,6 +47,7 @@ Bytes interleave(Bytes planes, size_t channels, Scratch& scratch) {
 // One row on its way.
 struct Job::Reading {
   size_t row;
+  bool has_next;  // this thread goes on to the next row
   const Shard& shard;
   size_t record;
   Workspace& workspace;
@@ -77,9 +78,9 @@ Job::Job(std::shared_ptr<const Recipe> job_recipe, std::vector<Row> job_rows,
 
 void Job::run(size_t begin, size_t end, Workspace& workspace) {
   for (size_t row = begin; row < end; ++row) {
-    if (row + 2 < end) prefetch(rows[row + 1].place, rows[row + 2].place);
+    if (row + 2 < end) prefetch_records(rows[row + 1].place, rows[row + 2].place);
     try {
-      rows[row].failed = !run_row(row, workspace);
+      rows[row].failed = !run_row(row, row + 1 < end, workspace);
     } catch (const std::bad_alloc&) {
       rows[row].failed = true;
     }
@@ -97,10 +98,10 @@ void Job::expect_reads() const {
   }
 }
 
-bool Job::run_row(size_t row, Workspace& workspace) {
+bool Job::run_row(size_t row, bool has_next, Workspace& workspace) {
   const RecordPlace& place = rows[row].place;
   if (!place.shard) return false;
-  Reading reading{row, *place.shard, place.record, workspace};
+  Reading reading{row, has_next, *place.shard, place.record, workspace};
   if (!read_record(reading)) return false;
   if (recipe->keep_payloads) payloads[row] = as_text(reading.payload);
   if (recipe->columns.empty()) return true;
@@ -159,8 +160,11 @@ bool Job::read_around_verbatim(Reading& reading, std::span<uint8_t> record) {
       record.last(tail)};
   reading.payload = record.subspan(kHeaderSize, record.size() - kFrameOverhead);
   if (!fetch(reading, parts) || read_header(record) != reading.payload.size()) return false;
-  const uint32_t crc =
-      crc32c(parts[2].first(tail - 4), crc32c(parts[1], crc32c(parts[0].subspan(kHeaderSize))));
+  // The system copies a third faster into memory that is already in the cache.
+  const Bytes next_output(parts[1].data() + column.row_size,
+                          reading.has_next ? std::min(column.row_size, kMostWarmed) : 0);
+  uint32_t crc = crc32c(parts[0].subspan(kHeaderSize));
+  crc = crc32c(parts[2].first(tail - 4), crc32c(parts[1], crc, next_output));
   const std::vector<Bytes>& found = workspace.values.bytes;
   reading.verbatim_is_placed =
       mask_crc(crc) == load<uint32_t>(record.last(4).data()) &&

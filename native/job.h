@@ -85,7 +85,7 @@ class Job {
 
  private:
   struct Reading;
-  bool run_row(size_t row, Workspace& workspace);
+  bool run_row(size_t row, bool has_next, Workspace& workspace);
   bool fetch(Reading& reading, std::span<const std::span<uint8_t>> parts);
   bool read_record(Reading& reading);
   bool read_around_verbatim(Reading& reading, std::span<uint8_t> record);

@@ -7,7 +7,8 @@ namespace tfreel {
 namespace {
 
 // Checkpoints are their spacing in MCUs (2 bytes), then 8 bytes each: row by row, and one for the
-// end. 28 bits hold the position in the stuffed data, and 12 bits each predictor.
+// end. 28 bits hold the position in the stuffed data, and 12 bits each predictor. Where a
+// restart marker falls on a checkpoint, those are the values before it and its padding.
 constexpr size_t kSpacingSize = 2, kCheckpointSize = 8;
 constexpr int kPositionBits = 28, kPredictorBits = 12, kPredictorBias = kPredictorLimit;
 constexpr size_t kBytesPerCheckpointByte = 23, kFixedCost = 32;  // under 5%, with the index
@@ -41,6 +42,7 @@ uint8_t* put_codes(uint8_t* to, size_t selector, Bytes codes) {
 struct JpegCutter::Checkpoint {
   size_t position = 0;
   std::array<int, 3> predictors{};
+  size_t mcu = 0;  // not stored
 
   std::optional<uint64_t> pack() const {
     if (position >> kPositionBits) return {};
@@ -52,8 +54,8 @@ struct JpegCutter::Checkpoint {
     return packed;
   }
 
-  static Checkpoint unpack(uint64_t packed) {
-    Checkpoint checkpoint{packed & ((1u << kPositionBits) - 1)};
+  static Checkpoint unpack(uint64_t packed, size_t mcu) {
+    Checkpoint checkpoint{packed & ((1u << kPositionBits) - 1), {}, mcu};
     for (size_t c = 0; c < 3; ++c) {
       const uint64_t biased = packed >> (kPositionBits + kPredictorBits * c) & 0xFFF;
       checkpoint.predictors[c] = static_cast<int>(biased) - kPredictorBias;
@@ -66,13 +68,21 @@ Walk JpegCutter::walk(const JpegHeader& header, size_t file_size,
                       std::vector<uint8_t>& checkpoints) {
   checkpoints.clear();
   if (!scan_.open(header)) return Walk::kDoubtful;
+  scan_.start(header.entropy, 0);
   if (file_size >= kLongSkip) scan_.expect_long_skip();
   const int spacing = choose_spacing(header, file_size);
   std::vector<Checkpoint> noted;
+  size_t counted = 0, stuffed_zeros = 0;
+  const auto note = [&] {
+    const Bytes passed = scan_.data.first(scan_.position / 8).subspan(counted);
+    stuffed_zeros += static_cast<size_t>(std::count(passed.begin(), passed.end(), uint8_t{0xFF}));
+    counted += passed.size();
+    noted.push_back({scan_.position + 8 * stuffed_zeros + 16 * scan_.restarts, scan_.predictors});
+  };
   for (int row = 0; row < header.mcu_rows; ++row) {
     for (int column = 0, next_noted = spacing ? 0 : -1; column < header.mcu_columns; ++column) {
       if (column == next_noted) {
-        noted.push_back({scan_.position, scan_.predictors});
+        note();
         next_noted += spacing;
       }
       if (!scan_.next(nullptr)) return scan_.has_run_out() ? Walk::kShort : Walk::kDoubtful;
@@ -81,16 +91,10 @@ Walk JpegCutter::walk(const JpegHeader& header, size_t file_size,
   if (!scan_.is_at_end()) return Walk::kDoubtful;
   if (!spacing) return Walk::kWhole;
 
-  noted.push_back({scan_.position, scan_.predictors});
-  const uint8_t* plain = scan_.data.data();
+  note();
   std::vector<uint8_t> packed(kSpacingSize + noted.size() * kCheckpointSize);
   store(packed.data(), static_cast<uint16_t>(spacing));
-  size_t counted = 0, stuffed_zeros = 0;
   for (size_t i = 0; i < noted.size(); ++i) {
-    const size_t byte = noted[i].position / 8;
-    stuffed_zeros += static_cast<size_t>(std::count(plain + counted, plain + byte, uint8_t{0xFF}));
-    counted = byte;
-    noted[i].position += 8 * stuffed_zeros;
     const auto checkpoint = noted[i].pack();
     if (!checkpoint) return Walk::kWhole;
     store(&packed[kSpacingSize + i * kCheckpointSize], *checkpoint);
@@ -129,32 +133,55 @@ bool JpegCutter::DcCoder::put(BitWriter& writer, int difference) const {
   return true;
 }
 
-bool JpegCutter::copy_row(const JpegHeader& header, const Checkpoint& from, const Checkpoint& to,
-                          const Checkpoint& previous_end, BitWriter& writer) {
-  const Bytes stuffed = header.entropy.first(to.position / 8 + 1).subspan(from.position / 8);
-  uint8_t* plain = plain_.reserve(stuffed.size() + kEntropySlack);
-  // The last byte may be the end marker's first: none of its bits is used then.
-  const Unstuffed data = unstuff(stuffed, plain);
-  if (data.read != stuffed.size()) return false;
-  const size_t end = 8 * (data.written - 1) + to.position % 8;
-  size_t position = from.position % 8, copied = position;
+// Reads one MCU, and writes it up to its last new DC difference. Returns where copying goes on.
+std::optional<size_t> JpegCutter::recode_mcu(const JpegHeader& header,
+                                             const std::array<int, 3>& written_predictors,
+                                             BitWriter& writer) {
+  if (!scan_.mcus_until_restart && !scan_.restart()) return {};
+  --scan_.mcus_until_restart;
+  const uint8_t* plain = scan_.data.data();
+  size_t& position = scan_.position;
+  size_t copied = position;
   for (size_t c = 0; c < header.components.size(); ++c) {
     const JpegComponent& component = header.components[c];
     for (int block = 0; block < component.across * component.down; ++block) {
       const size_t start = position;
-      int value = from.predictors[c];
-      if (!tables_.dc[component.dc_table].take_dc(plain, position, value) || position > end)
-        return false;
+      int& value = scan_.predictors[c];
+      if (!scan_.tables.dc[component.dc_table].take_dc(plain, position, value)) return {};
       if (block == 0) {
         writer.copy(plain, copied, start);
-        const int difference = value - previous_end.predictors[c];
-        if (!dc_coders_[component.dc_table].put(writer, difference)) return false;
+        if (!dc_coders_[component.dc_table].put(writer, value - written_predictors[c])) return {};
         copied = position;
       }
-      if (!tables_.ac[component.ac_table].skip_ac(plain, position) || position > end) return false;
+      const bool is_valid = scan_.tables.ac[component.ac_table].skip_ac(plain, position);
+      if (!is_valid || scan_.has_run_out()) return {};
     }
   }
-  writer.copy(plain, copied, end);
+  return copied;
+}
+
+bool JpegCutter::copy_row(const JpegHeader& header, const Checkpoint& from, const Checkpoint& to,
+                          std::array<int, 3> written_predictors, BitWriter& writer) {
+  // The last byte may be a marker's first: none of its bits is used then.
+  const Bytes stuffed = header.entropy.first(to.position / 8 + 1).subspan(from.position / 8);
+  if (!scan_.start(stuffed, from.mcu).empty() || scan_.data.empty()) return false;
+  const size_t end = 8 * (scan_.data.size() - 1) + to.position % 8;
+  scan_.position = from.position % 8;
+  scan_.predictors = from.predictors;
+  for (size_t left = to.mcu - from.mcu; left;) {
+    const auto copied = recode_mcu(header, written_predictors, writer);
+    if (!copied || scan_.position > end) return false;
+    if (--left <= scan_.mcus_until_restart) {
+      writer.copy(scan_.data.data(), *copied, end);
+      break;
+    }
+    // Only reading up to a marker tells the padding before it from data.
+    for (; scan_.mcus_until_restart; --left) {
+      if (!scan_.next(nullptr)) return false;
+    }
+    writer.copy(scan_.data.data(), *copied, scan_.position);
+    written_predictors = scan_.predictors;
+  }
   return true;
 }
 
@@ -166,22 +193,22 @@ uint8_t* JpegCutter::put_header(const JpegHeader& header, int height, int width,
   to = append(to, header.frame);
   put_big16(put_big16(frame + 5, height), width);
   for (size_t i = 0; i < 4; ++i) {
-    if (tables_.dc_used[i]) to = put_codes(to, i, dc_coders_[i].codes);
-    if (tables_.ac_used[i]) to = put_codes(to, 16 + i, header.ac_codes[i]);
+    if (scan_.tables.dc_used[i]) to = put_codes(to, i, dc_coders_[i].codes);
+    if (scan_.tables.ac_used[i]) to = put_codes(to, 16 + i, header.ac_codes[i]);
   }
   return append(to, header.scan);
 }
 
 std::optional<JpegCutter::Cut> JpegCutter::cut(const JpegHeader& header, Bytes checkpoints,
                                                Region region) {
-  if (checkpoints.size() < kSpacingSize || !tables_.build(header)) return {};
+  if (checkpoints.size() < kSpacingSize || !scan_.open(header)) return {};
   const int spacing = load<uint16_t>(checkpoints.data());
   checkpoints = checkpoints.subspan(kSpacingSize);
   if (!spacing || checkpoints.size() != checkpoint_count(header, spacing) * kCheckpointSize) {
     return {};
   }
   for (size_t i = 0; i < 4; ++i) {
-    if (tables_.dc_used[i] && !dc_coders_[i].build(header.dc_codes[i])) return {};
+    if (scan_.tables.dc_used[i] && !dc_coders_[i].build(header.dc_codes[i])) return {};
   }
   const int per_row = ceil_div(header.mcu_columns, spacing), step = spacing * header.mcu_width;
   const int first_row = region.top / header.mcu_height;
@@ -189,19 +216,26 @@ std::optional<JpegCutter::Cut> JpegCutter::cut(const JpegHeader& header, Bytes c
   const int first_column = region.left / step, end_column = ceil_div(region.right, step);
   const auto checkpoint = [&](int row, int column) {
     const size_t index = static_cast<size_t>(row) * per_row + column;
-    return Checkpoint::unpack(load<uint64_t>(&checkpoints[index * kCheckpointSize]));
+    const size_t mcu = static_cast<size_t>(row) * header.mcu_columns +
+                       std::min(column * spacing, header.mcu_columns);
+    return Checkpoint::unpack(load<uint64_t>(&checkpoints[index * kCheckpointSize]), mcu);
   };
+  const size_t interval = header.restart_interval;
+  if (interval % header.mcu_columns) scan_.expect_long_skip();  // markers fall inside rows
 
   // Rows that follow one another in the file cannot add up to more than the file.
-  constexpr size_t kGrowthPerRow = 16, kGrowthOfCodes = 8 * 320;
-  uint8_t* joined = joined_.reserve(header.entropy.size() + kGrowthPerRow * (end_row + 1));
+  constexpr size_t kGrowthPerRecoding = 16, kGrowthOfCodes = 8 * 320;
+  const size_t markers =
+      interval ? static_cast<size_t>(end_row) * header.mcu_columns / interval : 0;
+  uint8_t* joined =
+      joined_.reserve(header.entropy.size() + kGrowthPerRecoding * (end_row + markers + 1));
   BitWriter writer(joined);
   Checkpoint previous_end;
   for (int row = first_row; row < end_row; ++row) {
     const Checkpoint from = checkpoint(row, first_column), to = checkpoint(row, end_column);
     const bool ordered = previous_end.position <= from.position && from.position < to.position;
     if (!ordered || to.position / 8 >= header.entropy.size()) return {};
-    if (!copy_row(header, from, to, previous_end, writer)) return {};
+    if (!copy_row(header, from, to, previous_end.predictors, writer)) return {};
     previous_end = to;
   }
   const Bytes bits(joined, writer.finish());

@@ -2,7 +2,7 @@
 //
 // Huffman data can only be read from its start. A walk notes, every few MCUs, the bit position and
 // the DC predictors. With those, the bits of a region can be copied out, and only the first DC
-// difference of each component in each row has to be coded anew.
+// difference of each component has to be coded anew, in each row and after each restart marker.
 #pragma once
 
 #include <optional>
@@ -45,13 +45,14 @@ class JpegCutter {
   struct Checkpoint;
 
   bool copy_row(const JpegHeader& header, const Checkpoint& from, const Checkpoint& to,
-                const Checkpoint& previous_end, BitWriter& writer);
+                std::array<int, 3> written_predictors, BitWriter& writer);
+  std::optional<size_t> recode_mcu(const JpegHeader& header,
+                                   const std::array<int, 3>& written_predictors, BitWriter& writer);
   uint8_t* put_header(const JpegHeader& header, int height, int width, uint8_t* to) const;
 
   ScanReader scan_;
-  ScanTables tables_;
   std::array<DcCoder, 4> dc_coders_;
-  Scratch plain_, joined_, file_;
+  Scratch joined_, file_;
 };
 
 }  // namespace tfreel

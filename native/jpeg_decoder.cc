@@ -155,10 +155,10 @@ Decoded JpegDecoder::decode(Bytes file, size_t channels, int reduction, Region r
     return attempt(scan, file, channels, reduction, region, pixels_, pixels, message);
   };
   const bool is_plain = region.top < region.bottom && header_.parse(file) && scan_.open(header_);
-  if (is_plain && file.size() * region.top * reduction / header_.height >= kLongSkip) {
-    scan_.expect_long_skip();
-  }
-  return is_plain && with(&scan_) == Decoded::kOk ? Decoded::kOk : with(nullptr);
+  if (!is_plain) return with(nullptr);
+  scan_.start(header_.entropy, 0);
+  if (file.size() * region.top * reduction / header_.height >= kLongSkip) scan_.expect_long_skip();
+  return with(&scan_) == Decoded::kOk ? Decoded::kOk : with(nullptr);
 }
 
 #else

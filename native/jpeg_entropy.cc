@@ -30,26 +30,19 @@ Bytes next_run(Bytes from) {
   return found ? from.first(static_cast<size_t>(found - from.data()) + 1) : from;
 }
 
-}  // namespace
-
-Unstuffed unstuff(Bytes from, uint8_t* to) {
-  Unstuffed done;
-  while (done.read < from.size()) {
-    const Bytes run = next_run(from.subspan(done.read));
-    append(to + done.written, run);
-    done.read += run.size();
-    done.written += run.size();
-    if (done.read == from.size()) break;
-    if (from[done.read] != 0) {
-      --done.read;
-      --done.written;
-      break;
-    }
-    ++done.read;
+// Copies `from` up to its first marker, dropping the zero that follows each 0xFF. Both advance.
+void unstuff(Bytes& from, uint8_t*& to) {
+  while (!from.empty()) {
+    const Bytes run = next_run(from);
+    const bool is_last = run.size() == from.size();
+    const bool is_marker = !is_last && from[run.size()] != 0;
+    to = append(to, run) - is_marker;
+    from = from.subspan(is_marker ? run.size() - 1 : run.size() + !is_last);
+    if (is_marker) return;
   }
-  std::memset(to + done.written, 0, kEntropySlack);
-  return done;
 }
+
+}  // namespace
 
 uint8_t* stuff(Bytes from, uint8_t* to) {
   while (!from.empty()) {
@@ -100,7 +93,7 @@ void HuffmanTable::build_leaps() {
     Symbol leap = quick_[index];
     while (leap.bits && leap.bits < kQuickBits && leap.effect < 32) {
       const Symbol next = quick_[index << leap.bits & (leaps_.size() - 1)];
-      const int code_end = leap.bits + next.bits - std::popcount(next.mask);
+      const int code_end = leap.bits + next.bits - static_cast<int>(std::bit_width(next.mask));
       if (!next.bits || next.effect == kInvalid || code_end > kQuickBits) break;
       leap.bits = static_cast<uint8_t>(leap.bits + next.bits);
       leap.effect = static_cast<uint8_t>(leap.effect + next.effect);
@@ -175,7 +168,7 @@ bool HuffmanTable::take_ac(const uint8_t* data, size_t& position, int16_t* block
 
 void ScanReader::expect_long_skip() {
   for (size_t i = 0; i < 4; ++i) {
-    if (tables_.ac_used[i]) tables_.ac[i].build_leaps();
+    if (tables.ac_used[i]) tables.ac[i].build_leaps();
   }
 }
 
@@ -193,21 +186,48 @@ bool ScanTables::build(const JpegHeader& header) {
 }
 
 bool ScanReader::open(const JpegHeader& header) {
-  if (!tables_.build(header)) return false;
-  uint8_t* plain = memory_.reserve(header.entropy.size() + kEntropySlack);
-  const Unstuffed done = unstuff(header.entropy, plain);
   header_ = &header;
-  has_end_marker_ = as_text(header.entropy.subspan(done.read)).starts_with("\xFF\xD9");
-  data = {plain, done.written};
-  position = 0;
+  return tables.build(header);
+}
+
+Bytes ScanReader::start(Bytes stuffed, size_t mcu) {
+  const size_t interval = header_->restart_interval;
+  const size_t passed = interval && mcu ? (mcu - 1) / interval : 0;
+  uint8_t* const plain = memory_.reserve(stuffed.size() + kEntropySlack);
+  uint8_t* end = plain;
+  run_ends_.clear();
+  while (true) {
+    unstuff(stuffed, end);
+    const size_t next_marker = 0xFFD0 + (passed + run_ends_.size()) % 8;
+    run_ends_.push_back(static_cast<size_t>(end - plain));
+    if (!interval || stuffed.empty() || load_big16(stuffed.data()) != next_marker) break;
+    stuffed = stuffed.subspan(2);
+  }
+  std::memset(end, 0, kEntropySlack);
+  has_end_marker_ = as_text(stuffed).starts_with("\xFF\xD9");
+  data = {plain, end};
+  position = restarts = 0;
   predictors = {};
+  mcus_until_restart = interval ? (passed + 1) * interval - mcu : SIZE_MAX;
+  return stuffed;
+}
+
+bool ScanReader::restart() {
+  if (restarts + 1 == run_ends_.size() || ceil_div<size_t>(position, 8) != run_ends_[restarts]) {
+    return false;
+  }
+  position = 8 * run_ends_[restarts++];
+  predictors = {};
+  mcus_until_restart = header_->restart_interval;
   return true;
 }
 
 bool ScanReader::next(int16_t (*const* blocks)[64]) {
+  if (!mcus_until_restart && !restart()) return false;
+  --mcus_until_restart;
   for (size_t c = 0; c < header_->components.size(); ++c) {
     const JpegComponent& component = header_->components[c];
-    const HuffmanTable &dc = tables_.dc[component.dc_table], &ac = tables_.ac[component.ac_table];
+    const HuffmanTable &dc = tables.dc[component.dc_table], &ac = tables.ac[component.ac_table];
     for (int left = component.across * component.down; left; --left) {
       if (!dc.take_dc(data.data(), position, predictors[c])) return false;
       int16_t* block = blocks ? **blocks++ : nullptr;

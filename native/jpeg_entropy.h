@@ -17,14 +17,7 @@ inline uint64_t peek_bits(const uint8_t* data, size_t position) {
   return swap_bytes(load<uint64_t>(data + position / 8)) << position % 8;
 }
 
-// Copies `from` up to its first marker, dropping the zero that follows each 0xFF.
-// `to` needs from.size() + kEntropySlack bytes.
-struct Unstuffed {
-  size_t read = 0, written = 0;
-};
-Unstuffed unstuff(Bytes from, uint8_t* to);
-
-// The reverse. `to` needs twice the size. Returns the end.
+// Puts a zero after each 0xFF. `to` needs twice the size. Returns the end.
 uint8_t* stuff(Bytes from, uint8_t* to);
 
 class HuffmanTable {
@@ -84,24 +77,32 @@ class ScanReader {
  public:
   // `header` must outlive the calls that follow. False if the scan is not plain.
   bool open(const JpegHeader& header);
+  // Takes data from the byte in which the MCU before `mcu` ends, and returns what follows it.
+  Bytes start(Bytes stuffed, size_t mcu);
   void expect_long_skip();
 
   // With `blocks`, one zeroed block for each in the MCU, it stores the coefficients.
-  // False at an invalid code, or if the data has run out.
+  // False at an invalid code or a misplaced marker, or if the data has run out.
   bool next(int16_t (*const* blocks)[64]);
+  // Steps over padding and a restart marker. False if they do not come next.
+  bool restart();
 
-  bool has_run_out() const { return position > 8 * data.size(); }
+  bool has_run_out() const { return position > 8 * run_ends_[restarts]; }
   // Nothing but padding is left, and the end marker follows.
-  bool is_at_end() const { return 8 * data.size() - position < 8 && has_end_marker_; }
+  bool is_at_end() const {
+    return restarts + 1 == run_ends_.size() && 8 * data.size() - position < 8 && has_end_marker_;
+  }
 
-  Bytes data;  // unstuffed
+  ScanTables tables;
+  Bytes data;  // without stuffed zeros and restart markers
   size_t position = 0;
   std::array<int, 3> predictors{};
+  size_t restarts = 0, mcus_until_restart = 0;
 
  private:
   const JpegHeader* header_ = nullptr;
-  ScanTables tables_;
   Scratch memory_;
+  std::vector<size_t> run_ends_;  // where in `data` each marker stood
   bool has_end_marker_ = false;
 };
 

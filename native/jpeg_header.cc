@@ -36,7 +36,8 @@ bool JpegHeader::parse(Bytes file) {
     } else if (marker == 0xDB || marker == 0xE0 || marker == 0xEE) {
       tables.push_back(segment);
     } else if (marker == 0xDD) {
-      plain &= body.size() == 2 && load_big16(body.data()) == 0;
+      plain &= body.size() == 2;
+      if (plain) restart_interval = load_big16(body.data());
     } else {
       has_metadata |= marker == 0xE1;
       plain &= (marker & 0xF0) == 0xE0 || marker == 0xFE;

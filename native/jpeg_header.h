@@ -22,7 +22,7 @@ struct JpegHeader {
   int precision = 0;
   bool progressive = false;
   bool has_metadata = false;  // EXIF or XMP, which may turn the picture
-  // One Huffman-coded scan of all components, no restart markers and nothing out of the ordinary.
+  // One Huffman-coded scan of all components, and nothing out of the ordinary.
   bool is_plain = false;
   std::vector<JpegComponent> components;
 
@@ -35,6 +35,7 @@ struct JpegHeader {
 
   int mcu_height = 0, mcu_width = 0;
   int mcu_rows = 0, mcu_columns = 0;
+  size_t restart_interval = 0;  // in MCUs; 0 if there are no restart markers
 
  private:
   bool parse_frame(Bytes body);

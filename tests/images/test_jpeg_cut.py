@@ -74,9 +74,29 @@ def test_every_real_jpeg(real_data):
     assert sum(count_exact_cuts(data, 12) > 0 for data in files) > 0.8 * len(files)
 
 
-@pytest.mark.parametrize("options", [{"progressive": True}, {"restart_marker_blocks": 3}])
-def test_what_cannot_be_cut_has_no_checkpoints(options):
-    assert _native.check_image(encoded(textured(200, 200), "JPEG", **options))[4] == b""
+@needs_decoder
+@pytest.mark.parametrize("interval", [1, 3, 17, 33, 50, 66, 5000])  # a row has 17 or 33 MCUs
+@pytest.mark.parametrize("subsampling", [0, 2])
+def test_a_cut_crosses_restart_markers(interval, subsampling):
+    options = {"subsampling": subsampling, "restart_marker_blocks": interval, "optimize": True}
+    assert count_exact_cuts(encoded(textured(200, 259), "JPEG", quality=92, **options), 60) > 30
+
+
+@needs_decoder
+@pytest.mark.parametrize(
+    "stands_for_the_marker",
+    [b"", b"\xff\xd4", b"\xff\x00\xd3", b"\xff\xd3\xff\xd4", b"\x12\x34\x56\xff\xd3"],
+)
+def test_a_wrong_restart_marker_is_not_taken_for_sound(stands_for_the_marker):
+    data = encoded(textured(200, 200), "JPEG", restart_marker_blocks=3)
+    outcome, *_, checkpoints = _native.check_image(
+        data.replace(b"\xff\xd3", stands_for_the_marker, 1)
+    )
+    assert (outcome == Decoded.OK, checkpoints) == (False, b"")
+
+
+def test_a_progressive_file_has_no_checkpoints():
+    assert _native.check_image(encoded(textured(200, 200), "JPEG", progressive=True))[4] == b""
 
 
 @needs_decoder

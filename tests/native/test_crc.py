@@ -26,7 +26,7 @@ def test_known_values(path):
     assert _native.frame(b"hello").hex() == "0500000000000000eab2043e68656c6c6fbb1f1c19"
 
 
-@pytest.mark.parametrize("size", [1, 7, 8, 287, 288, 289, 3071, 3072, 3073, 9999])
+@pytest.mark.parametrize("size", [1, 7, 8, 383, 384, 385, 3071, 3072, 3073, 9999])
 def test_lengths_around_each_lane_size(path, size):
     data = np.random.default_rng(size).bytes(size + 1)[1:]
     expected = bitwise_crc(data)

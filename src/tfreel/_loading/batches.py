@@ -21,7 +21,8 @@ from tfreel._schema.kinds import Label
 from tfreel._schema.spatial_kinds import Image, Mask
 
 _log = logging.getLogger("tfreel")
-_SPARE_BLOCKS = 3
+_SPARE_BYTES = 64 << 20  # of freed batches, kept because new memory is slow to touch
+_FEWEST_SPARES, _MOST_SPARES = 3, 20
 _MOST_REDRAWS = 100
 
 
@@ -93,8 +94,9 @@ class BatchMaker:
             self.row_bytes += 0 if self._core_has_plan else 4 * size[0] * size[1]
         specs, steps = [column.spec for column in self._columns], native_steps(pipeline.head.steps)
         self._recipe = _native.Recipe(specs, steps, options.reduced_decode, self.needs_python)
+        spares = min(_SPARE_BYTES // (options.batch_size * self.row_bytes + 1), _MOST_SPARES)
         self._pools = [
-            _native.MemoryPool(options.batch_size * column.row_bytes, _SPARE_BLOCKS)
+            _native.MemoryPool(options.batch_size * column.row_bytes, max(spares, _FEWEST_SPARES))
             for column in self._columns
         ]
 
