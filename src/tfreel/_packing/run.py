@@ -1,6 +1,8 @@
 """Writes the shards of a plan, and judges and records what came of it."""
 
+import contextlib
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -79,6 +81,18 @@ class Execution:
         chunks = np.array_split(shard.indices, -(-len(shard.indices) // self._piece_length(shard)))
         return self.workers.map(self._encode, self.job.encoder, chunks)
 
+    def _write(self, shards: list[ShardPlan], advance: Callable[[int], None]) -> list[Receipt]:
+        """Each shard is synced or uploaded while the next is converted."""
+        completions: list[Future[Receipt]] = []
+        with ThreadPoolExecutor(1, thread_name_prefix="tfreel") as storage:
+            for shard in shards:
+                pieces: Any = self._pieces(shard)
+                with contextlib.closing(pieces):
+                    completions.append(storage.submit(self.job.write(shard.name, pieces, advance)))
+                if len(completions) > 1:
+                    completions[-2].result()
+        return [completion.result() for completion in completions]
+
     def receipts(self) -> list[Receipt]:
         """Writes the shards that an earlier run of this plan has not finished."""
         work, shards = self.job.work, self.plan.shards
@@ -110,12 +124,7 @@ class Execution:
                 finished[receipt.entry.name] = receipt
                 advance(receipt.entry.records + len(receipt.tally.skipped))
         else:
-            for shard in due:
-                pieces: Any = self._pieces(shard)
-                try:
-                    finished[shard.name] = self.job.write(shard.name, pieces, advance)
-                finally:
-                    pieces.close()
+            finished |= {receipt.entry.name: receipt for receipt in self._write(due, advance)}
         return [finished[shard.name] for shard in shards]
 
 

@@ -5,6 +5,7 @@ import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -196,7 +197,8 @@ class ShardJob:
 
     def write(
         self, name: str, pieces: Iterator[Piece], advance: Callable[[int], None] | None = None
-    ) -> Receipt:
+    ) -> Callable[[], Receipt]:
+        """Returns the step that remains, which waits for storage: the sync, or the upload."""
         tally = Tally()
         with contextlib.ExitStack() as stack:
             shard = ShardWriter(stack.enter_context((self.work / name).writing()), self.compression)
@@ -225,13 +227,17 @@ class ShardJob:
             offsets = shard.finish()
             if not checkpoints.is_empty:
                 checkpoints.finish()
-        identity = cache.key_of(shard.size, shard.crc32c)
-        (self.work / f"{name}.offsets").write(index.encode_offsets(identity, offsets))
-        receipt = Receipt(
-            ShardEntry(name, shard.records, shard.size, shard.crc32c),
-            tally,
-            not checkpoints.is_empty,
-        )
+            entry = ShardEntry(name, shard.records, shard.size, shard.crc32c)
+            receipt = Receipt(entry, tally, not checkpoints.is_empty)
+            return partial(self._complete, stack.pop_all(), receipt, offsets)
+
+    def _complete(
+        self, files: contextlib.ExitStack, receipt: Receipt, offsets: index.Offsets
+    ) -> Receipt:
+        files.close()
+        entry = receipt.entry
+        identity = cache.key_of(entry.bytes, entry.crc32c)
+        (self.work / f"{entry.name}.offsets").write(index.encode_offsets(identity, offsets))
         receipt.save(self.work)
         return receipt
 
@@ -243,4 +249,5 @@ def strict_stop(skip: Skip) -> DataError:
 def write_whole_shard(job: ShardJob, task: tuple[str, list[Numbered]]) -> Receipt:
     """What a Ray task does."""
     name, items = task
-    return job.write(name, (encode_items(job.encoder, [item]) for item in items))
+    complete = job.write(name, (encode_items(job.encoder, [item]) for item in items))
+    return complete()

@@ -2,6 +2,7 @@
 
 import contextlib
 import glob
+import io
 import os
 import re
 import shutil
@@ -14,9 +15,11 @@ from typing import BinaryIO, NamedTuple
 
 from tfreel._errors import UsageError
 from tfreel._storage.portable import publish, sync_folder
+from tfreel._storage.synced_file import SyncedFile
 from tfreel._text import suggestion
 
 URL = re.compile(r"[a-z][a-z0-9+]+://", re.IGNORECASE)
+_WRITE_BUFFER = 1 << 20
 
 
 class Stat(NamedTuple):
@@ -154,10 +157,10 @@ class Local(Location):
         self.path.parent.mkdir(parents=True, exist_ok=True)
         temporary = self.path.with_name(f".{self.name[:50]}.{os.urandom(6).hex()}.part")
         try:
-            with temporary.open("xb") as file:
+            with SyncedFile(temporary) as raw, io.BufferedWriter(raw, _WRITE_BUFFER) as file:
                 yield file
                 file.flush()
-                os.fsync(file.fileno())
+                raw.sync()
             publish(temporary, self.path, replace=replace)
             sync_folder(self.path.parent)
         finally:

@@ -5,7 +5,6 @@ import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
 
 
 def sync_folder(folder: Path) -> None:
@@ -17,13 +16,6 @@ def sync_folder(folder: Path) -> None:
                 os.fsync(descriptor)
         finally:
             os.close(descriptor)
-
-
-def start_writeback(file: BinaryIO, offset: int, size: int) -> None:
-    """Lets the disk work while more is being written, so that the final sync is short."""
-    if sys.platform == "linux":
-        with contextlib.suppress(OSError):
-            os.posix_fadvise(file.fileno(), offset, size, os.POSIX_FADV_DONTNEED)
 
 
 def publish(temporary: Path, path: Path, *, replace: bool) -> None:

@@ -10,9 +10,6 @@ import numpy as np
 from tfreel import _native
 from tfreel._dataset.index import Offsets
 from tfreel._records.sniff import WINDOW_BITS
-from tfreel._storage.portable import start_writeback
-
-_WRITEBACK_SIZE = 8 << 20
 
 
 class ShardWriter:
@@ -23,7 +20,6 @@ class ShardWriter:
             zlib.compressobj(6, wbits=WINDOW_BITS[compression]) if compression else None
         )
         self._sizes = array("q")
-        self._written_back = 0
         self.size = self.crc32c = 0
 
     @property
@@ -34,9 +30,6 @@ class ShardWriter:
         self._file.write(data)
         self.crc32c = _native.crc32c(data, self.crc32c)
         self.size += len(data)
-        if self.size - self._written_back >= _WRITEBACK_SIZE:
-            start_writeback(self._file, self._written_back, self.size - self._written_back)
-            self._written_back = self.size
 
     def write(self, framed: bytes | memoryview, sizes: Iterable[int] | None = None) -> None:
         """One record, or several with their sizes."""

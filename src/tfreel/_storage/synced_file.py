@@ -1,0 +1,47 @@
+"""A new file that reaches the disk while it is being written, so that the last sync is short."""
+
+import io
+import os
+import threading
+from pathlib import Path
+from typing import Any
+
+_SYNC_STEP = 8 << 20
+
+
+class SyncedFile(io.FileIO):
+    def __init__(self, path: Path) -> None:
+        self._unsynced = 0
+        self._syncer: threading.Thread | None = None
+        self._failure: OSError | None = None
+        super().__init__(path, "xb")
+
+    def _sync(self) -> None:
+        try:
+            os.fsync(self.fileno())
+        except OSError as error:  # the system reports a lost write only once
+            self._failure = error
+
+    def _wait(self) -> None:
+        if self._syncer and self._syncer.is_alive():
+            self._syncer.join()
+
+    def write(self, data: Any) -> int:
+        size = super().write(data)
+        self._unsynced += size
+        if self._unsynced >= _SYNC_STEP and not (self._syncer and self._syncer.is_alive()):
+            self._unsynced = 0
+            self._syncer = threading.Thread(target=self._sync, name="tfreel-sync", daemon=True)
+            self._syncer.start()
+        return size
+
+    def sync(self) -> None:
+        """Raises if any part of the file may not have reached the disk."""
+        self._sync()
+        self._wait()
+        if self._failure:
+            raise self._failure
+
+    def close(self) -> None:
+        self._wait()
+        super().close()
