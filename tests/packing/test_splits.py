@@ -122,6 +122,17 @@ def test_append_changes_nothing_that_is_there(photos, tmp_path):
     assert tfreel.open(dest, split="val")[-1]["image"].shape == (8, 8, 3)
 
 
+def test_append_says_that_it_keeps_an_old_label(tmp_path):
+    for n in range(3):
+        save(tmp_path / f"{n}.png", picture(n))
+    listing = save(tmp_path / "list.csv", "image,label\n0.png,cat\n1.png,dog\n")
+    tfreel.pack(listing, tmp_path / "set")
+    assert tfreel.pack(listing, tmp_path / "set", append=True).warnings == []
+    save(listing, "image,label\n0.png,cat\n1.png,cat\n2.png,dog\n")
+    (warning,) = tfreel.pack(listing, tmp_path / "set", append=True).warnings
+    assert warning.startswith("1 file already packed, such as 1.png, had other labels")
+
+
 def test_append_refuses_other_options_but_not_the_same_ones(photos, tmp_path):
     tfreel.pack(photos, tmp_path / "set", size=8)
     with pytest.raises(UsageError, match="with --size 8x8"):

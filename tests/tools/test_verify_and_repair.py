@@ -113,6 +113,18 @@ def test_repair_keeps_splits_that_only_folders_named(tmp_path):
     assert [tfreel.open(tmp_path / "new", split)[0]["n"] for split in ("train", "val")] == [0, 1]
 
 
+def test_repair_recounts_a_tfds_folder_and_keeps_its_class_names(tmp_path):
+    old, new = tmp_path / "old", tmp_path / "new"
+    tfreel.pack(class_folders(tmp_path / "photos"), old, shards=3, as_split="extra")
+    (old / "tfreel.json").unlink()
+    flip_bit(old / "extra-00000.tfrecord", 40)
+    (old / "extra-00001.tfrecord").unlink()
+    assert tfreel.repair(old, new).recovered == 3
+    assert tfreel.verify(new)
+    assert len(tfreel.open(new, "extra")) == 3
+    assert (new / "label.labels.txt").read_text().split() == ["cat", "dog"]
+
+
 def test_repair_changes_no_existing_file(three, pets, tmp_path):
     before = contents(tmp_path)
     for (source, dest), overwrite in itertools.product([(three, three), (pets, pets)], [0, 1]):

@@ -2,6 +2,7 @@
 
 import io
 import json
+import time
 from wsgiref.util import setup_testing_defaults
 
 import pytest
@@ -77,3 +78,17 @@ def test_a_foreign_host_is_refused(app, host):
 
 def test_only_the_page_is_served(app):
     assert [get(app, path)[0] for path in ("/app.js", "/../server.py", "/..")] == [200, 404, 404]
+
+
+def test_the_overview_and_the_audit_use_the_picked_shape(tmp_path):
+    records = [{"img_raw": picture(n, 12, 12).tobytes(), "label": n} for n in range(4)]
+    app = make_app(Browser(write_records(tmp_path / "raw.tfrecord", records), None, None))
+
+    def audited_channels(query):
+        while (audit := json.loads(get(app, f"/api/audit?{query}")[1]))["state"] == "running":
+            time.sleep(0.01)
+        return audit["normalize"].partition("std")[0].count(",")
+
+    assert (audited_channels(""), audited_channels("shape=18,24,1")) == (3, 1)
+    assert json.loads(get(app, "/api/overview?shape=18,24,1")[1])["images"]["sizes"][0] == [18, 24]
+    assert get(app, "/api/audit?shape=5,5,3")[0] == 400

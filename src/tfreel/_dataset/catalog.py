@@ -8,12 +8,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 from tfreel._dataset import manifest as packed
+from tfreel._dataset import tfds_folder
 from tfreel._dataset.manifest import Manifest, read_manifest
 from tfreel._dataset.shard import ShardFile
 from tfreel._errors import DataError, StorageError, UsageError
 from tfreel._records.sniff import HEAD_SIZE, starts_with_record
-from tfreel._schema.descriptions import parse_label_map, tfds_fields
-from tfreel._schema.kinds import Field, Label
+from tfreel._schema.descriptions import parse_label_map
+from tfreel._schema.kinds import Field
 from tfreel._storage import Local, Location, PathLike, Stat, locate
 from tfreel._text import listed, suggestion
 
@@ -28,8 +29,6 @@ _NEVER_SHARD = re.compile(
     r"^[._]|\.(json|txt|csv|md|pbtxt|parquet|idx|index|tfindex|crc|py|jpe?g|png|xml|ya?ml)$", re.I
 )
 _VERSION = re.compile(r"\d+\.\d+\.\d+")
-_TFDS_INFO = "dataset_info.json"
-_TFDS_TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
 _MAX_DEPTH = 3
 
 
@@ -39,6 +38,7 @@ class Catalog:
     splits: dict[str, list[ShardFile]] = field(default_factory=dict)
     manifest: Manifest | None = None
     hints: dict[str, Field] = field(default_factory=dict)
+    is_tfds: bool = False
     is_explicit: bool = False  # the files were named one by one, so no split need be chosen
     absent: dict[str, str] = field(default_factory=dict)  # splits whose shards are not here
 
@@ -113,51 +113,21 @@ def _of_manifest(folder: Location, manifest: Manifest) -> Catalog:
     return catalog
 
 
-def _tfds_shard_name(dataset: str, split: Any, number: int) -> str:
-    index, total = f"{number:05}", f"{len(split['shardLengths']):05}"
-    parts = {
-        "DATASET": dataset,
-        "SPLIT": split["name"],
-        "FILEFORMAT": "tfrecord",
-        "SHARD_INDEX": index,
-        "NUM_SHARDS": total,
-        "SHARD_X_OF_Y": f"{index}-of-{total}",
-    }
-    template = split.get("filepathTemplate") or _TFDS_TEMPLATE
-    name = re.sub(r"\{(\w+)\}", lambda match: parts[match[1]], template)
-    if "/" in name or "\\" in name:
-        raise ValueError(f"the shard name {name!r} leaves the folder")
-    return name
-
-
-def _tfds_hints(folder: Location) -> dict[str, Field]:
-    hints = {}
-    features = json.loads((folder / "features.json").read_if_present() or "{}")
-    for key, labels_name, hint in tfds_fields(features):
-        if isinstance(hint, Label) and (text := (folder / labels_name).read_if_present()):
-            lines = map(str.strip, text.decode("utf-8-sig").split("\n"))
-            hint = replace(hint, names=tuple(filter(None, lines)))
-        hints[key] = hint
-    return hints
-
-
 def _of_tfds(folder: Location, info: bytes) -> Catalog:
-    catalog = Catalog(str(folder))
+    catalog = Catalog(str(folder), is_tfds=True)
     present = folder.children()
     try:
         description = json.loads(info)
         if (stored_as := description.get("fileFormat", "tfrecord")) != "tfrecord":
             raise UsageError(f"{folder} is stored as {stored_as}, not as TFRecord.")
         for split in description.get("splits", []):
-            files = []
-            for number, length in enumerate(split.get("shardLengths", [])):
-                name = _tfds_shard_name(description.get("name", ""), split, number)
-                files.append(ShardFile(folder / name, present.get(name), int(length)))
+            lengths = tfds_folder.shard_lengths(description, split)
+            files = [ShardFile(folder / name, present.get(name), n) for name, n in lengths]
             if not present or any(file.stat for file in files):
                 catalog.splits[split["name"]] = files
             elif files:
                 catalog.absent[split["name"]] = files[0].name
-        catalog.hints = _tfds_hints(folder)
+        catalog.hints = tfds_folder.hints(folder)
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         if isinstance(error, UsageError):
             raise
@@ -182,7 +152,7 @@ def _described(folder: Location) -> Catalog | None:
         raise packed.unfinished(folder)
     if manifest:
         return _of_manifest(folder, manifest)
-    info = (folder / _TFDS_INFO).read_if_present()
+    info = (folder / tfds_folder.INFO).read_if_present()
     catalog = _of_tfds(folder, info) if info else None
     return catalog if catalog and catalog.splits else None
 
@@ -275,7 +245,7 @@ def _expand(path: PathLike) -> list[tuple[Location, Stat]]:
     elif (packed.pending_folder(location, is_file=True) / packed.PLAN).exists():
         raise packed.unfinished(location)
     elif not isinstance(location, Local) and any(
-        (location / name).exists() for name in (packed.MANIFEST, _TFDS_INFO)
+        (location / name).exists() for name in (packed.MANIFEST, tfds_folder.INFO)
     ):
         return [(location, Stat(0, "", is_folder=True))]  # a web server need not list folders
     raise location.not_found()

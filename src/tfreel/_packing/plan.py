@@ -20,10 +20,10 @@ from tfreel._packing.survey import Existing, Hashes, Survey, largest_source_id, 
 from tfreel._sources.items import Skip
 from tfreel._sources.records import RecordSource
 from tfreel._storage import Location
-from tfreel._text import listed, suggestion
+from tfreel._text import count_of, listed, suggestion
 
 DUPLICATE = "duplicate"
-_NAME, _PICTURE, _GROUP = range(3)  # the columns of hashes that appending compares
+_COLUMNS = _NAME, _PICTURE, _LABEL, _GROUP = range(4)  # of the hashes that appending compares
 
 
 class Request(NamedTuple):
@@ -73,7 +73,7 @@ class Planner:
         self._indices: Numbers = np.arange(len(self._source), dtype=np.int64)
         # When appending:
         self._existing: Existing | None = None
-        self._hashes = np.zeros((0, 3), np.uint64)  # by item, as it would be stored
+        self._hashes = np.zeros((0, len(_COLUMNS)), np.uint64)  # by item, as it would be stored
         self._packed: Numbers = np.zeros(0, np.int64)
 
     def plan(self, folder: Location, manifest: Manifest | None) -> Plan:
@@ -142,7 +142,8 @@ class Planner:
                 f"{folder} holds no images, so --append cannot tell which records are new. "
                 "Merge the two into a new folder: tfreel pack OLD NEW DEST."
             )
-        keys = schema.name_key, schema.roles["image"], self._stored_group_key()
+        label_key = schema.roles.get("label") or schema.class_key
+        keys = schema.name_key, schema.roles["image"], label_key, self._stored_group_key()
         self._existing = old = Existing.read(folder, keys)
         # Hashing needs a conversion, which a new name spares unless the item has to be dealt.
         encoder = self._survey.encoder
@@ -150,12 +151,19 @@ class Planner:
             names = (encoder.stored_name(self._source.item(i).name) for i in suspects.tolist())
             hashes = np.fromiter((value_hash([name]) for name in names), np.uint64)
             suspects = suspects[np.isin(hashes, old.hashes[:, _NAME])]
-        self._hashes = np.zeros((len(self._source), 3), np.uint64)
+        self._hashes = np.zeros((len(self._source), len(_COLUMNS)), np.uint64)
         self._hashes[suspects] = self._survey.stored_hashes(suspects, keys)
         own, known = (h[:, _NAME] ^ h[:, _PICTURE] for h in (self._hashes[suspects], old.hashes))
         self._packed = suspects[np.isin(own, known)]
         self._plan.already_packed = len(self._packed)
         self._indices = np.setdiff1d(self._indices, self._packed)
+        is_same = np.isin(own ^ self._hashes[suspects, _LABEL], known ^ old.hashes[:, _LABEL])
+        if len(relabelled := np.setdiff1d(self._packed, suspects[is_same])):
+            self._plan.warnings.append(
+                f"{count_of(len(relabelled), 'file')} already packed, such as "
+                f"{self._source.item(int(relabelled[0])).name}, had other labels then. --append "
+                "keeps those. To change them, pack again with --overwrite."
+            )
 
     def _drop_duplicates(self) -> None:
         """The copy kept is one already packed, or else one outside training: a test set stays."""

@@ -16,6 +16,11 @@ _NEVER_LABELS = re.compile(
     r"width|height|fold|kfold|index|unnamed.*|column_\d+|.*id|caption|text|url"
 )
 _CLASS_ID = re.compile(r"(?!image|patient|subject|study|user|group|video).+_id")
+_NUMBER = re.compile(r"-?[\d.,]+")
+_BOXES_NEED_A_HEADER = (
+    " If each row is a box, add a first line that names the columns, such as "
+    "filename,xmin,ymin,xmax,ymax,class."
+)
 _COLUMN_KINDS = ("image", "mask", "label", "class", "split", "field", "text", "skip")
 
 
@@ -143,9 +148,12 @@ def _find_label(table: Table, roles: Roles, examples: list[str]) -> int | None:
         possible = [c for name, c in filled.items() if _CLASS_ID.fullmatch(name)]
     if len(possible) > 1 and len(roles.files) == 1:
         names = listed([roles.names[column] for column in possible], 12)
+        may_be_boxes = not table.header and sum(bool(_NUMBER.fullmatch(e)) for e in examples) >= 4
         raise UsageError(
             f"{table.name}: which column is the label? Choose from {names} with "
             "--label-column, or pass --no-labels. The others are kept as fields."
+            + _BOXES_NEED_A_HEADER
+            * may_be_boxes
         )
     return possible[0] if len(possible) == 1 else None
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfreel._dataset import index
+from tfreel._dataset import index, tfds_folder
 from tfreel._dataset.catalog import Catalog
 from tfreel._dataset.manifest import Manifest, ShardEntry, SplitEntry
 from tfreel._dataset.shard import ShardFile
@@ -145,11 +145,15 @@ def repair(
         except BaseException:
             destination.staging.abandon()
             raise
+        folder = catalog.files("all")[0].location.parent
+        beside = {} if destination.is_file else _label_maps(folder)
         if manifest:
             manifest = _recounted(manifest, catalog, splits, entries)
             names = [shard.name for split in manifest.splits.values() for shard in split.shards]
+        elif catalog.is_tfds and not destination.is_file:
+            names = list(entries)  # TFDS numbers its shards without gaps, so empty ones stay
+            beside |= tfds_folder.recounted(folder, entries)
         else:
             names = [name for name, entry in entries.items() if entry.records]
-        maps = {} if destination.is_file else _label_maps(catalog.files("all")[0].location.parent)
-        destination.commit(_PLAN, manifest, {name: ["offsets"] for name in names}, maps, {})
+        destination.commit(_PLAN, manifest, {name: ["offsets"] for name in names}, beside, {})
     return result

@@ -16,20 +16,19 @@ from tfreel._dataset.preview import (
     shape_candidates,
     tile_of,
 )
-from tfreel._errors import DataError, Error, Place, UsageError
+from tfreel._errors import DataError, Place, UsageError
 from tfreel._images.sheet import Pen, draw_tile
 from tfreel._records.example import Features
 from tfreel._schema.infer import override
 from tfreel._schema.schema import Schema
-from tfreel._schema.spatial_kinds import parse_shape
-from tfreel._tools.audit import audit_splits
+from tfreel._schema.spatial_kinds import Image, parse_shape
 from tfreel._tools.cat import summarise
 from tfreel._tools.inspect import class_counts, describe_field, shape_option
 from tfreel._tools.opening import Opened, Shape, joined, open_splits, read_record, split_of
 from tfreel._tools.statistics import picture_facts, sampled_records
+from tfreel._viewer.background_audit import BackgroundAudit
 
 _CHARTED_IMAGES = 1500
-_LISTED_GROUPS = 100
 _TABLE_COLUMNS, _LONGEST_LIST = 12, 256
 
 
@@ -43,13 +42,15 @@ def _clipped(value: Any, most: int) -> Any:
 
 class Browser:
     def __init__(self, data: Opened, split: str | None, shape: Shape) -> None:
-        self._splits = open_splits(data, split, shape, forgives_damage=True)
+        self._open = functools.partial(open_splits, data, split, forgives_damage=True)
+        self._splits = self._open(shape)
         self._data = joined(self._splits)
         self._shapes = [shape_option(image) for image, _ in shape_candidates(self._data)]
         self._classes = quick_classes(self._data)
-        self._audit: dict[str, Any] = {"state": "idle"}
+        self._audits: dict[Image | None, BackgroundAudit] = {}  # by the shape picked
         self._audit_lock = threading.Lock()
         self._schema = functools.lru_cache(16)(self._schema_with)
+        self.overview = functools.lru_cache(16)(self._overview_with)
         self._matching = functools.lru_cache(8)(self._find_matching)
 
     def _schema_with(self, shape: str) -> Schema:
@@ -182,11 +183,10 @@ class Browser:
         draw_tile(tile, size, width, Pen()).save(file, "JPEG", quality=90, subsampling=0)
         return file.getvalue()
 
-    @functools.cached_property
-    def overview(self) -> dict[str, Any]:
+    def _overview_with(self, shape: str) -> dict[str, Any]:
         warnings: list[str] = []
         counts = {name: class_counts(name, part, warnings) for name, part in self._splits.items()}
-        facts = picture_facts(self._data, self._schema(""), _CHARTED_IMAGES, warnings)
+        facts = picture_facts(self._data, self._schema(shape), _CHARTED_IMAGES, warnings)
         # Pairs, because JavaScript reorders keys that look like numbers.
         return {
             "classCounts": [[name, list(own.items())] for name, own in counts.items()],
@@ -194,33 +194,12 @@ class Browser:
             "warnings": warnings,
         }
 
-    def audit(self) -> dict[str, Any]:
+    def audit(self, shape: str) -> dict[str, Any]:
         """Starts the audit if need be, and says how far it is."""
+        self.check_shape(shape)
+        image = parse_shape(shape) if shape and self._shapes else None
         with self._audit_lock:
-            if self._audit["state"] == "idle":
-                self._audit = {"state": "running", "done": 0, "total": len(self._data)}
-                threading.Thread(target=self._run_audit, daemon=True).start()
-        return self._audit
-
-    def _run_audit(self) -> None:
-        def progress(done: int, total: int) -> None:
-            self._audit = {"state": "running", "done": done, "total": total}
-
-        try:
-            result = audit_splits(self._splits, None, progress)
-        except (Error, OSError, MemoryError) as error:
-            self._audit = {"state": "failed", "error": str(error) or "Out of memory."}
-            return
-        sections = [
-            {
-                "title": title,
-                "groups": [[m._asdict() for m in group[:8]] for group in groups[:_LISTED_GROUPS]],
-            }
-            for title, groups in result._sections()
-        ]
-        self._audit = {
-            "state": "done",
-            "sections": sections,
-            "warnings": result.warnings + result.unreadable[:10],
-            "normalize": result.normalize,
-        }
+            if image not in self._audits:
+                splits = self._open(image) if image else self._splits
+                self._audits[image] = BackgroundAudit(splits)
+        return self._audits[image].state

@@ -86,8 +86,8 @@ def make_app(browser: Browser) -> Any:
         "/api/records": records,
         "/api/records/<index:int>": browser.record,
         "/api/pictures/<index:int>": picture,
-        "/api/overview": lambda: browser.overview,
-        "/api/audit": browser.audit,
+        "/api/overview": lambda: browser.overview(_text("shape")),
+        "/api/audit": lambda: browser.audit(_text("shape")),
     }
     for path, route in routes.items():
         app.get(path)(_guarded(route))

@@ -1,6 +1,6 @@
 // Charts of class balance and image sizes, and the audit's findings.
 
-import { ask, byId, element, number, picture, setState, tell } from "./common.js";
+import { ask, byId, element, number, picture, setState, state, tell } from "./common.js";
 
 const COLOURS = ["#4c7be0", "#e8a33d", "#3aa981", "#c75f9b", "#8a8f99"];
 const MOST_BARS = 200;
@@ -82,10 +82,10 @@ function member({ record, split, name, label, size }) {
     element("div", { class: "line detail" }, size));
 }
 
-async function runAudit(section) {
+async function runAudit(section, shape) {
   const show = (...parts) => section.replaceChildren(element("h2", {}, "Audit"), ...parts);
   let audit;
-  while ((audit = await ask("audit")).state === "running") {
+  while ((audit = await ask("audit", { shape })).state === "running") {
     show(element("progress", { value: audit.done, max: audit.total }));
     await new Promise((go) => setTimeout(go, 300));
   }
@@ -103,19 +103,22 @@ async function runAudit(section) {
 
 export async function showOverview(info) {
   const view = byId("overview");
-  if (view.childElementCount) return;
-  view.append(element("p", { class: "faint" }, "Counting…"));
+  const shape = state("shape");
+  if (view.dataset.shape === shape) return;
+  view.dataset.shape = shape;
+  view.replaceChildren(element("p", { class: "faint" }, "Counting…"));
   try {
-    const overview = await ask("overview");
+    const overview = await ask("overview", { shape });
+    if (view.dataset.shape !== shape) return;
     const audit = element("section", { class: "wide" }, element("h2", {}, "Audit"));
-    audit.append(element("button", { onclick: () => runAudit(audit) }, "Look for duplicates and leaks"));
+    audit.append(element("button", { onclick: () => runAudit(audit, shape) }, "Look for duplicates and leaks"));
     const splits = Object.entries(info.splits);
     const totals = [["records", info.records], ...(splits.length > 1 ? splits : [])].map(total);
     const summary = element("section", { class: "wide" },
       element("div", { class: "totals" }, ...totals), ...warnings(overview.warnings));
     const parts = [summary, classChart(overview.classCounts), sizeChart(overview.images), info.hasPictures && audit];
     view.replaceChildren(...parts.filter(Boolean));
-    if (info.hasPictures && info.records <= AUDITED_UNASKED) await runAudit(audit);
+    if (info.hasPictures && info.records <= AUDITED_UNASKED) await runAudit(audit, shape);
   } catch (error) {
     tell(error.message);
   }

@@ -1,0 +1,64 @@
+"""The files with which TFDS describes a folder of shards."""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from tfreel._dataset.manifest import ShardEntry, to_json_bytes
+from tfreel._schema.descriptions import tfds_fields
+from tfreel._schema.kinds import Field, Label
+from tfreel._storage import Location
+
+INFO = "dataset_info.json"
+_FEATURES = "features.json"
+_TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
+
+
+def _shard_name(dataset: str, split: Any, number: int) -> str:
+    index, total = f"{number:05}", f"{len(split['shardLengths']):05}"
+    parts = {
+        "DATASET": dataset,
+        "SPLIT": split["name"],
+        "FILEFORMAT": "tfrecord",
+        "SHARD_INDEX": index,
+        "NUM_SHARDS": total,
+        "SHARD_X_OF_Y": f"{index}-of-{total}",
+    }
+    template = split.get("filepathTemplate") or _TEMPLATE
+    name = re.sub(r"\{(\w+)\}", lambda match: parts[match[1]], template)
+    if "/" in name or "\\" in name:
+        raise ValueError(f"the shard name {name!r} leaves the folder")
+    return name
+
+
+def shard_lengths(description: Any, split: Any) -> list[tuple[str, int]]:
+    """The name of each of the split's shards, with its number of records."""
+    lengths = enumerate(split.get("shardLengths", []))
+    return [(_shard_name(description.get("name", ""), split, i), int(n)) for i, n in lengths]
+
+
+def hints(folder: Location) -> dict[str, Field]:
+    found = {}
+    features = json.loads((folder / _FEATURES).read_if_present() or "{}")
+    for key, labels_name, hint in tfds_fields(features):
+        if isinstance(hint, Label) and (text := (folder / labels_name).read_if_present()):
+            lines = map(str.strip, text.decode("utf-8-sig").split("\n"))
+            hint = replace(hint, names=tuple(filter(None, lines)))
+        found[key] = hint
+    return found
+
+
+def recounted(folder: Location, copies: Mapping[str, ShardEntry]) -> dict[str, bytes]:
+    """The folder's description, for copies of its shards that may have lost records."""
+    description, kept = json.loads((folder / INFO).read()), []
+    for split in description["splits"]:
+        names = [name for name, _ in shard_lengths(description, split)]
+        if entries := [copies[name] for name in names if name in copies]:
+            split["shardLengths"] = [str(entry.records) for entry in entries]
+            split["numBytes"] = str(sum(entry.bytes for entry in entries))
+            kept.append(split)
+    names = [n for n in folder.children() if n == _FEATURES or n.endswith(".labels.txt")]
+    files = {name: (folder / name).read() for name in names}
+    return files | {INFO: to_json_bytes(description | {"splits": kept})}
