@@ -15,20 +15,29 @@ add_library(tfreel_core STATIC ${core_sources})
 target_include_directories(tfreel_core PUBLIC native)
 find_package(Threads REQUIRED)
 target_link_libraries(tfreel_core PUBLIC Threads::Threads)
-if(NOT MSVC)
+if(MSVC)
+  # Otherwise std::mutex crashes in a process that has already loaded an older runtime library.
+  target_compile_definitions(tfreel_core PUBLIC _DISABLE_CONSTEXPR_MUTEX_CONSTRUCTOR)
+else()
   # Fused multiply-adds would make filter weights differ between processors.
   target_compile_options(tfreel_core PUBLIC -Wall -Wextra -Wshadow -ffp-contract=off
                          $<$<BOOL:${TFREEL_WERROR}>:-Werror>)
 endif()
 
 if(TFREEL_CODECS)
-  include(CheckSymbolExists)
+  include(CheckCSourceCompiles)
   find_package(JPEG)
   if(JPEG_FOUND)
     set(CMAKE_REQUIRED_INCLUDES ${JPEG_INCLUDE_DIRS})
     set(CMAKE_REQUIRED_LIBRARIES ${JPEG_LIBRARIES})
-    # Only libjpeg-turbo can decode a region.
-    check_symbol_exists(jpeg_crop_scanline "stdio.h;jpeglib.h" HAS_JPEG_TURBO)
+    # Only libjpeg-turbo can decode a region, and before 2.0.6 it got some of them wrong.
+    check_c_source_compiles([[
+      #include <stdio.h>
+      #include <jpeglib.h>
+      #if LIBJPEG_TURBO_VERSION_NUMBER < 2000006
+      #error too old
+      #endif
+      int main(void) { return jpeg_skip_scanlines(NULL, 0); }]] HAS_JPEG_TURBO)
   endif()
   if(HAS_JPEG_TURBO)
     target_compile_definitions(tfreel_core PRIVATE TFREEL_HAS_JPEG)
@@ -45,7 +54,7 @@ if(TFREEL_CODECS)
   endif()
 endif()
 if(NOT (HAS_JPEG_TURBO AND HAS_DEFLATE))
-  set(missing "libjpeg-turbo or libdeflate was not found, so Pillow will decode, more slowly.")
+  set(missing "libjpeg-turbo 2.0.6+ or libdeflate was not found, so Pillow will decode, more slowly.")
   if(TFREEL_REQUIRE_CODECS)
     message(FATAL_ERROR ${missing})
   endif()

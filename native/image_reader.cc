@@ -87,7 +87,9 @@ Decoded ImageReader::check(std::vector<uint8_t>& checkpoints) {
   // After a whole walk only the tables are left to check. Otherwise the smallest scale still
   // reads every bit.
   const int rows = walk == Walk::kWhole ? 0 : ceil_div(height, 8);
-  return jpeg.decode(file_, 3, 8, {0, 0, rows, ceil_div(width, 8)}, pixels);
+  const Decoded outcome = jpeg.decode(file_, 0, 8, {0, 0, rows, ceil_div(width, 8)}, pixels);
+  // Pillow cannot read arithmetic coding past its first 64 KiB.
+  return outcome == Decoded::kOk && jpeg_header.arithmetic ? Decoded::kUnsupported : outcome;
 }
 
 }  // namespace tfreel

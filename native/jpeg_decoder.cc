@@ -6,10 +6,6 @@
 // clang-format off
 #include <jpeglib.h>
 #include <jerror.h>
-#if __has_include(<jpegint.h>)
-#include <jpegint.h>
-#define TFREEL_CAN_READ_SCANS
-#endif
 // clang-format on
 #endif
 
@@ -51,8 +47,10 @@ void on_message(j_common_ptr info, int level) {
   // Decoding goes on, to learn whether real damage follows. After a missing end marker it does
   // unless the picture was already complete.
   auto* session = static_cast<Session*>(info->client_data);
+  if (session->outcome == Decoded::kSuspect) return;
   info->err->format_message(info, session->message);
-  session->outcome = Decoded::kIrregular;
+  const bool is_in_scan = code == JWRN_EXTRANEOUS_DATA && session->info.input_scan_number > 0;
+  session->outcome = is_in_scan ? Decoded::kSuspect : Decoded::kIrregular;
 }
 
 void on_progress(j_common_ptr info) {
@@ -61,19 +59,24 @@ void on_progress(j_common_ptr info) {
   leave(info, Decoded::kDamaged);
 }
 
+// How libjpeg-turbo's private entropy decoder begins. Most packages leave out its header, so it is
+// declared here, and used only up to the newest version that it was tested with.
+struct EntropyDecoder {
+  void (*start_pass)(j_decompress_ptr);
+  boolean (*decode_mcu)(j_decompress_ptr, JBLOCKROW*);
+};
+constexpr bool kKnowsEntropyDecoder = LIBJPEG_TURBO_VERSION_NUMBER < 3'003'000;
+
 // Huffman decoding is most of a JPEG's time, and the walk's reader does it faster than libjpeg.
 // It gives up at anything odd, and then libjpeg judges the file alone.
-bool lend_scan_reader([[maybe_unused]] Session& session) {
-#ifdef TFREEL_CAN_READ_SCANS
+bool lend_scan_reader(Session& session) {
   if (!session.scan) return false;
-  session.info.entropy->decode_mcu = [](j_decompress_ptr info, JBLOCKROW* blocks) -> boolean {
+  auto* entropy = reinterpret_cast<EntropyDecoder*>(session.info.entropy);
+  entropy->decode_mcu = [](j_decompress_ptr info, JBLOCKROW* blocks) -> boolean {
     if (static_cast<Session*>(info->client_data)->scan->next(blocks)) return TRUE;
     leave(reinterpret_cast<j_common_ptr>(info), Decoded::kUnsupported);
   };
   return true;
-#else
-  return false;
-#endif
 }
 
 // libjpeg jumps out of this function, so it must own nothing.
@@ -85,14 +88,18 @@ void run(Session& session, Bytes file, size_t channels, int reduction, const Reg
   info.progress = &session.progress;
   jpeg_mem_src(&info, file.data(), static_cast<unsigned long>(file.size()));
   jpeg_read_header(&info, TRUE);
-  const bool convertible = info.num_components == 1 || (info.num_components == 3 && channels > 1);
+  const bool convertible =
+      !channels || info.num_components == 1 || (info.num_components == 3 && channels > 1);
   if (!convertible || channels == 2 || int64_t{info.image_width} * info.image_height > kMaxPixels) {
     session.outcome = Decoded::kUnsupported;
     return;
   }
-  info.out_color_space = channels == 1 ? JCS_GRAYSCALE : channels == 3 ? JCS_RGB : JCS_EXT_RGBA;
+  if (channels) {
+    info.out_color_space = channels == 1 ? JCS_GRAYSCALE : channels == 3 ? JCS_RGB : JCS_EXT_RGBA;
+  }
   info.scale_denom = static_cast<unsigned>(reduction);
   jpeg_start_decompress(&info);
+  channels = static_cast<size_t>(info.output_components);
   const bool is_lent = lend_scan_reader(session);
 
   auto left = static_cast<JDIMENSION>(region.left), top = static_cast<JDIMENSION>(region.top);
@@ -104,7 +111,9 @@ void run(Session& session, Bytes file, size_t channels, int reduction, const Reg
   }
   if (top == bottom) return;  // the caller only wanted the tables checked
   // Block smoothing of an unfinished progressive file looks at neighbours that a crop would hide.
-  if (width < info.output_width && !info.progressive_mode) {
+  // Before version 3, a reduced crop of 4:1:0 has the wrong colours.
+  const bool is_odd = reduction > 1 && info.max_h_samp_factor * info.max_v_samp_factor > 4;
+  if (width < info.output_width && !info.progressive_mode && !is_odd) {
     jpeg_crop_scanline(&info, &left, &width);
   } else {
     left = 0;
@@ -154,8 +163,8 @@ Decoded JpegDecoder::decode(Bytes file, size_t channels, int reduction, Region r
   const auto with = [&](ScanReader* scan) {
     return attempt(scan, file, channels, reduction, region, pixels_, pixels, message);
   };
-  const bool is_plain = region.top < region.bottom && header_.parse(file) && scan_.open(header_);
-  if (!is_plain) return with(nullptr);
+  const bool can_lend = kKnowsEntropyDecoder && region.top < region.bottom;
+  if (!can_lend || !header_.parse(file) || !scan_.open(header_)) return with(nullptr);
   scan_.start(header_.entropy, 0);
   if (file.size() * region.top * reduction / header_.height >= kLongSkip) scan_.expect_long_skip();
   return with(&scan_) == Decoded::kOk ? Decoded::kOk : with(nullptr);

@@ -32,6 +32,7 @@ bool JpegHeader::parse(Bytes file) {
       if (!frame.empty() || !parse_frame(body)) return false;
       frame = segment;
       progressive = (marker & 3) == 2;
+      arithmetic = marker > 0xC8;
       plain &= marker <= 0xC1 && precision == 8;
     } else if (marker == 0xDB || marker == 0xE0 || marker == 0xEE) {
       tables.push_back(segment);

@@ -20,7 +20,7 @@ struct JpegHeader {
 
   int height = 0, width = 0;
   int precision = 0;
-  bool progressive = false;
+  bool progressive = false, arithmetic = false;
   bool has_metadata = false;  // EXIF or XMP, which may turn the picture
   // One Huffman-coded scan of all components, and nothing out of the ordinary.
   bool is_plain = false;

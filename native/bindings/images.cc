@@ -101,6 +101,7 @@ void bind_images(nb::module_& module) {
       .value("OK", Decoded::kOk)
       .value("UNSUPPORTED", Decoded::kUnsupported)
       .value("IRREGULAR", Decoded::kIrregular)
+      .value("SUSPECT", Decoded::kSuspect)
       .value("DAMAGED", Decoded::kDamaged);
   nb::enum_<StepKind>(module, "StepKind")
       .value("RESIZE", StepKind::kResize)

@@ -41,7 +41,8 @@ class Decoded(enum.Enum):
     OK = 0
     UNSUPPORTED = 1
     IRREGULAR = 2
-    DAMAGED = 3
+    SUSPECT = 3
+    DAMAGED = 4
 
 class StepKind(enum.Enum):
     RESIZE = 0

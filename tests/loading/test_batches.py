@@ -82,6 +82,12 @@ def test_fine_stripes_are_antialiased(tmp_path):
     assert np.abs(images(data, [Resize((43, 57))])[0, ..., 0].astype(int) - expected).max() <= 2
 
 
+def test_shrinking_and_enlarging_again_blurs(pictures):
+    small, large = Resize((4, 4)), Resize((40, 40))
+    images, _ = next(iter(Loader(pictures, 1, as_tuple=True, transform=[small, large])))
+    assert np.array_equal(images[0], large(small(pictures[0]["image"])))
+
+
 def test_unequal_sizes_say_what_to_add(pictures):
     with pytest.raises(
         tfreel.UsageError, match=r"\(30, 50, 3\) in .*record 0.*Resize\(\(224, 224\)\)"

@@ -11,20 +11,32 @@ from tfreel._errors import ImageError
 from tfreel._images.geometry import fitted, make_plan, render
 from tfreel._images.pillow import load_indices, load_picture
 from tfreel._images.pixels import Pixels, with_channels, with_depth
-from tfreel._images.probe import probe
+from tfreel._images.probe import format_of, probe
 from tfreel._native import Decoded, Plan
+
+SUSPECT_JPEG = "JPEG with data left over, which mostly means a garbled picture"
 
 
 def damaged_jpeg(message: str) -> ImageError:
     return ImageError(f"damaged JPEG: {message.removeprefix('Corrupt JPEG data: ')}")
 
 
+def check_jpeg(data: bytes) -> Decoded:
+    """To be called before Pillow decodes one: it would paint over lost pixels."""
+    outcome, message, *_ = _native.check_image(data)
+    if outcome == Decoded.DAMAGED:
+        raise damaged_jpeg(message)
+    return outcome
+
+
+def is_suspect_jpeg(data: bytes) -> bool:
+    return format_of(data) == "jpeg" and _native.check_image(data)[0] == Decoded.SUSPECT
+
+
 def decode_in_core(data: bytes, plan: Plan, channels: int, *, reduced: bool) -> Pixels | None:
-    """None if Pillow has to do it. Pillow would paint over lost pixels, so those raise here."""
+    """None if Pillow has to do it."""
     out = np.empty((plan.y.size, plan.x.size, channels), np.uint8)
     outcome, message, _ = _native.decode_image(data, plan, out, False, reduced, b"")
-    if outcome == Decoded.UNSUPPORTED and not _native.JPEG_DECODER:
-        outcome, message, *_ = _native.check_image(data)
     if outcome == Decoded.DAMAGED:
         raise damaged_jpeg(message)
     return out if outcome == Decoded.OK else None
@@ -45,6 +57,8 @@ def decode(
         fit = fitted(plan, info.height, info.width) if plan else whole
         if (pixels := decode_in_core(data, fit, channels, reduced=reduced)) is not None:
             return pixels
+    if info.format == "jpeg":
+        check_jpeg(data)
     pixels = with_channels(with_depth(load_picture(data, info).pixels, dtype), channels)
     return render(pixels, plan) if plan else pixels
 

@@ -7,7 +7,7 @@ import numpy as np
 from tfreel import _native
 from tfreel._errors import ImageError
 from tfreel._images import pixels as px
-from tfreel._images.codec import damaged_jpeg, decode_in_core, encode
+from tfreel._images.codec import SUSPECT_JPEG, check_jpeg, decode_in_core, encode
 from tfreel._images.geometry import Step, make_plan, render
 from tfreel._images.keep import is_plain_png, jpeg_orientation, judge
 from tfreel._images.pillow import load_picture
@@ -125,10 +125,8 @@ def _decode_quickly(
 
 
 def _decode_fully(data: bytes, info: ImageInfo, options: ImageOptions, result: Converted) -> Pixels:
-    if info.format == "jpeg" and options.depth != 8:  # else `_decode_quickly` has checked it
-        outcome, message, *_ = _native.check_image(data)
-        if outcome == Decoded.DAMAGED:
-            raise damaged_jpeg(message)
+    if info.format == "jpeg" and check_jpeg(data) == Decoded.SUSPECT:
+        result.changes.append(SUSPECT_JPEG)
     picture = load_picture(data, info)
     result.orientation = picture.orientation if options.upright else 1
     pixels = px.upright(picture.pixels, result.orientation)

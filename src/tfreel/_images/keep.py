@@ -12,6 +12,9 @@ from tfreel._images.probe import ImageInfo, opened
 from tfreel._native import Decoded
 
 _MARKER = re.compile(rb"\xff[\xc0-\xcf\xd9-\xfe]")
+_PNG_SIZES = {b"pHYs": 9, b"gAMA": 4, b"sRGB": 1, b"cHRM": 32}
+_PNG_SAMPLES = {0: 1, 2: 3, 3: 1, 4: 2}  # by colour type
+_AFTER_PNG_HEADER, _LARGEST_WINDOW, _LIBPNG_LONGEST_SIDE = 33, 32 << 10, 1_000_000
 
 
 class Verdict(NamedTuple):
@@ -38,13 +41,28 @@ def _scans_are_complete(data: bytes, components: int) -> bool:
     return len(finished) == 64 * components
 
 
-def _png_chunks_are_known(data: bytes) -> bool:
-    at = 8
+def _window_suffices(data: bytes, info: ImageInfo, zlib_header: int) -> bool:
+    """libpng holds a stream to the window that it declares, and libdeflate does not."""
+    row = 1 + (info.width * info.bits * _PNG_SAMPLES.get(data[25], 4) + 7) // 8
+    return 256 << (zlib_header >> 4) >= min(row * info.height, _LARGEST_WINDOW)
+
+
+def _png_is_orthodox(data: bytes, info: ImageInfo) -> bool:
+    """The core reads files that libpng, and so TensorFlow, or Pillow refuses."""
+    at, critical, previous = _AFTER_PNG_HEADER, [], b""
     while (kind := data[at + 4 : at + 8]) != b"IEND":
-        if len(kind) < 4 or (kind[:1].isupper() and kind not in (b"IHDR", b"PLTE", b"IDAT")):
+        size = int.from_bytes(data[at : at + 4], "big")
+        if at + 12 + size > len(data) or not kind.isalpha() or size != _PNG_SIZES.get(kind, size):
             return False
-        at += 12 + int.from_bytes(data[at : at + 4], "big")
-    return True
+        if kind == b"PLTE" and (size % 3 or not 0 < size <= 3 * 256):
+            return False
+        if kind[:1].isupper() and not kind == previous == b"IDAT":
+            critical.append(kind)
+            if kind == b"IDAT" and not (size and _window_suffices(data, info, data[at + 8])):
+                return False
+        at, previous = at + 12 + size, kind
+    is_in_order = critical in ([b"IDAT"], [b"PLTE", b"IDAT"])
+    return is_in_order and max(info.height, info.width) <= _LIBPNG_LONGEST_SIDE
 
 
 def _judge_jpeg(data: bytes, info: ImageInfo, upright: bool) -> Verdict:
@@ -69,6 +87,8 @@ def is_plain_png(data: bytes, info: ImageInfo) -> bool:
 
 
 def _judge_png(data: bytes, info: ImageInfo, channels: int, upright: bool) -> Verdict:
+    if not _png_is_orthodox(data, info):
+        return Verdict(False)
     if channels != 4 and is_plain_png(data, info):
         return Verdict(True)
     picture = load_picture(data, info)
@@ -83,7 +103,7 @@ def _judge_png(data: bytes, info: ImageInfo, channels: int, upright: bool) -> Ve
             image.verify()
     except ImageError:
         return Verdict(False)
-    return Verdict(_png_chunks_are_known(data) and (not upright or picture.orientation == 1))
+    return Verdict(not upright or picture.orientation == 1)
 
 
 def judge(data: bytes, info: ImageInfo, channels: int, *, upright: bool = True) -> Verdict:

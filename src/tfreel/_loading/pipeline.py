@@ -10,13 +10,18 @@ import numpy as np
 from tfreel._errors import UsageError
 from tfreel._images.geometry import Step, make_plan
 from tfreel._loading.order import key_for
-from tfreel._native import Plan
+from tfreel._native import Plan, StepKind
 from tfreel._schema.adapters import SampleStep
 from tfreel._schema.spatial import Spatial
 from tfreel.transforms import Normalize, PadBoxes, _Geometry
 
 Transform = Any
 _ADAPTERS = {"torchvision": "Torchvision", "albumentations": "Albumentations"}
+_RESIZES = (StepKind.RESIZE, StepKind.RESIZE_SHORT_SIDE)
+
+
+def _short_side(step: Step) -> int:
+    return min(step.height, step.width or step.height)
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,14 @@ class Fold:
 
     steps: tuple[Step, ...] = ()
     swap: tuple[str, str] | None = None
+
+    def takes(self, step: Step) -> bool:
+        """A fold resamples once. A resize back up is meant to show what a shrinking has lost."""
+        return step.kind not in _RESIZES or all(
+            _short_side(step) <= _short_side(earlier)
+            for earlier in self.steps
+            if earlier.kind in (*_RESIZES, StepKind.RANDOM_RESIZED_CROP)
+        )
 
     def finish(self, sample: dict[str, Any], plan: Plan, spatial: Spatial) -> None:
         """What is left to do once the pictures have been moved."""
@@ -97,7 +110,8 @@ class Pipeline:
         stages: list[Any] = []
         for step in steps:
             if isinstance(step, _Geometry):
-                fold = stages.pop() if stages and isinstance(stages[-1], Fold) else Fold()
+                joins = stages and isinstance(stages[-1], Fold) and stages[-1].takes(step._step())
+                fold = stages.pop() if joins else Fold()
                 swap = getattr(step, "swap", None) or fold.swap
                 stages.append(Fold((*fold.steps, step._step()), swap))
             else:

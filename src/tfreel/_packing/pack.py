@@ -37,6 +37,7 @@ from tfreel._writing.destination import Destination
 from tfreel._writing.writer import compression_for
 
 _log = logging.getLogger("tfreel")
+_NAMED_SUSPECTS = 50
 
 
 def pack(
@@ -266,6 +267,9 @@ class _Run:
             raise
         if lost := {shard.split for shard in plan.shards} - set(manifest.splits):
             plan.warnings.append(f"All of {listed(sorted(lost))} was skipped, so it is missing.")
+        if tally.suspects:
+            names = listed(sorted(tally.suspects), _NAMED_SUSPECTS)
+            plan.warnings.append(f"These were packed, but are probably garbled: {names}.")
         return self._commit(identity, manifest, receipts, tally)
 
     def _skipped_file(self, tally: Tally) -> bytes:

@@ -21,9 +21,9 @@ from tfreel._packing.shard_task import (
     Receipt,
     ShardJob,
     Tally,
+    check_strictly,
     encode_items,
     encode_rows,
-    strict_stop,
     write_whole_shard,
 )
 from tfreel._packing.splitting import Numbers
@@ -133,8 +133,8 @@ def check_losses(tally: Tally, inputs: int, max_skipped: float | None, strict: b
         (DEFAULT_MAX_SKIPPED, _ALWAYS_ALLOWED) if max_skipped is None else (max_skipped, 0)
     )
     lost = [skip for skip in tally.skipped if not skip.reason.startswith(DUPLICATE)]
-    if lost and strict:
-        raise strict_stop(lost[0])
+    if strict:
+        check_strictly(lost, tally.suspects)
     remedy = "Mend the source, or accept the loss with --max-skipped 1."
     if lost and (len(lost) == inputs or len(lost) > max(grace, share * inputs)):
         examples = "".join(f"\n  {printable(s.source)}: {s.reason}" for s in lost[:10])

@@ -14,6 +14,7 @@ from tfreel import _native
 from tfreel._dataset import index
 from tfreel._dataset.manifest import ShardEntry, to_json_bytes
 from tfreel._errors import DataError, ImageError
+from tfreel._images.codec import SUSPECT_JPEG
 from tfreel._images.convert import convert_array
 from tfreel._packing.boxes import BadBox
 from tfreel._packing.encoder import Encoder, ItemEncoder
@@ -50,6 +51,7 @@ class Tally:
     examples: dict[str, str] = field(default_factory=dict)  # an item for each change
     forms: set[Form] = field(default_factory=set)
     boxes_given: int = 0
+    suspects: list[str] = field(default_factory=list)  # written, though probably damaged
 
     def add(self, other: "Tally") -> None:
         self.skipped += other.skipped
@@ -58,6 +60,7 @@ class Tally:
         self.examples = other.examples | self.examples
         self.forms = _few_of(self.forms | other.forms)
         self.boxes_given += other.boxes_given
+        self.suspects += other.suspects
 
 
 @dataclass
@@ -116,6 +119,8 @@ def encode_items(encoder: Encoder, items: Iterable[Numbered]) -> Piece:
         for change in encoded.changes:
             tally.changes[change] += 1
             tally.examples.setdefault(change, item.name)
+        if SUSPECT_JPEG in encoded.changes:
+            tally.suspects.append(item.name)
         if encoded.form:
             tally.forms.add(encoded.form)
         tally.boxes_given += encoded.boxes_given
@@ -213,8 +218,8 @@ class ShardJob:
 
             checkpoints = index.CheckpointWriter(write_checkpoints, self.encoder.image_key)
             for piece in pieces:
-                if self.strict and piece.tally.skipped:
-                    raise strict_stop(piece.tally.skipped[0])
+                if self.strict:
+                    check_strictly(piece.tally.skipped, piece.tally.suspects)
                 before = shard.records
                 for record in piece.records:
                     shard.write(record, piece.sizes)
@@ -242,8 +247,12 @@ class ShardJob:
         return receipt
 
 
-def strict_stop(skip: Skip) -> DataError:
-    return DataError(f"{skip.source}: {skip.reason}. Without --strict it is skipped and reported.")
+def check_strictly(lost: list[Skip], suspects: list[str]) -> None:
+    if lost:
+        source, reason = lost[0]
+        raise DataError(f"{source}: {reason}. Without --strict it is skipped and reported.")
+    if suspects:
+        raise DataError(f"{suspects[0]}: {SUSPECT_JPEG}. Without --strict it is packed and named.")
 
 
 def write_whole_shard(job: ShardJob, task: tuple[str, list[Numbered]]) -> Receipt:

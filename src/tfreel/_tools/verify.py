@@ -12,6 +12,7 @@ from tfreel._dataset.catalog import Catalog
 from tfreel._dataset.description import described_schema
 from tfreel._dataset.shard import ShardFile
 from tfreel._errors import DataError, Place
+from tfreel._images.codec import SUSPECT_JPEG, is_suspect_jpeg
 from tfreel._records.example import Features, parse
 from tfreel._records.walk import Block, Gap, Walk
 from tfreel._report import Line, Part, Report
@@ -113,6 +114,10 @@ def _box_problems(
             yield f"{key!r} has {count} entries for {len(boxes)} boxes"
 
 
+def _holds_suspect_jpeg(feature: object) -> bool:
+    return isinstance(feature, list) and any(map(is_suspect_jpeg, feature))
+
+
 def _whole_file_problem(file: ShardFile, found: Verification) -> str | None:
     size = file.known_stat().size
     if file.records not in (None, found.records):
@@ -145,6 +150,8 @@ class _Checker:
                 value = self._schema.read(key, features, place)
                 if value is not None and key in self._pictures:
                     result.images += len(value) if isinstance(value, list) else 1
+                    if _holds_suspect_jpeg(features.get(key)):
+                        problems.append(f"field {key!r}: {SUSPECT_JPEG}")
             except DataError as error:
                 problem = str(error).removeprefix(f"{where}, ")
                 problems.append(problem.partition(" `tfreel verify`")[0])
