@@ -1,10 +1,16 @@
 """Fixtures for every test. Whatever needs a heavy package or a server lives in interop/."""
 
+import gc
+import importlib
 import os
+import pkgutil
+import threading
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+import tfreel
 
 # No library may look for a cloud metadata service or for its own updates.
 os.environ |= {
@@ -24,6 +30,11 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("quick")
+# Hypothesis draws on the literals of whichever of our modules are loaded. With all of them loaded,
+# its examples do not depend on the tests that ran before.
+for module in pkgutil.walk_packages(tfreel.__path__, "tfreel."):
+    if module.name.removeprefix("tfreel.") not in ("__main__", "keras", "tensorflow", "torch"):
+        importlib.import_module(module.name)
 
 
 def pytest_addoption(parser):
@@ -41,6 +52,15 @@ def pytest_runtest_makereport(item):
 @pytest.fixture(scope="session", autouse=True)
 def shared_cache(tmp_path_factory):
     os.environ["TFREEL_CACHE"] = str(tmp_path_factory.mktemp("shared-cache"))
+
+
+@pytest.fixture(autouse=True)
+def no_earlier_threads():
+    """A pass that is held by a cycle keeps its threads, and no pass waits for its downloads."""
+    if earlier := [thread for thread in threading.enumerate() if thread.name.startswith("tfreel-")]:
+        gc.collect()
+        for thread in earlier:
+            thread.join(30)
 
 
 @pytest.fixture

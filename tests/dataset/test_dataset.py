@@ -13,9 +13,8 @@ from tfreel._dataset.shards import ShardSet
 
 
 def numbered(path, ids, padding=0):
-    return write_records(
-        path, ({"id": i, "pad": os.urandom(padding) + b"\xff"} for i in ids), overwrite=True
-    )
+    records = ({"id": i, "pad": np.random.default_rng(i).bytes(padding) + b"\xff"} for i in ids)
+    return write_records(path, records, overwrite=True)
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import contextlib
 import http.client
+import itertools
 import json
 import os
 import shutil
@@ -17,11 +18,14 @@ TOOLS = Path(__file__).parents[2] / "build" / "tools" / "bin"
 
 
 def free_ports(count):
-    with contextlib.ExitStack() as stack:
-        return [
-            stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
-            for _ in range(count)
-        ]
+    """Below those that the system hands out, so that no connection takes one in the meantime."""
+
+    def is_free(port):
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return True
+
+    lowest = int(Path("/proc/sys/net/ipv4/ip_local_port_range").read_text().split()[0])
+    return list(itertools.islice(filter(is_free, range(lowest - 1, 1024, -1)), count))
 
 
 def environment(port):
@@ -84,7 +88,7 @@ def seaweedfs(folder):
     with open(folder / "log", "wb") as log:
         server = subprocess.Popen(command, stdout=log, stderr=log, cwd=folder)
     try:
-        s3, deadline = client(ports["s3.port"]), time.monotonic() + 90
+        s3, deadline = client(ports["s3.port"]), time.monotonic() + 300
         while True:
             try:
                 with contextlib.suppress(

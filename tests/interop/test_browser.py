@@ -128,6 +128,7 @@ def test_the_keyboard_opens_steps_closes_and_jumps(view, pets):
     keys.type("g77\n")
     expect(title).to_contain_text("Record 77")
     keys.press("Escape")
+    expect(page.locator("#record")).to_be_hidden()
     expect(page.locator("#at-77")).to_be_in_viewport()
     keys.type("g100\n")
     expect(page.locator("#message")).to_contain_text("from 0 to 99")

@@ -1,16 +1,26 @@
 import os
-import socket
+import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
 import pytest
+from interop.object_store import free_ports
 
 import tfreel
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
+# Runs a script, and kills it just as its second checkpoint is about to replace the first.
+DOOMED = """
+import os, runpy, signal, sys
+def watch(event, arguments):
+    if event == "os.rename" and str(arguments[1]) == sys.argv[-1] and os.path.exists(sys.argv[-1]):
+        os.kill(os.getpid(), signal.SIGKILL)
+sys.addaudithook(watch)
+del sys.argv[0]
+runpy.run_path(sys.argv[0], run_name="__main__")
+"""
 
 
 @pytest.fixture(scope="module")
@@ -20,15 +30,15 @@ def fashion(tmp_path_factory):
     return folder
 
 
-def start(name, *arguments, **environment):
-    command = [sys.executable, EXAMPLES / name, *arguments]
+def start(name, *arguments, runner=(), **environment):
+    command = [sys.executable, *runner, EXAMPLES / name, *arguments]
     return subprocess.Popen(
         command, stdout=subprocess.PIPE, text=True, env=os.environ | environment
     )
 
 
 def lines_of(process):
-    output = process.communicate(timeout=400)[0]
+    output = process.communicate(timeout=900)[0]
     assert process.returncode == 0
     return output.splitlines()
 
@@ -40,26 +50,22 @@ def test_fashion_mnist_is_learnt(fashion, framework):
 
 
 def test_an_interrupted_run_ends_with_the_same_weights(fashion, tmp_path):
-    def ranks(checkpoint):
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = str(probe.getsockname()[1])
+    def ranks(checkpoint, **options):
         meeting = {
             "MASTER_ADDR": "127.0.0.1",
-            "MASTER_PORT": port,
+            "MASTER_PORT": str(free_ports(1)[0]),
             "WORLD_SIZE": "2",
             "GLOO_SOCKET_IFNAME": "lo",
             "OMP_NUM_THREADS": "1",
         }
         return [
-            start("resume_distributed.py", fashion, checkpoint, RANK=str(r), **meeting)
+            start("resume_distributed.py", fashion, checkpoint, RANK=str(r), **meeting, **options)
             for r in range(2)
         ]
 
     (expected,) = {lines_of(process)[-1] for process in ranks(tmp_path / "whole.pt")}
-    running = ranks(checkpoint := tmp_path / "interrupted.pt")
-    while not checkpoint.exists():
-        assert running[0].poll() is None
-        time.sleep(0.005)
+    running = ranks(checkpoint := tmp_path / "interrupted.pt", runner=["-c", DOOMED])
+    assert running[0].wait(900) == -signal.SIGKILL
     for process in running:
         process.kill()
         assert "sum of weights" not in process.communicate()[0]

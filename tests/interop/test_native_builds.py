@@ -12,6 +12,8 @@ import tfreel
 
 ROOT = Path(__file__).parents[2]
 FUZZ_SECONDS = os.environ.get("TFREEL_FUZZ_SECONDS")
+# Sanitizers crash under the widest address randomisation, and addresses steer the fuzzer.
+FIXED_ADDRESSES = ("setarch", "-R")
 
 
 def run(*command):
@@ -72,8 +74,10 @@ def test_fuzzing_finds_nothing(fuzzers, tmp_path, target, seeds):
         (corpus / str(number)).write_bytes(seed)
     length = f"-max_total_time={FUZZ_SECONDS}" if FUZZ_SECONDS else "-runs=20000"
     output = run(
+        *FIXED_ADDRESSES,
         fuzzers / target,
         "-seed=1",
+        "-reload=0",  # it goes by the clock
         length,
         "-max_len=4096",
         f"-artifact_prefix={tmp_path}/",
@@ -85,8 +89,7 @@ def test_fuzzing_finds_nothing(fuzzers, tmp_path, target, seeds):
 
 def test_threads_do_not_race_and_arm_gives_the_same_bytes(tmp_path):
     raced = build("tsan", ["self_check"], CMAKE_CXX_FLAGS="-O1 -g1 -fsanitize=thread")
-    # ThreadSanitizer cannot start under the widest address randomisation.
-    here = run("setarch", "-R", raced / "self_check", tmp_path / "scratch")
+    here = run(*FIXED_ADDRESSES, raced / "self_check", tmp_path / "scratch")
     arm = build(
         "arm",
         ["self_check"],

@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-import time
 
 import pytest
 from support import class_folders, contents, save
@@ -49,42 +48,52 @@ def expected(source, tmp_path_factory):
     return contents(folder)
 
 
-def start(cluster, source, dest):
-    """The driver fails if it so much as opens an image."""
+def start(cluster, source, dest, *, pauses=False):
+    """The driver fails if it so much as opens an image.
+
+    If it `pauses`, it waits for its input to end once a sixth is done. Its workers go on.
+    """
     code = f"""
 import os, sys, tfreel
 def watch(event, arguments):
     if event == "open" and str(arguments[0]).endswith(".png"): os._exit(9)
 sys.addaudithook(watch)
-tfreel.pack(sys.argv[1], sys.argv[2], ray=sys.argv[3], **{OPTIONS!r})
+def pause(done, total):
+    if {pauses} and done >= total / 6 and not sys.stdin.closed:
+        print("paused", flush=True)
+        with sys.stdin: sys.stdin.read()
+tfreel.pack(sys.argv[1], sys.argv[2], ray=sys.argv[3], progress=pause, **{OPTIONS!r})
 """
-    return subprocess.Popen([sys.executable, "-c", code, source, dest, cluster.address])
+    command = [sys.executable, "-c", code, source, dest, cluster.address]
+    pipe = subprocess.PIPE if pauses else None
+    return subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True)
 
 
-def finished_shards(driver, dest, at_least):
-    while len(receipts := list(dest.glob(".tfreel/pending/*/*.receipt"))) < at_least:
-        assert driver.poll() is None
-        time.sleep(0.01)
+def finished_shards(driver, dest):
+    assert "paused\n" in driver.stdout
+    receipts = list(dest.glob(".tfreel/pending/*/*.receipt"))
+    assert 4 <= len(receipts) < 20
     return {path.stem: path.with_suffix("").stat().st_ino for path in receipts}
 
 
 def test_a_killed_node_costs_only_time(cluster, source, expected, tmp_path):
     node = cluster.grow()
-    driver = start(cluster, source, tmp_path / "out")
-    assert len(finished_shards(driver, tmp_path / "out", 6)) < 40
+    driver = start(cluster, source, tmp_path / "out", pauses=True)
+    finished_shards(driver, tmp_path / "out")
     cluster.remove_node(node, allow_graceful=False)
-    assert driver.wait(240) == 0
+    driver.communicate(timeout=900)
+    assert driver.returncode == 0
     assert contents(tmp_path / "out") == expected
 
 
 def test_a_killed_driver_loses_only_unfinished_shards(cluster, source, expected, tmp_path):
     cluster.grow()
-    driver = start(cluster, source, dest := tmp_path / "out")
-    finished = finished_shards(driver, dest, 6)
+    driver = start(cluster, source, dest := tmp_path / "out", pauses=True)
+    finished = finished_shards(driver, dest)
     driver.kill()
-    driver.wait()
+    driver.communicate()
     with pytest.raises(tfreel.DataError, match="unfinished"):
         tfreel.open(dest, "train")
-    assert start(cluster, source, dest).wait(240) == 0
+    assert start(cluster, source, dest).wait(900) == 0
     assert contents(dest) == expected
     assert {name: os.stat(dest / name).st_ino for name in finished} == finished

@@ -23,7 +23,7 @@ RECORDS = 240
 def server(only_loopback, tmp_path_factory):
     with seaweedfs(tmp_path_factory.mktemp("s3")) as port, pytest.MonkeyPatch.context() as patch:
         proxy = Proxy(port)
-        for name, value in (environment(proxy.server_port) | {"TFREEL_TIMEOUT": "2"}).items():
+        for name, value in environment(proxy.server_port).items():
             patch.setenv(name, value)
         yield proxy
         proxy.shutdown()
@@ -128,12 +128,16 @@ def test_data_larger_than_the_cache(proxy, url, local, cache, monkeypatch):
 
 
 @pytest.mark.parametrize("fault", [500, 503, 429, "drop", "stall", "short"])
-def test_passing_faults_are_retried(proxy, url, local, fault):
-    requests, hits = itertools.count(), []
+def test_passing_faults_are_retried(proxy, url, local, monkeypatch, fault):
+    requests, hits, period = itertools.count(), [], 5
+    if fault == "stall":
+        monkeypatch.setenv("TFREEL_TIMEOUT", "2")
+        period = 60
 
     def sometimes(method, path):
-        if next(requests) % (60 if fault == "stall" else 5) == 0:
-            hits.append(path)
+        # Threads take turns, so the count alone could strike every attempt at one request.
+        if next(requests) % period == 0 and hits.count((method, path)) < 2:
+            hits.append((method, path))
             return fault
 
     proxy.fault = sometimes

@@ -14,8 +14,10 @@ pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs fork and 
 
 # Forks one pack for each n, which gets a signal at its n-th change to the file system.
 SWEEP = """
-import json, os, shutil, sys, tfreel, filelock, PIL.Image, PIL.PngImagePlugin, PIL.JpegImagePlugin
-source, before, out, name, options, signal = *sys.argv[1:5], *map(json.loads, sys.argv[5:])
+import json, os, shutil, signal, sys, tfreel
+import filelock, PIL.Image, PIL.PngImagePlugin, PIL.JpegImagePlugin
+source, before, out, name, options, stop = *sys.argv[1:5], *map(json.loads, sys.argv[5:])
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts without it
 tfreel.pack(source, f"{out}-warm", threads=1)
 os.fsync = lambda descriptor: None  # it guards against power cuts, not against kills
 for n in range(1, 1000):
@@ -26,7 +28,7 @@ for n in range(1, 1000):
             if event in ("os.rename", "os.remove", "os.rmdir"):
                 left[0] -= 1
                 if not left[0]:
-                    os.kill(os.getpid(), signal)
+                    os.kill(os.getpid(), stop)
         sys.addaudithook(count)
         try:
             tfreel.pack(source, f"{out}/{n}/{name}", threads=1, **options)
