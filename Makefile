@@ -50,4 +50,4 @@ benchmark: .venv-all/installed
 # An S3 server, the workflow checker, and the newest Python to be had.
 build/tools/bin/weed:
 	micromamba create --quiet --yes --prefix "$(CURDIR)/build/tools" --override-channels \
-		--channel conda-forge seaweedfs actionlint python pip
+		--channel conda-forge seaweedfs=4.18 actionlint=1.7.12 python pip

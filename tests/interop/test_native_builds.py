@@ -50,6 +50,7 @@ def image_seeds(_):
             yield encoded(pixels, "JPEG", subsampling=subsampling, optimize=seed == 1)
         yield encoded(pixels[..., :1], "JPEG", optimize=True)
         yield encoded(pixels, "JPEG", progressive=True)
+        yield encoded(pixels, "JPEG", subsampling=seed, restart_marker_blocks=1 + 2 * seed)
         yield from (encoded(picture(seed, 9, 13, channels)) for channels in (1, 3, 4))
 
 

@@ -13,6 +13,7 @@ ROOT = Path(__file__).parents[2]
 NEWEST_PYTHON = ROOT / "build/tools/bin/python"
 FROM_GIT = f"git+{ROOT.as_uri()}"
 TEST_TOOLS = ("pytest", "pytest-xdist", "hypothesis", "pillow-heif")
+TEST_TOOLS += ("--constraint", ROOT / "requirements/test.txt")
 
 
 @pytest.fixture
@@ -44,10 +45,26 @@ def install(run, tmp_path):
     return install
 
 
-def test_a_wheel_from_the_source_archive_with_the_oldest_dependencies(run, install, tmp_path):
-    run(sys.executable, "-m", "build", ROOT, "--outdir", "dist")
-    run(sys.executable, "-m", "auditwheel", "repair", *(tmp_path / "dist").glob("*.whl"))
-    (wheel,) = (tmp_path / "wheelhouse").glob("*.whl")
+@pytest.fixture
+def wheel_for(run, tmp_path):
+    def wheel_for(python):
+        """Built from the source archive, with the codec libraries bundled."""
+        run(sys.executable, "-m", "build", ROOT, "--sdist", "--outdir", "dist")
+        run(python, "-m", "pip", "wheel", "--no-deps", *(tmp_path / "dist").glob("*.tar.gz"))
+        run(sys.executable, "-m", "auditwheel", "repair", *tmp_path.glob("*.whl"))
+        (wheel,) = (tmp_path / "wheelhouse").glob("*.whl")
+        return wheel
+
+    return wheel_for
+
+
+def test_a_wheel_on_the_newest_python(run, install, wheel_for):
+    tools = install(NEWEST_PYTHON, wheel_for(NEWEST_PYTHON))
+    assert "JPEG: libjpeg-turbo" in run(tools / "tfreel", "--version")
+
+
+def test_a_wheel_with_the_oldest_dependencies(run, install, wheel_for):
+    wheel = wheel_for(sys.executable)
     with zipfile.ZipFile(wheel) as archive:
         names = " ".join(archive.namelist())
     for part in (

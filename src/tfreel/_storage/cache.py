@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from tfreel._errors import UsageError
-from tfreel._storage.portable import locked
+from tfreel._storage.portable import fork_safe_lock, locked
 from tfreel._text import format_size, parse_size
 
 KINDS = ("offsets", "checkpoints", "classes", "inflated", "fetched")
@@ -21,6 +21,7 @@ _BLOCK = 4096  # what the smallest file takes
 # The folder is listed again each time that this share of the limit has been written.
 _SLACK = 1 / 64
 _allowance: dict[tuple[Path, int], float] = {}
+_room = fork_safe_lock()
 
 
 class Entry(NamedTuple):
@@ -130,7 +131,9 @@ class Sink:
                 f"{self._subject} needs more room than the cache's {format_size(limit())}. "
                 "Raise TFREEL_CACHE_SIZE, or read it front to back with tfreel.stream."
             )
-        _make_room(len(data))
+        with _room:  # the file grows now, so that no other thread takes the same room
+            _make_room(len(data))
+            self._file.truncate(self._size)
         self._file.write(data)
 
 

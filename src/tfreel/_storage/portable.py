@@ -3,6 +3,7 @@
 import contextlib
 import os
 import sys
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -40,6 +41,15 @@ def locked(path: Path, *, wait: bool) -> Iterator[None]:
 
     with filelock.FileLock(path, timeout=-1 if wait else 0):
         yield
+
+
+def fork_safe_lock() -> threading.Lock:
+    """For the life of the process. No child inherits it from a thread that the child lacks."""
+    lock = threading.Lock()
+    if sys.platform != "win32":
+        release = lock.release
+        os.register_at_fork(before=lock.acquire, after_in_parent=release, after_in_child=release)
+    return lock
 
 
 def font_folders() -> list[Path]:
