@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -47,6 +48,14 @@ def measure(data, workload, rounds, seconds):
     }
     for file in path.glob("*.tfrecord"):
         file.read_bytes()  # a warm page cache for everyone
+
+    def clear_output():
+        """Between turns, so that nobody is timed deleting or flushing an earlier turn's files."""
+        if not records:
+            shutil.rmtree(path, ignore_errors=True)
+            os.sync()
+
+    clear_output()
     children, results, starts = {}, {name: [] for name in contenders}, {}
     for name, function in contenders.items():
         command = [
@@ -70,6 +79,7 @@ def measure(data, workload, rounds, seconds):
         time.sleep(0.5)  # until its prefetching rests
     for _ in range(rounds):
         for name, child in children.items():
+            clear_output()
             print(seconds, file=child.stdin)
             results[name].append(json.loads(child.stdout.readline()))
             time.sleep(0.4)

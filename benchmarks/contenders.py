@@ -1,6 +1,7 @@
 """Each library's loader and packing loop, in its tuned form. `compare.py` runs this as a child."""
 
 import io
+import itertools
 import json
 import os
 import sys
@@ -124,8 +125,8 @@ def pack_tfreel(path, kind, batch, side, files):
     import tfreel
 
     options = {"keep": {}, "raw": {"size": side, "encode": "raw"}}[kind]
-    while True:
-        yield tfreel.pack(files, path, overwrite=True, **options).written
+    for number in itertools.count():
+        yield tfreel.pack(files, Path(path, str(number)), **options).written
 
 
 def pack_script(path, kind, batch, side, files):

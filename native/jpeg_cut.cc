@@ -72,11 +72,12 @@ Walk JpegCutter::walk(const JpegHeader& header, size_t file_size,
   if (file_size >= kLongSkip) scan_.expect_long_skip();
   const int spacing = choose_spacing(header, file_size);
   std::vector<Checkpoint> noted;
-  size_t counted = 0, stuffed_zeros = 0;
+  const std::string_view plain = as_text(scan_.data);
+  size_t next_stuffed = plain.find('\xFF'), stuffed_zeros = 0;
   const auto note = [&] {
-    const Bytes passed = scan_.data.first(scan_.position / 8).subspan(counted);
-    stuffed_zeros += static_cast<size_t>(std::count(passed.begin(), passed.end(), uint8_t{0xFF}));
-    counted += passed.size();
+    for (; next_stuffed < scan_.position / 8; ++stuffed_zeros) {
+      next_stuffed = plain.find('\xFF', next_stuffed + 1);
+    }
     noted.push_back({scan_.position + 8 * stuffed_zeros + 16 * scan_.restarts, scan_.predictors});
   };
   for (int row = 0; row < header.mcu_rows; ++row) {

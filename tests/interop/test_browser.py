@@ -165,6 +165,17 @@ def test_an_image_that_cannot_be_decoded_is_a_marked_tile(view, tmp_path):
     expect(page.locator("#record .warning")).to_contain_text("record 1")
 
 
+def test_a_million_pictures_load_only_what_is_on_screen(view, tmp_path):
+    with tfreel.Writer(tmp_path / "many.tfrecord") as writer:
+        writer.write_batch({"image": [encoded(picture(0, 2, 2))] * 1_000_000})
+    page = view(tmp_path)
+    expect(page.locator("#count")).to_have_text("1,000,000 records")
+    page.keyboard.press("End")
+    expect(page.locator("#at-999999 img")).to_be_in_viewport()
+    expect(page.locator("#at-999999 img")).not_to_have_js_property("naturalWidth", 0)
+    assert page.locator("#window img").count() < 120
+
+
 def test_a_million_records_without_images_scroll_as_a_table(view, tmp_path):
     with tfreel.Writer(tmp_path / "many.tfrecord") as writer:
         writer.write_batch({"double": 2 * np.arange(1_000_000)})

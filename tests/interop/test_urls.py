@@ -1,5 +1,6 @@
 import functools
 import itertools
+import re
 import subprocess
 import sys
 import threading
@@ -184,6 +185,23 @@ def test_a_listing_of_more_than_1000_keys_is_whole(proxy):
         1001,
         1002,
     ]
+
+
+def test_class_folders_are_listed_side_by_side(proxy, tmp_path):
+    source = class_folders(tmp_path / "source", "abcd", each=2)
+    upload(proxy, source, "classes")
+    all_asking = threading.Barrier(4, timeout=20)
+
+    def hold_listings(method, path):
+        if re.search("prefix=classes(/|%2F)[a-d](/|%2F)", path):
+            all_asking.wait()
+            asked.append(path)
+
+    proxy.fault, asked = hold_listings, []
+    tfreel.pack(f"s3://{BUCKET}/classes", tmp_path / "remote")
+    tfreel.pack(source, tmp_path / "local")
+    assert asked
+    assert contents(tmp_path / "remote") == contents(tmp_path / "local")
 
 
 def test_a_signed_address_works_and_never_shows(proxy, url, local):

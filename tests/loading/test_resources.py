@@ -3,6 +3,7 @@
 import gc
 import multiprocessing
 import os
+import subprocess
 import sys
 import threading
 
@@ -112,6 +113,21 @@ for epoch in range(120):
     )
     assert late - early < 8 << 20
     assert files == files_later
+
+
+@on_linux
+def test_a_killed_run_leaves_nothing_in_the_way_of_two_new_ones(tmp_path, cache):
+    path = write_records(tmp_path / "ids.tfrecord.gz", [{"id": n} for n in range(100)])
+    code = """
+import os, signal, sys, tfreel
+if sys.argv[2] == "killed":  # while it holds the lock on the cache's entry
+    sys.addaudithook(lambda event, _: event == "os.rename" and os.kill(os.getpid(), signal.SIGKILL))
+print(sum(b["id"].sum() for b in tfreel.Loader(tfreel.open(sys.argv[1]), 8, shuffle=True)))
+"""
+    assert subprocess.run([sys.executable, "-Bc", code, path, "killed"]).returncode == -9
+    assert list(cache.glob("inflated/*.part"))
+    runs = _threads.ordered_map(lambda name: run_python(code, path, name), "ab", 2)
+    assert list(runs) == ["4950\n", "4950\n"]
 
 
 @on_linux

@@ -3,8 +3,8 @@
 import os
 import posixpath
 import stat
-from collections import Counter, deque
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from tfreel._errors import DataError, ImageError, UsageError
 from tfreel._sources.items import Ref, Slice, Source, read_ref
 from tfreel._sources.text import read_text
 from tfreel._storage import Local, Location
+from tfreel._threads import ordered_map
 
 MAX_DEPTH = 64
 HIDDEN = "hidden or system entries"
@@ -22,6 +23,7 @@ _SYSTEM_NAMES = {
 _SURVEYED_FOLDERS = 400
 _SURVEYED_PER_SUFFIX = 100
 _SURVEYED_DEPTH = 4
+_LISTINGS_AT_ONCE = 8
 
 
 class Entry(NamedTuple):
@@ -127,37 +129,46 @@ class Tree:
     def walk(self, folder: str = "", *, counts: bool = False) -> Iterator[Entry]:
         """Every visible file. With `counts`, what is passed over is entered in the source."""
         top = self.get(folder)
-        return self._walk(folder, (top.version if top else None,), counts)
+        return self._walk(self.children(folder), (top.version if top else None,), counts)
 
-    def _walk(self, folder: str, ancestors: tuple[object, ...], counts: bool) -> Iterator[Entry]:
-        for entry in self.children(folder):
+    def _children_of(self, folders: Iterable[Entry]) -> Iterator[list[Entry]]:
+        """In order. A server is asked for several at once, since each answer is long in coming."""
+        paths = [folder.path for folder in folders]
+        if isinstance(self.root, Local) or len(paths) < 2:
+            return map(self.children, paths)
+        return ordered_map(self.children, paths, _LISTINGS_AT_ONCE)
+
+    def _walk(
+        self, entries: list[Entry], ancestors: tuple[object, ...], counts: bool
+    ) -> Iterator[Entry]:
+        folders = (entry for entry in entries if entry.ref is None and not is_hidden(entry.name))
+        entered = {f.path: f for f in folders if self._is_entered(f, ancestors, counts)}
+        listings = self._children_of(entered.values())
+        for entry in entries:
             if is_hidden(entry.name):
                 self._source.passed_over[HIDDEN] += counts
             elif entry.ref is not None:
                 yield entry
-            elif self._is_entered(entry, ancestors, counts):
-                yield from self._walk(entry.path, (*ancestors, entry.version), counts)
+            elif entry.path in entered:
+                yield from self._walk(next(listings), (*ancestors, entry.version), counts)
 
     @cached_property
     def survey(self) -> list[Entry]:
         """Some files of each type from the upper folders: enough to tell what the source is."""
         found: list[Entry] = []
-        folders = deque([""])
         top = self.get("")
-        entered = {top.version if top else None}
-        for _ in range(_SURVEYED_FOLDERS):
-            if not folders:
-                break
-            suffixes: Counter[str] = Counter()
-            for entry in self.children(folders.popleft()):
-                if is_hidden(entry.name):
-                    continue
-                if entry.ref is not None:
-                    suffixes[entry.suffix] += 1
-                    if suffixes[entry.suffix] <= _SURVEYED_PER_SUFFIX:
-                        found.append(entry)
-                elif entry.path.count("/") < _SURVEYED_DEPTH and self._is_new(entry, entered):
-                    folders.append(entry.path)
+        level, entered, left = [ROOT], {top.version if top else None}, _SURVEYED_FOLDERS
+        for _ in range(_SURVEYED_DEPTH + 1):
+            listings, left, level = self._children_of(level), left - len(level), []
+            for entries in listings:
+                suffixes: Counter[str] = Counter()
+                for entry in (entry for entry in entries if not is_hidden(entry.name)):
+                    if entry.ref is not None:
+                        suffixes[suffix := entry.suffix] += 1
+                        if suffixes[suffix] <= _SURVEYED_PER_SUFFIX:
+                            found.append(entry)
+                    elif len(level) < left and self._is_new(entry, entered):
+                        level.append(entry)
         return found
 
     def _is_new(self, folder: Entry, entered: set[object]) -> bool:
