@@ -2,8 +2,8 @@
 
 #include <atomic>
 
-#if defined(TFREEL_X86) && defined(_MSC_VER)
-#include <intrin.h>
+#if defined(TFREEL_X86)
+#include <immintrin.h>
 #elif defined(TFREEL_ARM) && defined(__linux__)
 #include <asm/hwcap.h>
 #include <sys/auxv.h>
@@ -40,6 +40,23 @@ const Features kFeatures = detect();
 std::atomic<bool> portable_only{false};
 
 }  // namespace
+
+void copy_past_cache(uint8_t* to, Bytes from) {
+#ifdef TFREEL_X86
+  const size_t head = kCacheLine - reinterpret_cast<uintptr_t>(to) % kCacheLine;
+  if (from.size() > head) {
+    to = append(to, from.first(head));
+    for (from = from.subspan(head); from.size() >= kCacheLine; from = from.subspan(kCacheLine)) {
+      for (size_t i = 0; i < kCacheLine; i += sizeof(__m128i), to += sizeof(__m128i)) {
+        const __m128i piece = _mm_loadu_si128(reinterpret_cast<const __m128i*>(&from[i]));
+        _mm_stream_si128(reinterpret_cast<__m128i*>(to), piece);
+      }
+    }
+    _mm_sfence();
+  }
+#endif
+  append(to, from);
+}
 
 bool has_crc_instructions() { return kFeatures.crc && !portable_only; }
 bool has_vector_instructions() { return kFeatures.vectors && !portable_only; }

@@ -51,7 +51,8 @@ bool Example::parse(Bytes payload) {
 bool Example::parse_map(Bytes map, std::vector<Entry>& entries) {
   return for_each_field(map, [&](const WireField& field) {
     if (field.tag != kFirst) return skip_unknown();
-    Entry& entry = entries.emplace_back(Entry{{}, field.data});
+    Entry& entry = entries.emplace_back();
+    entry.message = field.data;
     return for_each_field(field.data, [&](const WireField& part) {
       if (part.tag == kFirst) entry.key = as_text(part.data);
       return part.tag == kFirst || part.tag == kSecond || skip_unknown();

@@ -193,7 +193,11 @@ bool Job::fill(Reading& reading, size_t index) {
     return true;
   }
   if (value.size() != column.row_size) return false;
-  if (index != verbatim_column_ || !reading.verbatim_is_placed) append(to, value);
+  if (index != verbatim_column_) {
+    append(to, value);
+  } else if (!reading.verbatim_is_placed) {
+    copy_past_cache(to, value);
+  }
   return true;
 }
 
@@ -242,7 +246,7 @@ bool Job::fill_image(Reading& reading, size_t index, Bytes value) {
     const size_t stride = static_cast<size_t>(width) * column.channels;
     if (value.size() != stride * height) return false;
     if (index == verbatim_column_) {
-      if (!reading.verbatim_is_placed) append(to, value);
+      if (!reading.verbatim_is_placed) copy_past_cache(to, value);
       return true;
     }
     if (column.stored_planar) value = interleave(value, column.channels, workspace.interleaved);

@@ -16,6 +16,11 @@ struct WireField {
 };
 
 inline bool take_varint(Bytes& from, uint64_t& value) {
+  if (!from.empty() && from[0] < 128) [[likely]] {
+    value = from[0];
+    from = from.subspan(1);
+    return true;
+  }
   value = 0;
   for (size_t i = 0; i < 10 && i < from.size(); ++i) {
     value |= uint64_t{from[i] & 127u} << (7 * i);

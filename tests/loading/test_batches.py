@@ -47,7 +47,7 @@ def test_what_the_core_cannot_decode_goes_to_pillow(tmp_path):
 
 
 @pytest.mark.parametrize("preload", [False, True])
-@pytest.mark.parametrize("side", [4, 80])
+@pytest.mark.parametrize("side", [4, 81])
 def test_raw_pixels_are_exact_wherever_they_lie_in_the_record(tmp_path, side, preload):
     pixels = np.random.default_rng(0).integers(0, 256, (40, side, side, 3), np.uint8)
     records = [
