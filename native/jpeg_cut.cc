@@ -68,7 +68,8 @@ Walk JpegCutter::walk(const JpegHeader& header, size_t file_size,
                       std::vector<uint8_t>& checkpoints) {
   checkpoints.clear();
   if (!scan_.open(header)) return Walk::kDoubtful;
-  scan_.start(header.entropy, 0);
+  // Fill bytes may stand before a marker, and libjpeg takes them before a stuffed zero too.
+  if (as_text(scan_.start(header.entropy, 0)).starts_with("\xFF\xFF")) return Walk::kDoubtful;
   if (file_size >= kLongSkip) scan_.expect_long_skip();
   const int spacing = choose_spacing(header, file_size);
   std::vector<Checkpoint> noted;

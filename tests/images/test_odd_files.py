@@ -1,6 +1,6 @@
 """Files that decoders disagree on.
 
-Those in data/ are a gradient through cjpeg, with `-sample 4x2` and `-arithmetic`.
+Those in data/ are test patterns from libjpeg-turbo: sampled 4x2, arithmetic, and of two components.
 """
 
 import io
@@ -63,6 +63,20 @@ def test_data_left_after_the_last_block_is_named(tmp_path):
     foreign = write_records(tmp_path / "x.tfrecord", [{"image": harmless}, {"image": suspect}])
     assert [fault.record for fault in tfreel.verify(foreign).faults] == [1]
     assert tfreel.open(foreign)[1]["image"].shape == (128, 128, 3)
+
+
+@needs_decoder
+def test_a_fill_byte_within_a_scan_is_no_damage():
+    clean = encoded(picture(0, 128, 128), "JPEG", quality=100)
+    at = clean.rindex(b"\xff\x00")
+    filled = clean[:at] + b"\xff" + clean[at:]
+    assert np.array_equal(codec.decode(filled), codec.decode(clean))
+    assert convert(filled, ImageOptions()).shape == (128, 128, 3)
+
+
+def test_two_colour_components_are_refused():
+    with pytest.raises(ImageError, match="unreadable JPEG"):
+        convert((DATA / "two.jpg").read_bytes(), ImageOptions())
 
 
 @needs_decoder

@@ -82,8 +82,9 @@ def test_fine_stripes_are_antialiased(tmp_path):
     assert np.abs(images(data, [Resize((43, 57))])[0, ..., 0].astype(int) - expected).max() <= 2
 
 
-def test_shrinking_and_enlarging_again_blurs(pictures):
-    small, large = Resize((4, 4)), Resize((40, 40))
+@pytest.mark.parametrize("size", [(40, 40), (4, 40), 40])
+def test_shrinking_and_enlarging_again_blurs(pictures, size):
+    small, large = Resize((4, 4)), Resize(size)
     images, _ = next(iter(Loader(pictures, 1, as_tuple=True, transform=[small, large])))
     assert np.array_equal(images[0], large(small(pictures[0]["image"])))
 

@@ -16,7 +16,7 @@ def test_a_write_that_an_early_sync_lost_keeps_the_file_from_appearing(tmp_path,
     def write():
         with locate(tmp_path / "shard").writing() as file:
             file.write(bytes(9 << 20))
-            file.raw._wait()
+            file._wait()
             assert not failures
 
     monkeypatch.setattr(os, "fsync", fail_once)

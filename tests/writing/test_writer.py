@@ -1,3 +1,6 @@
+import itertools
+import sys
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -72,3 +75,38 @@ def test_uneven_batches_and_late_writes_are_refused(tmp_path):
         writer.write({"a": 1})
     with pytest.raises(UsageError, match="closed"):
         writer.write({"a": 1})
+
+
+def is_interrupted(action, point):
+    """Raises KeyboardInterrupt where a signal could: at the n-th call, or return from C."""
+    points = itertools.count()
+
+    def interrupt(frame, event, _):
+        is_ours = frame.f_globals["__name__"].startswith("tfreel")
+        if is_ours and event in ("call", "c_return") and next(points) == point:
+            raise KeyboardInterrupt
+
+    try:
+        sys.setprofile(interrupt)
+        action()
+    except KeyboardInterrupt:
+        return True
+    finally:
+        sys.setprofile(None)
+    return False
+
+
+@pytest.mark.parametrize("name", ["a.tfrecord", "a.tfrecord.gz"])
+def test_ctrl_c_within_a_write_costs_at_most_that_record(tmp_path, name):
+    before, during, after = (np.random.default_rng(n).bytes(600_000) for n in range(3))
+    for point in itertools.count():
+        with tfreel.Writer(tmp_path / name, overwrite=True) as writer:
+            writer.write(before)
+            was_interrupted = is_interrupted(lambda: writer.write(during), point)
+            writer.write(after)
+        data = tfreel.open(tmp_path / name)
+        found = list(map(data.payload, range(len(data))))
+        assert found == [before, during, after] or (was_interrupted and found == [before, after])
+        if not was_interrupted:
+            break
+    assert point > 5

@@ -110,7 +110,7 @@ def run(
     seed: Annotated[_Number, _output("S", "Of the order and the splits. Default: 0.")] = None,
     no_shuffle: Annotated[bool, _output(None, "Keep the source's order.", "--no-shuffle")] = False,
     strict: Annotated[
-        bool, _output(None, "Stop at the first unreadable input.", "--strict")
+        bool, _output(None, "Stop at the first unreadable or garbled input.", "--strict")
     ] = False,
     max_skipped: Annotated[
         float | None, _output("SHARE", "Fail if more is lost. Default: 0.1, and over 5 inputs.")

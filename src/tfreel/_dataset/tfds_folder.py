@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from tfreel._dataset.manifest import ShardEntry, to_json_bytes
+from tfreel._records.walk import OVERHEAD
 from tfreel._schema.descriptions import tfds_fields
 from tfreel._schema.kinds import Field, Label
 from tfreel._storage import Location
@@ -57,8 +58,10 @@ def recounted(folder: Location, copies: Mapping[str, ShardEntry]) -> dict[str, b
         names = [name for name, _ in shard_lengths(description, split)]
         if entries := [copies[name] for name in names if name in copies]:
             split["shardLengths"] = [str(entry.records) for entry in entries]
-            split["numBytes"] = str(sum(entry.bytes for entry in entries))
+            split["numBytes"] = str(
+                sum(entry.bytes - OVERHEAD * entry.records for entry in entries)
+            )
             kept.append(split)
-    names = [n for n in folder.children() if n == _FEATURES or n.endswith(".labels.txt")]
-    files = {name: (folder / name).read() for name in names}
+    names = [name for name in folder.children() if name.endswith((".json", ".txt"))]
+    files = {name: (folder / name).read() for name in names if not name.startswith(".")}
     return files | {INFO: to_json_bytes(description | {"splits": kept})}

@@ -108,7 +108,7 @@ def _judge_png(data: bytes, info: ImageInfo, channels: int, upright: bool) -> Ve
 
 def judge(data: bytes, info: ImageInfo, channels: int, *, upright: bool = True) -> Verdict:
     """Reads the whole file, and raises if it is damaged."""
-    if info.bits > 8 or info.colours > 3 or (channels == 1 and info.colours != 1):
+    if info.bits > 8 or info.colours not in (1, 3) or (channels == 1 and info.colours != 1):
         return Verdict(False)
     if info.format == "jpeg" and channels != 4:
         return _judge_jpeg(data, info, upright)

@@ -20,8 +20,11 @@ _ADAPTERS = {"torchvision": "Torchvision", "albumentations": "Albumentations"}
 _RESIZES = (StepKind.RESIZE, StepKind.RESIZE_SHORT_SIDE)
 
 
-def _short_side(step: Step) -> int:
-    return min(step.height, step.width or step.height)
+def _is_larger(step: Step, earlier: Step) -> bool:
+    if StepKind.RESIZE_SHORT_SIDE in (step.kind, earlier.kind):
+        later_side, earlier_side = (min(s.height, s.width or s.height) for s in (step, earlier))
+        return later_side > earlier_side
+    return step.height > earlier.height or step.width > earlier.width
 
 
 @dataclass(frozen=True)
@@ -33,8 +36,8 @@ class Fold:
 
     def takes(self, step: Step) -> bool:
         """A fold resamples once. A resize back up is meant to show what a shrinking has lost."""
-        return step.kind not in _RESIZES or all(
-            _short_side(step) <= _short_side(earlier)
+        return step.kind not in _RESIZES or not any(
+            _is_larger(step, earlier)
             for earlier in self.steps
             if earlier.kind in (*_RESIZES, StepKind.RANDOM_RESIZED_CROP)
         )

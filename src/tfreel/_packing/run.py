@@ -1,10 +1,9 @@
 """Writes the shards of a plan, and judges and records what came of it."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import asdict, dataclass
-from typing import Any
 
 import numpy as np
 
@@ -84,13 +83,17 @@ class Execution:
     def _write(self, shards: list[ShardPlan], advance: Callable[[int], None]) -> list[Receipt]:
         """Each shard is synced or uploaded while the next is converted."""
         completions: list[Future[Receipt]] = []
+
+        def pieces_of(shard: ShardPlan) -> Generator[Piece, None, None]:
+            yield from self._pieces(shard)
+            if completions:  # only one at a time is under way, since Ctrl-C has to wait for it
+                completions[-1].result()
+
         with ThreadPoolExecutor(1, thread_name_prefix="tfreel") as storage:
+            storage.submit(int).result()  # a thread that Ctrl-C catches starting is not awaited
             for shard in shards:
-                pieces: Any = self._pieces(shard)
-                with contextlib.closing(pieces):
+                with contextlib.closing(pieces_of(shard)) as pieces:
                     completions.append(storage.submit(self.job.write(shard.name, pieces, advance)))
-                if len(completions) > 1:
-                    completions[-2].result()
         return [completion.result() for completion in completions]
 
     def receipts(self) -> list[Receipt]:

@@ -2,7 +2,6 @@
 
 import contextlib
 import glob
-import io
 import os
 import re
 import shutil
@@ -19,7 +18,6 @@ from tfreel._storage.synced_file import SyncedFile
 from tfreel._text import suggestion
 
 URL = re.compile(r"[a-z][a-z0-9+]+://", re.IGNORECASE)
-_WRITE_BUFFER = 1 << 20
 
 
 class Stat(NamedTuple):
@@ -157,10 +155,9 @@ class Local(Location):
         self.path.parent.mkdir(parents=True, exist_ok=True)
         temporary = self.path.with_name(f".{self.name[:50]}.{os.urandom(6).hex()}.part")
         try:
-            with SyncedFile(temporary) as raw, io.BufferedWriter(raw, _WRITE_BUFFER) as file:
+            with SyncedFile(temporary) as file:
                 yield file
-                file.flush()
-                raw.sync()
+                file.sync()
             publish(temporary, self.path, replace=replace)
             sync_folder(self.path.parent)
         finally:

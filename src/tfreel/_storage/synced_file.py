@@ -6,19 +6,21 @@ import threading
 from pathlib import Path
 from typing import Any
 
+_BUFFER_SIZE = 1 << 20
 _SYNC_STEP = 8 << 20
 
 
-class SyncedFile(io.FileIO):
+# No Python may run below the buffer: after a Ctrl-C there, it would write its content again.
+class SyncedFile(io.BufferedWriter):
     def __init__(self, path: Path) -> None:
         self._unsynced = 0
         self._syncer: threading.Thread | None = None
         self._failure: OSError | None = None
-        super().__init__(path, "xb")
+        super().__init__(io.FileIO(path, "xb"), _BUFFER_SIZE)
 
-    def _sync(self) -> None:
+    def _sync(self, descriptor: int) -> None:
         try:
-            os.fsync(self.fileno())
+            os.fsync(descriptor)
         except OSError as error:  # the system reports a lost write only once
             self._failure = error
 
@@ -31,13 +33,15 @@ class SyncedFile(io.FileIO):
         self._unsynced += size
         if self._unsynced >= _SYNC_STEP and not (self._syncer and self._syncer.is_alive()):
             self._unsynced = 0
-            self._syncer = threading.Thread(target=self._sync, name="tfreel-sync", daemon=True)
+            arguments = [self.fileno()]
+            self._syncer = threading.Thread(None, self._sync, "tfreel-sync", arguments, daemon=True)
             self._syncer.start()
         return size
 
     def sync(self) -> None:
         """Raises if any part of the file may not have reached the disk."""
-        self._sync()
+        self.flush()
+        self._sync(self.fileno())
         self._wait()
         if self._failure:
             raise self._failure

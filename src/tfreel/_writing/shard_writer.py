@@ -20,23 +20,31 @@ class ShardWriter:
             zlib.compressobj(6, wbits=WINDOW_BITS[compression]) if compression else None
         )
         self._sizes = array("q")
+        self._pieces: list[bytes | memoryview] = []  # that belong at `size`
         self.size = self.crc32c = 0
 
     @property
     def records(self) -> int:
         return len(self._sizes)
 
-    def _put(self, data: bytes | memoryview) -> None:
-        self._file.write(data)
-        self.crc32c = _native.crc32c(data, self.crc32c)
-        self.size += len(data)
+    def _put_pieces(self) -> None:
+        """A caller may go on after Ctrl-C. What that left half done is then done again."""
+        if len(self._pieces) > 1:
+            self._file.seek(self.size)
+        size, crc = self.size, self.crc32c
+        for piece in self._pieces:
+            self._file.write(piece)
+            size, crc = size + len(piece), _native.crc32c(piece, crc)
+        self.size, self.crc32c, self._pieces = size, crc, []
 
     def write(self, framed: bytes | memoryview, sizes: Iterable[int] | None = None) -> None:
         """One record, or several with their sizes."""
-        self._put(self._deflater.compress(framed) if self._deflater else framed)
+        # In one call, so that Ctrl-C cannot come between deflating and keeping the result.
+        self._pieces.extend(map(self._deflater.compress, [framed]) if self._deflater else [framed])
         self._sizes.extend([len(framed)] if sizes is None else sizes)
+        self._put_pieces()
 
     def finish(self) -> Offsets:
-        if self._deflater:
-            self._put(self._deflater.flush())
+        self._pieces.append(self._deflater.flush() if self._deflater else b"")
+        self._put_pieces()
         return np.cumsum(np.concatenate([[0], np.array(self._sizes, np.int64)])).astype(np.uint64)
