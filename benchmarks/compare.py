@@ -132,7 +132,7 @@ def main():
     parser.add_argument("photos")
     parser.add_argument("--only", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--work", default="build/benchmarks", help="where the data is built (4 GB)")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=1.5)
     parser.add_argument("--chart", help="an SVG file to draw")
     options = parser.parse_args()

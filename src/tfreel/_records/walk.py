@@ -20,6 +20,7 @@ BAD_PAYLOAD = "the checksum of the record's content is wrong"
 TOO_LARGE = f"the record declares more than the limit of {_native.MAX_PAYLOAD_SIZE:,} bytes"
 CUT_SHORT = "the file ends inside this record, so it was cut short or its writer was not closed"
 _READ_SIZE = 1 << 20
+_POOLED_SIZE, _SPARE_ROOMS = _READ_SIZE * 3 // 2, 8
 
 
 class Block(NamedTuple):
@@ -83,6 +84,7 @@ class Walk:
         self._data = memoryview(self._head if is_plain else b"")
         self._start = self._record = 0
         self._break: Break | None = None
+        self._pool = _native.MemoryPool(_POOLED_SIZE, _SPARE_ROOMS)
 
     def _fill(self, size: int) -> bool:
         """Memory grows only as bytes really arrive. Reading stops at a break until it is told."""
@@ -103,10 +105,15 @@ class Walk:
         self._data = memoryview(b"".join(parts))
         return have >= size
 
+    def _room_for(self, size: int) -> memoryview:
+        """Used memory where it will do: touching new memory costs as much as reading into it."""
+        room = self._pool.take() if size <= _POOLED_SIZE else np.empty(size, np.uint8)
+        return room[:size].data
+
     def _read_to(self, size: int) -> bool:
         while (have := len(self._data)) < size:
             trusted = size if self._size is not None else min(size, 4 * have)
-            room = np.empty(max(trusted, have + _READ_SIZE), np.uint8).data
+            room = self._room_for(max(trusted, have + _READ_SIZE))
             room[:have] = self._data
             while have < min(size, len(room)):
                 if not (count := self._file.readinto(room[have:])):  # type: ignore[attr-defined]
