@@ -252,7 +252,8 @@ def test_pack_from_and_to_a_url_commits_last_and_resumes(proxy, tmp_path):
     proxy.fault = lambda method, path: None
     assert tfreel.pack(remote, dest, shards=4).written == 16
     assert download(proxy, "packed") == contents(tmp_path / "out")
-    assert sum(m == "GET" and path.endswith(".jpg") for m, path, _ in proxy.log) <= 16 + 4
+    # Done twice: the shard whose upload failed, and the one that was converted meanwhile.
+    assert sum(m == "GET" and path.endswith(".jpg") for m, path, _ in proxy.log) <= 16 + 2 * 4
     with pytest.raises(tfreel.UsageError, match="already exists"):
         tfreel.pack(remote, dest)
     assert tfreel.pack(class_folders(tmp_path / "more", ["bird"]), dest, append=True).written == 3
