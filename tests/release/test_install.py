@@ -12,8 +12,9 @@ import pytest
 ROOT = Path(__file__).parents[2]
 NEWEST_PYTHON = ROOT / "build/tools/bin/python"
 FROM_GIT = f"git+{ROOT.as_uri()}"
-TEST_TOOLS = ("pytest", "pytest-xdist", "hypothesis", "pillow-heif")
-TEST_TOOLS += ("--constraint", ROOT / "requirements/test.txt")
+PINS = (ROOT / "requirements/test.txt").read_text().splitlines()
+# pillow-heif has to follow whichever Pillow is installed.
+TEST_TOOLS = ("pillow-heif", *(pin for pin in PINS if pin.startswith(("pytest", "hypothesis"))))
 
 
 @pytest.fixture
