@@ -25,7 +25,9 @@ def free_ports(count):
             return True
 
     lowest = int(Path("/proc/sys/net/ipv4/ip_local_port_range").read_text().split()[0])
-    return list(itertools.islice(filter(is_free, range(lowest - 1, 1024, -1)), count))
+    # SeaweedFS names sockets in /tmp after its ports, and network namespaces share that folder.
+    highest = lowest - 1 - os.getpid() % 500 * 16
+    return list(itertools.islice(filter(is_free, range(highest, 1024, -1)), count))
 
 
 def environment(port):
