@@ -100,3 +100,10 @@ def test_copies_planted_among_photographs_are_found(real_data, tmp_path):
     print(f"found {found} of {len(files[::4])}; flagged {others} others")
     assert found >= 0.95 * len(files[::4])
     assert others < 0.01 * (len(files) - len(files[::4]))
+
+
+def test_a_record_without_an_image_is_passed_over(tmp_path):
+    records = [{"image": encoded(picture(n)), "label": 0} for n in range(3)]
+    whole = tfreel.audit(write_records(tmp_path / "whole.tfrecord", records))
+    gapped = tfreel.audit(write_records(tmp_path / "gapped.tfrecord", [*records, {"label": 0}]))
+    assert (gapped.records, gapped.mean, gapped.std) == (4, whole.mean, whole.std)

@@ -82,10 +82,11 @@ class Scan:
             except DataError as error:
                 faults.append(str(error))
                 continue
-            if pixels is not None:
-                self._signatures[index] = np.frombuffer(similar.signature(pixels), np.uint8)
-                self.hashes[index], self.sizes[index] = similar.pixel_hash(pixels), pixels.shape[:2]
-                # In bands, since a very large photo as floats would take gigabytes.
+            if pixels is None:
+                continue
+            self._signatures[index] = np.frombuffer(similar.signature(pixels), np.uint8)
+            self.hashes[index], self.sizes[index] = similar.pixel_hash(pixels), pixels.shape[:2]
+            # In bands, since a very large photo as floats would take gigabytes.
             for band in np.array_split(pixels, min(pixels.size // _BAND_VALUES + 1, len(pixels))):
                 moments = moments + _moments(band)
         return moments, faults
