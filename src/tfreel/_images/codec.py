@@ -29,6 +29,13 @@ def check_jpeg(data: bytes) -> Decoded:
     return outcome
 
 
+def checkpoints_of(feature: object) -> bytes:
+    """Those of a stored feature that is one JPEG. Anything else has none."""
+    if isinstance(feature, list) and len(feature) == 1 and feature[0][:2] == b"\xff\xd8":
+        return _native.check_image(feature[0])[4]
+    return b""
+
+
 def is_suspect_jpeg(data: bytes) -> bool:
     return format_of(data) == "jpeg" and _native.check_image(data)[0] == Decoded.SUSPECT
 

@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from tfreel import _native
 from tfreel._dataset.dataset import Dataset
 from tfreel._errors import Place, UsageError
-from tfreel._images.codec import encode
+from tfreel._images.codec import checkpoints_of, encode
 from tfreel._images.convert import Converted, ImageOptions, convert
 from tfreel._images.pixels import Pixels
 from tfreel._packing.boxes import Scene
@@ -93,9 +92,7 @@ def _checkpoints(schema: Schema, features: Features) -> bytes:
     key = schema.roles.get("image", "")
     if getattr(schema.get(key), "encoding", None) != "encoded":
         return b""
-    values = features.get(key)
-    is_jpeg = isinstance(values, list) and len(values) == 1 and values[0][:2] == b"\xff\xd8"
-    return _native.check_image(features[key][0])[4] if is_jpeg else b""
+    return checkpoints_of(features.get(key))
 
 
 def _fields_of_all(schemas: list[Schema]) -> dict[str, Field]:

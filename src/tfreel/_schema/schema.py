@@ -14,7 +14,6 @@ from tfreel._schema.kinds import Array, Bytes, Field, Label, Mismatch, Sequence,
 from tfreel._schema.spatial_kinds import Boxes, Image, Mask
 from tfreel._text import listed, suggestion
 
-ROLES = ("image", "label", "boxes", "box_labels", "mask")
 NAME_KEYS = ("filename", "image/filename", "file_name", "image_name", "image/file_name", "path")
 _SIZE_KEYS = (("image/height", "image/width"), ("height", "width"))
 

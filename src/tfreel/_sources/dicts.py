@@ -9,6 +9,7 @@ from PIL import Image
 
 from tfreel import _native
 from tfreel._errors import UsageError
+from tfreel._records.walk import HEADER_SIZE
 from tfreel._schema.infer import SAMPLE_RECORDS, infer_schema
 from tfreel._sources.items import Item, Objects, Ref, Source
 from tfreel._storage import Local, locate
@@ -96,7 +97,7 @@ class _Examples:
         room = SAMPLE_RECORDS if make_up in self._seen else 4 * SAMPLE_RECORDS
         if len(self.payloads) < room:
             self._seen.add(make_up)
-            self.payloads.append(record[12:-4])  # without its framing
+            self.payloads.append(record[HEADER_SIZE:-4])  # without its framing
 
 
 def read_dicts(rows: Iterable[Any], source: Source) -> None:

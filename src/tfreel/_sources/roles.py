@@ -152,8 +152,7 @@ def _find_label(table: Table, roles: Roles, examples: list[str]) -> int | None:
         raise UsageError(
             f"{table.name}: which column is the label? Choose from {names} with "
             "--label-column, or pass --no-labels. The others are kept as fields."
-            + _BOXES_NEED_A_HEADER
-            * may_be_boxes
+            + (_BOXES_NEED_A_HEADER if may_be_boxes else "")
         )
     return possible[0] if len(possible) == 1 else None
 

@@ -159,7 +159,9 @@ class Tree:
         top = self.get("")
         level, entered, left = [ROOT], {top.version if top else None}, _SURVEYED_FOLDERS
         for _ in range(_SURVEYED_DEPTH + 1):
-            listings, left, level = self._children_of(level), left - len(level), []
+            listings = self._children_of(level)
+            left -= len(level)
+            level = []
             for entries in listings:
                 suffixes: Counter[str] = Counter()
                 for entry in (entry for entry in entries if not is_hidden(entry.name)):

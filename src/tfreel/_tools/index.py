@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from tfreel import _native
 from tfreel._dataset import index as formats
 from tfreel._dataset.dataset import Dataset
 from tfreel._dataset.manifest import sidecar
 from tfreel._dataset.shard import ShardFile
 from tfreel._errors import UsageError
+from tfreel._images.codec import checkpoints_of
 from tfreel._records.example import parse
 from tfreel._records.walk import Block, Walk
 from tfreel._report import Line, Part, Report, Table
@@ -46,9 +46,7 @@ def _checkpoints(block: Block, key: str) -> list[tuple[bytes, bytes]]:
     """For each record: its JPEG's checkpoints, if any, and the checksum that ties them to it."""
     made = []
     for (_, payload), end in zip(block.payloads(), block.offsets[1:].tolist(), strict=True):
-        value, checkpoints = (parse(payload) or {}).get(key), b""
-        if isinstance(value, list) and len(value) == 1 and value[0][:2] == b"\xff\xd8":
-            checkpoints = _native.check_image(value[0])[4]
+        checkpoints = checkpoints_of((parse(payload) or {}).get(key))
         made.append((checkpoints, bytes(block.data[end - 4 : end])))
     return made
 

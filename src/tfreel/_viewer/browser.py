@@ -196,10 +196,10 @@ class Browser:
 
     def audit(self, shape: str) -> dict[str, Any]:
         """Starts the audit if need be, and says how far it is."""
-        self.check_shape(shape)
         image = parse_shape(shape) if shape and self._shapes else None
         with self._audit_lock:
             if image not in self._audits:
+                self.check_shape(shape)
                 splits = self._open(image) if image else self._splits
                 self._audits[image] = BackgroundAudit(splits)
         return self._audits[image].state

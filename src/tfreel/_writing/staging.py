@@ -20,7 +20,7 @@ _REMOTE_THREADS = 16
 
 class Staging:
     def __init__(self, destination: Location, *, is_file: bool) -> None:
-        self.destination, self._is_file = destination, is_file
+        self.destination = destination
         self.home = destination.parent if is_file else destination  # names are relative to this
         self._pending = pending_folder(destination, is_file=is_file)
 
