@@ -10,7 +10,8 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 
-file(GLOB core_sources CONFIGURE_DEPENDS native/*.cc)
+file(GLOB core_sources CONFIGURE_DEPENDS native/base/*.cc native/records/*.cc native/codecs/*.cc
+     native/ops/*.cc native/pipeline/*.cc)
 add_library(tfreel_core STATIC ${core_sources})
 target_include_directories(tfreel_core PUBLIC native)
 find_package(Threads REQUIRED)

@@ -18,7 +18,7 @@ PACKERS = {"tfreel": "pack_tfreel", "script": "pack_script"}
 # Contenders, records, image files, kind, batch size, side.
 WORKLOADS = {
     "photos": (WITH_FILES, "photos_packed", "photo_files", "train", 64, 0),
-    "photos, no checkpoints": (WITH_FILES, "photos_foreign", "photo_files", "train", 64, 0),
+    "photos, no seek points": (WITH_FILES, "photos_foreign", "photo_files", "train", 64, 0),
     "photos, evaluation": (WITH_FILES, "photos_packed", "photo_files", "eval", 64, 0),
     "12 megapixels": (WITH_FILES, "large_packed", "large_files", "train", 4, 0),
     "raw32": (LOADERS, "raw32", None, "raw", 256, 32),

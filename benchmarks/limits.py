@@ -17,6 +17,7 @@ from timing import CROPS, best_in_turn, drain, on_all_threads, run_named, timed
 
 import tfreel
 from tfreel import _native
+from tfreel._dataset.dataset import reader_of
 from tfreel._images.geometry import make_plan
 from tfreel.transforms import RandomResizedCrop, Resize
 
@@ -32,12 +33,16 @@ def shares(data):
         dataset = tfreel.open(data.get(name))
         loader = tfreel.Loader(dataset, batch, shuffle=True, as_tuple=True, transform=steps)
         rows = np.random.default_rng(0).permutation(len(dataset))
-        dataset._shards.require(rows)
+        reader_of(dataset).shards.require(rows)
         files = [] if "raw" in name else list(dataset.column("image")[:4000])
 
         def read(rows, dataset=dataset):
             _native.Job(
-                _native.Recipe([], [], False, False), dataset._shards.table, rows.copy(), None, []
+                _native.Recipe([], [], False, False),
+                reader_of(dataset).shards.table,
+                rows.copy(),
+                None,
+                [],
             ).run()
 
         def decode(files):

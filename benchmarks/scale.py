@@ -21,6 +21,7 @@ from timing import CROPS, best_in_turn, drain, in_child, run_named, timed
 
 import tfreel
 from tfreel import _native
+from tfreel._dataset.dataset import reader_of
 
 
 def many_files(data):
@@ -107,7 +108,7 @@ def remote(data):
         link = cold(
             lambda dataset: drain(
                 tfreel._threads.ordered_map(
-                    lambda file: file.plain_path(), dataset._shards.files, 6
+                    lambda file: file.plain_path(), reader_of(dataset).shards.files, 6
                 )
             )
         )

@@ -57,7 +57,7 @@ class Data:
         self._pack(self.get("large_files"), path)
 
     def photos_foreign(self, path):
-        """The same shards with no manifest and no checkpoints."""
+        """The same shards with no manifest and no seek points."""
         path.mkdir()
         for file in self.get("photos_packed").glob("*.tfrecord*"):
             shutil.copy(file, path)

@@ -1,7 +1,7 @@
 #include <set>
 
-#include "bindings.h"
-#include "work_queue.h"
+#include "bindings/bindings.h"
+#include "pipeline/work_queue.h"
 
 namespace tfreel {
 namespace {
@@ -96,14 +96,14 @@ Column image_column(std::string key, bool is_raw, std::array<int, 3> shape, bool
 }
 
 std::optional<BoundShard> shard_of_file(nb::bytes path, Vector<uint64_t> offsets, bool is_fixed,
-                                        bool preload, nb::bytes checkpoint_path,
-                                        uint64_t checkpoint_table) {
+                                        bool preload, nb::bytes seek_point_path,
+                                        uint64_t seek_point_table) {
   auto shard = std::make_shared<Shard>();
   shard->set_offsets(span_of(offsets));
   shard->file = std::make_unique<LazyFile>(path.c_str(), is_fixed);
-  if (checkpoint_path.size()) {
-    shard->checkpoint_file = std::make_unique<LazyFile>(checkpoint_path.c_str(), false);
-    shard->checkpoint_table = checkpoint_table;
+  if (seek_point_path.size()) {
+    shard->seek_point_file = std::make_unique<LazyFile>(seek_point_path.c_str(), false);
+    shard->seek_point_table = seek_point_table;
   }
   const WithoutGil release;
   const auto file = shard->file->open();

@@ -12,7 +12,7 @@
 #include <chrono>
 #include <thread>
 
-#include "bytes.h"
+#include "base/bytes.h"
 
 namespace tfreel {
 

@@ -1,5 +1,5 @@
-#include "bindings.h"
-#include "job.h"
+#include "bindings/bindings.h"
+#include "pipeline/job.h"
 
 namespace tfreel {
 namespace {
@@ -19,7 +19,7 @@ size_t pixel_count(const ImageReader& reader) {
   return static_cast<size_t>(reader.height) * static_cast<size_t>(reader.width);
 }
 
-void check_shapes(const Plan& plan, size_t height, size_t width, const OutputArray& out) {
+void check_shapes(const CropPlan& plan, size_t height, size_t width, const OutputArray& out) {
   const auto equal = [](size_t a, int b) { return a == static_cast<size_t>(b); };
   if (!equal(height, plan.y.source) || !equal(width, plan.x.source) ||
       !equal(out.shape(0), plan.y.size) || !equal(out.shape(1), plan.x.size) || out.shape(2) < 1 ||
@@ -42,38 +42,38 @@ nb::object probe_image(nb::handle data) {
                         png.has_alpha(), false);
 }
 
-// (outcome, message, may be turned or transparent, is progressive, checkpoints)
+// (outcome, message, may be turned or transparent, is progressive, seek points)
 nb::tuple check_image(nb::handle data) {
   const Buffer buffer(data);
   ImageReader& reader = thread_reader();
-  std::vector<uint8_t> checkpoints;
+  std::vector<uint8_t> seek_points;
   Decoded outcome = Decoded::kUnsupported;
   if (reader.open(buffer.bytes())) {
     const ReleaseIfLarge release(pixel_count(reader), kSlowPixels);
-    outcome = reader.check(checkpoints);
+    outcome = reader.check(seek_points);
   }
   const JpegHeader& jpeg = reader.jpeg_header;
   return nb::make_tuple(outcome, reader.jpeg.message,
                         reader.is_jpeg ? jpeg.has_metadata : reader.png.has_metadata,
-                        jpeg.progressive, to_bytes(checkpoints));
+                        jpeg.progressive, to_bytes(seek_points));
 }
 
-// (outcome, message, the checkpoints were used)
-std::tuple<Decoded, std::string, bool> decode_image(nb::handle data, Plan plan, OutputArray out,
+// (outcome, message, the seek points were used)
+std::tuple<Decoded, std::string, bool> decode_image(nb::handle data, CropPlan plan, OutputArray out,
                                                     bool is_mask, bool allow_reduced,
-                                                    nb::bytes checkpoints) {
-  const Buffer buffer(data), checkpoint_buffer(checkpoints);
+                                                    nb::bytes seek_points) {
+  const Buffer buffer(data), seek_point_buffer(seek_points);
   ImageReader& reader = thread_reader();
   if (!reader.open(buffer.bytes())) return {Decoded::kUnsupported, "", false};
   check_shapes(plan, reader.height, reader.width, out);
   const ReleaseIfLarge release(pixel_count(reader), kSlowPixels);
   if (is_mask) plan.fill = kMaskPadding;
-  const DecodeOptions options{out.shape(2), is_mask, allow_reduced, checkpoint_buffer.bytes()};
+  const DecodeOptions options{out.shape(2), is_mask, allow_reduced, seek_point_buffer.bytes()};
   const Decoded outcome = reader.draw(plan, options, {out.data()});
   return {outcome, reader.jpeg.message, reader.was_cut};
 }
 
-void render(PixelArray pixels, Plan plan, OutputArray out, bool is_mask) {
+void render(PixelArray pixels, CropPlan plan, OutputArray out, bool is_mask) {
   check_shapes(plan, pixels.shape(0), pixels.shape(1), out);
   const size_t channels = pixels.shape(2);
   if (channels != out.shape(2)) throw std::invalid_argument("the arrays differ in channels");
@@ -83,7 +83,7 @@ void render(PixelArray pixels, Plan plan, OutputArray out, bool is_mask) {
   thread_reader().renderer.render(source, plan, is_mask, {out.data()});
 }
 
-Plan plan_on_source(Plan plan, int height, int width) {
+CropPlan plan_on_source(CropPlan plan, int height, int width) {
   if (height < 1 || width < 1) throw std::invalid_argument("the image is empty");
   plan.y = plan.y.on_scaled_source(1.0 * height / plan.y.source, height);
   plan.x = plan.x.on_scaled_source(1.0 * width / plan.x.source, width);
@@ -123,10 +123,10 @@ void bind_images(nb::module_& module) {
       .def_ro("low", &Axis::low)
       .def_ro("high", &Axis::high)
       .def_ro("flipped", &Axis::flipped);
-  nb::class_<Plan>(module, "Plan")
-      .def_ro("y", &Plan::y)
-      .def_ro("x", &Plan::x)
-      .def_ro("fill", &Plan::fill)
+  nb::class_<CropPlan>(module, "CropPlan")
+      .def_ro("y", &CropPlan::y)
+      .def_ro("x", &CropPlan::x)
+      .def_ro("fill", &CropPlan::fill)
       .def("on_source", &plan_on_source);
   module.def("make_plan", &make_plan);
   module.def("probe_image", &probe_image);

@@ -1,5 +1,5 @@
-#include "bindings.h"
-#include "cpu.h"
+#include "base/cpu.h"
+#include "bindings/bindings.h"
 
 NB_MODULE(_native, module) {
   // Datasets that live until exit are no leak.

@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <deque>
 
-#include "bindings.h"
-#include "crc32c.h"
-#include "example_writer.h"
-#include "framing.h"
+#include "base/crc32c.h"
+#include "bindings/bindings.h"
+#include "records/example_writer.h"
+#include "records/framing.h"
 
 namespace tfreel {
 namespace {

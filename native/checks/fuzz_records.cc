@@ -1,9 +1,9 @@
 // Framing, Example parsing and encoding, and a job over one record.
 #include <cstdlib>
 
-#include "example_writer.h"
-#include "framing.h"
-#include "job.h"
+#include "pipeline/job.h"
+#include "records/example_writer.h"
+#include "records/framing.h"
 
 using namespace tfreel;
 

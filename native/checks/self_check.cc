@@ -4,11 +4,11 @@
 #include <fstream>
 #include <thread>
 
-#include "cpu.h"
-#include "crc32c.h"
-#include "example_writer.h"
-#include "framing.h"
-#include "work_queue.h"
+#include "base/cpu.h"
+#include "base/crc32c.h"
+#include "pipeline/work_queue.h"
+#include "records/example_writer.h"
+#include "records/framing.h"
 
 using namespace tfreel;
 

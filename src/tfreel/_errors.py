@@ -37,7 +37,7 @@ class StorageError(Error):
     """Storage did not answer. Unlike a fault in the data, this is never skipped."""
 
 
-class Place(NamedTuple):
+class RecordLocation(NamedTuple):
     file: str
     record: int
     offset: int | None

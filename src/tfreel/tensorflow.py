@@ -1,13 +1,12 @@
 """The loader as a tf.data.Dataset."""
 
-import copy
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from tfreel._dataset.dataset import Dataset
-from tfreel._dataset.stream import Stream
+from tfreel._dataset.stream import Stream, stream_reader
 from tfreel._errors import UsageError, import_extra
 from tfreel._loading.loader import Loader
 
@@ -61,10 +60,8 @@ def _map_fields(function: Callable[[Any], Any], batch: Any) -> Any:
 
 def _example_batch(data: Dataset | Stream, options: dict[str, Any]) -> Any:
     """A batch of one record, from which the types and shapes are learnt."""
-    if isinstance(data, Stream) and data._pipe is not None:
-        # A pipe can be read only once, so this copy sees just the records that are buffered.
-        data = copy.copy(data)
-        data._pipe = iter(())
+    if isinstance(data, Stream):
+        data = Stream(stream_reader(data).for_a_look(), data.schema)
     batch = next(iter(Loader(data, 1, **(options | _FIRST_RECORD_ONLY))), None)
     if batch is None:
         raise UsageError("There are no records to make a tf.data.Dataset from.")

@@ -9,6 +9,7 @@ import pytest
 from support import class_folders, flip_bit, picture, run_python, write_records
 
 import tfreel
+from tfreel._dataset.dataset import reader_of
 from tfreel._dataset.shards import ShardSet
 
 
@@ -109,7 +110,7 @@ def test_a_file_cut_while_open_is_an_error(tmp_path):
 def test_a_packed_shard_that_is_cut_or_gone_is_noticed_at_once(tmp_path):
     tfreel.pack(class_folders(tmp_path / "in"), tmp_path / "out")
     shard = tmp_path / "out/train-00000.tfrecord"
-    os.truncate(shard, tfreel.open(tmp_path / "out")._shards.payload(4)[1].offset)
+    os.truncate(shard, reader_of(tfreel.open(tmp_path / "out")).payload(4)[1].offset)
     with pytest.raises(tfreel.CorruptRecordError, match=r"holds 4 records.*lists 6"):
         tfreel.open(tmp_path / "out")
     shard.unlink()

@@ -16,9 +16,9 @@ from tfreel.transforms import RandomResizedCrop, Resize
 needs_decoder = pytest.mark.skipif(not _native.JPEG_DECODER, reason="built without libjpeg-turbo")
 
 
-def draw(data, plan, checkpoints=b"", reduced=False):
+def draw(data, plan, seek_points=b"", reduced=False):
     out = np.empty((plan.y.size, plan.x.size, 3), np.uint8)
-    outcome, _, was_cut = _native.decode_image(data, plan, out, False, reduced, checkpoints)
+    outcome, _, was_cut = _native.decode_image(data, plan, out, False, reduced, seek_points)
     return out if outcome == Decoded.OK else None, was_cut
 
 
@@ -35,14 +35,14 @@ def count_exact_cuts(data, count):
     _, height, width, *_ = _native.probe_image(data)
     whole, _ = draw(data, make_plan([], height, width))
     assert whole is None or np.array_equal(whole, Image.open(io.BytesIO(data)).convert("RGB"))
-    checkpoints, cuts = _native.check_image(data)[4], 0
-    assert len(checkpoints) + 16 < 0.05 * len(data) or not checkpoints
+    seek_points, cuts = _native.check_image(data)[4], 0
+    assert len(seek_points) + 16 < 0.05 * len(data) or not seek_points
     for plan in crops(
         height, width, np.random.default_rng(len(data)), count if whole is not None else 0
     ):
         expected = np.empty((plan.y.size, plan.x.size, 3), np.uint8)
         _native.render(whole, plan, expected, False)
-        cut, was_cut = draw(data, plan, checkpoints)
+        cut, was_cut = draw(data, plan, seek_points)
         assert np.array_equal(cut, expected)
         assert np.array_equal(draw(data, plan)[0], expected)
         cuts += was_cut
@@ -89,13 +89,13 @@ def test_a_cut_crosses_restart_markers(interval, subsampling):
 )
 def test_a_wrong_restart_marker_is_not_taken_for_sound(stands_for_the_marker):
     data = encoded(textured(200, 200), "JPEG", restart_marker_blocks=3)
-    outcome, *_, checkpoints = _native.check_image(
+    outcome, *_, seek_points = _native.check_image(
         data.replace(b"\xff\xd3", stands_for_the_marker, 1)
     )
-    assert (outcome == Decoded.OK, checkpoints) == (False, b"")
+    assert (outcome == Decoded.OK, seek_points) == (False, b"")
 
 
-def test_a_progressive_file_has_no_checkpoints():
+def test_a_progressive_file_has_no_seek_points():
     assert _native.check_image(encoded(textured(200, 200), "JPEG", progressive=True))[4] == b""
 
 
@@ -129,7 +129,7 @@ def epoch_and_cuts(path, monkeypatch):
 
 
 @needs_decoder
-def test_checkpoints_change_only_the_speed(tmp_path, monkeypatch, cache):
+def test_seek_points_change_only_the_speed(tmp_path, monkeypatch, cache):
     source = class_folders(tmp_path / "in", extension="jpg", height=300, width=400)
     tfreel.pack(source, tmp_path / "out")
     expected, cuts = epoch_and_cuts(tmp_path / "out", monkeypatch)

@@ -7,6 +7,7 @@ from support import encoded, flip_bit, picture, write_records
 
 import tfreel
 from tfreel import Loader
+from tfreel._dataset.dataset import reader_of
 from tfreel.transforms import CenterCrop, Normalize, RandomHorizontalFlip, RandomResizedCrop, Resize
 
 CROPS = [RandomResizedCrop((12, 16)), RandomHorizontalFlip()]
@@ -59,7 +60,9 @@ def test_raw_pixels_are_exact_wherever_they_lie_in_the_record(tmp_path, side, pr
         assert np.array_equal(batch["image"], pixels[batch["label"]])
         assert batch["z"] == ["y" * (i // 9) for i in batch["label"]]
     assert np.array_equal(images(data, None, channels_first=True), pixels.transpose(0, 3, 1, 2))
-    flip_bit(tmp_path / "a.tfrecord", data._shards.place(30).offset + 3 * side**2 // 2 + 30)
+    flip_bit(
+        tmp_path / "a.tfrecord", reader_of(data).shards.place(30).offset + 3 * side**2 // 2 + 30
+    )
     with pytest.raises(tfreel.CorruptRecordError, match="record 30"):
         images(tfreel.open(tmp_path / "a.tfrecord", preload=preload), None)
 
@@ -165,7 +168,8 @@ def test_a_failing_transform_names_its_record_and_leaves_the_loader_usable(pictu
         return sample
 
     loader = Loader(pictures, 4, transform=[*CROPS, fussy], as_tuple=True)
-    where = rf"pictures\.tfrecord, record 13, offset {pictures._shards.place(13).offset} \(13\.x\)"
+    offset = reader_of(pictures).shards.place(13).offset
+    where = rf"pictures\.tfrecord, record 13, offset {offset} \(13\.x\)"
     with pytest.raises(tfreel.Error, match=where) as caught:
         list(loader)
     assert isinstance(caught.value.__cause__, KeyError)
@@ -174,7 +178,7 @@ def test_a_failing_transform_names_its_record_and_leaves_the_loader_usable(pictu
 
 def damage(path, records):
     data = tfreel.open(path)
-    for offset in [data._shards.payload(record)[1].offset for record in records]:
+    for offset in [reader_of(data).shards.payload(record)[1].offset for record in records]:
         flip_bit(path, offset + 60)
 
 

@@ -12,6 +12,7 @@ from support import write_records
 
 import tfreel
 from tfreel import Loader
+from tfreel._dataset.dataset import reader_of
 from tfreel._loading.order import Epoch, Order
 from tfreel.transforms import RandomHorizontalFlip, RandomResizedCrop
 
@@ -113,7 +114,7 @@ def test_hosts_keep_to_their_own_shards_in_every_epoch(numbers):
     assert sorted(itertools.chain(*first)) == list(range(65537))
     assert first[0] != second[0]
     assert set(first[0] + first[1]) == set(second[0] + second[1])
-    assert len({int(numbers._shards.table.shard_of(i)) for i in first[0] + first[1]}) == 4
+    assert len({int(reader_of(numbers).shards.table.shard_of(i)) for i in first[0] + first[1]}) == 4
 
 
 def test_sampling_repeat_and_one_hot(numbers):

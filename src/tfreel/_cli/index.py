@@ -24,7 +24,7 @@ def run(
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
-    """Build record offsets and JPEG checkpoints ahead of time, which speeds up random crops."""
+    """Build record offsets and JPEG seek points ahead of time, which speeds up random crops."""
     with progress_bar("Indexing", "files") as progress:
         result = tfreel.index(
             data,

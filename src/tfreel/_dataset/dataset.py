@@ -1,28 +1,25 @@
 """Records as a sequence."""
 
-import copy
 import html
 import logging
-import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property
+from dataclasses import replace
 from typing import Any, ClassVar, Self, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tfreel import _native
 from tfreel._dataset.catalog import Catalog, Data, find
 from tfreel._dataset.columns import as_rows, join, read_columns
 from tfreel._dataset.description import Description, check_arguments
 from tfreel._dataset.preview import preview
-from tfreel._dataset.shards import Rows, ShardSet
+from tfreel._dataset.reader import RecordReader
+from tfreel._dataset.shards import ShardSet
 from tfreel._errors import DataError, UsageError
 from tfreel._images.sheet import sheet_html
 from tfreel._records.example import Features, parse
 from tfreel._schema.kinds import Field
 from tfreel._schema.schema import Schema
-from tfreel._storage import cache
 from tfreel._text import count_of, listed
 
 _log = logging.getLogger("tfreel")
@@ -36,27 +33,16 @@ class Dataset:
 
     _PREVIEWED: ClassVar[int] = 12
 
-    def __init__(
-        self,
-        catalog: Catalog,
-        split: str | None = None,
-        schema: Mapping[str, Field] | None = None,
-        *,
-        preload: bool = False,
-    ) -> None:
-        self._split = split
-        self._shards = ShardSet(catalog.files(split), preload=preload)
-        self._description = Description(catalog, self._shards, schema or {})
-        self._rows: range | Rows = range(len(self._shards))
-        self._maps: tuple[Callable[[Any], Any], ...] = ()
+    def __init__(self, reader: RecordReader) -> None:
+        self._reader = reader
 
     def __len__(self) -> int:
-        return len(self._rows)
+        return len(self._reader.rows)
 
     def __repr__(self) -> str:
         # Grain compares this text when it restores a checkpoint, so it holds no address.
-        split = f", split={self._split!r}" if self._split else ""
-        name = self._description.catalog.name
+        split = f", split={self._reader.split!r}" if self._reader.split else ""
+        name = self._reader.description.catalog.name
         return f"<tfreel.Dataset {name!r}{split}: {count_of(len(self), 'record')}>"
 
     def _repr_html_(self) -> str:
@@ -64,39 +50,22 @@ class Dataset:
             f"<tr><td>{html.escape(key)}</td><td>{html.escape(kind['kind'])}</td></tr>"
             for key, kind in self.schema.to_json()["fields"].items()
         )
-        tiles, _ = preview(self, range(min(len(self), self._PREVIEWED)))
+        tiles, _ = preview(self._reader, range(min(len(self), self._PREVIEWED)))
         table = f"<table><tr><th>field</th><th>kind</th></tr>{rows}</table>"
         return f"<p><b>{html.escape(repr(self)[1:-1])}</b></p>{sheet_html(tiles)}{table}"
 
     @property
     def schema(self) -> Schema:
         """The fields by stored key; `schema.roles` says which is the image, the label and so on."""
-        return self._description.schema
+        return self._reader.description.schema
 
     @property
     def classes(self) -> list[str] | None:
         """`classes[label]` is the label's name. None if the records have no classes."""
-        return self._description.classes
+        return self._reader.description.classes
 
-    def _row(self, index: int) -> int:
-        try:
-            return int(self._rows[operator.index(index)])
-        except IndexError:
-            raise IndexError(f"No record {index} among {count_of(len(self), 'record')}.") from None
-
-    def _with(self, rows: range | Rows, maps: tuple[Callable[[Any], Any], ...]) -> Self:
-        other = copy.copy(self)
-        other._rows, other._maps = rows, maps
-        vars(other).pop("_fingerprint", None)
-        return other
-
-    def _rows_at(self, positions: Rows) -> Rows:
-        rows = self._rows
-        if not isinstance(rows, range):
-            return rows[positions]
-        return (
-            positions if (rows.start, rows.step) == (0, 1) else rows.start + positions * rows.step
-        )
+    def _with(self, **changes: Any) -> Self:
+        return type(self)(replace(self._reader, **changes))
 
     @overload
     def __getitem__(self, index: int | np.integer[Any]) -> Any: ...
@@ -105,13 +74,12 @@ class Dataset:
 
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice):
-            return self._with(self._rows[index], self._maps)
+            return self._with(rows=self._reader.rows[index])
         if isinstance(index, str):
             raise UsageError(f"A dataset is indexed by number. Did you mean .column({index!r})?")
         if np.ndim(index) == 0:
-            payload, place = self._shards.payload(self._row(index))
-            sample: Any = self.schema.decode(self.schema.parse(payload, place), place)
-            for function in self._maps:
+            sample: Any = self.schema.decode(*self._reader.features(index))
+            for function in self._reader.maps:
                 sample = function(sample)
             return sample
         chosen = np.asarray(index)
@@ -122,30 +90,30 @@ class Dataset:
                 f"Select with whole numbers, or with a mask of {len(self):,} booleans."
             )
         for extreme in (chosen.min(), chosen.max()) if len(chosen) else ():
-            self._row(extreme)
-        return self._with(self._rows_at(chosen.astype(np.int64) % max(len(self), 1)), self._maps)
+            self._reader.row(extreme)
+        return self._with(rows=self._reader.rows_at(chosen.astype(np.int64) % max(len(self), 1)))
 
     def __iter__(self) -> Iterator[Any]:
         for index in range(len(self)):
-            self._shards.require(as_rows(self._rows[index : index + 1]))
+            self._reader.shards.require(as_rows(self._reader.rows[index : index + 1]))
             yield self[index]
 
     def map(self, function: Callable[[Any], Any]) -> Self:
         """A dataset whose samples have passed through `function`, as they are read."""
         if not callable(function):
             raise UsageError(f"map takes a function from a sample to a sample, not {function!r}.")
-        return self._with(self._rows, (*self._maps, function))
+        return self._with(maps=(*self._reader.maps, function))
 
     def payload(self, index: int) -> bytes:
         """The record's bytes, whatever they are."""
-        return self._shards.payload(self._row(index))[0]
+        return self._reader.payload(index)[0]
 
     def features(self, index: int) -> Features:
         """As stored: a list of bytes, an int64 or float32 array, or None for no kind.
 
         A SequenceExample's feature list is a list of those.
         """
-        payload, place = self._shards.payload(self._row(index))
+        payload, place = self._reader.payload(index)
         features = parse(payload)
         if features is None:
             raise DataError(f"{place} is not an Example. payload({index}) gives its bytes.")
@@ -154,29 +122,42 @@ class Dataset:
     def column(self, name: str) -> NDArray[Any]:
         """One field of every record, with no image decoded. Irregular values come as objects."""
         key = self.schema.key_of(name)
-        order = None if isinstance(self._rows, range) else np.argsort(self._rows, kind="stable")
-        rows = self._rows if order is None else np.asarray(self._rows)[order]
-        chunks = read_columns(self._shards, self.schema, [key], rows)
+        order = (
+            None
+            if isinstance(self._reader.rows, range)
+            else np.argsort(self._reader.rows, kind="stable")
+        )
+        rows = self._reader.rows if order is None else np.asarray(self._reader.rows)[order]
+        chunks = read_columns(self._reader.shards, self.schema, [key], rows)
         values = join(self.schema[key], [values for (values,) in chunks])
         return values if order is None else values[np.argsort(order)]
 
-    @cached_property
-    def _fingerprint(self) -> str:
-        """The same for a copy of the data elsewhere."""
-        rows = self._rows
-        selection = rows if isinstance(rows, range) else _native.crc32c(as_rows(rows))
-        contents = [file.content_id for file in self._shards.files]
-        return cache.key_of(contents, self._shards.counts, selection, len(rows))
-
     def close(self) -> None:
         """Lets go of open files and preloaded data. A later read opens them again."""
-        self._shards.close()
+        self._reader.shards.close()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def reader_of(data: Dataset) -> RecordReader:
+    """The one way in to a dataset for the rest of the package."""
+    return data._reader  # noqa: SLF001
+
+
+def open_catalog(
+    catalog: Catalog,
+    split: str | None = None,
+    schema: Mapping[str, Field] | None = None,
+    *,
+    preload: bool = False,
+) -> Dataset:
+    shards = ShardSet(catalog.files(split), preload=preload)
+    description = Description(catalog, shards, schema or {})
+    return Dataset(RecordReader(shards, description, range(len(shards)), split))
 
 
 def check_not_empty(shards: ShardSet) -> None:
@@ -206,8 +187,8 @@ def open_dataset(
     if isinstance(data, Dataset):
         raise UsageError(f"{data!r} is open already. Use it as it is.")
     check_arguments(split, schema)
-    dataset = Dataset(find(data), split, schema, preload=preload)
-    check_not_empty(dataset._shards)
+    dataset = open_catalog(find(data), split, schema, preload=preload)
+    check_not_empty(reader_of(dataset).shards)
     if schema:
         _ = dataset.schema  # a wrong override is reported here, not at the first read
     return dataset

@@ -1,4 +1,4 @@
-"""The two rebuildable files that speed a shard up: record offsets and JPEG checkpoints."""
+"""The two rebuildable files that speed a shard up: record offsets and JPEG seek points."""
 
 import struct
 from array import array
@@ -40,7 +40,7 @@ def decode_offsets(identity: str, data: bytes) -> Offsets | None:
     return offsets if _native.crc32c(offsets) == header[2] else None
 
 
-class CheckpointWriter:
+class SeekPointWriter:
     """Writes each record's entry, then the table that finds them. The core reads this file."""
 
     def __init__(self, write: Callable[[bytes], object], image_key: str) -> None:
@@ -52,8 +52,8 @@ class CheckpointWriter:
     def is_empty(self) -> bool:
         return self._ends[-1] == 0
 
-    def add(self, checkpoints: bytes, record_crc: bytes) -> None:
-        entry = checkpoints and checkpoints + record_crc
+    def add(self, seek_points: bytes, record_crc: bytes) -> None:
+        entry = seek_points and seek_points + record_crc
         if entry:
             entry += struct.pack("<I", _native.crc32c(entry, self._key_crc))
             self._write(entry)
@@ -66,5 +66,5 @@ class CheckpointWriter:
         self._write(self._ends.tobytes())
 
 
-def checkpoint_table(file_size: int, records: int) -> int:
+def seek_point_table(file_size: int, records: int) -> int:
     return max(0, file_size - 8 * (records + 1))

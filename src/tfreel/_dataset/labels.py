@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfreel._dataset.columns import read_columns
-from tfreel._dataset.dataset import Dataset
+from tfreel._dataset.dataset import Dataset, reader_of
 from tfreel._dataset.preview import class_name
 from tfreel._schema.kinds import Label
 from tfreel._schema.schema import Schema
@@ -21,7 +21,7 @@ def forgiving_column(data: Dataset, key: str | None) -> Iterator[Any]:
     """A field chunk by chunk, with None for a record that cannot be read."""
     if key is not None:
         for (chunk,) in read_columns(
-            data._shards, data.schema, [key], data._rows, skips_faults=True
+            reader_of(data).shards, data.schema, [key], reader_of(data).rows, skips_faults=True
         ):
             yield chunk
 

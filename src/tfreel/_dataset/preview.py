@@ -3,13 +3,13 @@
 import base64
 import binascii
 from collections.abc import Iterable, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
-from tfreel._dataset.description import Description, sample_rows
-from tfreel._dataset.shards import ShardSet
-from tfreel._errors import DataError, Place
+from tfreel._dataset.description import sample_rows
+from tfreel._dataset.reader import RecordReader
+from tfreel._errors import DataError, RecordLocation
 from tfreel._images.geometry import Step, make_plan, move_boxes, render
 from tfreel._images.pixels import Pixels
 from tfreel._images.shapes import Guess, guess_shapes
@@ -26,23 +26,16 @@ _GUESSED_FROM = 32
 _LARGEST_TILE = 512
 
 
-class Previewable(Protocol):
-    _shards: ShardSet
-    _description: Description
-
-    def _row(self, index: int) -> int: ...
-
-
-def shape_candidates(data: Previewable) -> list[tuple[Image, Guess]]:
+def shape_candidates(data: RecordReader) -> list[tuple[Image, Guess]]:
     """The fields that could read the image role, best first, if its shape is not stored."""
-    schema = data._description.schema
+    schema = data.description.schema
     key = schema.roles.get("image")
     if key is None or isinstance(field := schema[key], Image):
         return []
     values = []
-    for row in sample_rows(data._shards, _GUESSED_FROM):
+    for row in sample_rows(data.shards, _GUESSED_FROM):
         try:
-            payload, place = data._shards.payload(row)
+            payload, place = data.shards.payload(row)
             value = schema.read(key, schema.parse(payload, place), place)
             if value is not None and len(value):
                 values.append(base64.urlsafe_b64decode(value) if isinstance(field, Text) else value)
@@ -57,9 +50,9 @@ def shape_candidates(data: Previewable) -> list[tuple[Image, Guess]]:
     ]
 
 
-def viewing_schema(data: Previewable) -> tuple[Schema, Image | None]:
+def viewing_schema(data: RecordReader) -> tuple[Schema, Image | None]:
     """The schema with the best guess filled in, and that guess."""
-    schema, candidates = data._description.schema, shape_candidates(data)
+    schema, candidates = data.description.schema, shape_candidates(data)
     if not candidates:
         return schema, None
     return schema.with_field(schema.roles["image"], candidates[0][0]), candidates[0][0]
@@ -80,7 +73,9 @@ def caption_of(label: Any, classes: Sequence[str] | None, is_class: bool) -> str
     return ", ".join(f"{value:.4g}" if isinstance(value, float) else str(value) for value in values)
 
 
-def _names_in_record(schema: Schema, key: str, features: Features, place: Place) -> list[str]:
+def _names_in_record(
+    schema: Schema, key: str, features: Features, place: RecordLocation
+) -> list[str]:
     names_key = getattr(schema[key], "names_key", None)
     names = schema.read(names_key, features, place) if names_key and names_key in schema else None
     return [names] if isinstance(names, str) and names else names or []
@@ -92,7 +87,7 @@ def has_pictures(schema: Schema) -> bool:
 
 
 def captions(
-    schema: Schema, classes: Sequence[str] | None, features: Features, place: Place
+    schema: Schema, classes: Sequence[str] | None, features: Features, place: RecordLocation
 ) -> tuple[str, str]:
     """The record's label and its file name, as text."""
     name = schema.read(schema.name_key, features, place) if schema.name_key else None
@@ -104,14 +99,16 @@ def captions(
     return caption, name or ""
 
 
-def _first_frame(schema: Schema, key: str, features: Features, place: Place) -> list[Pixels]:
+def _first_frame(
+    schema: Schema, key: str, features: Features, place: RecordLocation
+) -> list[Pixels]:
     stored = features.get(key)
     frames = schema.read(key, {key: [] if stored is None else stored[:1]}, place)
     return [frame for frame in frames or [] if frame is not None]
 
 
 def _box_classes(
-    schema: Schema, classes: Sequence[str] | None, features: Features, place: Place
+    schema: Schema, classes: Sequence[str] | None, features: Features, place: RecordLocation
 ) -> list[tuple[int, str]]:
     key = schema.roles.get("box_labels")
     if key is None or not isinstance(schema[key], Label):
@@ -127,7 +124,7 @@ def tile_of(
     schema: Schema,
     classes: Sequence[str] | None,
     features: Features,
-    place: Place,
+    place: RecordLocation,
     longest: int = _LARGEST_TILE,
 ) -> Tile:
     """Decodes no more than is needed for a side of `longest`."""
@@ -161,9 +158,9 @@ def tile_of(
     return tile
 
 
-def quick_classes(data: Previewable) -> Sequence[str] | None:
+def quick_classes(data: RecordReader) -> Sequence[str] | None:
     """The class names, unless finding them would mean reading much data."""
-    description, shards = data._description, data._shards
+    description, shards = data.description, data.shards
     is_small = sum(shards.sizes) < 64 << 20 and isinstance(shards.files[0].location, Local)
     stated = getattr(description.schema.get(description.schema.class_key or ""), "names", None)
     try:
@@ -172,13 +169,13 @@ def quick_classes(data: Previewable) -> Sequence[str] | None:
         return None
 
 
-def preview(data: Previewable, indices: Iterable[int]) -> tuple[list[Tile], Image | None]:
+def preview(data: RecordReader, indices: Iterable[int]) -> tuple[list[Tile], Image | None]:
     """A record that cannot be read gives a tile that says so."""
     schema, guess = viewing_schema(data)
     classes, tiles = quick_classes(data), []
     for index in indices if has_pictures(schema) else ():
         try:
-            payload, place = data._shards.payload(data._row(index))
+            payload, place = data.payload(index)
             tiles.append(tile_of(schema, classes, schema.parse(payload, place), place))
         except DataError as error:
             tiles.append(Tile(caption="damaged", detail=f"record {index}", fault=str(error)))

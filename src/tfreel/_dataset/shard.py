@@ -13,8 +13,8 @@ from tfreel._dataset import index
 from tfreel._dataset.index import Offsets
 from tfreel._dataset.manifest import sidecar
 from tfreel._errors import CorruptRecordError, DataError, StorageError
+from tfreel._records.scanner import OVERHEAD, Block, Gap, RecordScanner, scan_offsets
 from tfreel._records.sniff import HEAD_SIZE, Compression, compression_of
-from tfreel._records.walk import OVERHEAD, Block, Gap, Walk, scan_offsets
 from tfreel._storage import Local, Location, Stat, cache
 
 _COPY_SIZE = 4 << 20
@@ -145,7 +145,7 @@ class ShardFile:
                     raise
             file.seek(0)
             ends = [np.zeros(1, np.uint64)]
-            for found in Walk(file, size):
+            for found in RecordScanner(file, size):
                 if isinstance(found, Block):
                     ends.append(found.offsets[1:] + np.uint64(found.start))
                 elif found.is_foreign:
@@ -199,7 +199,7 @@ class ShardFile:
             raise _WrongChecksum
         # Wrong twice. Lasting damage is reported record by record; sound records are other data.
         with self.location.open(self.known_stat()) as file:
-            if not any(isinstance(found, Gap) for found in Walk(file)):
+            if not any(isinstance(found, Gap) for found in RecordScanner(file)):
                 raise StorageError(
                     f"{self.name} is not the shard that the manifest lists: the dataset was "
                     "rewritten. Open the data again."
@@ -207,7 +207,7 @@ class ShardFile:
 
     def _inflate(self, sink: cache.Sink) -> None:
         with self.location.open(self.known_stat()) as file:
-            for found in Walk(file):
+            for found in RecordScanner(file):
                 if isinstance(found, Block):
                     sink.write(found.data)
                 elif self.forgives_damage and not found.is_foreign:
@@ -215,7 +215,7 @@ class ShardFile:
                 else:
                     raise found.error(self.name)
 
-    def checkpoint_path(self) -> Path | None:
+    def seek_point_path(self) -> Path | None:
         if self._is_as_packed():
             packed = sidecar(self.location, "checkpoints")
             if isinstance(packed, Local):
@@ -232,16 +232,16 @@ class ShardFile:
         return cache.find("checkpoints", self.cache_key)
 
     def load(self, *, preload: bool) -> _native.Shard:
-        offsets, checkpoints, table = self.offsets(), self.checkpoint_path(), 0
+        offsets, seek_points, table = self.offsets(), self.seek_point_path(), 0
         with contextlib.suppress(OSError):
-            size = checkpoints.stat().st_size if checkpoints else 0
-            table = index.checkpoint_table(size, len(offsets) - 1)
+            size = seek_points.stat().st_size if seek_points else 0
+            table = index.seek_point_table(size, len(offsets) - 1)
         for _ in range(3):  # another process may evict the copy before it is opened
             if self.is_local:
                 self.check_unchanged()
             paths = (
                 os.fsencode(self.plain_path()),
-                os.fsencode(checkpoints if checkpoints and table else b""),
+                os.fsencode(seek_points if seek_points and table else b""),
             )
             shard = _native.Shard.of_file(
                 paths[0], offsets, not self.is_cached, preload, paths[1], table

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from tfreel import _native
 from tfreel._dataset.shard import ShardFile
-from tfreel._errors import DataError, Place
-from tfreel._records.walk import HEADER_SIZE, fault_of
+from tfreel._errors import DataError, RecordLocation
+from tfreel._records.scanner import HEADER_SIZE, fault_of
 from tfreel._threads import ordered_map
 
 Rows = NDArray[np.int64]
@@ -23,9 +23,9 @@ class Records(Protocol):
 
     table: _native.ShardTable
 
-    def payload(self, row: int) -> tuple[bytes, Place]: ...
+    def payload(self, row: int) -> tuple[bytes, RecordLocation]: ...
 
-    def place(self, row: int) -> Place: ...
+    def place(self, row: int) -> RecordLocation: ...
 
 
 class ShardSet:
@@ -79,12 +79,14 @@ class ShardSet:
         for shard in self.missing(rows):
             self.attach(shard)
 
-    def place(self, row: int) -> Place:
+    def place(self, row: int) -> RecordLocation:
         shard = self.table.shard_of(row)
         record = row - int(self.starts[shard])
-        return Place(self.files[shard].name, record, self.table.offset_of(row))
+        return RecordLocation(self.files[shard].name, record, self.table.offset_of(row))
 
-    def _read_range(self, file: ShardFile, place: Place) -> tuple[bytes, Place] | None:
+    def _read_range(
+        self, file: ShardFile, place: RecordLocation
+    ) -> tuple[bytes, RecordLocation] | None:
         """One record of a remote shard, without fetching the rest."""
         if file.is_local or file.compression != "none" or file.cached_copy():
             return None
@@ -97,14 +99,14 @@ class ShardSet:
         finally:
             file.check_unchanged()
 
-    def _read(self, row: int, shard: int) -> tuple[bytes | None, Place]:
+    def _read(self, row: int, shard: int) -> tuple[bytes | None, RecordLocation]:
         if not self.table.is_attached(shard):
             if found := self._read_range(self.files[shard], self.place(row)):
                 return found
             self.attach(shard)
         return self.table.read_frame(row), self.place(row)
 
-    def payload(self, row: int) -> tuple[bytes, Place]:
+    def payload(self, row: int) -> tuple[bytes, RecordLocation]:
         shard = self.table.shard_of(row)
         record, place = self._read(row, shard)
         if fault := fault_of(record):
@@ -131,15 +133,15 @@ class ShardSet:
 class RecordsInMemory:
     """Checked records, such as a stream's, in the form that the core reads."""
 
-    def __init__(self, records: Sequence[tuple[bytes, Place]]) -> None:
+    def __init__(self, records: Sequence[tuple[bytes, RecordLocation]]) -> None:
         self._records = records
         offsets = np.cumsum([0, *(len(record) for record, _ in records)], dtype=np.uint64)
         self.table = _native.ShardTable([len(records)])
         self.table.attach(0, _native.Shard.of_bytes(b"".join(r for r, _ in records), offsets))
 
-    def payload(self, row: int) -> tuple[bytes, Place]:
+    def payload(self, row: int) -> tuple[bytes, RecordLocation]:
         record, place = self._records[row]
         return record[HEADER_SIZE:-4], place
 
-    def place(self, row: int) -> Place:
+    def place(self, row: int) -> RecordLocation:
         return self._records[row][1]

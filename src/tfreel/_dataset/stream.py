@@ -1,5 +1,6 @@
 """Records front to back, with no index."""
 
+import copy
 import io
 import itertools
 import os
@@ -10,65 +11,86 @@ from typing import Any, BinaryIO
 from tfreel._dataset.catalog import Catalog, Data, find
 from tfreel._dataset.description import check_arguments, described_schema, stated_names
 from tfreel._dataset.shard import ShardFile
-from tfreel._errors import CorruptRecordError, DataError, Place, UsageError
-from tfreel._records.walk import HEADER_SIZE, Gap, Walk
+from tfreel._errors import CorruptRecordError, DataError, RecordLocation, UsageError
+from tfreel._records.scanner import HEADER_SIZE, Gap, RecordScanner
 from tfreel._schema.infer import SAMPLE_BYTES, SAMPLE_RECORDS
 from tfreel._schema.kinds import Field, Label, Text
 from tfreel._schema.schema import Schema
 from tfreel._storage import Local, locate
 
 # A framed record, or the damage that stands in its place.
-Entry = tuple[bytes, Place] | CorruptRecordError
+Entry = tuple[bytes, RecordLocation] | CorruptRecordError
 
 
 def _entries(file: BinaryIO, name: str, size: int | None, expected: int | None) -> Iterator[Entry]:
     count = end = 0
-    for found in Walk(file, size):
+    for found in RecordScanner(file, size):
         if isinstance(found, Gap):
             expected = None
             yield found.error(name)
             continue
         bounds = found.offsets.tolist()
         for number, (begin, stop) in enumerate(itertools.pairwise(bounds), found.first_record):
-            yield bytes(found.data[begin:stop]), Place(name, number, found.start + begin)
+            yield bytes(found.data[begin:stop]), RecordLocation(name, number, found.start + begin)
         count, end = count + found.records, found.start + bounds[-1]
     if expected not in (None, count):
-        yield Place(name, count, end).corrupt(f"the file ends, but {expected:,} records are listed")
+        yield RecordLocation(name, count, end).corrupt(
+            f"the file ends, but {expected:,} records are listed"
+        )
+
+
+class StreamReader:
+    """The inside of a stream. `head` holds its first entries, from which the schema is learnt."""
+
+    def __init__(self, data: Data | BinaryIO, split: str | None) -> None:
+        self._pipe: Iterator[Entry] | None = None
+        self.files: list[ShardFile] = []
+        self.catalog = Catalog(str(getattr(data, "name", "<stream>")))
+        if isinstance(data, str) and data == "-":
+            self._pipe = _entries(sys.stdin.buffer.raw, "<stdin>", None, None)  # type: ignore[union-attr]
+        elif hasattr(data, "readinto"):
+            self._pipe = _entries(data, self.catalog.name, None, None)  # type: ignore[arg-type]
+        elif isinstance(data, str | os.PathLike) and _is_pipe(path := locate(data)):
+            self._pipe = _read(ShardFile(path), None)
+        else:
+            self.catalog = find(data)  # type: ignore[arg-type]
+            self.files = self.catalog.files(split)
+        self.head = _take_head(self._pipe or self._from_files(self.files))
+        self._is_spent = False
+        if not self.head:
+            raise DataError(f"{self.catalog.name} is empty: it holds no records.")
+
+    @property
+    def sound_head(self) -> list[tuple[bytes, RecordLocation]]:
+        """The payloads of the head's undamaged records."""
+        return [(e[0][HEADER_SIZE:-4], e[1]) for e in self.head if isinstance(e, tuple)]
+
+    @staticmethod
+    def _from_files(files: Sequence[ShardFile]) -> Iterator[Entry]:
+        for file in files:
+            yield from _read(file, file.known_stat().size)
+
+    def entries(self, file_order: Sequence[int] | None = None) -> Iterator[Entry]:
+        if self._pipe is None:
+            order = range(len(self.files)) if file_order is None else file_order
+            return self._from_files([self.files[i] for i in order])
+        if self._is_spent:
+            raise UsageError("A pipe can be read only once.")
+        self._is_spent = True
+        return itertools.chain(self.head, self._pipe)
+
+    def for_a_look(self) -> "StreamReader":
+        """A copy that does not use a pipe up: it sees just the records that are buffered."""
+        other = copy.copy(self)
+        other._pipe = self._pipe and iter(())
+        return other
 
 
 class Stream:
     """What `tfreel.stream` returns: samples to iterate. Files can be read again, a pipe once."""
 
-    def __init__(
-        self,
-        data: Data | BinaryIO,
-        split: str | None = None,
-        schema: Mapping[str, Field] | None = None,
-    ) -> None:
-        self._pipe: Iterator[Entry] | None = None
-        self._files: list[ShardFile] = []
-        self._catalog = Catalog(str(getattr(data, "name", "<stream>")))
-        if isinstance(data, str) and data == "-":
-            self._pipe = _entries(sys.stdin.buffer.raw, "<stdin>", None, None)  # type: ignore[union-attr]
-        elif hasattr(data, "readinto"):
-            self._pipe = _entries(data, self._catalog.name, None, None)  # type: ignore[arg-type]
-        elif isinstance(data, str | os.PathLike) and _is_pipe(path := locate(data)):
-            self._pipe = _read(ShardFile(path), None)
-        else:
-            self._catalog = find(data)  # type: ignore[arg-type]
-            self._files = self._catalog.files(split)
-        self._head = _take_head(self._pipe or self._from_files(self._files))
-        self._is_spent = False
-        if not self._head:
-            raise DataError(f"{self._catalog.name} is empty: it holds no records.")
-        payloads = [e[0][HEADER_SIZE:-4] for e in self._head if isinstance(e, tuple)]
-        if not payloads and isinstance(self._head[0], CorruptRecordError):
-            raise self._head[0]
-        self.schema: Schema = described_schema(self._catalog, schema or {}, payloads)
-        for key, field in self.schema.items():
-            if isinstance(field, Label) and field.dtype == "str" and field.names is None:
-                # Numbering the names would take a pass over all the data.
-                self.schema = self.schema.with_field(key, Text(optional=field.optional))
+    def __init__(self, reader: StreamReader, schema: Schema) -> None:
+        self._reader, self.schema = reader, schema
 
     @property
     def classes(self) -> list[str] | None:
@@ -76,26 +98,28 @@ class Stream:
         names = stated_names(self.schema)
         return None if names is None else list(names)
 
-    @staticmethod
-    def _from_files(files: Sequence[ShardFile]) -> Iterator[Entry]:
-        for file in files:
-            yield from _read(file, file.known_stat().size)
-
-    def _entries(self, file_order: Sequence[int] | None = None) -> Iterator[Entry]:
-        if self._pipe is None:
-            order = range(len(self._files)) if file_order is None else file_order
-            return self._from_files([self._files[i] for i in order])
-        if self._is_spent:
-            raise UsageError("A pipe can be read only once.")
-        self._is_spent = True
-        return itertools.chain(self._head, self._pipe)
-
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        for entry in self._entries():
+        for entry in self._reader.entries():
             if isinstance(entry, CorruptRecordError):
                 raise entry
             record, place = entry
             yield self.schema.decode(self.schema.parse(record[HEADER_SIZE:-4], place), place)
+
+
+def stream_reader(data: Stream) -> StreamReader:
+    return data._reader  # noqa: SLF001
+
+
+def _schema_of(reader: StreamReader, declared: Mapping[str, Field]) -> Schema:
+    payloads = [payload for payload, _ in reader.sound_head]
+    if not payloads and isinstance(reader.head[0], CorruptRecordError):
+        raise reader.head[0]
+    schema = described_schema(reader.catalog, declared, payloads)
+    for key, field in schema.items():
+        if isinstance(field, Label) and field.dtype == "str" and field.names is None:
+            # Numbering the names would take a pass over all the data.
+            schema = schema.with_field(key, Text(optional=field.optional))
+    return schema
 
 
 def _is_pipe(location: object) -> bool:
@@ -127,4 +151,5 @@ def stream(
     if isinstance(data, io.TextIOBase):
         raise UsageError("The file is open as text. Open it as binary, with 'rb'.")
     check_arguments(split, schema)
-    return Stream(data, split, schema)
+    reader = StreamReader(data, split)
+    return Stream(reader, _schema_of(reader, schema or {}))

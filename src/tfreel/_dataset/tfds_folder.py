@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from tfreel._dataset.manifest import ShardEntry, to_json_bytes
-from tfreel._records.walk import OVERHEAD
+from tfreel._records.scanner import OVERHEAD
 from tfreel._schema.descriptions import tfds_fields
 from tfreel._schema.kinds import Field, Label
 from tfreel._storage import Location

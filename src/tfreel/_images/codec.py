@@ -12,7 +12,7 @@ from tfreel._images.geometry import fitted, make_plan, render
 from tfreel._images.pillow import load_indices, load_picture
 from tfreel._images.pixels import Pixels, with_channels, with_depth
 from tfreel._images.probe import format_of, probe
-from tfreel._native import Decoded, Plan
+from tfreel._native import CropPlan, Decoded
 
 SUSPECT_JPEG = "JPEG with data left over, which mostly means a garbled picture"
 
@@ -29,7 +29,7 @@ def check_jpeg(data: bytes) -> Decoded:
     return outcome
 
 
-def checkpoints_of(feature: object) -> bytes:
+def seek_points_of(feature: object) -> bytes:
     """Those of a stored feature that is one JPEG. Anything else has none."""
     if isinstance(feature, list) and len(feature) == 1 and feature[0][:2] == b"\xff\xd8":
         return _native.check_image(feature[0])[4]
@@ -40,7 +40,7 @@ def is_suspect_jpeg(data: bytes) -> bool:
     return format_of(data) == "jpeg" and _native.check_image(data)[0] == Decoded.SUSPECT
 
 
-def decode_in_core(data: bytes, plan: Plan, channels: int, *, reduced: bool) -> Pixels | None:
+def decode_in_core(data: bytes, plan: CropPlan, channels: int, *, reduced: bool) -> Pixels | None:
     """None if Pillow has to do it."""
     out = np.empty((plan.y.size, plan.x.size, channels), np.uint8)
     outcome, message, _ = _native.decode_image(data, plan, out, False, reduced, b"")
@@ -53,7 +53,7 @@ def decode(
     data: bytes,
     channels: int = 3,
     dtype: str = "uint8",
-    plan: Plan | None = None,
+    plan: CropPlan | None = None,
     *,
     reduced: bool = False,
 ) -> Pixels:

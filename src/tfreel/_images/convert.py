@@ -57,7 +57,7 @@ class Converted:
     orientation: int = 1
     steps: list[Step] = field(default_factory=list)
     changes: list[str] = field(default_factory=list)
-    checkpoints: bytes = b""
+    seek_points: bytes = b""
 
 
 def _is_lossy(data: bytes, name: str) -> bool:
@@ -73,7 +73,7 @@ def _store(pixels: Pixels, name: str, options: ImageOptions, result: Converted) 
     if result.steps:
         result.changes.append("resized")
     if name == "jpeg":
-        result.checkpoints = _native.check_image(result.data)[4]
+        result.seek_points = _native.check_image(result.data)[4]
     return result
 
 
@@ -149,10 +149,10 @@ def convert_file(data: bytes, options: ImageOptions) -> Converted:
     channels, size = options.channels or 3, (info.height, info.width)
     result = Converted(data, info.format, (*size, channels), "uint8", size)
     if options.encode == "keep" and options.depth == 8 and not options.steps(*size):
-        keep, result.checkpoints = judge(data, info, channels, upright=options.upright)
+        keep, result.seek_points = judge(data, info, channels, upright=options.upright)
         if keep:
             return result
-    result.checkpoints = b""
+    result.seek_points = b""
     result.orientation = jpeg_orientation(data, info) if options.upright else 1
     result.source_size = (info.width, info.height) if result.orientation > 4 else size
     result.steps = options.steps(*result.source_size)

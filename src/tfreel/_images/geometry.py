@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from tfreel import _native
 from tfreel._errors import ImageError
 from tfreel._images.pixels import Pixels
-from tfreel._native import Axis, Plan, StepKind
+from tfreel._native import Axis, CropPlan, StepKind
 
 MAX_SIDE = 1 << 16
 _SMALLEST_BOX = 1e-3  # pixels
@@ -26,7 +26,7 @@ def native_steps(steps: Sequence[Step]) -> list[_native.Step]:
     return [_native.Step(*step[:3], (*step.values, 0, 0, 0, 0)[:4]) for step in steps]
 
 
-def make_plan(steps: Sequence[Step], height: int, width: int, seed: int = 0) -> Plan:
+def make_plan(steps: Sequence[Step], height: int, width: int, seed: int = 0) -> CropPlan:
     plan = _native.make_plan(native_steps(steps), height, width, seed)
     if plan is not None:
         return plan
@@ -35,7 +35,7 @@ def make_plan(steps: Sequence[Step], height: int, width: int, seed: int = 0) -> 
     raise ImageError(f"too large: resizing {height}x{width} passes the limit of pixels")
 
 
-def fitted(plan: Plan, height: int, width: int) -> Plan:
+def fitted(plan: CropPlan, height: int, width: int) -> CropPlan:
     """The plan for another picture of the same scene, which may have another size."""
     return (
         plan if (plan.y.source, plan.x.source) == (height, width) else plan.on_source(height, width)
@@ -64,7 +64,7 @@ def _resample(values: Pixels, axis: Axis, nearest: bool, fill: float) -> Pixels:
     return out
 
 
-def render(pixels: Pixels, plan: Plan, *, is_mask: bool = False) -> Pixels:
+def render(pixels: Pixels, plan: CropPlan, *, is_mask: bool = False) -> Pixels:
     """Images are antialiased. Masks keep their values, and are padded with 255."""
     plan = fitted(plan, *pixels.shape[:2])
     source = np.ascontiguousarray(np.atleast_3d(pixels))
@@ -78,7 +78,7 @@ def render(pixels: Pixels, plan: Plan, *, is_mask: bool = False) -> Pixels:
     return out[..., 0] if pixels.ndim == 2 else out
 
 
-def render_instance(mask: Pixels, plan: Plan) -> Pixels:
+def render_instance(mask: Pixels, plan: CropPlan) -> Pixels:
     """One object's mask, in which padding means that the object is not there."""
     out = np.zeros((plan.y.size, plan.x.size), mask.dtype)
     content = slice(plan.y.begin, plan.y.end), slice(plan.x.begin, plan.x.end)
@@ -98,7 +98,7 @@ def _move_edges(edges: Pixels, axis: Axis) -> Pixels:
     return axis.begin + (1 - share[:, ::-1] if axis.flipped else share) * (axis.end - axis.begin)
 
 
-def move_boxes(boxes: Pixels, plan: Plan) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
+def move_boxes(boxes: Pixels, plan: CropPlan) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
     """The boxes that remain, clipped, and which of the given ones they are."""
     moved = np.empty((len(boxes), 4))
     moved[:, 0::2] = _move_edges(boxes[:, 0::2].astype(float), plan.x)

@@ -19,7 +19,7 @@ _AFTER_PNG_HEADER, _LARGEST_WINDOW, _LIBPNG_LONGEST_SIDE = 33, 32 << 10, 1_000_0
 
 class Verdict(NamedTuple):
     keep: bool
-    checkpoints: bytes = b""
+    seek_points: bytes = b""
 
 
 def jpeg_orientation(data: bytes, info: ImageInfo) -> int:
@@ -66,7 +66,7 @@ def _png_is_orthodox(data: bytes, info: ImageInfo) -> bool:
 
 
 def _judge_jpeg(data: bytes, info: ImageInfo, upright: bool) -> Verdict:
-    outcome, message, _, is_progressive, checkpoints = _native.check_image(data)
+    outcome, message, _, is_progressive, seek_points = _native.check_image(data)
     if outcome == Decoded.DAMAGED:
         raise damaged_jpeg(message)
     if outcome == Decoded.UNSUPPORTED and not _native.JPEG_DECODER:
@@ -75,7 +75,7 @@ def _judge_jpeg(data: bytes, info: ImageInfo, upright: bool) -> Verdict:
         return Verdict(False)
     if is_progressive and not _scans_are_complete(data, info.colours):
         return Verdict(False)
-    return Verdict(not upright or jpeg_orientation(data, info) == 1, checkpoints)
+    return Verdict(not upright or jpeg_orientation(data, info) == 1, seek_points)
 
 
 def is_plain_png(data: bytes, info: ImageInfo) -> bool:

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from tfreel import _native
 from tfreel._dataset.columns import NativeColumn, native_column
 from tfreel._dataset.shards import Records, Rows
-from tfreel._errors import DataError, Error, ImageError, Place, UsageError
+from tfreel._errors import DataError, Error, ImageError, RecordLocation, UsageError
 from tfreel._images.geometry import make_plan, native_steps
 from tfreel._loading.fields import INDEX, VALID, Selection, hot_vectors
 from tfreel._loading.pipeline import Pipeline
-from tfreel._native import Plan
+from tfreel._native import CropPlan
 from tfreel._records.example import Features
 from tfreel._schema.kinds import Label
 from tfreel._schema.spatial_kinds import Image, Mask
@@ -72,7 +72,7 @@ class BatchMaker:
         selection: Selection,
         pipeline: Pipeline,
         options: BatchOptions,
-        example: tuple[Features, Place] | None,
+        example: tuple[Features, RecordLocation] | None,
         skips: Skips | None,
     ) -> None:
         """`example` is a sound record, from which the size of the images is expected."""
@@ -100,7 +100,9 @@ class BatchMaker:
             for column in self._columns
         ]
 
-    def _column(self, key: str, example: tuple[Features, Place] | None) -> NativeColumn | None:
+    def _column(
+        self, key: str, example: tuple[Features, RecordLocation] | None
+    ) -> NativeColumn | None:
         field, pipeline = self._schema[key], self._pipeline
         if not isinstance(field, Image):
             return None if key in self._schema.object_keys else native_column(key, field)
@@ -153,7 +155,9 @@ class BatchMaker:
             columns = self._collate(work, samples, columns)
         return self._deliver(work, columns)
 
-    def _read(self, record: tuple[bytes, Place], seed: int, sample: Any, plan: Plan | None) -> Any:
+    def _read(
+        self, record: tuple[bytes, RecordLocation], seed: int, sample: Any, plan: CropPlan | None
+    ) -> Any:
         """Adds the fields that `sample` lacks, and applies the leading geometry to them."""
         schema, head, place = self._schema, self._pipeline.head, record[1]
         features = schema.parse(*record)
@@ -232,7 +236,7 @@ class BatchMaker:
         return sample
 
     def _collate(self, work: Work, samples: list[dict[str, Any]], filled: dict[str, Any]) -> Any:
-        def place(slot: int) -> Place:
+        def place(slot: int) -> RecordLocation:
             return work.records.place(int(work.rows[slot]))
 
         columns: dict[str, Any] = {}

@@ -8,10 +8,10 @@ from functools import partial
 import numpy as np
 
 from tfreel import _native
-from tfreel._dataset.dataset import Dataset
+from tfreel._dataset.dataset import Dataset, reader_of
 from tfreel._dataset.shards import RecordsInMemory
-from tfreel._dataset.stream import Stream
-from tfreel._errors import CorruptRecordError, Place
+from tfreel._dataset.stream import Stream, stream_reader
+from tfreel._errors import CorruptRecordError, RecordLocation
 from tfreel._loading.batches import Skips, Work
 from tfreel._loading.fetch import Fetcher, uses_cache
 from tfreel._loading.order import Epoch, Steps, key_for, permutation
@@ -38,17 +38,24 @@ class Dealing:
 
         def redraw(slot: int, attempt: int) -> tuple[int, int]:
             index = epoch.redraw(int(positions[slot]), attempt)
-            return index, data._row(index)
+            return index, reader_of(data).row(index)
 
         valid = positions < self.steps.size if positions[-1] >= self.steps.size else None
         seeds = epoch.seeds(positions) if self.needs_seeds else None
-        return Work(data._shards, data._rows_at(indices), indices.copy(), valid, seeds, redraw)
+        return Work(
+            reader_of(data).shards,
+            reader_of(data).rows_at(indices),
+            indices.copy(),
+            valid,
+            seeds,
+            redraw,
+        )
 
 
 def dataset_feed(data: Dataset, dealing: Dealing, in_flight: Callable[[], int]) -> Feed:
     count, fetcher = len(dealing.steps), None
-    if count and uses_cache(data._shards):
-        fetcher = Fetcher(data._shards, lambda step: dealing.work(data, step).rows, count)
+    if count and uses_cache(reader_of(data).shards):
+        fetcher = Fetcher(reader_of(data).shards, lambda step: dealing.work(data, step).rows, count)
     try:
         for step in range(count):
             work = dealing.work(data, step)
@@ -56,20 +63,20 @@ def dataset_feed(data: Dataset, dealing: Dealing, in_flight: Callable[[], int]) 
                 work.rows, step - in_flight(), wait=not in_flight()
             ):
                 yield None
-            data._shards.require(work.rows)
+            reader_of(data).shards.require(work.rows)
             yield work
     finally:
         if fetcher:
             fetcher.close()
 
 
-_Numbered = tuple[int, tuple[bytes, Place]]
+_Numbered = tuple[int, tuple[bytes, RecordLocation]]
 
 
 def _sound_records(
     data: Stream, order: list[int] | None, skips: Skips | None
-) -> Iterator[tuple[bytes, Place]]:
-    for entry in data._entries(order):
+) -> Iterator[tuple[bytes, RecordLocation]]:
+    for entry in stream_reader(data).entries(order):
         if not isinstance(entry, CorruptRecordError):
             yield entry
         elif skips is None:
@@ -109,7 +116,7 @@ def stream_feed(
 ) -> Feed:
     """Every rank reads the whole stream, and keeps its own positions."""
     key = key_for("stream", seed, dealing.epoch.number)
-    order = permutation(len(data._files), key).tolist() if shuffle else None
+    order = permutation(len(stream_reader(data).files), key).tolist() if shuffle else None
     records: Iterator[_Numbered] = enumerate(_sound_records(data, order, skips))
     records = _through_buffer(records, shuffle, key) if shuffle else records
     shape = dealing.steps

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from tfreel import _native
-from tfreel._dataset.dataset import Dataset
-from tfreel._dataset.stream import Stream
-from tfreel._errors import DataError, Place, UsageError
+from tfreel._dataset.dataset import Dataset, reader_of
+from tfreel._dataset.stream import Stream, stream_reader
+from tfreel._errors import DataError, RecordLocation, UsageError
 from tfreel._loading.batches import BatchMaker, BatchOptions, Skips
 from tfreel._loading.feeds import Dealing, Feed, dataset_feed, stream_feed
 from tfreel._loading.fields import Selection
@@ -20,7 +20,7 @@ from tfreel._loading.pipeline import Mapped, Pipeline, Transform, as_list, descr
 from tfreel._loading.prefetch import Crew
 from tfreel._loading.sampling import make_order
 from tfreel._records.example import Features
-from tfreel._records.walk import HEADER_SIZE
+from tfreel._records.scanner import HEADER_SIZE
 from tfreel._schema.kinds import Label
 from tfreel._schema.spatial_kinds import Image
 from tfreel._storage.cache import key_of
@@ -105,7 +105,12 @@ class Loader:
             _log.warning("This loader gives no batches: %s.", self._why_empty())
 
         self._transforms = as_list(transform)
-        self._pipeline = Pipeline([*map(Mapped, getattr(data, "_maps", ())), *self._transforms])
+        self._pipeline = Pipeline(
+            [
+                *map(Mapped, (reader_of(data).maps if isinstance(data, Dataset) else ())),
+                *self._transforms,
+            ]
+        )
         self._selection = Selection(data.schema, fields, as_tuple, self._pipeline)
         marks_validity = last == "pad" or on_error == "skip"
         self._options = BatchOptions(
@@ -148,15 +153,15 @@ class Loader:
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if key != "_maker"}
 
-    def _example(self) -> tuple[Features, Place] | None:
+    def _example(self) -> tuple[Features, RecordLocation] | None:
         """The first sound record. Damage is left to be reported where an epoch meets it."""
         data, schema = self.dataset, self.dataset.schema
         pictures = self._selection.spatial.images + self._selection.spatial.masks
         for index in range(_EXAMPLES_TRIED if pictures else 0):
             try:
                 if isinstance(data, Dataset):
-                    payload, place = data._shards.payload(data._row(index))
-                elif isinstance(entry := data._head[index], tuple):
+                    payload, place = reader_of(data).payload(index)
+                elif isinstance(entry := stream_reader(data).head[index], tuple):
                     payload, place = entry[0][HEADER_SIZE:-4], entry[1]
                 else:
                     continue
@@ -204,8 +209,10 @@ class Loader:
 
     def _record_size(self) -> int:
         if isinstance(self.dataset, Dataset):
-            return self.dataset._shards.mean_record_size
-        return max(len(entry[0]) for entry in self.dataset._head if isinstance(entry, tuple))
+            return reader_of(self.dataset).shards.mean_record_size
+        return max(
+            len(entry[0]) for entry in stream_reader(self.dataset).head if isinstance(entry, tuple)
+        )
 
     def _crew(self) -> Crew:
         schema, steps = self.dataset.schema, self._pipeline.head.steps
@@ -233,7 +240,7 @@ class Loader:
         if not 0 <= step < len(self):
             raise IndexError(f"No step {step} among {len(self):,}.")
         work = self._dealing(check_count("epoch", epoch, 0), 0).work(data, step)
-        data._shards.require(work.rows)
+        reader_of(data).shards.require(work.rows)
         crew = self._crew()
         try:
             crew.submit(work)
@@ -318,7 +325,7 @@ class Loader:
     def _fingerprint(self) -> str:
         order, weights = self._order, self._order.cumulative_weights
         return key_of(
-            self._indexed("checkpoint")._fingerprint,
+            reader_of(self._indexed("checkpoint")).fingerprint,
             (order.shuffle, order.hosts, None if weights is None else _native.crc32c(weights)),
             list(filter(None, map(describe, self._transforms))),
             self._last,

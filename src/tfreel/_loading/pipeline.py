@@ -10,7 +10,7 @@ import numpy as np
 from tfreel._errors import UsageError
 from tfreel._images.geometry import Step, make_plan
 from tfreel._loading.order import key_for
-from tfreel._native import Plan, StepKind
+from tfreel._native import CropPlan, StepKind
 from tfreel._schema.adapters import SampleStep
 from tfreel._schema.spatial import Spatial
 from tfreel.transforms import Normalize, PadBoxes, _Geometry
@@ -42,7 +42,7 @@ class Fold:
             if earlier.kind in (*_RESIZES, StepKind.RANDOM_RESIZED_CROP)
         )
 
-    def finish(self, sample: dict[str, Any], plan: Plan, spatial: Spatial) -> None:
+    def finish(self, sample: dict[str, Any], plan: CropPlan, spatial: Spatial) -> None:
         """What is left to do once the pictures have been moved."""
         spatial.move_others(sample, plan)
         if self.swap and plan.x.flipped:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfreel._dataset.columns import as_rows
-from tfreel._dataset.dataset import Dataset
+from tfreel._dataset.dataset import Dataset, reader_of
 from tfreel._dataset.labels import Labels, label_key
 from tfreel._errors import UsageError
 from tfreel._loading.fetch import check_fits, uses_cache
@@ -47,7 +47,7 @@ def _cumulative_weights(data: Dataset, sampling: Any) -> NDArray[np.float64]:
 
 def _shard_counts(data: Dataset) -> tuple[Any, Any]:
     """How many of the records each shard has, and their indices shard by shard."""
-    rows, starts = data._rows, data._shards.starts
+    rows, starts = reader_of(data).rows, reader_of(data).shards.starts
     if isinstance(rows, range) and rows.step > 0:
         return np.diff(np.clip(-((rows.start - starts) // rows.step), 0, len(rows))), None
     by_shard = np.argsort(as_rows(rows), kind="stable")
@@ -63,8 +63,8 @@ def make_order(data: Dataset, shuffle: bool | int, sampling: Any, hosts: int) ->
         if respects_shards:
             raise UsageError("sampling draws from all records, so it takes no window and no hosts.")
         order = order._replace(cumulative_weights=_cumulative_weights(data, sampling))
-    is_cached = uses_cache(data._shards)
+    is_cached = uses_cache(reader_of(data).shards)
     counts, by_shard = _shard_counts(data) if respects_shards or is_cached else (None, None)
     if is_cached:
-        check_fits(data._shards, order._replace(shard_counts=counts))
+        check_fits(reader_of(data).shards, order._replace(shard_counts=counts))
     return order._replace(shard_counts=counts, by_shard=by_shard) if respects_shards else order

@@ -17,7 +17,7 @@ from tfreel._images.pixels import Pixels
 from tfreel._packing import layouts
 from tfreel._packing.boxes import Placed, Scene
 from tfreel._packing.classes import ClassMap, labels_in
-from tfreel._packing.layouts import Form, Layout, field_key, needs_description
+from tfreel._packing.layouts import ImageShape, Layout, field_key, needs_description
 from tfreel._packing.options import Options
 from tfreel._records.example import Features
 from tfreel._schema.layouts import BOX_KEYS, OBJECT_PREFIX
@@ -27,10 +27,10 @@ from tfreel._sources.items import Item, Objects, Ref, read_ref
 @dataclass
 class Encoded:
     features: Features | bytes  # or the payload itself, if nothing in it changes
-    form: Form | None = None
+    form: ImageShape | None = None
     classes: list[str] = field(default_factory=list)
     changes: list[str] = field(default_factory=list)
-    checkpoints: bytes = b""
+    seek_points: bytes = b""
     boxes_given: int = 0
 
 
@@ -112,9 +112,9 @@ class ItemEncoder:
         image = images[0]
         features, names = self.label_features(item.label)
         changes = [change for converted in images for change in converted.changes]
-        encoded = Encoded(features, Form.of(image), names, changes, image.checkpoints)
+        encoded = Encoded(features, ImageShape.of(image), names, changes, image.seek_points)
         for key, converted in zip(layout.images, images, strict=True):
-            if Form.of(converted) != encoded.form:
+            if ImageShape.of(converted) != encoded.form:
                 raise ImageError("images of different sizes: raw pixels need one size a record")
             features |= self.image_features(key, converted)
         features[layout.filename] = [self.stored_name(item.name)]

@@ -23,7 +23,7 @@ OBJECT_EXTRAS: dict[str, Field] = {
 }
 
 
-class Form(NamedTuple):
+class ImageShape(NamedTuple):
     """How an image was stored. The size is 0 unless it is raw: only then must a schema tell it."""
 
     is_raw: bool
@@ -33,7 +33,7 @@ class Form(NamedTuple):
     channels: int
 
     @classmethod
-    def of(cls, image: Converted) -> "Form":
+    def of(cls, image: Converted) -> "ImageShape":
         height, width, channels = image.shape
         if image.format == "raw":
             return cls(True, image.dtype, height, width, channels)
@@ -130,7 +130,7 @@ def needs_description(channels: int, dtype: str) -> bool:
     return dtype != "uint8" or channels not in (1, 3, 4)
 
 
-def _image_field(layout: Layout, key: str, forms: set[Form]) -> Image:
+def _image_field(layout: Layout, key: str, forms: set[ImageShape]) -> Image:
     is_raw, dtype, height, width, channels = min(forms)
     if not is_raw:
         return Image(channels=channels, dtype=dtype, encoding="encoded")
@@ -145,7 +145,7 @@ def schema_of(
     layout: Layout,
     options: Options,
     source: Source,
-    forms: set[Form],
+    forms: set[ImageShape],
     has_classes: bool,
 ) -> Schema:
     fields: dict[str, Field] = {key: _image_field(layout, key, forms) for key in layout.images}

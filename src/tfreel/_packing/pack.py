@@ -12,6 +12,7 @@ from typing import Any
 import PIL
 
 from tfreel import _native
+from tfreel._dataset.dataset import reader_of
 from tfreel._dataset.manifest import (
     Manifest,
     read_manifest,
@@ -23,7 +24,7 @@ from tfreel._packing.plan import Plan, Planner, Request
 from tfreel._packing.recipe import Recipe
 from tfreel._packing.report import SKIPPED, PackReport, skipped_csv
 from tfreel._packing.run import Execution, Progress, check_losses, label_map, new_manifest
-from tfreel._packing.shard_task import Receipt, ShardJob, Tally
+from tfreel._packing.shard_task import PackStats, Receipt, ShardJob
 from tfreel._packing.survey import Survey
 from tfreel._packing.workers import Cluster, Threads
 from tfreel._schema.spatial_kinds import Image, declared_image
@@ -191,14 +192,14 @@ def _explaining_full_disk(location: Location) -> Iterator[None]:
 def _check_source(found: Source, given: object, destination: Destination, ray: str | None) -> None:
     name = locate(given) if isinstance(given, str | os.PathLike | Location) else "The source"
     if not len(found):
-        tally = Tally([skip for _, skip in found.skipped])
+        tally = PackStats([skip for _, skip in found.skipped])
         check_losses(tally, len(found.skipped), None, strict=False)
         passed = "".join(
             f" Passed over {reason}: {n:,}." for reason, n in found.passed_over.items() if n
         )
         raise DataError(f"{name} holds no images, so there is nothing to write.{passed}")
     for data in found.datasets if isinstance(found, RecordSource) else ():
-        if any(destination.holds(file.location) for file in data._shards.files):
+        if any(destination.holds(file.location) for file in reader_of(data).shards.files):
             raise UsageError(f"{destination.location} is also the source. Write to another place.")
     if ray and not found.is_shared:
         raise UsageError(
@@ -244,7 +245,7 @@ class _Run:
         progress: Progress | None,
     ) -> PackReport:
         plan, staging, identity = self.plan, self.destination.staging, self.identity
-        tally = Tally(list(plan.skipped))
+        tally = PackStats(list(plan.skipped))
         check_losses(tally, plan.inputs, max_skipped, strict)
         for warning in plan.warnings:
             _log.warning("%s", warning)
@@ -272,12 +273,12 @@ class _Run:
             plan.warnings.append(f"These were packed, but are probably garbled: {names}.")
         return self._commit(identity, manifest, receipts, tally)
 
-    def _skipped_file(self, tally: Tally) -> bytes:
+    def _skipped_file(self, tally: PackStats) -> bytes:
         home = self.destination.staging.home
         return skipped_csv(tally.skipped, (home / SKIPPED).read_if_present() if self.old else None)
 
     def _commit(
-        self, identity: str, manifest: Manifest, receipts: list[Receipt], tally: Tally
+        self, identity: str, manifest: Manifest, receipts: list[Receipt], tally: PackStats
     ) -> PackReport:
         destination = self.destination
         kept = {shard.name for split in manifest.splits.values() for shard in split.shards}
@@ -289,7 +290,7 @@ class _Run:
             files[destination.companion("label_map.pbtxt")] = content
         report = self._report(receipts, tally, manifest)
         sidecars = {
-            r.entry.name: ["offsets", *["checkpoints"] * r.has_checkpoints] for r in receipts
+            r.entry.name: ["offsets", *["checkpoints"] * r.has_seek_points] for r in receipts
         }
         destination.commit(
             identity, manifest, sidecars, files, report.to_dict(), is_append=bool(self.old)
@@ -297,7 +298,7 @@ class _Run:
         return report
 
     def _report(
-        self, receipts: list[Receipt], tally: Tally, manifest: Manifest | None
+        self, receipts: list[Receipt], tally: PackStats, manifest: Manifest | None
     ) -> PackReport:
         source, destination = self.recipe.source, self.destination
         split_of = {shard.name: shard.split for shard in self.plan.shards}

@@ -10,7 +10,7 @@ from tfreel._packing.encoder import Encoder, ItemEncoder
 from tfreel._packing.options import Options
 from tfreel._packing.relayout import NewLayout, prepare_new_layout, take_background
 from tfreel._packing.rewriter import Rewriter, check_has_pictures
-from tfreel._packing.shard_task import Tally
+from tfreel._packing.shard_task import PackStats
 from tfreel._schema.kinds import Field
 from tfreel._schema.schema import Schema
 from tfreel._schema.spatial import Spatial
@@ -107,7 +107,7 @@ class Recipe:
         extras = tuple(source.object_extras)
         return ItemEncoder(options, options.for_images, layout, self.classes, extras)
 
-    def schema(self, tally: Tally) -> Schema:
+    def schema(self, tally: PackStats) -> Schema:
         kinds = sorted({f"{form.channels} channels of {form.dtype}" for form in tally.forms})
         if len(kinds) > 1:
             raise DataError(

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from tfreel._dataset.dataset import Dataset
-from tfreel._errors import Place, UsageError
-from tfreel._images.codec import checkpoints_of, encode
+from tfreel._dataset.dataset import Dataset, reader_of
+from tfreel._errors import RecordLocation, UsageError
+from tfreel._images.codec import encode, seek_points_of
 from tfreel._images.convert import Converted, ImageOptions, convert
 from tfreel._images.pixels import Pixels
 from tfreel._packing.boxes import Scene
 from tfreel._packing.classes import ClassMap, labels_in
 from tfreel._packing.encoder import Encoded
-from tfreel._packing.layouts import FOLD, INTEGER, SHA256, Form, needs_description
+from tfreel._packing.layouts import FOLD, INTEGER, SHA256, ImageShape, needs_description
 from tfreel._packing.options import Options
 from tfreel._records.example import Features
 from tfreel._schema.kinds import Bytes, Field, Label
@@ -32,12 +32,12 @@ SIZE_FEATURES = {
 _AREA = OBJECT_PREFIX + "area"
 
 
-def read_record(datasets: tuple[Dataset, ...], item: Item) -> tuple[Schema, bytes, Place]:
+def read_record(datasets: tuple[Dataset, ...], item: Item) -> tuple[Schema, bytes, RecordLocation]:
     data = datasets[item.image.part]
-    return data.schema, *data._shards.payload(data._row(item.image.number))
+    return data.schema, *reader_of(data).payload(item.image.number)
 
 
-def stored_picture(schema: Schema, key: str, features: Features, place: Place) -> Any:
+def stored_picture(schema: Schema, key: str, features: Features, place: RecordLocation) -> Any:
     """An encoded image's bytes, or pixels."""
     if getattr(schema[key], "encoding", None) == "encoded":
         return schema.with_field(key, Bytes()).read(key, features, place)
@@ -88,11 +88,11 @@ def _put_image(features: Features, schema: Schema, key: str, image: Converted) -
         features[SHA256] = [hashlib.sha256(image.data).hexdigest().encode()]
 
 
-def _checkpoints(schema: Schema, features: Features) -> bytes:
+def _seek_points(schema: Schema, features: Features) -> bytes:
     key = schema.roles.get("image", "")
     if getattr(schema.get(key), "encoding", None) != "encoded":
         return b""
-    return checkpoints_of(features.get(key))
+    return seek_points_of(features.get(key))
 
 
 def _fields_of_all(schemas: list[Schema]) -> dict[str, Field]:
@@ -114,7 +114,7 @@ def _fields_of_all(schemas: list[Schema]) -> dict[str, Field]:
     return fields
 
 
-def _describe_converted(fields: dict[str, Field], schema: Schema, forms: set[Form]) -> None:
+def _describe_converted(fields: dict[str, Field], schema: Schema, forms: set[ImageShape]) -> None:
     """What `Rewriter._convert` does to the records, done to their fields."""
     spatial, form = Spatial.of(schema, list(schema)), min(forms)
     plain = _plain_size_keys(schema, form.channels, form.dtype) if form.is_raw else []
@@ -156,15 +156,15 @@ class Rewriter:
         is_relabelled = self._relabel(self.datasets[item.image.part], features, place)
         if self.options.changes_pixels:
             image = self._convert(schema, features, place)
-            encoded.form, encoded.changes = Form.of(image), image.changes
-            encoded.checkpoints = image.checkpoints
+            encoded.form, encoded.changes = ImageShape.of(image), image.changes
+            encoded.seek_points = image.seek_points
         else:
-            encoded.checkpoints = _checkpoints(schema, features)
+            encoded.seek_points = _seek_points(schema, features)
         if is_relabelled or encoded.form or key != self.image_key or self.options.folds:
             encoded.features = {self._renamed(name, key): v for name, v in features.items()}
         return encoded
 
-    def _relabel(self, data: Dataset, features: Features, place: Place) -> bool:
+    def _relabel(self, data: Dataset, features: Features, place: RecordLocation) -> bool:
         """Gives the labels their numbers in the merged classes, and tells whether they changed."""
         key, old = data.schema.class_key or "", data.classes or []
         field = data.schema.get(key)
@@ -184,7 +184,7 @@ class Rewriter:
         features[key] = stored if field.dtype == "int64" else [stored.tobytes()]
         return True
 
-    def _convert(self, schema: Schema, features: Features, place: Place) -> Converted:
+    def _convert(self, schema: Schema, features: Features, place: RecordLocation) -> Converted:
         """Converts the images and masks in `features`, and returns the main image."""
         stored, spatial = dict(features), Spatial.of(schema, list(schema))
         for key in reversed(spatial.images):  # the main one last, so that the sizes are its own
@@ -206,7 +206,7 @@ class Rewriter:
         is_own = name in (key, f"{key}/shape", f"{key}/dtype")
         return self.image_key + name.removeprefix(key) if is_own else name
 
-    def schema(self, forms: set[Form]) -> Schema:
+    def schema(self, forms: set[ImageShape]) -> Schema:
         """`forms` are those of the images that were converted, if any were."""
         schema = self.datasets[0].schema
         fields = _fields_of_all([data.schema for data in self.datasets])

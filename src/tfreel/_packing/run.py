@@ -16,10 +16,10 @@ from tfreel._packing.recipe import Recipe
 from tfreel._packing.report import skip_summary
 from tfreel._packing.shard_task import (
     Numbered,
+    PackStats,
     Piece,
     Receipt,
     ShardJob,
-    Tally,
     check_strictly,
     encode_items,
     encode_rows,
@@ -131,7 +131,7 @@ class Execution:
         return [finished[shard.name] for shard in shards]
 
 
-def check_losses(tally: Tally, inputs: int, max_skipped: float | None, strict: bool) -> None:
+def check_losses(tally: PackStats, inputs: int, max_skipped: float | None, strict: bool) -> None:
     share, grace = (
         (DEFAULT_MAX_SKIPPED, _ALWAYS_ALLOWED) if max_skipped is None else (max_skipped, 0)
     )
@@ -162,7 +162,7 @@ def check_losses(tally: Tally, inputs: int, max_skipped: float | None, strict: b
 
 
 def new_manifest(
-    recipe: Recipe, plan: Plan, receipts: list[Receipt], tally: Tally, old: Manifest | None
+    recipe: Recipe, plan: Plan, receipts: list[Receipt], tally: PackStats, old: Manifest | None
 ) -> Manifest:
     splits = Manifest.from_json(old.to_json()).splits if old else {}
     for shard, receipt in zip(plan.shards, receipts, strict=True):

@@ -18,7 +18,7 @@ from tfreel._images.codec import SUSPECT_JPEG
 from tfreel._images.convert import convert_array
 from tfreel._packing.boxes import BadBox
 from tfreel._packing.encoder import Encoder, ItemEncoder
-from tfreel._packing.layouts import FOLD, Form, field_key
+from tfreel._packing.layouts import FOLD, ImageShape, field_key
 from tfreel._packing.splitting import Numbers
 from tfreel._sources.arrays import ArraySource
 from tfreel._sources.items import Item, Skip
@@ -33,27 +33,27 @@ class Numbered(NamedTuple):
     fold: int | None
 
 
-def _few_of(forms: set[Form]) -> set[Form]:
+def _few_of(forms: set[ImageShape]) -> set[ImageShape]:
     """Two sizes of each kind of image, which already tell that the sizes vary."""
-    kinds: dict[tuple[str, int], list[Form]] = {}
+    kinds: dict[tuple[str, int], list[ImageShape]] = {}
     for form in sorted(forms):
         kinds.setdefault((form.dtype, form.channels), []).append(form)
     return {form for sizes in kinds.values() for form in sizes[:2]}
 
 
 @dataclass
-class Tally:
+class PackStats:
     """What happened to some items."""
 
     skipped: list[Skip] = field(default_factory=list)
     classes: Counter[str] = field(default_factory=Counter)
     changes: Counter[str] = field(default_factory=Counter)
     examples: dict[str, str] = field(default_factory=dict)  # an item for each change
-    forms: set[Form] = field(default_factory=set)
+    forms: set[ImageShape] = field(default_factory=set)
     boxes_given: int = 0
     suspects: list[str] = field(default_factory=list)  # written, though probably damaged
 
-    def add(self, other: "Tally") -> None:
+    def add(self, other: "PackStats") -> None:
         self.skipped += other.skipped
         self.classes.update(other.classes)
         self.changes.update(other.changes)
@@ -67,32 +67,32 @@ class Tally:
 class Piece:
     """Consecutive records of a shard."""
 
-    tally: Tally = field(default_factory=Tally)
+    tally: PackStats = field(default_factory=PackStats)
     records: list[bytes] = field(default_factory=list)
-    checkpoints: list[bytes] = field(default_factory=list)
+    seek_points: list[bytes] = field(default_factory=list)
     sizes: list[int] | None = None  # if `records` is one run of many
 
 
 @dataclass
 class Receipt:
     entry: ShardEntry
-    tally: Tally
-    has_checkpoints: bool
+    tally: PackStats
+    has_seek_points: bool
 
     def save(self, work: Location) -> None:
         tally = vars(self.tally) | {"forms": sorted(self.tally.forms)}
-        content = [vars(self.entry), tally, self.has_checkpoints]
+        content = [vars(self.entry), tally, self.has_seek_points]
         (work / f"{self.entry.name}.receipt").write(to_json_bytes(content))
 
     @classmethod
     def load(cls, work: Location, name: str) -> "Receipt":
-        entry, tally, has_checkpoints = json.loads((work / f"{name}.receipt").read())
+        entry, tally, has_seek_points = json.loads((work / f"{name}.receipt").read())
         tally |= {key: Counter(tally[key]) for key in ("classes", "changes")}
         tally |= {
             "skipped": [Skip(*skip) for skip in tally["skipped"]],
-            "forms": {Form(*form) for form in tally["forms"]},
+            "forms": {ImageShape(*form) for form in tally["forms"]},
         }
-        return cls(ShardEntry(**entry), Tally(**tally), has_checkpoints)
+        return cls(ShardEntry(**entry), PackStats(**tally), has_seek_points)
 
 
 def encode_items(encoder: Encoder, items: Iterable[Numbered]) -> Piece:
@@ -113,7 +113,7 @@ def encode_items(encoder: Encoder, items: Iterable[Numbered]) -> Piece:
             piece.records.append(
                 encode_record(encoded.features | ({} if fold is None else {FOLD: fold}))
             )
-        piece.checkpoints.append(encoded.checkpoints)
+        piece.seek_points.append(encoded.seek_points)
         for name in encoded.classes:
             tally.classes[name] += 1
         for change in encoded.changes:
@@ -184,9 +184,9 @@ def encode_rows(
         columns[FOLD] = folds[indices].reshape(-1, 1)
     framed, sizes = _native.encode_columns(columns, len(rows))
     counts = zip(described, np.bincount(codes).tolist(), strict=True)
-    tally = Tally(
+    tally = PackStats(
         classes=Counter({names[0]: count for (_, names), count in counts if names}),
-        forms={Form.of(first)},
+        forms={ImageShape.of(first)},
     )
     return Piece(tally, [framed], sizes=sizes.tolist())
 
@@ -204,36 +204,36 @@ class ShardJob:
         self, name: str, pieces: Iterator[Piece], advance: Callable[[int], None] | None = None
     ) -> Callable[[], Receipt]:
         """Returns the step that remains, which waits for storage: the sync, or the upload."""
-        tally = Tally()
+        tally = PackStats()
         with contextlib.ExitStack() as stack:
             shard = ShardWriter(stack.enter_context((self.work / name).writing()), self.compression)
             opened: list[Any] = []
 
-            def write_checkpoints(data: bytes) -> None:
+            def write_seek_points(data: bytes) -> None:
                 if not opened:  # most shards without JPEGs never need this file
                     opened.append(
                         stack.enter_context((self.work / f"{name}.checkpoints").writing())
                     )
                 opened[0].write(data)
 
-            checkpoints = index.CheckpointWriter(write_checkpoints, self.encoder.image_key)
+            seek_points = index.SeekPointWriter(write_seek_points, self.encoder.image_key)
             for piece in pieces:
                 if self.strict:
                     check_strictly(piece.tally.skipped, piece.tally.suspects)
                 before = shard.records
                 for record in piece.records:
                     shard.write(record, piece.sizes)
-                for record, made in zip(piece.records, piece.checkpoints, strict=False):
-                    checkpoints.add(made, record[-4:])
-                checkpoints.skip(len(piece.sizes or ()))
+                for record, made in zip(piece.records, piece.seek_points, strict=False):
+                    seek_points.add(made, record[-4:])
+                seek_points.skip(len(piece.sizes or ()))
                 tally.add(piece.tally)
                 if advance:
                     advance(shard.records - before + len(piece.tally.skipped))
             offsets = shard.finish()
-            if not checkpoints.is_empty:
-                checkpoints.finish()
+            if not seek_points.is_empty:
+                seek_points.finish()
             entry = ShardEntry(name, shard.records, shard.size, shard.crc32c)
-            receipt = Receipt(entry, tally, not checkpoints.is_empty)
+            receipt = Receipt(entry, tally, not seek_points.is_empty)
             return partial(self._complete, stack.pop_all(), receipt, offsets)
 
     def _complete(

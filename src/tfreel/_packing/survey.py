@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tfreel._dataset.catalog import find
 from tfreel._dataset.columns import read_columns
-from tfreel._dataset.dataset import Dataset, open_dataset
+from tfreel._dataset.dataset import open_catalog, open_dataset, reader_of
 from tfreel._errors import DataError
 from tfreel._images import similar
 from tfreel._images.convert import ImageOptions, convert
@@ -139,11 +139,13 @@ class Existing:
         catalog = find(folder)
         hashes, splits, folds = [], [], []
         for position, split in enumerate(catalog.splits):
-            data = Dataset(catalog, split)
+            data = open_catalog(catalog, split)
             schema, wanted = data.schema, [key or "" for key in (*keys, FOLD)]
             for key in wanted:
                 schema = schema.with_field(key, Sequence(optional=True))
-            for *columns, fold in read_columns(data._shards, schema, wanted, data._rows):
+            for *columns, fold in read_columns(
+                reader_of(data).shards, schema, wanted, reader_of(data).rows
+            ):
                 hashes.append(np.array([list(map(value_hash, c)) for c in columns], np.uint64).T)
                 folds.append(np.fromiter(map(_fold_in, fold), np.int64))
                 splits.append(np.full(len(fold), position, np.int64))

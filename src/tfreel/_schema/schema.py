@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from tfreel._errors import DataError, ImageError, Place, UsageError
-from tfreel._native import Plan
+from tfreel._errors import DataError, ImageError, RecordLocation, UsageError
+from tfreel._native import CropPlan
 from tfreel._records.example import Features, PayloadKind, parse
 from tfreel._schema.kinds import Array, Bytes, Field, Label, Mismatch, Sequence, Text
 from tfreel._schema.spatial_kinds import Boxes, Image, Mask
@@ -101,13 +101,15 @@ class Schema(Mapping[str, Field]):
         described = (f"{key}/{part}" for key in self._fields for part in ("shape", "dtype"))
         return frozenset(key for key in described if key not in self._fields)
 
-    def parse(self, payload: bytes, place: Place) -> Features:
+    def parse(self, payload: bytes, place: RecordLocation) -> Features:
         features = {"payload": [payload]} if self.payload == "other" else parse(payload)
         if features is None:
             raise place.corrupt("its checksums are right, but it is not an Example as others are")
         return features
 
-    def picture_size(self, features: Features, place: Place, key: str | None = None) -> Any:
+    def picture_size(
+        self, features: Features, place: RecordLocation, key: str | None = None
+    ) -> Any:
         """Height and width, without decoding; None if the record does not tell."""
         key = key or self.roles.get("image", "")
         field = self._fields.get(key)
@@ -126,8 +128,8 @@ class Schema(Mapping[str, Field]):
         self,
         key: str,
         features: Features,
-        place: Place,
-        plan: Plan | None = None,
+        place: RecordLocation,
+        plan: CropPlan | None = None,
         reduced: bool = False,
     ) -> Any:
         """One field's value. `plan` is applied to an image or a mask while it is decoded."""
@@ -151,20 +153,22 @@ class Schema(Mapping[str, Field]):
         sample.roles = roles
         return sample
 
-    def decode(self, features: Features, place: Place) -> dict[str, Any]:
+    def decode(self, features: Features, place: RecordLocation) -> dict[str, Any]:
         values = {key: self.read(key, features, place) for key in self._fields}
         for key in features.keys() - values.keys() - self.helper_keys:
             values[key] = features[key]  # inference never saw it, so it comes as stored
         return self.sample(values)
 
-    def describe(self, features: Features, place: Place) -> str:
+    def describe(self, features: Features, place: RecordLocation) -> str:
         """The place, and the record's source file where it names one."""
         name = features.get(self.name_key or "")
         if isinstance(name, list) and name:
             return f"{place} ({name[0].decode(errors='replace')})"
         return str(place)
 
-    def explain(self, error: Exception, key: str, features: Features, place: Place) -> DataError:
+    def explain(
+        self, error: Exception, key: str, features: Features, place: RecordLocation
+    ) -> DataError:
         where = f"{self.describe(features, place)}, field {key!r}"
         if not isinstance(error, Mismatch):
             return DataError(f"{where}: {error}. `tfreel verify` lists all such records.")

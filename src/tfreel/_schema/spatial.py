@@ -8,7 +8,7 @@ import numpy as np
 
 from tfreel._errors import ImageError, UsageError
 from tfreel._images.geometry import fitted, move_boxes, render, render_instance
-from tfreel._native import Plan
+from tfreel._native import CropPlan
 from tfreel._schema.kinds import Sequence
 from tfreel._schema.schema import Schema
 from tfreel._schema.spatial_kinds import Boxes, Image, Mask
@@ -74,12 +74,12 @@ class Spatial:
             is_array = isinstance(values, np.ndarray)
             sample[key] = values[kept] if is_array else [values[i] for i in kept]
 
-    def move_pictures(self, sample: dict[str, Any], plan: Plan) -> None:
+    def move_pictures(self, sample: dict[str, Any], plan: CropPlan) -> None:
         for key in self.images + self.masks:
             if sample.get(key) is not None:
                 sample[key] = render(np.asarray(sample[key]), plan, is_mask=key in self.masks)
 
-    def move_others(self, sample: dict[str, Any], plan: Plan) -> None:
+    def move_others(self, sample: dict[str, Any], plan: CropPlan) -> None:
         """All but single images and masks, which can be moved while they are decoded."""
         if self.boxes in sample:
             count = len(sample[self.boxes])

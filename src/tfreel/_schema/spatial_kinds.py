@@ -15,7 +15,7 @@ from tfreel._images.codec import decode, decode_mask
 from tfreel._images.geometry import render
 from tfreel._images.pixels import with_channels
 from tfreel._images.probe import probe
-from tfreel._native import Plan
+from tfreel._native import CropPlan
 from tfreel._records.example import Features, kind_of
 from tfreel._schema.kinds import Array, Bytes, Field, Mismatch, is_blank
 from tfreel._text import check_choice
@@ -108,7 +108,7 @@ class Image(Field):
         return with_channels(pixels, self.channels or channels)
 
     def _decode(
-        self, value: Any, features: Features, plan: Plan | None = None, reduced: bool = False
+        self, value: Any, features: Features, plan: CropPlan | None = None, reduced: bool = False
     ) -> NDArray[Any]:
         if self.encoding != "encoded":
             pixels = np.ascontiguousarray(self._array(value, features))
@@ -127,7 +127,7 @@ class Mask(Image):
     names: tuple[str, ...] | None = None
 
     def _decode(
-        self, value: Any, features: Features, plan: Plan | None = None, reduced: bool = False
+        self, value: Any, features: Features, plan: CropPlan | None = None, reduced: bool = False
     ) -> NDArray[Any]:
         if self.encoding == "encoded":
             mask = decode_mask(self._one_bytes(value))

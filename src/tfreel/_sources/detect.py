@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tfreel._dataset import catalog
-from tfreel._dataset.dataset import Dataset
+from tfreel._dataset.dataset import Dataset, reader_of
 from tfreel._dataset.manifest import MANIFEST, PLAN, PRIVATE_FOLDER
 from tfreel._errors import Error, UsageError
 from tfreel._images.probe import format_of, has_image_extension
@@ -137,8 +137,8 @@ def _holds_records(location: Location, found: Stat) -> bool:
 def _read_records(given: Any, options: SourceOptions, schema: Any) -> Source:
     source = RecordSource(options)
     if isinstance(given, Dataset):
-        is_named = given._split not in ("all", catalog.UNNAMED_SPLIT)
-        source.add_dataset(given, given._split if is_named else None)
+        is_named = reader_of(given).split not in ("all", catalog.UNNAMED_SPLIT)
+        source.add_dataset(given, reader_of(given).split if is_named else None)
     else:
         for part in catalog.find_parts(given):
             source.add_catalog(part, schema)
@@ -226,7 +226,11 @@ def read_source(given: Any, options: SourceOptions, schema: Any = None) -> Sourc
     are_paths = (
         isinstance(given, list | tuple) and given and isinstance(given[0], str | os.PathLike)
     )
-    if options.kind == "tfrecord" or are_paths or (isinstance(given, Dataset) and not given._maps):
+    if (
+        options.kind == "tfrecord"
+        or are_paths
+        or (isinstance(given, Dataset) and not reader_of(given).maps)
+    ):
         return _read_records(given, options, schema)
     if isinstance(given, Mapping | np.ndarray):
         return read_arrays_in_memory(given, options)

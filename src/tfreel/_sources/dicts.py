@@ -9,7 +9,7 @@ from PIL import Image
 
 from tfreel import _native
 from tfreel._errors import UsageError
-from tfreel._records.walk import HEADER_SIZE
+from tfreel._records.scanner import HEADER_SIZE
 from tfreel._schema.infer import SAMPLE_RECORDS, infer_schema
 from tfreel._sources.items import Item, Objects, Ref, Source
 from tfreel._storage import Local, locate

@@ -7,7 +7,7 @@ import numpy as np
 
 from tfreel._dataset.catalog import UNNAMED_SPLIT, Catalog
 from tfreel._dataset.columns import read_columns
-from tfreel._dataset.dataset import Dataset
+from tfreel._dataset.dataset import Dataset, open_catalog, reader_of
 from tfreel._errors import UsageError
 from tfreel._schema.kinds import Label
 from tfreel._sources.items import Item, RecordRef, Source
@@ -34,26 +34,30 @@ class RecordSource(Source):
         key = schema.class_key if isinstance(schema.get(schema.class_key or ""), Label) else None
         keys = [k for k in (schema.name_key, key) if k]
         chunks = (
-            read_columns(data._shards, schema, keys, data._rows, skips_faults=True) if keys else []
+            read_columns(
+                reader_of(data).shards, schema, keys, reader_of(data).rows, skips_faults=True
+            )
+            if keys
+            else []
         )
         rows = (
             dict(zip(keys, row, strict=True))
             for chunk in chunks
             for row in zip(*chunk, strict=True)
         )
-        size = data._shards.mean_record_size
+        size = reader_of(data).shards.mean_record_size
         for index, row in zip(
             range(len(data)), itertools.chain(rows, itertools.repeat({})), strict=False
         ):
             label = _names(row.get(key or ""), classes)
             name = row.get(schema.name_key or "") or f"{split or 'record'}_{index:05}"
             self.add(Item(name, RecordRef(part, index), label, split), size)
-        self.digest.update(data._fingerprint.encode())
+        self.digest.update(reader_of(data).fingerprint.encode())
         self.class_order = self.class_order or None
 
     def add_catalog(self, catalog: Catalog, schema: Any) -> None:
         for split in catalog.splits:
-            data = Dataset(catalog, split, schema)
+            data = open_catalog(catalog, split, schema)
             if len(data):
                 self.add_dataset(data, None if split == UNNAMED_SPLIT else split)
 

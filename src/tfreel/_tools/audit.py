@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from importlib import resources
 from typing import NamedTuple
 
-from tfreel._dataset.dataset import Dataset
+from tfreel._dataset.dataset import Dataset, reader_of
 from tfreel._dataset.labels import Labels, label_key
 from tfreel._dataset.preview import captions, preview, quick_classes
 from tfreel._errors import DataError
@@ -16,7 +16,7 @@ from tfreel._storage import PathLike, locate
 from tfreel._text import count_of, listed
 from tfreel._tools.audit_scan import Scan
 from tfreel._tools.inspect import guess_warning
-from tfreel._tools.opening import Opened, Shape, joined, open_splits, read_record, split_of
+from tfreel._tools.opening import Opened, Shape, joined, open_splits, split_of
 from tfreel._tools.statistics import ordered_warning
 from tfreel._writing.writer import already_exists
 
@@ -101,7 +101,7 @@ class Audit(Report):
             yield shortened(["", "split", "file", "label", "size"], rows, 24)
 
     def _figure(self, member: Member) -> str:
-        (tile,), _ = preview(self._data, [member.record])
+        (tile,), _ = preview(reader_of(self._data), [member.record])
         picture = image_html(draw_tile(tile, 150, 220, Pen()))
         details = " · ".join(filter(None, (member.split, member.label, member.size)))
         caption = f"{html.escape(member.name)}<br><small>{html.escape(details)}</small>"
@@ -180,10 +180,10 @@ def audit_splits(
     class_counts, warnings = _class_findings(splits)
     if scan.guess:
         warnings.insert(0, guess_warning(scan.guess))
-    classes = whole.classes if class_counts else quick_classes(whole)
+    classes = whole.classes if class_counts else quick_classes(reader_of(whole))
 
     def member(index: int) -> Member:
-        features, place = read_record(whole, index)
+        features, place = reader_of(whole).features(index)
         try:
             label, name = captions(scan.schema, classes, features, place)
         except DataError:  # the picture is sound, and still counts
@@ -205,7 +205,7 @@ def audit_splits(
     groups = list(map(group, scan.copies()))
     mean, std = scan.mean_and_std()
     return Audit(
-        name=whole._description.catalog.name,
+        name=reader_of(whole).catalog.name,
         records=len(whole),
         ok=not any(group.leak or group.conflict for group in groups),
         duplicates=groups,

@@ -6,14 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tfreel._dataset.dataset import Dataset
+from tfreel._dataset.dataset import Dataset, reader_of
 from tfreel._dataset.preview import viewing_schema
 from tfreel._errors import DataError, UsageError
 from tfreel._images import similar
 from tfreel._images.pixels import Pixels
 from tfreel._schema.spatial_kinds import Image
 from tfreel._threads import ordered_map, spans
-from tfreel._tools.opening import read_record
 
 _CHUNK = 64
 _ODD_SCALE, _ODD_ASPECT = 4, 3  # to the median side and the median aspect
@@ -42,10 +41,10 @@ class Scan:
         self, data: Dataset, threads: int | None, progress: Callable[[int, int], None] | None
     ) -> None:
         self._data, self._threads = data, threads
-        self.schema, self.guess = viewing_schema(data)
+        self.schema, self.guess = viewing_schema(reader_of(data))
         if not isinstance(self.schema.get("image"), Image):
             raise UsageError(
-                f"{data._description.catalog.name} holds no images of known shape. "
+                f"{reader_of(data).catalog.name} holds no images of known shape. "
                 "For raw pixels, pass --shape H,W,C."
             )
         self._signatures = np.zeros((len(data), similar.SIGNATURE_SIZE), np.uint8)
@@ -60,20 +59,22 @@ class Scan:
             if progress:
                 progress(min(done * _CHUNK, len(data)), len(data))
         if not self.sizes.any():
-            name = data._description.catalog.name
+            name = reader_of(data).catalog.name
             raise DataError(
                 f"No image of {name} can be read. {''.join(self.unreadable[:1])}".strip()
             )
 
     def _pixels(self, index: int) -> Any:
-        features, place = read_record(self._data, index)
+        features, place = reader_of(self._data).features(index)
         pixels = self.schema.read(self.schema.roles["image"], features, place)
         if pixels is not None and pixels.dtype.kind == "f" and not np.isfinite(pixels).all():
             raise DataError(f"{self.schema.describe(features, place)}: a pixel is NaN or infinite.")
         return pixels
 
     def _read(self, span: range) -> tuple[Any, list[str]]:
-        self._data._shards.require(self._data._rows_at(np.arange(span.start, span.stop)))
+        reader_of(self._data).shards.require(
+            reader_of(self._data).rows_at(np.arange(span.start, span.stop))
+        )
         moments: Any = 0
         faults = []
         for index in span:

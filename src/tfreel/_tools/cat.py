@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from tfreel._dataset.stream import Stream
+from tfreel._dataset.stream import stream, stream_reader
 from tfreel._errors import CorruptRecordError, ImageError
 from tfreel._images.probe import probe
 from tfreel._records.example import Features, parse
-from tfreel._records.walk import HEADER_SIZE
+from tfreel._records.scanner import HEADER_SIZE
 from tfreel._schema.kinds import Array, Label, Sequence, Text
 from tfreel._schema.schema import Schema
 from tfreel._text import check_count
@@ -76,10 +76,10 @@ def cat(
 ) -> Iterator[dict[str, Any]]:
     """Records front to back, as JSON-safe dicts with long bytes summarised. "-" reads stdin."""
     stop = None if n is None else check_count("-n", n, 0) + skip
-    records = Stream(data, split or "all")
+    records = stream(data, split or "all")
 
     def sound() -> Iterator[bytes]:
-        for entry in records._entries():
+        for entry in stream_reader(records).entries():
             if isinstance(entry, CorruptRecordError):
                 raise entry
             yield entry[0][HEADER_SIZE:-4]

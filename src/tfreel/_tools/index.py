@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from tfreel._dataset import index as formats
-from tfreel._dataset.dataset import Dataset
+from tfreel._dataset.dataset import Dataset, reader_of
 from tfreel._dataset.manifest import sidecar
 from tfreel._dataset.shard import ShardFile
 from tfreel._errors import UsageError
-from tfreel._images.codec import checkpoints_of
+from tfreel._images.codec import seek_points_of
 from tfreel._records.example import parse
-from tfreel._records.walk import Block, Walk
+from tfreel._records.scanner import Block, RecordScanner
 from tfreel._report import Line, Part, Report, Table
 from tfreel._storage import Local, PathLike, cache, locate
 from tfreel._text import count_of, format_size
@@ -38,16 +38,16 @@ class Indexing(Report):
         yield Line(f"Indexed {records} in {files}", "title")
         if count := self.records_with_checkpoints:
             size = format_size(self.checkpoint_bytes)
-            yield Line(f"JPEG checkpoints for {count:,} of them take {size}.")
+            yield Line(f"JPEG seek points for {count:,} of them take {size}.")
         yield from (Line(f"For DALI: {name}") for name in self.dali_files)
 
 
-def _checkpoints(block: Block, key: str) -> list[tuple[bytes, bytes]]:
-    """For each record: its JPEG's checkpoints, if any, and the checksum that ties them to it."""
+def _seek_points(block: Block, key: str) -> list[tuple[bytes, bytes]]:
+    """For each record: its JPEG's seek points, if any, and the checksum that ties them to it."""
     made = []
     for (_, payload), end in zip(block.payloads(), block.offsets[1:].tolist(), strict=True):
-        checkpoints = checkpoints_of((parse(payload) or {}).get(key))
-        made.append((checkpoints, bytes(block.data[end - 4 : end])))
+        seek_points = seek_points_of((parse(payload) or {}).get(key))
+        made.append((seek_points, bytes(block.data[end - 4 : end])))
     return made
 
 
@@ -59,21 +59,23 @@ def _is_ours_to_write(file: ShardFile) -> bool:
     )
 
 
-def _build_checkpoints(file: ShardFile, key: str, threads: int | None, result: Indexing) -> None:
+def _build_seek_points(file: ShardFile, key: str, threads: int | None, result: Indexing) -> None:
     output: contextlib.AbstractContextManager[Any]
     if _is_ours_to_write(file):
         output = sidecar(file.location, "checkpoints").writing()
     else:
-        output = cache.writing("checkpoints", file.cache_key, f"The checkpoints of {file.name}")
+        output = cache.writing("checkpoints", file.cache_key, f"The seek points of {file.name}")
     with file.plain_path().open("rb", buffering=0) as records, output as sink:
-        writer = formats.CheckpointWriter(sink.write, key)
+        writer = formats.SeekPointWriter(sink.write, key)
         for made in ordered_map(
-            lambda block: _checkpoints(block, key), Walk(records).blocks(file.name), threads
+            lambda block: _seek_points(block, key),
+            RecordScanner(records).blocks(file.name),
+            threads,
         ):
-            for checkpoints, crc in made:
-                writer.add(checkpoints, crc)
-                result.records_with_checkpoints += bool(checkpoints)
-                result.checkpoint_bytes += len(checkpoints) + 16 if checkpoints else 0
+            for seek_points, crc in made:
+                writer.add(seek_points, crc)
+                result.records_with_checkpoints += bool(seek_points)
+                result.checkpoint_bytes += len(seek_points) + 16 if seek_points else 0
         if not writer.is_empty:
             writer.finish()
 
@@ -99,11 +101,11 @@ def index(
     threads: int | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> Indexing:
-    """Builds record offsets and JPEG checkpoints. With `dali`, also writes SHARD.idx files,
+    """Builds record offsets and JPEG seek points. With `dali`, also writes SHARD.idx files,
     beside the shards or into the folder `output`."""
     whole: Dataset = joined(open_splits(data, split, None))
-    files, key = whole._shards.files, whole.schema.roles.get("image", "")
-    result = Indexing(whole._description.catalog.name, len(files), len(whole))
+    files, key = reader_of(whole).shards.files, whole.schema.roles.get("image", "")
+    result = Indexing(reader_of(whole).catalog.name, len(files), len(whole))
     if output is not None and len({file.location.name for file in files}) < len(files):
         raise UsageError(
             "Some shards have the same name. Index one split at a time, or leave out -o."
@@ -124,7 +126,7 @@ def index(
         if dali:
             result.dali_files.append(_write_for_dali(file, output, overwrite))
         if getattr(whole.schema.get(key), "encoding", None) == "encoded":
-            _build_checkpoints(file, key, threads, result)
+            _build_seek_points(file, key, threads, result)
         if progress:
             progress(done, len(files))
     return result

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tfreel._dataset.dataset import Dataset
+from tfreel._dataset.dataset import Dataset, reader_of
 from tfreel._dataset.labels import Labels, label_key
 from tfreel._dataset.preview import shape_candidates
 from tfreel._errors import DataError
@@ -153,7 +153,7 @@ def class_counts(split: str, data: Dataset, warnings: list[str]) -> dict[str, in
     label = data.schema.get(label_key(data.schema) or "")
     if not isinstance(label, Label):
         return {}
-    manifest = data._description.catalog.manifest
+    manifest = reader_of(data).catalog.manifest
     entry = manifest.splits.get(split) if manifest else None
     # The manifest spares a pass over the data, unless the order has to be judged.
     if (
@@ -161,7 +161,7 @@ def class_counts(split: str, data: Dataset, warnings: list[str]) -> dict[str, in
         and entry
         and entry.class_counts
         and entry.records == len(data)
-        and (manifest.options.get("shuffle") or not data._shards.files[0].is_local)
+        and (manifest.options.get("shuffle") or not reader_of(data).shards.files[0].is_local)
     ):
         unlabelled = 0 if label.multiple else len(data) - sum(entry.class_counts.values())
         return entry.class_counts | ({"unlabelled": unlabelled} if unlabelled else {})
@@ -177,7 +177,7 @@ def class_counts(split: str, data: Dataset, warnings: list[str]) -> dict[str, in
 
 
 def _summarise_split(name: str, part: Dataset, warnings: list[str]) -> dict[str, Any]:
-    files = part._description.catalog.splits.get(name, part._shards.files)
+    files = reader_of(part).catalog.splits.get(name, reader_of(part).shards.files)
     asked = [file for file in files if file.is_local] or files[:1]  # each URL would cost a request
     return {
         "records": len(part),
@@ -197,11 +197,11 @@ def inspect(data: Opened, split: str | None = None, shape: Shape = None) -> Insp
     """Splits, counts, fields, classes and image sizes, and code to read the data in TensorFlow."""
     splits = open_splits(data, split, shape)
     whole = joined(splits)
-    catalog = whole._description.catalog
+    catalog = reader_of(whole).catalog
     if not len(whole):
         raise DataError(f"{catalog.name} holds no records.")
     warnings = [f"The split {n} is described, but its shards are not here." for n in catalog.absent]
-    schema, candidates = whole.schema, shape_candidates(whole)
+    schema, candidates = whole.schema, shape_candidates(reader_of(whole))
     guessed = schema.with_field(schema.roles["image"], candidates[0][0]) if candidates else schema
     facts = picture_facts(whole, schema, _EXAMINED_IMAGES, warnings)
     first = next(part for part in splits.values() if len(part))

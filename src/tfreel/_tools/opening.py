@@ -5,9 +5,8 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from tfreel._dataset.catalog import UNNAMED_SPLIT, Catalog, Data, find
-from tfreel._dataset.dataset import Dataset, check_not_empty
-from tfreel._errors import Place, UsageError
-from tfreel._records.example import Features
+from tfreel._dataset.dataset import Dataset, check_not_empty, open_catalog, reader_of
+from tfreel._errors import UsageError
 from tfreel._schema.spatial_kinds import Image, declared_image
 
 Opened: TypeAlias = Data | Dataset
@@ -17,9 +16,10 @@ Shape: TypeAlias = Sequence[int] | Image | None
 def catalog_of(data: Opened) -> Catalog:
     if not isinstance(data, Dataset):
         return find(data)
-    whole = data._description.catalog
+    whole = reader_of(data).catalog
     return replace(
-        whole, splits={name: whole.splits[name] for name in whole.split_names(data._split)}
+        whole,
+        splits={name: whole.splits[name] for name in whole.split_names(reader_of(data).split)},
     )
 
 
@@ -30,24 +30,24 @@ def open_splits(
     if isinstance(data, Dataset):
         if shape is not None:
             raise UsageError("An open dataset keeps its schema. Pass the shape to tfreel.open.")
-        is_whole = isinstance(data._rows, range) and data._rows == range(len(data._shards))
-        if not is_whole or data._split not in (None, "all"):
-            return {data._split or UNNAMED_SPLIT: data}
-        splits = _split_up(data, list(data._description.catalog.splits))
-        return {name: splits[name] for name in data._description.catalog.split_names(split)}
+        reader = reader_of(data)
+        if not reader.is_whole or reader.split not in (None, "all"):
+            return {reader.split or UNNAMED_SPLIT: data}
+        splits = _split_up(data, list(reader.catalog.splits))
+        return {name: splits[name] for name in reader.catalog.split_names(split)}
     catalog = find(data)
     for file in catalog.files("all"):
         file.forgives_damage = forgives_damage
     names = catalog.split_names(split)
-    whole = Dataset(catalog, "all" if len(names) > 1 else names[0], declared_image(shape))
-    check_not_empty(whole._shards)
+    whole = open_catalog(catalog, "all" if len(names) > 1 else names[0], declared_image(shape))
+    check_not_empty(reader_of(whole).shards)
     return _split_up(whole, names)
 
 
 def _split_up(whole: Dataset, names: list[str]) -> dict[str, Dataset]:
     splits, start = {}, 0
     for name in names:
-        count = sum(file.extent[0] for file in whole._description.catalog.splits[name])
+        count = sum(file.extent[0] for file in reader_of(whole).catalog.splits[name])
         splits[name] = whole[start : start + count]
         start += count
     return splits
@@ -62,12 +62,7 @@ def split_of(splits: dict[str, Dataset], index: int) -> str:
     raise IndexError(index)
 
 
-def read_record(data: Dataset, index: int) -> tuple[Features, Place]:
-    payload, place = data._shards.payload(data._row(index))
-    return data.schema.parse(payload, place), place
-
-
 def joined(splits: dict[str, Dataset]) -> Dataset:
     """All the records of `open_splits`, split after split."""
     first = next(iter(splits.values()))
-    return first if len(splits) == 1 else first._with(range(len(first._shards)), ())
+    return first if len(splits) == 1 else Dataset(reader_of(first).whole())

@@ -11,7 +11,7 @@ from tfreel._dataset.catalog import Catalog
 from tfreel._dataset.manifest import Manifest, ShardEntry, SplitEntry
 from tfreel._dataset.shard import ShardFile
 from tfreel._errors import DataError, UsageError
-from tfreel._records.walk import Gap, Walk
+from tfreel._records.scanner import Gap, RecordScanner
 from tfreel._report import Line, Part, Report, Table
 from tfreel._storage import Location, PathLike, cache, locate
 from tfreel._text import count_of, listed
@@ -51,7 +51,7 @@ def _copy_file(file: ShardFile, shard: ShardWriter) -> list[Loss]:
     losses, before, end = [], shard.records, 0
     if file.stat or file.location.exists():
         with file.location.open(file.known_stat()) as opened:
-            for found in Walk(opened, file.known_stat().size):
+            for found in RecordScanner(opened, file.known_stat().size):
                 if isinstance(found, Gap):
                     losses.append(Loss(file.name, found.start, found.end, found.reason))
                 else:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tfreel import _native
-from tfreel._dataset.dataset import Dataset
+from tfreel._dataset.dataset import Dataset, reader_of
 from tfreel._dataset.preview import preview
 from tfreel._errors import UsageError
 from tfreel._images.sheet import Pen, draw_sheet, image_html
@@ -69,8 +69,8 @@ class Sheet(Report):
 
 def _choose(data: Dataset, count: int, seed: int) -> list[int]:
     """At random. Much data that would have to be fetched or inflated gives its first shard."""
-    shards, size = data._shards, len(data)
-    reads_ranges = data._description.catalog.manifest and shards.files[0].compression == "none"
+    shards, size = reader_of(data).shards, len(data)
+    reads_ranges = reader_of(data).catalog.manifest and shards.files[0].compression == "none"
     if shards.files[0].is_cached and not reads_ranges and sum(shards.sizes) > _CHEAP_BYTES:
         size = min(size, max(shards.counts[0], count))
     positions = np.arange(min(count, size), dtype=np.int64)
@@ -102,8 +102,8 @@ def show(
         indices, title, note = list(range(len(tiles))), "", ""
     else:
         whole = joined(open_splits(data, split, shape, forgives_damage=True))
-        indices, title = _choose(whole, n, seed), whole._description.catalog.name
-        tiles, guess = preview(whole, indices)
+        indices, title = _choose(whole, n, seed), reader_of(whole).catalog.name
+        tiles, guess = preview(reader_of(whole), indices)
         if not any(tile.pictures or tile.mask is not None or tile.fault for tile in tiles):
             raise UsageError(
                 f"{title} holds no images of known shape. `tfreel inspect` and `tfreel cat` show "

@@ -4,7 +4,7 @@ import glob
 import os
 import re
 
-from tfreel._dataset.dataset import Dataset
+from tfreel._dataset.dataset import Dataset, reader_of
 from tfreel._schema.kinds import Array, Bytes, Field, Label, Sequence, Text
 from tfreel._schema.schema import Schema
 from tfreel._schema.spatial_kinds import Boxes, Image, Mask
@@ -86,8 +86,8 @@ def _decoding(key: str, field: Field) -> str | None:
 
 
 def _files(data: Dataset) -> str:
-    first, last = (data._shards.table.shard_of(data._row(i)) for i in (0, len(data) - 1))
-    files = data._shards.files[first : last + 1]
+    first, last = (reader_of(data).shard_of(i) for i in (0, len(data) - 1))
+    files = reader_of(data).shards.files[first : last + 1]
     names = [file.name for file in files]
     if len(names) > _MOST_NAMED_FILES and isinstance(files[0].location, Local):
         start, end = (
@@ -132,7 +132,7 @@ def _parser(schema: Schema, steps: set[str]) -> list[str]:
 
 def tensorflow_code(data: Dataset, schema: Schema, steps: set[str]) -> str:
     """`steps` are the keys that are a SequenceExample's feature lists."""
-    compression = data._shards.files[data._shards.table.shard_of(data._row(0))].compression
+    compression = reader_of(data).shards.files[reader_of(data).shard_of(0)].compression
     option = "" if compression == "none" else f", compression_type={compression.upper()!r}"
     reader = f"dataset = tf.data.TFRecordDataset(files{option})"
     lines = ["import tensorflow as tf", "", f"files = {_files(data)}"]

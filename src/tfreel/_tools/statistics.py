@@ -6,15 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from tfreel._dataset.dataset import Dataset
-from tfreel._errors import DataError, Place
+from tfreel._dataset.dataset import Dataset, reader_of
+from tfreel._errors import DataError, RecordLocation
 from tfreel._images.probe import format_of
 from tfreel._records.example import Features
 from tfreel._schema.kinds import Mismatch
 from tfreel._schema.schema import Schema
 from tfreel._schema.spatial_kinds import Image
 from tfreel._threads import ordered_map
-from tfreel._tools.opening import read_record
 
 _SAMPLED_BYTES = 256 << 20
 _SAMPLED_REMOTE_RECORDS = 32
@@ -29,16 +28,16 @@ def ordered_warning(split: str) -> str:
 
 def sampled_records(
     data: Dataset, most: int, faults: list[str] | None = None
-) -> Iterator[tuple[Features, Place]]:
+) -> Iterator[tuple[Features, RecordLocation]]:
     """Evenly spread. Damaged records are left out, and added to `faults`."""
-    most = min(most, max(16, _SAMPLED_BYTES // data._shards.mean_record_size), len(data))
-    is_remote = not data._shards.files[0].is_local
+    most = min(most, max(16, _SAMPLED_BYTES // reader_of(data).shards.mean_record_size), len(data))
+    is_remote = not reader_of(data).shards.files[0].is_local
     count = min(most, _SAMPLED_REMOTE_RECORDS) if is_remote else most
     indices = np.linspace(0, len(data) - 1, count).round().astype(int).tolist()
 
-    def read(index: int) -> tuple[Features, Place] | None:
+    def read(index: int) -> tuple[Features, RecordLocation] | None:
         try:
-            return read_record(data, index)
+            return reader_of(data).features(index)
         except DataError as error:
             if faults is not None:
                 faults.append(str(error))

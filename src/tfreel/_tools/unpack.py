@@ -14,9 +14,9 @@ from typing import Any
 
 import numpy as np
 
-from tfreel._dataset.dataset import Dataset
+from tfreel._dataset.dataset import Dataset, reader_of
 from tfreel._dataset.preview import class_name
-from tfreel._errors import DataError, ImageError, Place, UsageError
+from tfreel._errors import DataError, ImageError, RecordLocation, UsageError
 from tfreel._images.codec import encode
 from tfreel._images.masks import to_run_lengths
 from tfreel._images.probe import format_of, has_image_extension
@@ -135,7 +135,7 @@ class _Unpacker:
         }
         return {name: value for name, value in options.items() if value}
 
-    def _file(self, key: str, features: Features, place: Place) -> bytes:
+    def _file(self, key: str, features: Features, place: RecordLocation) -> bytes:
         picture = stored_picture(self.schema, key, features, place)
         if not len(picture):
             raise ImageError("it has no image")
@@ -145,7 +145,7 @@ class _Unpacker:
         """The list's row, the files by column, and COCO's annotations."""
         schema, spatial = self.schema, self.spatial
         try:
-            payload, place = self.data._shards.payload(self.data._row(index))
+            payload, place = reader_of(self.data).payload(index)
             features = schema.parse(payload, place)
             name = schema.read(schema.name_key, features, place) if schema.name_key else None
             row = {"filename": name or f"{index:06}"}
@@ -189,7 +189,7 @@ class _Unpacker:
                 keys["iscrowd" if name == "is_crowd" else name] = key
         return keys
 
-    def _annotations(self, features: Features, place: Place) -> list[dict[str, Any]]:
+    def _annotations(self, features: Features, place: RecordLocation) -> list[dict[str, Any]]:
         boxes = self.schema.read(self.spatial.boxes or "", features, place)
         annotations = []
         for x0, y0, x1, y1 in boxes.astype(float).round(3).tolist():

@@ -11,10 +11,10 @@ from tfreel import _native
 from tfreel._dataset.catalog import Catalog
 from tfreel._dataset.description import described_schema
 from tfreel._dataset.shard import ShardFile
-from tfreel._errors import DataError, Place
+from tfreel._errors import DataError, RecordLocation
 from tfreel._images.codec import SUSPECT_JPEG, is_suspect_jpeg
 from tfreel._records.example import Features, parse
-from tfreel._records.walk import Block, Gap, Walk
+from tfreel._records.scanner import Block, Gap, RecordScanner
 from tfreel._report import Line, Part, Report
 from tfreel._schema.infer import SAMPLE_BYTES, SAMPLE_RECORDS
 from tfreel._schema.schema import Schema
@@ -57,7 +57,9 @@ class Verification(Report):
         size, images = format_size(self.bytes), count_of(self.images, "image")
         yield Line(f"Checked {records} in {files} ({size}), and decoded {images}.")
         for file, record, offset, problem in self.faults:
-            yield Line(f"{file if record is None else Place(file, record, offset)}: {problem}")
+            yield Line(
+                f"{file if record is None else RecordLocation(file, record, offset)}: {problem}"
+            )
         if self._has_gaps:
             yield Line("`tfreel repair DATA DEST` copies out every record with sound checksums.")
 
@@ -70,7 +72,7 @@ class Verification(Report):
 
 def _walk(file: ShardFile) -> Iterator[Block | Gap]:
     with file.location.open(file.known_stat()) as opened:
-        yield from Walk(opened, file.known_stat().size)
+        yield from RecordScanner(opened, file.known_stat().size)
 
 
 def _schema_for(catalog: Catalog, files: list[ShardFile], shape: Shape) -> Schema:
@@ -91,7 +93,7 @@ def _schema_for(catalog: Catalog, files: list[ShardFile], shape: Shape) -> Schem
 
 
 def _box_problems(
-    schema: Schema, spatial: Spatial, features: Features, place: Place
+    schema: Schema, spatial: Spatial, features: Features, place: RecordLocation
 ) -> Iterator[str]:
     boxes = schema.read(spatial.boxes or "", features, place)
     height, width = schema.picture_size(features, place) or (np.inf, np.inf)
@@ -139,7 +141,9 @@ class _Checker:
         keys = list(schema) if is_declared else [*self._pictures, *filter(None, [spatial.boxes])]
         self._keys = keys if decodes else []
 
-    def _check_record(self, features: Features, place: Place, result: Verification) -> None:
+    def _check_record(
+        self, features: Features, place: RecordLocation, result: Verification
+    ) -> None:
         where = self._schema.describe(features, place)
         problems: list[str] = []
         for key in self._keys:
@@ -171,12 +175,14 @@ class _Checker:
         if self._schema.payload == "other":
             return result
         for i in _native.find_malformed(found.data, found.offsets):
-            place = Place(name, found.first_record + i, found.start + int(found.offsets[i]))
+            place = RecordLocation(
+                name, found.first_record + i, found.start + int(found.offsets[i])
+            )
             result.faults.append(Fault(*place, "its checksums are right, but it is not an Example"))
         if self._keys:
             for number, (offset, payload) in enumerate(found.payloads(), found.first_record):
                 if (features := parse(payload)) is not None:
-                    self._check_record(features, Place(name, number, offset), result)
+                    self._check_record(features, RecordLocation(name, number, offset), result)
         return result
 
     def check_file(self, file: ShardFile, threads: int) -> Verification:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tfreel import _native
+from tfreel._dataset.dataset import reader_of
 from tfreel._dataset.labels import Labels, forgiving_column, label_key
 from tfreel._dataset.preview import (
     captions,
@@ -16,7 +17,7 @@ from tfreel._dataset.preview import (
     shape_candidates,
     tile_of,
 )
-from tfreel._errors import DataError, Place, UsageError
+from tfreel._errors import DataError, RecordLocation, UsageError
 from tfreel._images.sheet import Pen, draw_tile
 from tfreel._records.example import Features
 from tfreel._schema.infer import override
@@ -24,7 +25,7 @@ from tfreel._schema.schema import Schema
 from tfreel._schema.spatial_kinds import Image, parse_shape
 from tfreel._tools.cat import summarise
 from tfreel._tools.inspect import class_counts, describe_field, shape_option
-from tfreel._tools.opening import Opened, Shape, joined, open_splits, read_record, split_of
+from tfreel._tools.opening import Opened, Shape, joined, open_splits, split_of
 from tfreel._tools.statistics import picture_facts, sampled_records
 from tfreel._viewer.background_audit import BackgroundAudit
 
@@ -45,8 +46,8 @@ class Browser:
         self._open = functools.partial(open_splits, data, split, forgives_damage=True)
         self._splits = self._open(shape)
         self._data = joined(self._splits)
-        self._shapes = [shape_option(image) for image, _ in shape_candidates(self._data)]
-        self._classes = quick_classes(self._data)
+        self._shapes = [shape_option(image) for image, _ in shape_candidates(reader_of(self._data))]
+        self._classes = quick_classes(reader_of(self._data))
         self._audits: dict[Image | None, BackgroundAudit] = {}  # by the shape picked
         self._audit_lock = threading.Lock()
         self._schema = functools.lru_cache(16)(self._schema_with)
@@ -58,13 +59,13 @@ class Browser:
             return self._data.schema
         image = parse_shape(shape or self._shapes[0])
         return override(
-            self._data.schema, {"image": image}, self._data._description.sample_payloads()
+            self._data.schema, {"image": image}, reader_of(self._data).description.sample_payloads()
         )
 
     def info(self) -> dict[str, Any]:
         schema = self._schema("")
         return {
-            "name": self._data._description.catalog.name,
+            "name": reader_of(self._data).catalog.name,
             "records": len(self._data),
             "splits": {name: len(part) for name, part in self._splits.items()},
             "hasLabels": label_key(schema) is not None,
@@ -124,10 +125,10 @@ class Browser:
             is_match &= np.array(hits or False)
         return np.flatnonzero(is_match)
 
-    def _read(self, index: int) -> tuple[Features, Place]:
+    def _read(self, index: int) -> tuple[Features, RecordLocation]:
         if not 0 <= index < len(self._data):
             raise UsageError(f"There is no record {index}; the last is {len(self._data) - 1:,}.")
-        return read_record(self._data, index)
+        return reader_of(self._data).features(index)
 
     def _card(self, index: int, with_values: bool) -> dict[str, Any]:
         schema = self._schema("")

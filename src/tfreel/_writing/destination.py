@@ -88,7 +88,7 @@ class Destination:
             files = (
                 files | tfds.tfds_files(manifest) | {MANIFEST: to_json_bytes(manifest.to_json())}
             )
-        # A single file has no folder of its own, so its checkpoints go to the user's cache.
+        # A single file has no folder of its own, so its seek points go to the user's cache.
         held = None
         if (
             self.is_file
@@ -105,8 +105,8 @@ class Destination:
                 held.replace(held.with_name(ShardFile(self.location).cache_key))
 
 
-def _into_cache(checkpoints: Location, key: str) -> Path | None:
-    with checkpoints.open() as file, cache.writing("checkpoints", key, str(checkpoints)) as sink:
+def _into_cache(seek_points: Location, key: str) -> Path | None:
+    with seek_points.open() as file, cache.writing("checkpoints", key, str(seek_points)) as sink:
         while piece := file.read(1 << 20):
             sink.write(piece)
     return cache.find("checkpoints", key)

@@ -1,0 +1,42 @@
+// Which instructions this processor has, decided at run time, and the use of its cache.
+#pragma once
+
+#if defined(__x86_64__) || defined(_M_X64)
+#define TFREEL_X86 1
+#elif defined(__aarch64__)
+#define TFREEL_ARM 1
+#endif
+
+#include "base/bytes.h"
+
+#ifdef _MSC_VER
+#include <intrin.h>
+#define TFREEL_TARGET(features)
+#else
+#define TFREEL_TARGET(features) __attribute__((target(features)))
+#endif
+
+namespace tfreel {
+
+constexpr size_t kCacheLine = 64;
+
+// Asks for a line to be brought into the second-level cache. It never faults.
+inline void prefetch([[maybe_unused]] const void* address) {
+#ifndef _MSC_VER
+  __builtin_prefetch(address, 0, 2);
+  asm volatile("");  // or GCC takes a function that only prefetches for one without effect
+#elif defined(TFREEL_X86)
+  _mm_prefetch(static_cast<const char*>(address), _MM_HINT_T1);
+#endif
+}
+
+// For more than the cache holds: the processor need not first read what it overwrites.
+void copy_past_cache(uint8_t* to, Bytes from);
+
+bool has_crc_instructions();
+bool has_vector_instructions();  // AVX2 or NEON
+
+// Makes both answers false, so that tests can compare the paths.
+void force_portable(bool portable);
+
+}  // namespace tfreel

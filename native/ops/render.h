@@ -1,0 +1,32 @@
+// Crop, resize, flip, layout and normalisation in one pass over the output's rows.
+#pragma once
+
+#include "ops/filter.h"
+
+namespace tfreel {
+
+// Part of an image: `data` is the pixel at (top, left).
+struct Pixels {
+  const uint8_t* data = nullptr;
+  size_t stride = 0;
+  size_t channels = 0;  // 1 to 4
+  int top = 0, left = 0;
+};
+
+struct Target {
+  void* data = nullptr;
+  bool planar = false;
+  const float* levels = nullptr;  // 256 for each channel; if set, the output is float32
+};
+
+class Renderer {
+ public:
+  // `source` must cover needed() of both axes.
+  void render(const Pixels& source, const CropPlan& plan, bool nearest, const Target& target);
+
+ private:
+  Filter down_, across_;
+  std::vector<uint8_t> blended_, row_;
+};
+
+}  // namespace tfreel
