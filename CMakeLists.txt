@@ -20,8 +20,10 @@ if(MSVC)
   # Otherwise std::mutex crashes in a process that has already loaded an older runtime library.
   target_compile_definitions(tfreel_core PUBLIC _DISABLE_CONSTEXPR_MUTEX_CONSTRUCTOR)
 else()
-  # Fused multiply-adds would make filter weights differ between processors.
+  # Fused multiply-adds would make pixels differ between processors. Without traps, loops that
+  # choose between floats vectorise; no value changes.
   target_compile_options(tfreel_core PUBLIC -Wall -Wextra -Wshadow -ffp-contract=off
+                         -fno-trapping-math
                          $<$<BOOL:${TFREEL_WERROR}>:-Werror>)
 endif()
 

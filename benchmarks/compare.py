@@ -10,13 +10,19 @@ import sys
 import time
 from pathlib import Path
 
+import psutil
 from workloads import Data
 
 LOADERS = {"tfreel": "load_tfreel", "tf.data": "load_tf_data", "DALI": "load_dali"}
 WITH_FILES = LOADERS | {"torchvision": "load_torchvision"}
+WITH_WORKERS = {"tfreel": "load_tfreel", "torchvision": "load_torchvision"}
+AUGMENTERS = WITH_WORKERS | {"DALI": "load_dali"}
 PACKERS = {"tfreel": "pack_tfreel", "script": "pack_script"}
 # Contenders, records, image files, kind, batch size, side.
 WORKLOADS = {
+    "recipe": (AUGMENTERS, "photos_packed", "photo_files", "recipe", 64, 0),
+    "simclr": (AUGMENTERS, "photos_packed", "photo_files", "simclr", 64, 0),
+    "python step": (WITH_WORKERS, "photos_packed", "photo_files", "python", 64, 0),
     "photos": (WITH_FILES, "photos_packed", "photo_files", "train", 64, 0),
     "photos, no seek points": (WITH_FILES, "photos_foreign", "photo_files", "train", 64, 0),
     "photos, evaluation": (WITH_FILES, "photos_packed", "photo_files", "eval", 64, 0),
@@ -28,12 +34,25 @@ WORKLOADS = {
     "pack 12 megapixels": (PACKERS, None, "large_files", "raw", 0, 224),
     "pack, keeping bytes": (PACKERS, None, "photo_files", "keep", 0, 0),
 }
+LONGER_TURNS = {"recipe": 2, "simclr": 4, "python step": 4}  # a turn needs many batches
 QUIET = {
     "TF_CPP_MIN_LOG_LEVEL": "3",
     "CUDA_VISIBLE_DEVICES": "",
     "NO_GCE_CHECK": "true",
     "PYTHONWARNINGS": "ignore",
 }
+
+
+def wait_until_idle(child):
+    """Until its prefetching rests, which would slow the next contender."""
+    own, used = psutil.Process(child.pid), -1
+
+    def seconds():
+        return sum(sum(p.cpu_times()[:2]) for p in (own, *own.children(recursive=True)))
+
+    while (now := seconds()) > used + 0.02:
+        used = now
+        time.sleep(0.2)
 
 
 def measure(data, workload, rounds, seconds):
@@ -76,13 +95,13 @@ def measure(data, workload, rounds, seconds):
         if not children[name].stdout.readline():
             raise SystemExit(f"{name} did not start. `make test-all` installs the peers.")
         starts[name] = time.perf_counter() - began
-        time.sleep(0.5)  # until its prefetching rests
+        wait_until_idle(children[name])
     for _ in range(rounds):
         for name, child in children.items():
             clear_output()
-            print(seconds, file=child.stdin)
+            print(seconds * LONGER_TURNS.get(workload, 1), file=child.stdin)
             results[name].append(json.loads(child.stdout.readline()))
-            time.sleep(0.4)
+            wait_until_idle(child)
     for child in children.values():
         child.communicate()
     return {

@@ -18,7 +18,8 @@ from timing import CROPS, best_in_turn, drain, on_all_threads, run_named, timed
 import tfreel
 from tfreel import _native
 from tfreel._dataset.dataset import reader_of
-from tfreel._images.geometry import make_plan
+from tfreel._images.codec import decode_in_core
+from tfreel._images.steps import draw_ops
 from tfreel.transforms import RandomResizedCrop, Resize
 
 
@@ -38,7 +39,7 @@ def shares(data):
 
         def read(rows, dataset=dataset):
             _native.Job(
-                _native.Recipe([], [], False, False),
+                _native.Program([]),
                 reader_of(dataset).shards.table,
                 rows.copy(),
                 None,
@@ -47,10 +48,8 @@ def shares(data):
 
         def decode(files):
             for file in files:
-                plan = make_plan([], *_native.probe_image(file)[1:3])
-                _native.decode_image(
-                    file, plan, np.empty((plan.y.size, plan.x.size, 3), np.uint8), False, False, b""
-                )
+                plan = draw_ops([], *_native.probe_image(file)[1:3])
+                decode_in_core(file, plan, 3, reduced=False)
 
         if name == "png32":
             streams = [file[file.index(b"IDAT") + 4 :] for file in files]
@@ -139,7 +138,10 @@ def cold_epoch(path, what):
 
         def run(steps):
             for step in steps:
-                loader._maker.start(loader._dealing(0, 0).work(dataset, step))[0].run()
+                request = loader._sampler(pipeline := loader._pipeline, 0, 0).request(
+                    reader_of(dataset), step
+                )
+                pipeline.builder.start(request).job.run()
 
         on_all_threads(run, range(len(loader)))
 
@@ -182,14 +184,8 @@ def reduced_decoding(data):
         file, out = path.read_bytes(), np.empty((2, 224, 224, 3), np.uint8)
         for seed, step in enumerate([Resize((224, 224)), *[RandomResizedCrop(224)] * 3]):
             for is_reduced in (False, True):
-                _native.decode_image(
-                    file,
-                    make_plan([step._step()], 3000, 4000, seed),
-                    out[int(is_reduced)],
-                    False,
-                    is_reduced,
-                    b"",
-                )
+                ops = draw_ops([step._step()], 3000, 4000, seed)
+                out[int(is_reduced)] = decode_in_core(file, ops, 3, reduced=is_reduced)
             errors.append(np.abs(out[0].astype(int) - out[1]))
     print(
         f"reduced decoding, in levels of 255: mean {np.mean(errors):.2f}, 99th percentile "

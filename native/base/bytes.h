@@ -9,6 +9,8 @@
 #include <span>
 #include <string_view>
 
+#include "base/portable.h"
+
 namespace tfreel {
 
 static_assert(std::endian::native == std::endian::little, "big-endian machines are not supported");
@@ -52,11 +54,6 @@ inline std::string_view as_text(Bytes bytes) {
 
 inline Bytes as_bytes(std::string_view text) {
   return {reinterpret_cast<const uint8_t*>(text.data()), text.size()};
-}
-
-template <class T>
-constexpr T ceil_div(T value, T divisor) {
-  return (value + divisor - 1) / divisor;
 }
 
 // Memory that grows, is never cleared, and loses its content when it grows.

@@ -36,6 +36,27 @@ void copy_past_cache(uint8_t* to, Bytes from);
 bool has_crc_instructions();
 bool has_vector_instructions();  // AVX2 or NEON
 
+// Runs loops that the compiler vectorises, in their AVX2 form where the processor has that. NEON is
+// part of every ARM64 build. `loops` should capture by value, or every store could change a bound.
+#if defined(TFREEL_X86) && !defined(_MSC_VER)
+template <class Loops>
+__attribute__((target("avx2"), flatten)) void with_avx2(const Loops& loops) {
+  const Loops own = loops;
+  own();
+}
+
+template <class Loops>
+void vectorised(const Loops& loops) {
+  has_vector_instructions() ? with_avx2(loops) : loops();
+}
+#else
+template <class Loops>
+void vectorised(const Loops& loops) {
+  const Loops own = loops;
+  own();
+}
+#endif
+
 // Makes both answers false, so that tests can compare the paths.
 void force_portable(bool portable);
 

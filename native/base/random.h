@@ -4,23 +4,17 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstdint>
+
+#include "base/portable.h"
 
 namespace tfreel {
-
-// SplitMix64's output for the given stream and position.
-inline uint64_t hash_counter(uint64_t key, uint64_t counter) {
-  uint64_t x = key + (counter + 1) * 0x9E3779B97F4A7C15u;
-  x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9u;
-  x = (x ^ x >> 27) * 0x94D049BB133111EBu;
-  return x ^ x >> 31;
-}
 
 class Draws {
  public:
   explicit Draws(uint64_t seed) : seed_(seed) {}
 
-  double unit() { return static_cast<double>(hash_counter(seed_, used_++) >> 11) * 0x1p-53; }
+  uint64_t bits() { return hash_counter(seed_, used_++); }
+  double unit() { return static_cast<double>(bits() >> 11) * 0x1p-53; }
   double between(double low, double high) { return low + (high - low) * unit(); }
   int up_to(int highest) { return static_cast<int>(unit() * (highest + 1.0)); }
 

@@ -1,6 +1,6 @@
-#include <set>
+#include <utility>
 
-#include "bindings/bindings.h"
+#include "bindings/steps.h"
 #include "pipeline/work_queue.h"
 
 namespace tfreel {
@@ -36,35 +36,35 @@ class MemoryPool {
   std::shared_ptr<std::vector<LargeMemory>> free_ = std::make_shared<std::vector<LargeMemory>>();
 };
 
-// Threads drop shards and recipes without the GIL, so Python must not be their owner.
-struct BoundShard {
-  std::shared_ptr<const Shard> shard;
+// Threads drop programs without the GIL, so Python must not be their owner.
+struct BoundProgram {
+  std::shared_ptr<const Program> program;
 };
-struct BoundRecipe {
-  std::shared_ptr<const Recipe> recipe;
-};
+
+using Seeds = nb::ndarray<const uint64_t, nb::ndim<2>, nb::c_contig, nb::device::cpu>;
 
 // A job, and the arrays that it writes into.
 struct BoundJob {
-  BoundJob(const BoundRecipe& bound, const ShardTable& table, Vector<int64_t> numbers,
-           std::optional<Vector<uint64_t>> seeds, nb::list outputs) {
-    const auto& recipe = bound.recipe;
-    if (outputs.size() != recipe->columns.size() || (seeds && seeds->size() != numbers.size())) {
-      throw std::invalid_argument("a job needs an output a column and a seed a row");
+  BoundJob(const BoundProgram& bound, const ShardTable& table, Vector<int64_t> numbers,
+           std::optional<Seeds> seeds, nb::list outputs) {
+    const std::vector<size_t> sizes = bound.program->row_sizes();
+    if (outputs.size() != sizes.size() || (seeds && seeds->shape(0) != numbers.size())) {
+      throw std::invalid_argument("a job needs all its outputs, and seeds for every row");
     }
     std::vector<uint8_t*> addresses;
     for (size_t i = 0; i < outputs.size(); ++i) {
       const Buffer& buffer = buffers.emplace_back(outputs[i], PyBUF_WRITABLE);
-      if (buffer.bytes().size() != numbers.size() * recipe->columns[i].row_size) {
+      if (buffer.bytes().size() != numbers.size() * sizes[i]) {
         throw std::invalid_argument("an output has the wrong size");
       }
       addresses.push_back(buffer.data());
     }
     std::vector<Job::Row> rows(numbers.size());
-    for (size_t i = 0; i < rows.size(); ++i) {
-      rows[i] = {table.locate(numbers(i)), seeds ? (*seeds)(i) : 0};
-    }
-    job = std::make_shared<Job>(recipe, std::move(rows), std::move(addresses));
+    for (size_t i = 0; i < rows.size(); ++i) rows[i].address = table.locate(numbers(i));
+    std::vector<uint64_t> all_seeds;
+    if (seeds) all_seeds.assign(seeds->data(), seeds->data() + seeds->size());
+    job = std::make_shared<Job>(bound.program, std::move(rows), std::move(all_seeds),
+                                std::move(addresses));
   }
   BoundJob(const BoundJob&) = delete;
 
@@ -77,144 +77,83 @@ Workspace& thread_workspace() {
   return *workspace;
 }
 
-Column image_column(std::string key, bool is_raw, std::array<int, 3> shape, bool is_mask,
-                    bool planar, std::vector<float> levels, std::array<int, 2> stored_size,
-                    bool stored_planar, std::vector<std::string> size_keys) {
-  const auto [height, width, channels] = shape;
-  if (height < 1 || width < 1 || channels < 1 || channels > 4 || size_keys.size() > 2 ||
-      (!levels.empty() && levels.size() != 256u * channels)) {
-    throw std::invalid_argument("not a valid image column");
+nb::list kept_features(const BoundJob& self, size_t row) {
+  nb::list features;
+  for (const KeptFeature& kept : self.job->extras.at(row).features) {
+    features.append(values_to_python(kept.values));
   }
-  const size_t row_size = size_t{levels.empty() ? 1u : 4u} * height * width * channels;
-  return {std::move(key), is_raw ? ColumnKind::kRawImage : ColumnKind::kEncodedImage,
-          row_size,       height,
-          width,          static_cast<size_t>(channels),
-          is_mask,        planar,
-          levels,         stored_size[0],
-          stored_size[1], stored_planar,
-          size_keys};
+  return features;
 }
 
-std::optional<BoundShard> shard_of_file(nb::bytes path, Vector<uint64_t> offsets, bool is_fixed,
-                                        bool preload, nb::bytes seek_point_path,
-                                        uint64_t seek_point_table) {
-  auto shard = std::make_shared<Shard>();
-  shard->set_offsets(span_of(offsets));
-  shard->file = std::make_unique<LazyFile>(path.c_str(), is_fixed);
-  if (seek_point_path.size()) {
-    shard->seek_point_file = std::make_unique<LazyFile>(seek_point_path.c_str(), false);
-    shard->seek_point_table = seek_point_table;
+// (output, shape, bytes) for each picture of the row that did not fit its place.
+nb::list take_spills(BoundJob& self, size_t row) {
+  nb::list spills;
+  for (Spill& spill : std::exchange(self.job->extras.at(row).spills, {})) {
+    const auto [height, width, channels] = spill.shape;
+    spills.append(nb::make_tuple(spill.output, nb::make_tuple(height, width, channels),
+                                 to_array(std::move(spill.bytes))));
   }
-  const WithoutGil release;
-  const auto file = shard->file->open();
-  if (!file) return {};
-  if (preload) {
-    shard->memory = allocate_large(shard->offsets.back());
-    if (!file->read(0, {shard->memory.get(), shard->offsets.back()})) return {};
-    shard->file.reset();
-    shard->check_memory();
-  } else {
-    shard->advice_file = std::make_unique<LazyFile>(path.c_str(), false);
-  }
-  return BoundShard{shard};
+  return spills;
 }
 
-BoundShard shard_of_bytes(nb::handle data, Vector<uint64_t> offsets) {
-  const Buffer buffer(data);
-  auto shard = std::make_shared<Shard>();
-  shard->set_offsets(span_of(offsets));
-  if (shard->offsets.back() > buffer.bytes().size()) throw std::invalid_argument("too few bytes");
-  shard->memory = allocate_large(buffer.bytes().size());
-  append(shard->memory.get(), buffer.bytes());
-  return BoundShard{shard};
-}
-
-// The framed record, unchecked, or None if it cannot be read.
-nb::object read_frame(const ShardTable& table, int64_t row) {
-  const auto [shard, record] = table.locate(row);
-  if (!shard) return nb::none();
-  const size_t offset = shard->offsets[record], size = shard->size_of(record);
-  if (shard->memory) return to_bytes({shard->memory.get() + offset, size});
-  uint8_t* content;
-  const nb::bytes framed = new_bytes(size, content);
-  bool is_read;
-  {
-    const WithoutGil release;
-    const auto file = shard->file->open();
-    is_read = file && file->read(offset, {content, size});
-  }
-  return is_read ? nb::object(framed) : nb::none();
-}
-
-void bind_shards(nb::module_& module) {
-  nb::class_<BoundShard>(module, "Shard")
-      .def_static("of_file", &shard_of_file)
-      .def_static("of_bytes", &shard_of_bytes);
-  nb::class_<ShardTable>(module, "ShardTable")
-      .def("__init__",
-           [](ShardTable* table, std::vector<int64_t> counts) { new (table) ShardTable(counts); })
-      .def(
-          "attach",
-          [](ShardTable& table, size_t index, const BoundShard* bound) {
-            table.attach(index, bound ? bound->shard : nullptr);
-          },
-          "index"_a, "shard"_a.none())
-      .def("is_attached", &ShardTable::is_attached)
-      .def("shard_of", &ShardTable::shard_of)
-      .def("shards_of",
-           [](const ShardTable& table, Vector<int64_t> rows) {
-             std::set<size_t> seen;
-             std::vector<size_t> in_order;
-             for (int64_t row : span_of(rows)) {
-               const size_t index = table.shard_of(row);
-               if (seen.insert(index).second) in_order.push_back(index);
-             }
-             return in_order;
-           })
-      .def("offset_of",
-           [](const ShardTable& table, int64_t row) -> std::optional<uint64_t> {
-             const auto [shard, record] = table.locate(row);
-             if (!shard) return {};
-             return shard->offsets[record];
-           })
-      .def("read_frame", &read_frame);
-}
-
-void bind_jobs(nb::module_& module) {
+void bind_programs(nb::module_& module) {
   nb::enum_<ColumnKind>(module, "ColumnKind")
       .value("INTS", ColumnKind::kInts)
       .value("FLOATS", ColumnKind::kFloats)
       .value("FIXED_BYTES", ColumnKind::kFixedBytes)
       .value("BYTES", ColumnKind::kBytes);
-  nb::class_<Column>(module, "Column")
-      .def("__init__",
-           [](Column* column, std::string key, ColumnKind kind, size_t row_size) {
-             new (column) Column();
-             column->key = std::move(key);
-             column->kind = kind;
-             column->row_size = row_size;
-           })
-      .def_static("of_image", &image_column);
-  nb::class_<BoundRecipe>(module, "Recipe")
-      .def("__init__", [](BoundRecipe* bound, std::vector<Column> columns, std::vector<Step> steps,
-                          bool allow_reduced, bool keep_payloads) {
-        new (bound) BoundRecipe{
-            std::make_shared<Recipe>(Recipe{columns, steps, allow_reduced, keep_payloads})};
-      });
+  nb::class_<Column>(module, "Column").def(nb::init<std::string, ColumnKind, size_t>());
+  nb::class_<PictureColumn>(module, "PictureColumn")
+      .def(
+          "__init__",
+          [](PictureColumn* column, std::string key, int channels, bool is_mask,
+             std::optional<RawLayout> raw, std::vector<Output> outputs) {
+            if (channels < 1 || channels > kMaxChannels)
+              throw std::invalid_argument("1 to 4 channels");
+            new (column) PictureColumn{std::move(key), channels, is_mask, raw, std::move(outputs)};
+          },
+          "key"_a, "channels"_a, "is_mask"_a, "raw"_a.none(), "outputs"_a);
+  nb::class_<RawLayout>(module, "RawLayout")
+      .def(nb::init<int, int, bool, std::vector<std::string>>());
+  nb::class_<BoundProgram>(module, "Program")
+      .def(
+          "__init__",
+          [](BoundProgram* bound, std::vector<Column> columns, std::vector<PictureColumn> pictures,
+             std::vector<Steps> views, std::vector<std::string> kept_keys, bool keep_payloads,
+             bool allow_reduced) {
+            Program program{columns, pictures, {}, kept_keys, keep_payloads, allow_reduced};
+            for (const Steps& view : views) program.views.push_back(view.steps);
+            for (const PictureColumn& picture : pictures) {
+              if (picture.outputs.size() != views.size()) {
+                throw std::invalid_argument("a picture needs an output for each view");
+              }
+            }
+            new (bound) BoundProgram{std::make_shared<Program>(std::move(program))};
+          },
+          "columns"_a, "pictures"_a = nb::tuple(), "views"_a = nb::tuple(),
+          "kept_keys"_a = nb::tuple(), "keep_payloads"_a = false, "allow_reduced"_a = false);
+}
+
+void bind_jobs(nb::module_& module) {
   nb::class_<BoundJob>(module, "Job")
-      .def(nb::init<const BoundRecipe&, const ShardTable&, Vector<int64_t>,
-                    std::optional<Vector<uint64_t>>, nb::list>(),
-           "recipe"_a, "table"_a, "rows"_a, "seeds"_a.none(), "outputs"_a)
+      .def(nb::init<const BoundProgram&, const ShardTable&, Vector<int64_t>, std::optional<Seeds>,
+                    nb::list>(),
+           "program"_a, "table"_a, "rows"_a, "seeds"_a.none(), "outputs"_a)
       .def(
           "run",
           [](BoundJob& self) { self.job->run(0, self.job->rows.size(), thread_workspace()); },
           nb::call_guard<WithoutGil>())
       .def_prop_ro("failures", [](BoundJob& self) { return self.job->failures.load(); })
+      .def_prop_ro("spills", [](BoundJob& self) { return self.job->spills.load(); })
       .def_prop_ro("cuts", [](BoundJob& self) { return self.job->cuts.load(); })
       .def("failed", [](BoundJob& self, size_t row) { return self.job->rows.at(row).failed; })
-      .def("plan", [](BoundJob& self, size_t row) { return self.job->plans.at(row); })
-      .def("payload", [](BoundJob& self,
-                         size_t row) { return to_bytes(as_bytes(self.job->payloads.at(row))); })
+      .def("source_size", [](BoundJob& self, size_t row) { return self.job->rows.at(row).size; })
+      .def("features", &kept_features)
+      .def("take_spills", &take_spills)
+      .def("payload",
+           [](BoundJob& self, size_t row) {
+             return to_bytes(as_bytes(self.job->extras.at(row).payload));
+           })
       .def("strings", [](BoundJob& self, size_t column) {
         nb::list list;
         for (const auto& value : self.job->strings.at(column))
@@ -240,7 +179,7 @@ void bind_jobs(nb::module_& module) {
 }  // namespace
 
 void bind_batches(nb::module_& module) {
-  bind_shards(module);
+  bind_programs(module);
   bind_jobs(module);
   nb::class_<MemoryPool>(module, "MemoryPool")
       .def(nb::init<size_t, size_t>())

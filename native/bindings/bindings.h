@@ -12,7 +12,7 @@
 #include <chrono>
 #include <thread>
 
-#include "base/bytes.h"
+#include "records/example.h"
 
 namespace tfreel {
 
@@ -92,8 +92,12 @@ inline nb::bytes new_bytes(size_t size, uint8_t*& content) {
   return nb::steal<nb::bytes>(object);
 }
 
+nb::object values_to_python(const Values& values);
+
 void bind_records(nb::module_& module);
+void bind_steps(nb::module_& module);
 void bind_images(nb::module_& module);
+void bind_shards(nb::module_& module);
 void bind_batches(nb::module_& module);
 
 }  // namespace tfreel

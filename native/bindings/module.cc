@@ -8,6 +8,8 @@ NB_MODULE(_native, module) {
   module.def("has_crc_instructions", &tfreel::has_crc_instructions);
   module.def("has_vector_instructions", &tfreel::has_vector_instructions);
   tfreel::bind_records(module);
+  tfreel::bind_steps(module);
   tfreel::bind_images(module);
+  tfreel::bind_shards(module);
   tfreel::bind_batches(module);
 }

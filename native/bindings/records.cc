@@ -22,15 +22,6 @@ std::string text_from_python(nb::handle text) {
   return {bytes.c_str(), bytes.size()};
 }
 
-nb::object values_to_python(const Values& values) {
-  if (values.kind == Kind::kNone) return nb::none();
-  if (values.kind == Kind::kInt) return nb::cast(to_array(values.ints));
-  if (values.kind == Kind::kFloat) return nb::cast(to_array(values.floats));
-  nb::list list;
-  for (Bytes value : values.bytes) list.append(to_bytes(value));
-  return list;
-}
-
 // (features, feature lists or None, has unknown fields), or None if the payload is malformed.
 nb::object parse_example(nb::handle payload) {
   const Buffer buffer(payload);
@@ -220,6 +211,15 @@ nb::tuple scan(nb::handle data, bool check_payloads) {
 }
 
 }  // namespace
+
+nb::object values_to_python(const Values& values) {
+  if (values.kind == Kind::kNone) return nb::none();
+  if (values.kind == Kind::kInt) return nb::cast(to_array(values.ints));
+  if (values.kind == Kind::kFloat) return nb::cast(to_array(values.floats));
+  nb::list list;
+  for (Bytes value : values.bytes) list.append(to_bytes(value));
+  return list;
+}
 
 void bind_records(nb::module_& module) {
   module.attr("MAX_PAYLOAD_SIZE") = kMaxPayloadSize;

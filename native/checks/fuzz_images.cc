@@ -1,14 +1,16 @@
-// JPEG and PNG headers, the walk, the cut with sound and with damaged seek points, and resizing.
+// JPEG and PNG headers, the walk, the cut with sound and with damaged seek points, and every op.
 #include <cstdlib>
 
 #include "base/crc32c.h"
-#include "codecs/image_reader.h"
+#include "checks/every_step.h"
+#include "pipeline/augmenter.h"
 
 using namespace tfreel;
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   constexpr int kSide = 11;
-  static ImageReader reader;
+  static Augmenter augmenter;
+  ImageReader& reader = augmenter.reader;
   static JpegCutter cutter;
   const Bytes file(data, size);
   if (!reader.open(file) || int64_t{reader.height} * reader.width > 1 << 16) return 0;
@@ -18,21 +20,27 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   // Claiming a large file gets even a tiny one its seek points.
   if (reader.is_jpeg) cutter.walk(reader.jpeg_header, 1 << (11 + seed % 8), seek_points);
 
-  const std::vector<Step> steps{{StepKind::kRandomResizedCrop, kSide, kSide, {0.01, 1, 0.2, 5}},
-                                {StepKind::kFlip, 0, 0, {0.5}},
-                                {StepKind::kRandomCrop, kSide, kSide, {4}}};
-  const CropPlan plan = *make_plan(steps, reader.height, reader.width, seed);
   const size_t channels = std::array{1, 3, 3, 4}[seed >> 8 & 3];
-  std::vector<uint8_t> whole(kSide * kSide * channels), cut(whole.size());
+  const auto draw = [&](const DecodeOptions& options) {
+    std::vector<uint8_t> pixels(2 * kSide * kSide * channels);
+    std::vector<View> views(1 + (seed >> 14 & 1));
+    for (size_t i = 0; i < views.size(); ++i) {
+      const uint64_t own = seed + i;
+      draw_ops(every_step(kSide), reader.height, reader.width, {&own, 1}, views[i].ops);
+      views[i].target = {&pixels[i * pixels.size() / 2]};
+    }
+    if (augmenter.decode_and_run(options, views) != Decoded::kOk) pixels.clear();
+    return pixels;
+  };
   DecodeOptions options{channels, (seed >> 10 & 7) == 0, (seed >> 13 & 1) == 0, {}};
-  const bool is_drawn = reader.draw(plan, options, {whole.data()}) == Decoded::kOk;
+  const std::vector<uint8_t> whole = draw(options);
   options.seek_points = seek_points;
-  reader.draw(plan, options, {cut.data()});
-  if (is_sound && is_drawn && reader.was_cut && whole != cut) std::abort();
+  const std::vector<uint8_t> cut = draw(options);
+  if (is_sound && !whole.empty() && reader.was_cut && whole != cut) std::abort();
 
   if (!seek_points.empty()) {
     seek_points[(seed >> 16) % seek_points.size()] ^= static_cast<uint8_t>(1 << seed % 8);
-    reader.draw(plan, options, {cut.data()});
+    draw(options);
   }
   return 0;
 }

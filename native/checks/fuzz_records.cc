@@ -40,21 +40,15 @@ void run_job(Bytes payload) {
   append(shard->memory.get() + kHeaderSize, payload);
   seal_frame(shard->memory.get(), payload.size());
 
-  Column image;
-  image.key = "image";
-  image.kind = ColumnKind::kRawImage;
-  image.height = image.width = 5;
-  image.channels = 3;
-  image.row_size = 75;
-  image.size_keys = {"height", "width"};
-  image.stored_planar = payload.size() % 2;
-  Column label;
-  label.key = "label";
-  label.kind = ColumnKind::kInts;
-  label.row_size = 8;
+  const RawLayout raw{0, 0, payload.size() % 2 == 1, {"height", "width"}};
+  const PictureColumn image{"image", 3, false, raw, {{{5, 5, 3}}}};
+  const Column label{"label", ColumnKind::kInts, 8};
   const Step crop{StepKind::kRandomResizedCrop, 5, 5, {0.08, 1, 0.75, 1.33}};
-  std::vector<uint8_t> pixels(image.row_size), number(label.row_size);
-  Job job(std::make_shared<Recipe>(Recipe{{label, image}, {crop}}), {{{shard, 0}, payload.size()}},
+  // Without the crop, an image of another size spills.
+  const Program program{
+      {label}, {image}, {std::vector(payload.size() % 3 > 0, crop)}, {"x", "names"}};
+  std::vector<uint8_t> pixels(75), number(label.row_size);
+  Job job(std::make_shared<Program>(program), {{{shard, 0}}}, {payload.size()},
           {number.data(), pixels.data()});
   job.run(0, 1, workspace);
 }

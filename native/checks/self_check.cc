@@ -1,4 +1,4 @@
-// Reads raw images from files on several threads, by the vector paths and by the portable ones.
+// Augments raw images from files on several threads, by the vector paths and by the portable ones.
 // It prints a digest that must be the same on every processor, and fails if the paths differ.
 #include <cstdio>
 #include <fstream>
@@ -6,6 +6,7 @@
 
 #include "base/cpu.h"
 #include "base/crc32c.h"
+#include "checks/every_step.h"
 #include "pipeline/work_queue.h"
 #include "records/example_writer.h"
 #include "records/framing.h"
@@ -41,17 +42,14 @@ std::shared_ptr<Shard> write_shard(const std::string& path, size_t channels) {
 }
 
 std::optional<uint32_t> digest(const std::shared_ptr<Shard>& shard, size_t channels) {
-  Column column;
-  column.key = "image";
-  column.kind = ColumnKind::kRawImage;
-  column.height = column.width = kSide;
-  column.channels = channels;
-  column.row_size = kSide * kSide * channels;
-  column.size_keys = {"shape"};
-  const std::vector<Step> steps{{StepKind::kRandomResizedCrop, kSide, kSide, {0.08, 1, 0.5, 2}},
-                                {StepKind::kFlip, 0, 0, {0.5}}};
-  const auto recipe = std::make_shared<Recipe>(Recipe{{column}, steps});
-  std::vector<uint8_t> output(kJobs * kRecords * column.row_size);
+  Output form{{kSide, kSide, static_cast<int>(channels)}, channels % 2 == 1, Element::kFloat16};
+  for (size_t i = 0; i < 256 * channels; ++i) {
+    form.levels.push_back(encode(form.element, static_cast<float>(i) / 57 - 2));
+  }
+  const PictureColumn image{
+      "image", form.shape.channels, false, RawLayout{0, 0, false, {"shape"}}, {form}};
+  const auto program = std::make_shared<Program>(Program{{}, {image}, {every_step(kSide)}});
+  std::vector<uint8_t> output(kJobs * kRecords * form.size());
 
   WorkQueue queue;
   std::atomic<bool> has_failed = false;
@@ -64,17 +62,21 @@ std::optional<uint32_t> digest(const std::shared_ptr<Shard>& shard, size_t chann
   }
   for (size_t job = 0; job < kJobs; ++job) {
     std::vector<Job::Row> rows;
+    std::vector<uint64_t> seeds;
     for (size_t i = 0; i < kRecords; ++i) {
-      rows.push_back({{shard, permute(i, kRecords, job)}, hash_counter(job, i)});
+      rows.push_back({{shard, permute(i, kRecords, job)}});
+      seeds.push_back(hash_counter(job, i));
     }
-    const std::vector<uint8_t*> outputs{&output[job * kRecords * column.row_size]};
-    queue.submit(static_cast<int64_t>(job), std::make_shared<Job>(recipe, rows, outputs), 5, false);
+    const std::vector<uint8_t*> outputs{&output[job * kRecords * form.size()]};
+    const auto made = std::make_shared<Job>(program, rows, seeds, outputs);
+    queue.submit(static_cast<int64_t>(job), made, 5, false);
   }
   for (size_t job = 0; job < kJobs; ++job) {
     while (!queue.wait(static_cast<int64_t>(job), std::chrono::milliseconds(1))) continue;
   }
   queue.close();
   for (std::thread& thread : threads) thread.join();
+  mix_up(output.data(), kJobs * kRecords, form.shape.size(), form.element, {0.3f, 0.7f});
   return has_failed ? std::nullopt : std::optional(crc32c(output));
 }
 

@@ -1,9 +1,12 @@
 #include "codecs/image_reader.h"
 
+#include <algorithm>
+
 namespace tfreel {
 namespace {
 
 int choose_reduction(const CropPlan& plan) {
+  if (is_nearest(plan.y.interpolation) || !plan.y.antialias) return 1;  // those pick single pixels
   const double scale = std::min(plan.y.scale(), plan.x.scale());
   int reduction = 1;
   while (reduction < 8 && scale >= 4 * reduction) reduction *= 2;
@@ -22,6 +25,27 @@ std::array<int, 2> with_margin(const Axis& axis, bool is_subsampled) {
 
 }  // namespace
 
+JpegWindow choose_window(const JpegHeader& header, std::span<CropPlan* const> plans,
+                         bool allow_reduced) {
+  int by = allow_reduced ? 8 : 1;
+  for (const CropPlan* plan : plans) {
+    if (!plan->is_empty()) by = std::min(by, choose_reduction(*plan));
+  }
+  Region all{header.height, header.width, 0, 0};
+  for (CropPlan* plan : plans) {
+    if (plan->is_empty()) continue;
+    if (by > 1) {
+      plan->y = plan->y.on_scaled_source(1.0 / by, ceil_div(header.height, by));
+      plan->x = plan->x.on_scaled_source(1.0 / by, ceil_div(header.width, by));
+    }
+    const auto [top, bottom] = with_margin(plan->y, header.mcu_height != 8);
+    const auto [left, right] = with_margin(plan->x, header.mcu_width != 8);
+    all = {std::min(all.top, top), std::min(all.left, left), std::max(all.bottom, bottom),
+           std::max(all.right, right)};
+  }
+  return {by, all};
+}
+
 bool ImageReader::open(Bytes file) {
   file_ = file;
   is_jpeg = jpeg_header.parse(file);
@@ -31,15 +55,11 @@ bool ImageReader::open(Bytes file) {
   return true;
 }
 
-Decoded ImageReader::decode_jpeg(CropPlan& plan, const DecodeOptions& options, Pixels& pixels) {
-  const int by = options.allow_reduced && !options.is_mask ? choose_reduction(plan) : 1;
-  if (by > 1) {
-    plan.y = plan.y.on_scaled_source(1.0 / by, ceil_div(height, by));
-    plan.x = plan.x.on_scaled_source(1.0 / by, ceil_div(width, by));
-  }
-  const auto [top, bottom] = with_margin(plan.y, jpeg_header.mcu_height != 8);
-  const auto [left, right] = with_margin(plan.x, jpeg_header.mcu_width != 8);
-  const bool is_whole = bottom - top == plan.y.source && right - left == plan.x.source;
+Decoded ImageReader::decode_jpeg(std::span<CropPlan* const> plans, const DecodeOptions& options,
+                                 Pixels& pixels) {
+  const auto [by, wanted] = choose_window(jpeg_header, plans, options.allow_reduced);
+  const auto [top, left, bottom, right] = wanted;
+  const bool is_whole = bottom - top == ceil_div(height, by) && right - left == ceil_div(width, by);
   const Region stored{top * by, left * by, std::min(bottom * by, height),
                       std::min(right * by, width)};
   if (!is_whole && !options.seek_points.empty()) {
@@ -55,21 +75,16 @@ Decoded ImageReader::decode_jpeg(CropPlan& plan, const DecodeOptions& options, P
   return jpeg.decode(file_, options.channels, by, {top, left, bottom, right}, pixels);
 }
 
-Decoded ImageReader::draw(const CropPlan& plan, const DecodeOptions& options,
-                          const Target& target) {
-  CropPlan decoded_plan = plan;
-  Pixels pixels{.channels = options.channels};
+Decoded ImageReader::decode(std::span<CropPlan* const> plans, const DecodeOptions& options,
+                            Pixels& pixels) {
+  pixels = {.channels = options.channels};
   was_cut = false;
-  if (plan.is_empty()) {
-    // Nothing but padding is left.
-  } else if (is_jpeg) {
-    const Decoded outcome = decode_jpeg(decoded_plan, options, pixels);
-    if (outcome != Decoded::kOk) return outcome;
-  } else if (!png.decode(file_, options.channels, options.is_mask, pixels)) {
-    return Decoded::kUnsupported;
+  if (std::all_of(plans.begin(), plans.end(), [](CropPlan* plan) { return plan->is_empty(); })) {
+    return Decoded::kOk;  // nothing but padding is left
   }
-  renderer.render(pixels, decoded_plan, options.is_mask, target);
-  return Decoded::kOk;
+  if (is_jpeg) return decode_jpeg(plans, options, pixels);
+  const bool is_decoded = png.decode(file_, options.channels, options.is_mask, pixels);
+  return is_decoded ? Decoded::kOk : Decoded::kUnsupported;
 }
 
 Decoded ImageReader::check(std::vector<uint8_t>& seek_points) {

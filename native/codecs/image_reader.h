@@ -1,4 +1,4 @@
-// From an encoded image and a plan to output pixels, decoding as little as the plan needs.
+// Decodes as little of a JPEG or PNG as its crops need.
 #pragma once
 
 #include "codecs/jpeg_decoder.h"
@@ -8,32 +8,43 @@ namespace tfreel {
 
 struct DecodeOptions {
   size_t channels = 3;
-  bool is_mask = false;        // palette indices, resized by nearest neighbour
+  bool is_mask = false;        // palette indices, not their colours
   bool allow_reduced = false;  // decode a JPEG at a smaller scale where twice the output remains
   Bytes seek_points;
 };
+
+// What is decoded of a JPEG: `region` counts pixels at 1/`reduction` of the size.
+struct JpegWindow {
+  int reduction = 1;
+  Region region;
+};
+
+// Chooses the window that serves every plan, and brings the plans to its scale.
+JpegWindow choose_window(const JpegHeader& header, std::span<CropPlan* const> plans,
+                         bool allow_reduced);
 
 // Holds the scratch memory of one thread.
 class ImageReader {
  public:
   // Reads the header of a JPEG or PNG. `file` must outlive the calls that follow.
   bool open(Bytes file);
-  Decoded draw(const CropPlan& plan, const DecodeOptions& options, const Target& target);
+  // One region that covers every plan. After a reduced decode, the plans are on that scale.
+  Decoded decode(std::span<CropPlan* const> plans, const DecodeOptions& options, Pixels& pixels);
 
   // Reads the whole file as strictly as any decoder does, and makes a JPEG's seek points.
   Decoded check(std::vector<uint8_t>& seek_points);
 
   int height = 0, width = 0;
   bool is_jpeg = false;
-  bool was_cut = false;  // the last draw used its seek points
+  bool was_cut = false;  // the last decode used its seek points
   JpegHeader jpeg_header;
   PngHeader png_header;
   JpegDecoder jpeg;
   PngDecoder png;
-  Renderer renderer;
 
  private:
-  Decoded decode_jpeg(CropPlan& plan, const DecodeOptions& options, Pixels& pixels);
+  Decoded decode_jpeg(std::span<CropPlan* const> plans, const DecodeOptions& options,
+                      Pixels& pixels);
 
   Bytes file_;
   JpegCutter cutter_;

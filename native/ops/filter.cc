@@ -1,6 +1,6 @@
 #include "ops/filter.h"
 
-#include <cmath>
+#include <algorithm>
 
 #include "base/cpu.h"
 
@@ -13,8 +13,7 @@
 namespace tfreel {
 namespace {
 
-constexpr int kOne = 1 << kWeightBits;
-constexpr int kHalf = kOne / 2;
+constexpr int kHalf = kWeightOne / 2;
 
 void blend_portable(const uint8_t* first, size_t stride, const int16_t* weights, size_t count,
                     size_t size, uint8_t* to) {
@@ -26,7 +25,7 @@ void blend_portable(const uint8_t* first, size_t stride, const int16_t* weights,
     for (size_t k = 0; k < count; ++k) {
       for (size_t i = 0; i < length; ++i) sums[i] += first[k * stride + at + i] * weights[k];
     }
-    for (size_t i = 0; i < length; ++i) to[at + i] = static_cast<uint8_t>(sums[i] >> kWeightBits);
+    for (size_t i = 0; i < length; ++i) to[at + i] = level_of_sum(sums[i]);
   }
 }
 
@@ -37,7 +36,7 @@ void filter_portable(const uint8_t* from, const Filter& filter, size_t channels,
     for (size_t c = 0; c < channels; ++c) {
       int sum = kHalf;
       for (int k = 0; k < filter.counts[i]; ++k) sum += run[k * channels + c] * weights[k];
-      *to++ = static_cast<uint8_t>(sum >> kWeightBits);
+      *to++ = level_of_sum(sum);
     }
   }
 }
@@ -117,22 +116,23 @@ void filter_vector(const uint8_t* from, const Filter& filter, size_t channels, u
 
 constexpr size_t kVectorSize = 16;
 
-inline uint8x8_t narrow(uint32x4_t low, uint32x4_t high) {
-  return vmovn_u16(vcombine_u16(vshrn_n_u32(low, kWeightBits), vshrn_n_u32(high, kWeightBits)));
+inline uint8x8_t narrow(int32x4_t low, int32x4_t high) {
+  return vqmovun_s16(vcombine_s16(vshrn_n_s32(low, kWeightBits), vshrn_n_s32(high, kWeightBits)));
 }
+
+inline int16x8_t widen(uint8x8_t levels) { return vreinterpretq_s16_u16(vmovl_u8(levels)); }
 
 void blend_vector(const uint8_t* first, size_t stride, const int16_t* weights, size_t count,
                   uint8_t* to) {
-  uint32x4_t sums[4];
-  for (uint32x4_t& sum : sums) sum = vdupq_n_u32(kHalf);
+  int32x4_t sums[4];
+  for (int32x4_t& sum : sums) sum = vdupq_n_s32(kHalf);
   for (size_t k = 0; k < count; ++k) {
     const uint8x16_t row = vld1q_u8(first + k * stride);
-    const uint16x8_t low = vmovl_u8(vget_low_u8(row)), high = vmovl_high_u8(row);
-    const auto weight = static_cast<uint16_t>(weights[k]);
-    sums[0] = vmlal_n_u16(sums[0], vget_low_u16(low), weight);
-    sums[1] = vmlal_high_n_u16(sums[1], low, weight);
-    sums[2] = vmlal_n_u16(sums[2], vget_low_u16(high), weight);
-    sums[3] = vmlal_high_n_u16(sums[3], high, weight);
+    const int16x8_t low = widen(vget_low_u8(row)), high = widen(vget_high_u8(row));
+    sums[0] = vmlal_n_s16(sums[0], vget_low_s16(low), weights[k]);
+    sums[1] = vmlal_high_n_s16(sums[1], low, weights[k]);
+    sums[2] = vmlal_n_s16(sums[2], vget_low_s16(high), weights[k]);
+    sums[3] = vmlal_high_n_s16(sums[3], high, weights[k]);
   }
   vst1q_u8(to, vcombine_u8(narrow(sums[0], sums[1]), narrow(sums[2], sums[3])));
 }
@@ -141,10 +141,9 @@ void filter_vector(const uint8_t* from, const Filter& filter, size_t channels, u
   for (size_t i = 0; i < filter.size; ++i) {
     const uint8_t* run = from + filter.starts[i] * channels;
     const int16_t* weights = filter.weights_of(i);
-    uint32x4_t sum = vdupq_n_u32(kHalf);
+    int32x4_t sum = vdupq_n_s32(kHalf);
     for (int k = 0; k < filter.counts[i]; ++k, run += channels) {
-      const uint16x4_t pixel = vget_low_u16(vmovl_u8(vld1_u8(run)));
-      sum = vmlal_n_u16(sum, pixel, static_cast<uint16_t>(weights[k]));
+      sum = vmlal_n_s16(sum, vget_low_s16(widen(vld1_u8(run))), weights[k]);
     }
     vst1_u8(to + i * channels, narrow(sum, sum));  // the next pixel overwrites the excess
   }
@@ -154,42 +153,22 @@ void filter_vector(const uint8_t* from, const Filter& filter, size_t channels, u
 
 }  // namespace
 
-void Filter::build(const Axis& axis, bool nearest) {
-  const double scale = axis.scale(), support = std::max(scale, 1.0);
-  const auto [low, high] = axis.needed();
+void Filter::build(const Axis& axis) {
+  const Taps taps(axis);
   size = static_cast<size_t>(axis.end - axis.begin);
-  origin = low;
-  span = high - low;
-  is_copy = scale == 1 && axis.from == low && static_cast<size_t>(span) == size && !axis.flipped;
-  const int longest = nearest ? 1 : std::min(static_cast<int>(std::ceil(2 * support)), span);
-  stride = static_cast<size_t>(longest + longest % 2);
+  origin = taps.needed.low;
+  span = taps.needed.high - origin;
+  is_copy = axis.scale() == 1 && axis.from == origin && static_cast<size_t>(span) == size &&
+            !axis.flipped;
+  stride = static_cast<size_t>(taps.longest + taps.longest % 2);
   starts.assign(ceil_div<size_t>(size, 4) * 4, 0);
   counts.assign(starts.size(), 1);
   weights.assign(starts.size() * stride, 0);
-
   for (size_t i = 0; i < size; ++i) {
     const size_t slot = axis.flipped ? size - 1 - i : i;
-    const double center = axis.from + (static_cast<double>(i) + 0.5) * scale;
-    const auto weight = [&](int pixel) { return 1 - std::abs(pixel + 0.5 - center) / support; };
-    int first = std::max(static_cast<int>(center - support + 0.5), low);
-    int last = std::min({static_cast<int>(center + support + 0.5), high, first + longest});
-    while (last > first && weight(last - 1) <= 0) --last;
-    if (nearest || last <= first) {
-      first = std::clamp(static_cast<int>(center), low, high - 1);
-      last = first + 1;
-    }
-    starts[slot] = first - low;
+    const auto [first, last] = taps.run(static_cast<int>(i), &weights[slot * stride]);
+    starts[slot] = first - origin;
     counts[slot] = last - first;
-    double total = 0, so_far = 0;
-    for (int pixel = first; pixel < last; ++pixel) total += weight(pixel);
-    // Rounding the running sum makes the weights add up to exactly one.
-    for (int pixel = first, given = 0; pixel < last; ++pixel) {
-      so_far += weight(pixel);
-      const int due = pixel + 1 == last ? kOne : static_cast<int>(so_far / total * kOne + 0.5);
-      weights[slot * stride + static_cast<size_t>(pixel - first)] =
-          static_cast<int16_t>(due - given);
-      given = due;
-    }
   }
 }
 

@@ -4,16 +4,15 @@
 #include <vector>
 
 #include "base/bytes.h"
-#include "ops/geometry.h"
+#include "ops/taps.h"
 
 namespace tfreel {
 
-constexpr int kWeightBits = 14;
 constexpr size_t kRowSlack = 64;  // the horizontal pass reads and writes a little past a row
 
-// For each output pixel, a run of source pixels and their weights: Pillow's bilinear filter.
+// For each output pixel, a run of source pixels and their weights.
 struct Filter {
-  void build(const Axis& axis, bool nearest);
+  void build(const Axis& axis);
 
   const int16_t* weights_of(size_t pixel) const { return &weights[pixel * stride]; }
 

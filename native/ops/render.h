@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ops/filter.h"
+#include "ops/output.h"
 
 namespace tfreel {
 
@@ -13,20 +14,14 @@ struct Pixels {
   int top = 0, left = 0;
 };
 
-struct Target {
-  void* data = nullptr;
-  bool planar = false;
-  const float* levels = nullptr;  // 256 for each channel; if set, the output is float32
-};
-
 class Renderer {
  public:
   // `source` must cover needed() of both axes.
-  void render(const Pixels& source, const CropPlan& plan, bool nearest, const Target& target);
+  void render(const Pixels& source, const CropPlan& plan, const Target& target);
 
  private:
   Filter down_, across_;
-  std::vector<uint8_t> blended_, row_;
+  std::vector<uint8_t> blended_, row_, padding_;
 };
 
 }  // namespace tfreel

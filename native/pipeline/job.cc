@@ -1,5 +1,6 @@
 #include "pipeline/job.h"
 
+#include <algorithm>
 #include <chrono>
 
 #include "base/cpu.h"
@@ -11,10 +12,6 @@ namespace {
 
 constexpr size_t kSmallestVerbatim = 16 << 10;  // below this, one more copy is the cheaper way
 constexpr size_t kMostWarmed = 256 << 10;       // more would not stay in the cache
-
-bool is_image(const Column& column) {
-  return column.kind == ColumnKind::kEncodedImage || column.kind == ColumnKind::kRawImage;
-}
 
 template <class T>
 bool copy_numbers(const std::vector<T>& numbers, size_t size, uint8_t* to) {
@@ -44,6 +41,15 @@ Bytes interleave(Bytes planes, size_t channels, Scratch& scratch) {
 
 }  // namespace
 
+std::vector<size_t> Program::row_sizes() const {
+  std::vector<size_t> sizes;
+  for (const Column& column : columns) sizes.push_back(column.row_size);
+  for (const PictureColumn& picture : pictures) {
+    for (const Output& output : picture.outputs) sizes.push_back(output.size());
+  }
+  return sizes;
+}
+
 // One row on its way.
 struct Job::Reading {
   size_t row;
@@ -53,32 +59,40 @@ struct Job::Reading {
   Workspace& workspace;
   Bytes payload = {};
   bool verbatim_is_placed = false;
-  std::array<int, 2> planned_size = {};  // of the record's first picture
 };
 
-Job::Job(std::shared_ptr<const Recipe> job_recipe, std::vector<Row> job_rows,
-         std::vector<uint8_t*> outputs)
-    : recipe(std::move(job_recipe)),
+Job::Job(std::shared_ptr<const Program> job_program, std::vector<Row> job_rows,
+         std::vector<uint64_t> seeds, std::vector<uint8_t*> outputs)
+    : program(std::move(job_program)),
       rows(std::move(job_rows)),
-      strings(recipe->columns.size()),
-      payloads(recipe->keep_payloads ? rows.size() : 0),
+      strings(program->columns.size()),
+      extras(rows.size()),
+      seeds_(std::move(seeds)),
       outputs_(std::move(outputs)) {
-  for (size_t i = 0; i < recipe->columns.size(); ++i) {
-    const Column& column = recipe->columns[i];
-    if (column.kind == ColumnKind::kBytes) strings[i].resize(rows.size());
-    if (is_image(column) && recipe->keep_payloads) plans.resize(rows.size());
-    const bool is_verbatim = column.kind == ColumnKind::kFixedBytes ||
-                             (column.kind == ColumnKind::kRawImage && recipe->steps.empty() &&
-                              column.levels.empty() && column.planar == column.stored_planar);
-    if (is_verbatim && column.row_size >= kSmallestVerbatim && !recipe->keep_payloads) {
-      verbatim_column_ = i;
+  const auto offer = [&](size_t output, const std::string& key, size_t size) {
+    // Kept features could include this one, which must then be in the record's own memory.
+    const bool keeps = program->keep_payloads || !program->kept_keys.empty();
+    if (size >= kSmallestVerbatim && !keeps) verbatim_ = {output, key, size};
+  };
+  size_t output = 0;
+  for (const Column& column : program->columns) {
+    if (column.kind == ColumnKind::kBytes) strings[output].resize(rows.size());
+    if (column.kind == ColumnKind::kFixedBytes) offer(output, column.key, column.row_size);
+    ++output;
+  }
+  if (program->views.size() != 1 || !program->views[0].empty()) return;
+  for (const PictureColumn& picture : program->pictures) {
+    const Output& only = picture.outputs[0];
+    if (picture.raw && only.element == Element::kUint8 && only.planar == picture.raw->planar) {
+      offer(output, picture.key, only.size());
     }
+    ++output;
   }
 }
 
 void Job::run(size_t begin, size_t end, Workspace& workspace) {
   for (size_t row = begin; row < end; ++row) {
-    if (row + 2 < end) prefetch_records(rows[row + 1].place, rows[row + 2].place);
+    if (row + 2 < end) prefetch_records(rows[row + 1].address, rows[row + 2].address);
     try {
       rows[row].failed = !run_row(row, row + 1 < end, workspace);
     } catch (const std::bad_alloc&) {
@@ -91,7 +105,7 @@ void Job::run(size_t begin, size_t end, Workspace& workspace) {
 
 void Job::expect_reads() const {
   for (const Row& row : rows) {
-    const auto& [shard, record] = row.place;
+    const auto& [shard, record] = row.address;
     if (const auto file = shard && shard->advice_file ? shard->advice_file->open() : nullptr) {
       file->expect(shard->offsets[record], shard->size_of(record));
     }
@@ -99,17 +113,20 @@ void Job::expect_reads() const {
 }
 
 bool Job::run_row(size_t row, bool has_next, Workspace& workspace) {
-  const RecordAddress& place = rows[row].place;
-  if (!place.shard) return false;
-  Reading reading{row, has_next, *place.shard, place.record, workspace};
+  const RecordAddress& address = rows[row].address;
+  if (!address.shard) return false;
+  Reading reading{row, has_next, *address.shard, address.record, workspace};
   if (!read_record(reading)) return false;
-  if (recipe->keep_payloads) payloads[row] = as_text(reading.payload);
-  if (recipe->columns.empty()) return true;
+  if (program->keep_payloads) extras[row].payload = as_text(reading.payload);
+  if (outputs_.empty() && program->kept_keys.empty()) return true;
   if (!reading.verbatim_is_placed && !workspace.example.parse(reading.payload)) return false;
-  for (size_t column = 0; column < recipe->columns.size(); ++column) {
-    if (!fill(reading, column)) return false;
+  for (size_t column = 0; column < program->columns.size(); ++column) {
+    if (!fill_column(reading, column)) return false;
   }
-  return true;
+  for (size_t picture = 0; picture < program->pictures.size(); ++picture) {
+    if (!fill_picture(reading, picture)) return false;
+  }
+  return keep_features(reading);
 }
 
 bool Job::fetch(Reading& reading, std::span<const std::span<uint8_t>> parts) {
@@ -138,7 +155,7 @@ bool Job::read_record(Reading& reading) {
     if (reading.shard.is_checked) return true;
   } else {
     const std::span<uint8_t> room(reading.workspace.record.reserve(size), size);
-    if (verbatim_column_ && read_around_verbatim(reading, room)) return true;
+    if (verbatim_ && read_around_verbatim(reading, room)) return true;
     if (!fetch(reading, {&room, 1})) return false;
     record = room;
   }
@@ -150,116 +167,171 @@ bool Job::read_record(Reading& reading) {
 // Guesses that the large value lies where it did in the last record, and reads it straight into
 // the batch. The parser steps over that hole without looking, if the guess was right.
 bool Job::read_around_verbatim(Reading& reading, std::span<uint8_t> record) {
-  const Column& column = recipe->columns[*verbatim_column_];
+  const auto& [output, key, size] = *verbatim_;
   Workspace& workspace = reading.workspace;
   const size_t tail = workspace.verbatim_tail;
-  if (tail < 4 || kHeaderSize + column.row_size + tail > record.size()) return false;
-  const std::span<uint8_t> parts[] = {
-      record.first(record.size() - tail - column.row_size),
-      {outputs_[*verbatim_column_] + reading.row * column.row_size, column.row_size},
-      record.last(tail)};
+  if (tail < 4 || kHeaderSize + size + tail > record.size()) return false;
+  const std::span<uint8_t> parts[] = {record.first(record.size() - tail - size),
+                                      {outputs_[output] + reading.row * size, size},
+                                      record.last(tail)};
   reading.payload = record.subspan(kHeaderSize, record.size() - kFrameOverhead);
   if (!fetch(reading, parts) || read_header(record) != reading.payload.size()) return false;
   // The system copies a third faster into memory that is already in the cache.
-  const Bytes next_output(parts[1].data() + column.row_size,
-                          reading.has_next ? std::min(column.row_size, kMostWarmed) : 0);
+  const Bytes next_output(parts[1].data() + size,
+                          reading.has_next ? std::min(size, kMostWarmed) : 0);
   uint32_t crc = crc32c(parts[0].subspan(kHeaderSize));
   crc = crc32c(parts[2].first(tail - 4), crc32c(parts[1], crc, next_output));
   const std::vector<Bytes>& found = workspace.values.bytes;
-  reading.verbatim_is_placed =
-      mask_crc(crc) == load<uint32_t>(record.last(4).data()) &&
-      workspace.example.parse(reading.payload) &&
-      workspace.example.read(column.key, workspace.values) && found.size() == 1 &&
-      found[0].data() == record.data() + parts[0].size() && found[0].size() == column.row_size;
+  reading.verbatim_is_placed = mask_crc(crc) == load<uint32_t>(record.last(4).data()) &&
+                               workspace.example.parse(reading.payload) &&
+                               workspace.example.read(key, workspace.values) && found.size() == 1 &&
+                               found[0].data() == record.data() + parts[0].size() &&
+                               found[0].size() == size;
   return reading.verbatim_is_placed;
 }
 
-bool Job::fill(Reading& reading, size_t index) {
-  const Column& column = recipe->columns[index];
+// The feature's one byte string. The verbatim one's place is noted for the next record.
+std::optional<Bytes> Job::read_bytes(Reading& reading, const std::string& key, size_t output) {
   Values& values = reading.workspace.values;
-  if (!reading.workspace.example.read(column.key, values)) return false;
-  uint8_t* to = outputs_[index] + reading.row * column.row_size;
-  if (column.kind == ColumnKind::kInts) return copy_numbers(values.ints, column.row_size, to);
-  if (column.kind == ColumnKind::kFloats) return copy_numbers(values.floats, column.row_size, to);
-  if (values.bytes.size() != 1) return false;
+  if (!reading.workspace.example.read(key, values) || values.bytes.size() != 1) return {};
   const Bytes value = values.bytes[0];
-  if (index == verbatim_column_) {
+  if (is_verbatim(output)) {
     const uint8_t* record_end = reading.payload.data() + reading.payload.size() + 4;
     reading.workspace.verbatim_tail = static_cast<size_t>(record_end - value.data()) - value.size();
   }
-  if (is_image(column)) return fill_image(reading, index, value);
+  return value;
+}
+
+bool Job::fill_column(Reading& reading, size_t index) {
+  const Column& column = program->columns[index];
+  uint8_t* to = outputs_[index] + reading.row * column.row_size;
+  if (column.kind == ColumnKind::kInts || column.kind == ColumnKind::kFloats) {
+    Values& values = reading.workspace.values;
+    if (!reading.workspace.example.read(column.key, values)) return false;
+    return column.kind == ColumnKind::kInts ? copy_numbers(values.ints, column.row_size, to)
+                                            : copy_numbers(values.floats, column.row_size, to);
+  }
+  const auto value = read_bytes(reading, column.key, index);
+  if (!value) return false;
   if (column.kind == ColumnKind::kBytes) {
-    strings[index][reading.row] = as_text(value);
+    strings[index][reading.row] = as_text(*value);
     return true;
   }
-  if (value.size() != column.row_size) return false;
-  if (index != verbatim_column_) {
-    append(to, value);
+  if (value->size() != column.row_size) return false;
+  if (!is_verbatim(index)) {
+    append(to, *value);
   } else if (!reading.verbatim_is_placed) {
-    copy_past_cache(to, value);
+    copy_past_cache(to, *value);
   }
   return true;
 }
 
-bool Job::find_stored_size(Reading& reading, const Column& column, int& height, int& width) {
-  int64_t sides[2] = {column.stored_height, column.stored_width};
-  const std::vector<int64_t>& ints = reading.workspace.values.ints;
-  for (size_t i = 0; i < column.size_keys.size(); ++i) {
-    if (!reading.workspace.example.read(column.size_keys[i], reading.workspace.values)) {
-      return false;
+bool Job::keep_features(Reading& reading) {
+  if (program->kept_keys.empty()) return true;
+  if (reading.workspace.example.is_sequence) return false;
+  std::vector<KeptFeature>& kept = extras[reading.row].features;
+  kept.resize(program->kept_keys.size());
+  for (size_t i = 0; i < kept.size(); ++i) {
+    if (!reading.workspace.example.read(program->kept_keys[i], kept[i].values)) return false;
+    size_t size = 0;
+    for (Bytes value : kept[i].values.bytes) size += value.size();
+    kept[i].storage.resize(size);
+    uint8_t* end = kept[i].storage.data();
+    for (Bytes& value : kept[i].values.bytes) {
+      end = append(end, value);
+      value = {end - value.size(), end};
     }
-    if (column.size_keys.size() == 2 && ints.size() == 1) {
+  }
+  return true;
+}
+
+bool Job::find_raw_size(Reading& reading, const RawLayout& raw, std::array<int, 2>& size) {
+  int64_t sides[2] = {raw.height, raw.width};
+  const std::vector<int64_t>& ints = reading.workspace.values.ints;
+  for (size_t i = 0; i < raw.size_keys.size(); ++i) {
+    if (!reading.workspace.example.read(raw.size_keys[i], reading.workspace.values)) return false;
+    if (raw.size_keys.size() == 2 && ints.size() == 1) {
       sides[i] = ints[0];
-    } else if (column.size_keys.size() == 1 && (ints.size() == 2 || ints.size() == 3)) {
-      std::copy_n(ints.begin() + (column.stored_planar && ints.size() == 3), 2, sides);
+    } else if (raw.size_keys.size() == 1 && (ints.size() == 2 || ints.size() == 3)) {
+      std::copy_n(ints.begin() + (raw.planar && ints.size() == 3), 2, sides);
     } else {
       return false;
     }
   }
-  height = static_cast<int>(sides[0]);
-  width = static_cast<int>(sides[1]);
-  return height == sides[0] && width == sides[1];
+  size = {static_cast<int>(sides[0]), static_cast<int>(sides[1])};
+  return size[0] == sides[0] && size[1] == sides[1];
 }
 
-bool Job::fill_image(Reading& reading, size_t index, Bytes value) {
-  const Column& column = recipe->columns[index];
-  Workspace& workspace = reading.workspace;
-  ImageReader& image = workspace.image;
-  const bool is_raw = column.kind == ColumnKind::kRawImage;
-  int height = 0, width = 0;
-  if (is_raw ? !find_stored_size(reading, column, height, width) : !image.open(value)) return false;
-  if (!is_raw) height = image.height, width = image.width;
-
-  auto plan = make_plan(recipe->steps, height, width, rows[reading.row].seed);
-  if (!plan || plan->y.size != column.height || plan->x.size != column.width) return false;
-  if (!reading.planned_size[0]) {
-    reading.planned_size = {height, width};
-    if (!plans.empty()) plans[reading.row] = *plan;
+// Draws each view's ops, and finds the memory that it goes to.
+bool Job::draw_views(Reading& reading, size_t index, std::array<int, 2> size) {
+  const PictureColumn& picture = program->pictures[index];
+  const size_t seed_count = seeds_.size() / rows.size();
+  const auto seeds = std::span(seeds_).subspan(reading.row * seed_count, seed_count);
+  std::array<int, 2>& drawn_size = rows[reading.row].size;
+  if (index == 0) drawn_size = size;
+  std::vector<View>& views = reading.workspace.views;
+  views.resize(program->views.size());
+  for (size_t i = 0; i < views.size(); ++i) {
+    Ops& ops = views[i].ops;
+    if (draw_ops(program->views[i], drawn_size[0], drawn_size[1], seeds, ops) != Drawn::kOk) {
+      return false;
+    }
+    if (picture.is_mask) adapt_to_mask(ops, kMaskPadding);
+    adapt_to_size(ops, size[0], size[1]);
+    const Output& output = picture.outputs[i];
+    const auto shape = shape_after(ops, picture.channels);
+    if (!shape || shape->channels != output.shape.channels) return false;
+    const size_t place = output_of(index, i);
+    uint8_t* to = outputs_[place] + reading.row * output.size();
+    if (*shape != output.shape) {
+      std::vector<uint8_t> bytes(shape->size() * size_of(output.element));
+      to = bytes.data();
+      extras[reading.row].spills.push_back({place, *shape, std::move(bytes)});
+      ++spills;
+    }
+    views[i].target = output.target(to);
   }
-  // The same draws give the same plan only to pictures of the same size.
-  if (reading.planned_size != std::array{height, width}) return false;
-  if (column.is_mask) plan->fill = kMaskPadding;
-  uint8_t* to = outputs_[index] + reading.row * column.row_size;
-  const Target target{to, column.planar, column.levels.empty() ? nullptr : column.levels.data()};
+  return true;
+}
 
-  if (is_raw) {
-    const size_t stride = static_cast<size_t>(width) * column.channels;
-    if (value.size() != stride * height) return false;
-    if (index == verbatim_column_) {
-      if (!reading.verbatim_is_placed) copy_past_cache(to, value);
+bool Job::fill_picture(Reading& reading, size_t index) {
+  const PictureColumn& picture = program->pictures[index];
+  Workspace& workspace = reading.workspace;
+  ImageReader& image = workspace.augmenter.reader;
+  const auto channels = static_cast<size_t>(picture.channels);
+  std::array<int, 2> size;
+  auto value = read_bytes(reading, picture.key, output_of(index, 0));
+  if (!value || (picture.raw ? !find_raw_size(reading, *picture.raw, size) : !image.open(*value))) {
+    return false;
+  }
+  if (!picture.raw) size = {image.height, image.width};
+  if (size[0] < 1 || size[1] < 1 || int64_t{size[0]} * size[1] > kMaxPixels) return false;
+  const size_t stride = static_cast<size_t>(size[1]) * channels;
+  if (picture.raw && value->size() != stride * size[0]) return false;
+  if (is_verbatim(output_of(index, 0))) {
+    if (Shape{size[0], size[1], picture.channels} == picture.outputs[0].shape) {
+      uint8_t* to = outputs_[verbatim_->output] + reading.row * verbatim_->size;
+      if (!reading.verbatim_is_placed) copy_past_cache(to, *value);
+      if (index == 0) rows[reading.row].size = size;
       return true;
     }
-    if (column.stored_planar) value = interleave(value, column.channels, workspace.interleaved);
-    image.renderer.render({value.data(), stride, column.channels}, *plan, column.is_mask, target);
+    if (reading.verbatim_is_placed) return false;  // as many bytes, in another shape
+  }
+  if (!draw_views(reading, index, size)) return false;
+
+  if (picture.raw) {
+    if (picture.raw->planar) value = interleave(*value, channels, workspace.interleaved);
+    workspace.augmenter.run({value->data(), stride, channels}, workspace.views);
     return true;
   }
-  DecodeOptions options{column.channels, column.is_mask, recipe->allow_reduced, {}};
-  if (image.is_jpeg && !recipe->steps.empty()) {
+  DecodeOptions options{channels, picture.is_mask, program->allow_reduced, {}};
+  const auto is_cropped = [](const View& view) { return !view.ops[0].crop.is_whole(); };
+  if (image.is_jpeg && std::all_of(workspace.views.begin(), workspace.views.end(), is_cropped)) {
     const auto crc = load<uint32_t>(reading.payload.data() + reading.payload.size());
     options.seek_points =
-        reading.shard.read_seek_points(reading.record, crc, column.key, workspace.seek_points);
+        reading.shard.read_seek_points(reading.record, crc, picture.key, workspace.seek_points);
   }
-  if (image.draw(*plan, options, target) != Decoded::kOk) return false;
+  if (workspace.augmenter.decode_and_run(options, workspace.views) != Decoded::kOk) return false;
   if (image.was_cut) ++cuts;
   return true;
 }

@@ -52,7 +52,7 @@ std::optional<int64_t> WorkQueue::serve(Workspace& workspace) {
     if (entry->done < job.rows.size()) continue;
     unfinished_.erase(entry->ticket);
     if (awaited_ == entry->ticket) has_finished_.notify_all();
-    if (entry->always_report || job.failures) return entry->ticket;
+    if (entry->always_report || job.failures || job.spills) return entry->ticket;
   }
 }
 

@@ -17,8 +17,8 @@ class WorkQueue {
   // The job's outputs must stay alive until it is done or every thread has left serve().
   void submit(int64_t ticket, std::shared_ptr<Job> job, size_t chunk_rows, bool always_report);
 
-  // Works until a job completes that has failed rows or asked to be reported, and returns its
-  // ticket. Returns nothing once the queue is closed.
+  // Works until a job completes that has failed or spilled rows or asked to be reported, and
+  // returns its ticket. Returns nothing once the queue is closed.
   std::optional<int64_t> serve(Workspace& workspace);
 
   bool is_finished(int64_t ticket);

@@ -44,6 +44,29 @@ class Decoded(enum.Enum):
     SUSPECT = 3
     DAMAGED = 4
 
+class Element(enum.Enum):
+    UINT8 = 0
+    FLOAT32 = 1
+    FLOAT16 = 2
+    BFLOAT16 = 3
+
+class Interpolation(enum.Enum):
+    BILINEAR = 0
+    BICUBIC = 1
+    NEAREST = 2
+    NEAREST_EXACT = 3
+
+class PadMode(enum.Enum):
+    CONSTANT = 0
+    EDGE = 1
+    REFLECT = 2
+    SYMMETRIC = 3
+
+class Drawn(enum.Enum):
+    OK = 0
+    TOO_SMALL = 1
+    TOO_LARGE = 2
+
 class StepKind(enum.Enum):
     RESIZE = 0
     RESIZE_SHORT_SIDE = 1
@@ -53,11 +76,42 @@ class StepKind(enum.Enum):
     FLIP = 5
     LETTERBOX = 6
     COVER = 7
+    VERTICAL_FLIP = 8
+    PAD = 9
+    AFFINE = 10
+    ERASE = 11
+    COLOUR = 12
+    ROTATE = 13
+    SHEAR_X = 14
+    SHEAR_Y = 15
+    TRANSLATE_X = 16
+    TRANSLATE_Y = 17
+    SEQUENCE = 18
+    SHUFFLE = 19
+    CHOICE = 20
+
+class OpKind(enum.Enum):
+    RESAMPLE = 0
+    WARP = 1
+    PAD = 2
+    BLUR = 3
+    SHARPNESS = 4
+    ERASE = 5
+    ERASE_OUTPUT = 6
+    CONTRAST = 7
+    AUTOCONTRAST = 8
+    EQUALIZE = 9
+    BRIGHTNESS = 10
+    SOLARIZE = 11
+    SOLARIZE_ADD = 12
+    POSTERIZE = 13
+    INVERT = 14
+    SATURATION = 15
+    HUE = 16
+    GREY = 17
 
 class Step:
-    def __init__(
-        self, kind: StepKind, height: int, width: int, values: Sequence[float], /
-    ) -> None: ...
+    def __init__(self, **fields: Any) -> None: ...
 
 class Axis:
     source: int
@@ -66,30 +120,61 @@ class Axis:
     end: int
     start: float
     stop: float
-    low: int
-    high: int
     flipped: bool
+    def taps(self) -> tuple[_Rows, NDArray[np.float64]]: ...
 
-class CropPlan:
+class Op:
+    kind: OpKind
+    amount: float
+    interpolation: Interpolation
     y: Axis
     x: Axis
-    fill: int
-    def on_source(self, height: int, width: int, /) -> CropPlan: ...
+    size: tuple[int, int]
+    source_size: tuple[int, int]
+    matrix: list[float]
+    area: tuple[int, int, int, int]
+    fill: list[float]
+    is_whole: bool
+    def without_fill(self) -> Op: ...
+    def erased_values(self, channels: int, /) -> NDArray[np.float32]: ...
+    def padded_indices(self, is_across: bool, /) -> _Rows: ...
 
-def make_plan(steps: Sequence[Step], height: int, width: int, seed: int, /) -> CropPlan | None: ...
+class Ops:
+    source_size: tuple[int, int]
+    def list(self) -> Sequence[Op]: ...
+    def shape_after(self, channels: int, /) -> tuple[int, int, int] | None: ...
+    def for_mask(self, padding: float, /) -> Ops: ...
+    def for_size(self, height: int, width: int, /) -> Ops: ...
+
+class Steps:
+    def __init__(self, steps: Sequence[Step], /) -> None: ...
+    def draw(self, height: int, width: int, seeds: Sequence[int], /) -> Ops | Drawn: ...
+
+class Output:
+    def __init__(
+        self,
+        shape: Sequence[int],
+        planar: bool = False,
+        element: Element = ...,
+        levels: NDArray[np.uint32] | None = None,
+    ) -> None: ...
+
+_Request: TypeAlias = tuple[Ops, Output, NDArray[Any]]
+
 def probe_image(data: _Buffer, /) -> tuple[bool, int, int, int, int, bool, bool] | None: ...
 def check_image(data: _Buffer, /) -> tuple[Decoded, str, bool, bool, bytes]: ...
-def decode_image(
+def decode_views(
     data: _Buffer,
-    plan: CropPlan,
-    out: NDArray[np.uint8],
-    is_mask: bool,
+    channels: int,
+    requests: Sequence[_Request],
     allow_reduced: bool,
     seek_points: bytes,
     /,
 ) -> tuple[Decoded, str, bool]: ...
-def render(
-    pixels: NDArray[np.uint8], plan: CropPlan, out: NDArray[np.uint8], is_mask: bool, /
+def run_ops(pictures: Sequence[NDArray[np.uint8]], requests: Sequence[_Request], /) -> None: ...
+def warp_floats(pixels: NDArray[np.float32], op: Op, /) -> NDArray[np.float32]: ...
+def mix_up(
+    batch: NDArray[Any], count: int, element: Element, own: float, other: float, /
 ) -> None: ...
 
 class Shard:
@@ -123,36 +208,40 @@ class ColumnKind(enum.Enum):
 
 class Column:
     def __init__(self, key: str, kind: ColumnKind, row_size: int, /) -> None: ...
-    @staticmethod
-    def of_image(
-        key: str,
-        is_raw: bool,
-        shape: Sequence[int],
-        is_mask: bool,
-        planar: bool,
-        levels: Sequence[float],
-        stored_size: Sequence[int],
-        stored_planar: bool,
-        size_keys: Sequence[str],
-        /,
-    ) -> Column: ...
 
-class Recipe:
+class RawLayout:
+    def __init__(
+        self, height: int, width: int, planar: bool, size_keys: Sequence[str], /
+    ) -> None: ...
+
+class PictureColumn:
+    def __init__(
+        self,
+        key: str,
+        channels: int,
+        is_mask: bool,
+        raw: RawLayout | None,
+        outputs: Sequence[Output],
+    ) -> None: ...
+
+class Program:
     def __init__(
         self,
         columns: Sequence[Column],
-        steps: Sequence[Step],
-        allow_reduced: bool,
-        keep_payloads: bool,
-        /,
+        pictures: Sequence[PictureColumn] = (),
+        views: Sequence[Steps] = (),
+        kept_keys: Sequence[str] = (),
+        keep_payloads: bool = False,
+        allow_reduced: bool = False,
     ) -> None: ...
 
 class Job:
     failures: int
+    spills: int
     cuts: int
     def __init__(
         self,
-        recipe: Recipe,
+        program: Program,
         table: ShardTable,
         rows: _Rows,
         seeds: NDArray[np.uint64] | None,
@@ -160,7 +249,9 @@ class Job:
     ) -> None: ...
     def run(self) -> None: ...
     def failed(self, row: int, /) -> bool: ...
-    def plan(self, row: int, /) -> CropPlan: ...
+    def source_size(self, row: int, /) -> list[int]: ...
+    def features(self, row: int, /) -> list[Any]: ...
+    def take_spills(self, row: int, /) -> list[tuple[int, tuple[int, ...], NDArray[np.uint8]]]: ...
     def payload(self, row: int, /) -> bytes: ...
     def strings(self, column: int, /) -> list[bytes]: ...
 

@@ -20,6 +20,7 @@ _FIRST_RECORD_ONLY: dict[str, Any] = {
     "world_size": 1,
     "hosts": 1,
     "prefetch": 0,
+    "processes": 0,
 }
 
 
@@ -52,10 +53,14 @@ def _spec(values: Any, rows: int | None) -> Any:
     return _tf.TensorSpec((rows, *tensor.shape[1:]), dtype)
 
 
-def _map_fields(function: Callable[[Any], Any], batch: Any) -> Any:
-    if isinstance(batch, tuple):
-        return tuple(map(function, batch))
-    return {name: function(values) for name, values in batch.items()}
+def _map_fields(function: Callable[[Any], Any], batch: Any, loader: Loader) -> Any:
+    """Views become a tuple."""
+    pipeline = loader._pipeline
+    views = pipeline.view_fields(pipeline.selection.names or batch)
+    return pipeline.map_fields(
+        lambda name, values: tuple(map(function, values)) if name in views else function(values),
+        batch,
+    )
 
 
 def _example_batch(data: Dataset | Stream, options: dict[str, Any]) -> Any:
@@ -68,11 +73,11 @@ def _example_batch(data: Dataset | Stream, options: dict[str, Any]) -> Any:
     return batch
 
 
-def _static_rows(loader: Loader) -> int | None:
+def _static_rows(loader: Loader, last: str) -> int | None:
     """The batch size, if every batch is known to be full."""
     data, step = loader.dataset, loader.batch_size * loader.world_size
     divides_evenly = isinstance(data, Dataset) and len(data) % step == 0
-    return loader.batch_size if divides_evenly or loader._last != "keep" else None
+    return loader.batch_size if divides_evenly or last != "keep" else None
 
 
 def dataset(data: Dataset | Stream, batch_size: int, **options: Any) -> Any:
@@ -82,12 +87,14 @@ def dataset(data: Dataset | Stream, batch_size: int, **options: Any) -> Any:
     """
     options = {"as_tuple": True, **options}
     loader = Loader(data, batch_size, **options)
-    rows = _static_rows(loader)
-    signature = _map_fields(lambda values: _spec(values, rows), _example_batch(data, options))
+    rows = _static_rows(loader, options.get("last", "keep"))
+    signature = _map_fields(
+        lambda values: _spec(values, rows), _example_batch(data, options), loader
+    )
 
     def batches() -> Iterator[Any]:
         for batch in loader:
-            yield _map_fields(_as_tensor, batch)
+            yield _map_fields(_as_tensor, batch, loader)
 
     result = _tf.data.Dataset.from_generator(batches, output_signature=signature)
     if isinstance(data, Stream):

@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from tfreel import _native
-from tfreel._images.geometry import make_plan, render, resized
+from tfreel._images.geometry import render, resized
+from tfreel._images.steps import draw_ops
 from tfreel.transforms import (
     CenterCrop,
     Letterbox,
@@ -30,7 +31,7 @@ def bilinear(pixels, height, width):
 
 
 def folded(pixels, *steps, seed=0):
-    return render(pixels, make_plan([step._step() for step in steps], *pixels.shape[:2], seed))
+    return render(pixels, draw_ops([step._step() for step in steps], *pixels.shape[:2], seed))
 
 
 def largest_error(first, second):
@@ -70,12 +71,13 @@ def test_resize_then_crop_is_one_pass_with_the_same_result():
 @given(sides, sides, st.integers(0, 99))
 def test_a_resize_sees_nothing_outside_an_earlier_crop(height, width, seed):
     pixels, steps = noise(height, width), (RandomResizedCrop((20, 30)), RandomHorizontalFlip())
-    plan = make_plan([step._step() for step in steps], height, width, seed)
+    ops = draw_ops([step._step() for step in steps], height, width, seed)
+    (plan,) = ops.list()
     crop = pixels[
         round(plan.y.start) : round(plan.y.stop), round(plan.x.start) : round(plan.x.stop)
     ]
     expected = bilinear(crop, 20, 30)[:, :: -1 if plan.x.flipped else 1]
-    assert largest_error(render(pixels, plan), expected) <= 2
+    assert largest_error(render(pixels, ops), expected) <= 2
 
 
 @given(sides, sides, sides, sides)

@@ -7,9 +7,10 @@ from support import class_folders, encoded, flip_bit, picture
 
 import tfreel
 from tfreel import _native
-from tfreel._images.geometry import Step, make_plan
+from tfreel._executors.cpu import CpuExecutor
+from tfreel._images.geometry import render
 from tfreel._images.probe import format_of
-from tfreel._loading.prefetch import Crew
+from tfreel._images.steps import Step, draw_ops
 from tfreel._native import Decoded, StepKind
 from tfreel.transforms import RandomResizedCrop, Resize
 
@@ -17,8 +18,9 @@ needs_decoder = pytest.mark.skipif(not _native.JPEG_DECODER, reason="built witho
 
 
 def draw(data, plan, seek_points=b"", reduced=False):
-    out = np.empty((plan.y.size, plan.x.size, 3), np.uint8)
-    outcome, _, was_cut = _native.decode_image(data, plan, out, False, reduced, seek_points)
+    out = np.empty(plan.shape_after(3), np.uint8)
+    request = plan, _native.Output(out.shape), out
+    outcome, _, was_cut = _native.decode_views(data, 3, [request], reduced, seek_points)
     return out if outcome == Decoded.OK else None, was_cut
 
 
@@ -28,20 +30,19 @@ def crops(height, width, rng, count):
         size = [int(rng.integers(1, side + 1)) for side in (height, width)]
         size = [[1, size[1]], [size[0], 1], size, size][i % 4]
         padding = max(height, width) // 3 * (i % 2)
-        yield make_plan([Step(StepKind.RANDOM_CROP, *size, (padding,))], height, width, i)
+        yield draw_ops([Step(StepKind.RANDOM_CROP, *size, (*[padding] * 4, 0))], height, width, i)
 
 
 def count_exact_cuts(data, count):
     _, height, width, *_ = _native.probe_image(data)
-    whole, _ = draw(data, make_plan([], height, width))
+    whole, _ = draw(data, draw_ops([], height, width))
     assert whole is None or np.array_equal(whole, Image.open(io.BytesIO(data)).convert("RGB"))
     seek_points, cuts = _native.check_image(data)[4], 0
     assert len(seek_points) + 16 < 0.05 * len(data) or not seek_points
     for plan in crops(
         height, width, np.random.default_rng(len(data)), count if whole is not None else 0
     ):
-        expected = np.empty((plan.y.size, plan.x.size, 3), np.uint8)
-        _native.render(whole, plan, expected, False)
+        expected = render(whole, plan)
         cut, was_cut = draw(data, plan, seek_points)
         assert np.array_equal(cut, expected)
         assert np.array_equal(draw(data, plan)[0], expected)
@@ -103,26 +104,26 @@ def test_a_progressive_file_has_no_seek_points():
 def test_reduced_decoding_is_close_and_only_for_large_images():
     data = encoded(textured(1200, 1600), "JPEG", quality=90)
     exact = np.array(Image.open(io.BytesIO(data)).resize((100, 100), Image.Resampling.BILINEAR))
-    reduced, _ = draw(data, make_plan([Resize((100, 100))._step()], 1200, 1600), reduced=True)
+    reduced, _ = draw(data, draw_ops([Resize((100, 100))._step()], 1200, 1600), reduced=True)
     assert 0 < np.abs(reduced.astype(int) - exact).mean() < 1
-    nearly = make_plan([Resize((301, 301))._step()], 1200, 1600)
+    nearly = draw_ops([Resize((301, 301))._step()], 1200, 1600)
     assert np.array_equal(draw(data, nearly, reduced=True)[0], draw(data, nearly)[0])
     for seed in range(10):
-        plan = make_plan([RandomResizedCrop(24)._step()], 1200, 1600, seed)
+        plan = draw_ops([RandomResizedCrop(24)._step()], 1200, 1600, seed)
         cut, was_cut = draw(data, plan, _native.check_image(data)[4], reduced=True)
         assert was_cut
         assert np.array_equal(cut, draw(data, plan, reduced=True)[0])
 
 
 def epoch_and_cuts(path, monkeypatch):
-    jobs, submit = [], Crew.submit
+    jobs, submit = [], CpuExecutor.submit
 
-    def watch(crew, work):
-        submit(crew, work)
-        jobs.append(crew._tasks[crew._tickets[-1]].job)
+    def watch(executor, request):
+        submit(executor, request)
+        jobs.append(executor._tasks[executor._tickets[-1]].reading.job)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Crew, "submit", watch)
+        patch.setattr(CpuExecutor, "submit", watch)
         crop = RandomResizedCrop(48, scale=(0.1, 0.5))
         images, _ = next(iter(tfreel.Loader(tfreel.open(path), 6, as_tuple=True, transform=[crop])))
     return images.tobytes(), jobs[0].cuts

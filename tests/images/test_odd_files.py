@@ -18,7 +18,7 @@ from tfreel import _native
 from tfreel._errors import ImageError
 from tfreel._images import codec
 from tfreel._images.convert import ImageOptions, convert
-from tfreel._images.geometry import make_plan
+from tfreel._images.steps import draw_ops
 from tfreel.transforms import RandomResizedCrop
 
 DATA = Path(__file__).with_name("data")
@@ -88,8 +88,8 @@ def test_arithmetic_coding_is_not_kept():
 def test_a_reduced_crop_of_410_has_its_own_colours():
     data = (DATA / "410.jpg").read_bytes()
     for seed in range(20):
-        plan = make_plan([RandomResizedCrop(16)._step()], 241, 323, seed)
-        reduced, full = (codec.decode(data, plan=plan, reduced=r) for r in (True, False))
+        plan = draw_ops([RandomResizedCrop(16)._step()], 241, 323, seed)
+        reduced, full = (codec.decode(data, ops=plan, reduced=r) for r in (True, False))
         assert np.abs(reduced.astype(int) - full).max() < 12
 
 

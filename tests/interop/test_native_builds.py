@@ -95,6 +95,7 @@ def test_threads_do_not_race_and_arm_gives_the_same_bytes(tmp_path):
         "arm",
         ["self_check"],
         CMAKE_SYSTEM_NAME="Linux",
+        CMAKE_CXX_FLAGS="-O3",  # at which the pixel loops become NEON
         CMAKE_C_COMPILER="aarch64-linux-gnu-gcc",
         CMAKE_CXX_COMPILER="aarch64-linux-gnu-g++",
         CMAKE_EXE_LINKER_FLAGS="-static",

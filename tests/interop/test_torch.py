@@ -12,7 +12,7 @@ from torchvision.transforms import v2
 
 import tfreel
 from tfreel import transforms
-from tfreel._images.geometry import make_plan
+from tfreel._images.steps import draw_ops
 from tfreel.transforms import Albumentations, Normalize, Torchvision
 
 
@@ -73,7 +73,8 @@ def test_geometry_means_what_torchvisions_does(size):
         [v1.RandomResizedCrop.get_params(image, crop.scale, crop.ratio) for _ in range(4000)]
     )
     plans = (
-        make_plan([transforms.RandomResizedCrop(8)._step()], *size, seed) for seed in range(4000)
+        draw_ops([transforms.RandomResizedCrop(8)._step()], *size, seed).list()[0]
+        for seed in range(4000)
     )
     ours = np.array(
         [(p.y.start, p.x.start, p.y.stop - p.y.start, p.x.stop - p.x.start) for p in plans]

@@ -13,7 +13,7 @@ from support import write_records
 import tfreel
 from tfreel import Loader
 from tfreel._dataset.dataset import reader_of
-from tfreel._loading.order import Epoch, Order
+from tfreel._sampling.order import Epoch, Order
 from tfreel.transforms import RandomHorizontalFlip, RandomResizedCrop
 
 CROPS = [RandomResizedCrop(8), RandomHorizontalFlip()]

@@ -201,10 +201,10 @@ def test_a_record_costs_one_plain_read(numbers):
 def test_threads_respect_a_quota_and_the_hosts_ranks(numbers, tmp_path, monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
     monkeypatch.setattr(_threads, "_CGROUP", tmp_path)
-    assert Loader(numbers, 4)._threads == 64
-    assert Loader(numbers, 4, world_size=8)._threads == 8
+    assert Loader(numbers, 4)._options.threads == 64
+    assert Loader(numbers, 4, world_size=8)._options.threads == 8
     monkeypatch.setenv("LOCAL_WORLD_SIZE", "4")
-    assert Loader(numbers, 4, world_size=8)._threads == 16
+    assert Loader(numbers, 4, world_size=8)._options.threads == 16
     monkeypatch.delenv("LOCAL_WORLD_SIZE")
     (tmp_path / "cpu.max").write_text("200000 100000\n")
-    assert Loader(numbers, 4)._threads == 2
+    assert Loader(numbers, 4)._options.threads == 2

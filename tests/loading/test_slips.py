@@ -6,21 +6,21 @@ from support import encoded, picture, write_records
 
 import tfreel
 from tfreel import Loader, UsageError
-from tfreel._loading.batches import BatchMaker
+from tfreel._batching.builder import BatchBuilder
 from tfreel.transforms import Normalize, RandomHorizontalFlip, Resize
 
 SMALL = Resize((8, 8))
 
 
 def test_a_batch_that_cannot_start_ends_the_pass_there(pictures, monkeypatch):
-    start = BatchMaker.start
+    start = BatchBuilder.start
 
-    def failing(maker, work):
-        if work.indices[0] == 4:
+    def failing(builder, request):
+        if request.indices[0] == 4:
             raise MemoryError
-        return start(maker, work)
+        return start(builder, request)
 
-    monkeypatch.setattr(BatchMaker, "start", failing)
+    monkeypatch.setattr(BatchBuilder, "start", failing)
     loader, seen = Loader(pictures, 2, fields=["_index", "label"]), []
     with pytest.raises(MemoryError):
         seen.extend(index for batch in loader for index in batch["_index"].tolist())

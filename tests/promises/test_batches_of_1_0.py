@@ -18,7 +18,8 @@ BOXES = ["image", "boxes", "box_labels", "image/object/class/text"]
 
 def noisy(sample, rng):
     noise = rng.integers(0, 8, sample["image"].shape, np.uint8)
-    return sample | {"image": sample["image"] // 2 + noise, "drawn": rng.random()}
+    sample["image"], sample["drawn"] = sample["image"] // 2 + noise, rng.random()
+    return sample
 
 
 def deepened(sample, rng):

@@ -12,8 +12,8 @@ import pytest
 from support import run_python
 
 import tfreel
-from tfreel._dataset.stream import stream_reader
 from tfreel import _native
+from tfreel._dataset.stream import stream_reader
 from tfreel._records.scanner import Block, Gap, RecordScanner
 
 PAYLOADS = [b"hello", b"", b"a longer record than the others", b"last"]

@@ -85,9 +85,9 @@ def _read_chunk(
     is_native = len(columns) == len(keys)
     columns = columns if is_native else []
     outputs = [c.view(np.empty(len(rows) * c.row_bytes, np.uint8), len(rows)) for c in columns]
-    recipe = _native.Recipe([column.spec for column in columns], [], False, not is_native)
+    program = _native.Program([column.spec for column in columns], keep_payloads=not is_native)
     shards.require(rows)
-    job = _native.Job(recipe, shards.table, rows, None, outputs)
+    job = _native.Job(program, shards.table, rows, None, outputs)
     job.run()
     if is_native and not job.failures:
         found = [column.values(job, i, outputs[i]) for i, column in enumerate(columns)]

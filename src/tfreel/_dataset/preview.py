@@ -10,10 +10,11 @@ import numpy as np
 from tfreel._dataset.description import sample_rows
 from tfreel._dataset.reader import RecordReader
 from tfreel._errors import DataError, RecordLocation
-from tfreel._images.geometry import Step, make_plan, move_boxes, render
+from tfreel._images.geometry import move_boxes, render_mask
 from tfreel._images.pixels import Pixels
 from tfreel._images.shapes import Guess, guess_shapes
 from tfreel._images.sheet import Tile
+from tfreel._images.steps import Step, draw_ops
 from tfreel._native import StepKind
 from tfreel._records.example import Features
 from tfreel._schema.kinds import Array, Label, Text
@@ -138,19 +139,19 @@ def tile_of(
         return tile
     scale = min(1, longest / max(size))
     height, width = (max(1, round(side * scale)) for side in size)
-    plan = make_plan([Step(StepKind.RESIZE, height, width)], *size)
-    pictures = [schema.read(key, features, place, plan, reduced=True) for key in spatial.images[:4]]
+    ops = draw_ops([Step(StepKind.RESIZE, height, width)], *size)
+    pictures = [schema.read(key, features, place, ops, reduced=True) for key in spatial.images[:4]]
     tile.pictures += [picture for picture in pictures if picture is not None]
     box_classes = _box_classes(schema, classes, features, place)
     if spatial.masks:
-        tile.mask = schema.read(spatial.masks[0], features, place, plan)
+        tile.mask = schema.read(spatial.masks[0], features, place, ops)
     elif spatial.instances:
         tile.mask = np.zeros((height, width), np.int64)
         for i, instance in enumerate(schema.read(spatial.instances[0], features, place) or []):
-            inside = render(instance, plan, is_mask=True) != 0
+            inside = render_mask(instance, ops) != 0
             tile.mask[inside] = box_classes[i][0] if i < len(box_classes) else i + 1
     if spatial.boxes:
-        tile.boxes, kept = move_boxes(schema.read(spatial.boxes, features, place), plan)
+        tile.boxes, kept = move_boxes(schema.read(spatial.boxes, features, place), ops)
         if len(box_classes) == len(kept):
             tile.box_classes = [box_classes[i] for i in np.flatnonzero(kept)]
         if not tile.pictures and tile.mask is None:  # annotations whose images lie elsewhere

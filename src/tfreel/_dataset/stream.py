@@ -82,7 +82,7 @@ class StreamReader:
     def for_a_look(self) -> "StreamReader":
         """A copy that does not use a pipe up: it sees just the records that are buffered."""
         other = copy.copy(self)
-        other._pipe = self._pipe and iter(())
+        other._pipe = self._pipe and iter(())  # noqa: SLF001
         return other
 
 

@@ -8,11 +8,12 @@ import numpy as np
 
 from tfreel import _native
 from tfreel._errors import ImageError
-from tfreel._images.geometry import fitted, make_plan, render
+from tfreel._images.geometry import render, shape_after
 from tfreel._images.pillow import load_indices, load_picture
 from tfreel._images.pixels import Pixels, with_channels, with_depth
 from tfreel._images.probe import format_of, probe
-from tfreel._native import CropPlan, Decoded
+from tfreel._images.steps import draw_ops
+from tfreel._native import Decoded, Ops
 
 SUSPECT_JPEG = "JPEG with data left over, which mostly means a garbled picture"
 
@@ -40,10 +41,11 @@ def is_suspect_jpeg(data: bytes) -> bool:
     return format_of(data) == "jpeg" and _native.check_image(data)[0] == Decoded.SUSPECT
 
 
-def decode_in_core(data: bytes, plan: CropPlan, channels: int, *, reduced: bool) -> Pixels | None:
+def decode_in_core(data: bytes, ops: Ops, channels: int, *, reduced: bool) -> Pixels | None:
     """None if Pillow has to do it."""
-    out = np.empty((plan.y.size, plan.x.size, channels), np.uint8)
-    outcome, message, _ = _native.decode_image(data, plan, out, False, reduced, b"")
+    out = np.empty(shape_after(ops, channels), np.uint8)
+    request = ops, _native.Output(out.shape), out
+    outcome, message, _ = _native.decode_views(data, channels, [request], reduced, b"")
     if outcome == Decoded.DAMAGED:
         raise damaged_jpeg(message)
     return out if outcome == Decoded.OK else None
@@ -53,21 +55,21 @@ def decode(
     data: bytes,
     channels: int = 3,
     dtype: str = "uint8",
-    plan: CropPlan | None = None,
+    ops: Ops | None = None,
     *,
     reduced: bool = False,
 ) -> Pixels:
     """EXIF orientation is ignored, and alpha is dropped unless there are 2 or 4 channels."""
     info = probe(data)
-    whole = make_plan([], info.height, info.width)
+    whole = draw_ops([], info.height, info.width)
     if dtype == "uint8" and channels != 2:
-        fit = fitted(plan, info.height, info.width) if plan else whole
+        fit = ops.for_size(info.height, info.width) if ops else whole
         if (pixels := decode_in_core(data, fit, channels, reduced=reduced)) is not None:
             return pixels
     if info.format == "jpeg":
         check_jpeg(data)
     pixels = with_channels(with_depth(load_picture(data, info).pixels, dtype), channels)
-    return render(pixels, plan) if plan else pixels
+    return render(pixels, ops) if ops else pixels
 
 
 def decode_mask(data: bytes) -> Pixels:

@@ -8,11 +8,12 @@ from tfreel import _native
 from tfreel._errors import ImageError
 from tfreel._images import pixels as px
 from tfreel._images.codec import SUSPECT_JPEG, check_jpeg, decode_in_core, encode
-from tfreel._images.geometry import Step, make_plan, render
+from tfreel._images.geometry import render
 from tfreel._images.keep import is_plain_png, jpeg_orientation, judge
 from tfreel._images.pillow import load_picture
 from tfreel._images.pixels import Pixels
 from tfreel._images.probe import ImageInfo, check_pixel_count, probe
+from tfreel._images.steps import Step, draw_ops
 from tfreel._native import Decoded, StepKind
 
 _MADE_GREY = "colour made grey"
@@ -87,7 +88,7 @@ def _fit_channels(pixels: Pixels, channels: int, changes: list[str]) -> Pixels:
 
 
 def _apply(pixels: Pixels, steps: list[Step]) -> Pixels:
-    return render(pixels, make_plan(steps, *pixels.shape[:2])) if steps else pixels
+    return render(pixels, draw_ops(steps, *pixels.shape[:2])) if steps else pixels
 
 
 def convert_array(pixels: Pixels, options: ImageOptions) -> Converted:
@@ -115,8 +116,8 @@ def _decode_quickly(
         return None
     turned = result.orientation > 4
     resize = [Step(s.kind, s.width, s.height) if turned else s for s in result.steps[:1]]
-    plan = make_plan(resize, info.height, info.width)
-    pixels = decode_in_core(data, plan, options.channels or 3, reduced=options.reduced_decode)
+    ops = draw_ops(resize, info.height, info.width)
+    pixels = decode_in_core(data, ops, options.channels or 3, reduced=options.reduced_decode)
     if pixels is None:
         return None
     if options.channels == 1 and info.colours > 1:

@@ -1,23 +1,24 @@
-"""Where a pass's work comes from: a dataset's positions, or a stream's buffer."""
+"""Where a pass's requests come from: a dataset's positions, or a stream's buffer."""
 
 import itertools
 from collections.abc import Callable, Generator, Iterator
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from tfreel import _native
-from tfreel._dataset.dataset import Dataset, reader_of
+from tfreel._batching.reading import Skips
+from tfreel._dataset.reader import RecordReader
 from tfreel._dataset.shards import RecordsInMemory
 from tfreel._dataset.stream import Stream, stream_reader
 from tfreel._errors import CorruptRecordError, RecordLocation
-from tfreel._loading.batches import Skips, Work
 from tfreel._loading.fetch import Fetcher, uses_cache
-from tfreel._loading.order import Epoch, Steps, key_for, permutation
+from tfreel._sampling.order import Steps, permutation
+from tfreel._sampling.sampler import BatchRequest, Sampler
+from tfreel._seeds import key_for
 
-# A feed yields None when its next work would have to wait for a fetch.
-Feed = Generator[Work | None, None, None]
+# A feed yields None when its next request would have to wait for a fetch.
+Feed = Generator[BatchRequest | None, None, None]
 
 _STREAM_BUFFER_RECORDS = 10_000
 _STREAM_BUFFER_BYTES = 512 << 20
@@ -25,46 +26,19 @@ _DRAWS_AT_ONCE = 1024
 _SPARE_RECORDS = 8
 
 
-@dataclass(frozen=True)
-class Dealing:
-    epoch: Epoch
-    steps: Steps
-    lane: int
-    needs_seeds: bool
-
-    def work(self, data: Dataset, step: int) -> Work:
-        epoch, positions = self.epoch, self.steps.positions(step, self.lane)
-        indices = epoch.indices(positions)
-
-        def redraw(slot: int, attempt: int) -> tuple[int, int]:
-            index = epoch.redraw(int(positions[slot]), attempt)
-            return index, reader_of(data).row(index)
-
-        valid = positions < self.steps.size if positions[-1] >= self.steps.size else None
-        seeds = epoch.seeds(positions) if self.needs_seeds else None
-        return Work(
-            reader_of(data).shards,
-            reader_of(data).rows_at(indices),
-            indices.copy(),
-            valid,
-            seeds,
-            redraw,
-        )
-
-
-def dataset_feed(data: Dataset, dealing: Dealing, in_flight: Callable[[], int]) -> Feed:
-    count, fetcher = len(dealing.steps), None
-    if count and uses_cache(reader_of(data).shards):
-        fetcher = Fetcher(reader_of(data).shards, lambda step: dealing.work(data, step).rows, count)
+def dataset_feed(reader: RecordReader, sampler: Sampler, in_flight: Callable[[], int]) -> Feed:
+    count, fetcher = len(sampler), None
+    if count and uses_cache(reader.shards):
+        fetcher = Fetcher(reader.shards, lambda step: sampler.request(reader, step).rows, count)
     try:
         for step in range(count):
-            work = dealing.work(data, step)
+            request = sampler.request(reader, step)
             while fetcher and not fetcher.is_ready(
-                work.rows, step - in_flight(), wait=not in_flight()
+                request.rows, step - in_flight(), wait=not in_flight()
             ):
                 yield None
-            reader_of(data).shards.require(work.rows)
-            yield work
+            reader.shards.require(request.rows)
+            yield request
     finally:
         if fetcher:
             fetcher.close()
@@ -112,14 +86,14 @@ def _neighbour(indices: list[int], slot: int, attempt: int) -> tuple[int, int]:
 
 
 def stream_feed(
-    data: Stream, shuffle: bool | int, seed: int, dealing: Dealing, skips: Skips | None
+    data: Stream, shuffle: bool | int, seed: int, sampler: Sampler, skips: Skips | None
 ) -> Feed:
     """Every rank reads the whole stream, and keeps its own positions."""
-    key = key_for("stream", seed, dealing.epoch.number)
+    key = key_for("stream", seed, sampler.epoch.number)
     order = permutation(len(stream_reader(data).files), key).tolist() if shuffle else None
     records: Iterator[_Numbered] = enumerate(_sound_records(data, order, skips))
     records = _through_buffer(records, shuffle, key) if shuffle else records
-    shape = dealing.steps
+    shape = sampler.steps
     # Two steps are held back, since the last two may have to be evened out.
     window, start = 2 * shape.batch_size * shape.world_size, 0
     held: list[_Numbered] = []
@@ -128,15 +102,15 @@ def stream_feed(
         steps = Steps(start + len(held), shape.batch_size, shape.world_size, shape.last, start)
         if not len(steps):
             return
-        positions = steps.positions(0, dealing.lane)
+        positions = steps.positions(0, sampler.lane)
         chosen = [held[offset % len(held)] for offset in (positions - start).tolist()]
         indices = np.array([index for index, _ in chosen], np.int64)
-        rows, seeds = np.arange(len(chosen), dtype=np.int64), dealing.epoch.seeds(positions)
+        rows, seeds = np.arange(len(chosen), dtype=np.int64), sampler.epoch.seeds(positions)
         if skips is not None:
             # A small batch may hold no sound record to stand in for a damaged one.
             spares = list(dict(spares + held[:_SPARE_RECORDS]).items())[-_SPARE_RECORDS:]
             chosen += spares if len(set(indices.tolist())) < _SPARE_RECORDS else []
         redraw = partial(_neighbour, [index for index, _ in chosen])
         memory = RecordsInMemory([record for _, record in chosen])
-        yield Work(memory, rows, indices, positions < steps.size, seeds, redraw)
+        yield BatchRequest(memory, rows, indices, positions < steps.size, seeds, redraw)
         held, start = held[steps.begin(1) - start :], steps.begin(1)

@@ -8,7 +8,7 @@ import numpy as np
 
 from tfreel._dataset.shards import Rows, ShardSet
 from tfreel._errors import UsageError
-from tfreel._loading.order import Order
+from tfreel._sampling.order import Order
 from tfreel._storage import cache
 from tfreel._text import format_size
 

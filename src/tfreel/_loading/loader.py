@@ -2,37 +2,42 @@
 
 import logging
 import os
-from collections.abc import Generator, Iterator, Mapping, Sequence
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from tfreel import _native
+from tfreel._batching.collate import Batch
+from tfreel._batching.reading import Skips
 from tfreel._dataset.dataset import Dataset, reader_of
-from tfreel._dataset.stream import Stream, stream_reader
-from tfreel._errors import DataError, RecordLocation, UsageError
-from tfreel._loading.batches import BatchMaker, BatchOptions, Skips
-from tfreel._loading.feeds import Dealing, Feed, dataset_feed, stream_feed
-from tfreel._loading.fields import Selection
-from tfreel._loading.order import Epoch, Order, Steps
-from tfreel._loading.pipeline import Mapped, Pipeline, Transform, as_list, describe
-from tfreel._loading.prefetch import Crew
-from tfreel._loading.sampling import make_order
-from tfreel._records.example import Features
-from tfreel._records.scanner import HEADER_SIZE
-from tfreel._schema.kinds import Label
-from tfreel._schema.spatial_kinds import Image
+from tfreel._dataset.reader import RecordReader
+from tfreel._dataset.stream import Stream
+from tfreel._errors import UsageError
+from tfreel._loading.feeds import Feed, dataset_feed, stream_feed
+from tfreel._loading.fetch import check_fits, uses_cache
+from tfreel._loading.pipeline import Pipeline, PipelineOptions
+from tfreel._sampling.order import Epoch, Order, Steps
+from tfreel._sampling.sampler import Sampler
+from tfreel._sampling.weights import make_order, shard_counts
 from tfreel._storage.cache import key_of
 from tfreel._text import check_choice, check_count, count_of
-from tfreel._threads import local_rank_count, thread_count
+from tfreel._threads import MAX_THREADS, local_rank_count, thread_count
+from tfreel._transforms.base import BuiltinStep, Function, Transform, as_steps
+from tfreel._transforms.output import as_bfloat16
 
 _log = logging.getLogger("tfreel")
-_PREFETCH_BYTES = 512 << 20
-_CHUNK_BYTES = 256 << 10  # of encoded images; raw ones take far less time for their size
-_RAW_CHUNK_BYTES = 2 << 20
 _FEWEST_SKIPS_ALLOWED = 10
-_EXAMPLES_TRIED = 16
+
+
+def map_arrays(function: Callable[[Any], Any], value: Any) -> Any:
+    """Through the lists in which views and fields of varying length come."""
+    if isinstance(value, list):
+        return [map_arrays(function, item) for item in value]
+    return function(value) if isinstance(value, np.ndarray) else value
 
 
 def _checked_shuffle(shuffle: object) -> bool | int:
@@ -52,6 +57,28 @@ class Loader:
         for images, labels in loader: ...
 
     A batch depends only on the data, the options, the seed, the epoch and the step.
+
+    Args:
+        data: What `tfreel.open` or `tfreel.stream` gives.
+        batch_size: For one rank.
+        shuffle: True permutes all records. A number shuffles the shards, and within such windows.
+        seed: Of the order and of every step's draws.
+        fields: The keys or roles to deliver; by default all.
+        as_tuple: Gives tuples instead of dicts, by default of the image and its label.
+        transform: A list of steps from `tfreel.transforms`, and of functions (sample, rng).
+        channels_first: Gives images as NCHW instead of NHWC.
+        one_hot: Gives labels as float32 vectors.
+        last: What becomes of an epoch's last, short step: "keep", "drop" or "pad".
+        sampling: "balanced", or one weight a record, to draw with replacement.
+        repeats: Each drawn record fills this many positions in a row, with different draws.
+        rank: Which of the `world_size` processes this is.
+        world_size: How many processes divide each epoch among them.
+        hosts: Keeps each of this many hosts to its own shards.
+        on_error: "raise", or "skip" to replace a damaged record.
+        reduced_decode: Lets a large JPEG be decoded at a smaller scale.
+        threads: By default the CPUs that this process may use, divided among the host's ranks.
+        processes: Runs the steps written in Python in this many worker processes.
+        prefetch: How many batches are made ahead.
     """
 
     def __init__(
@@ -68,12 +95,14 @@ class Loader:
         one_hot: bool = False,
         last: str = "keep",
         sampling: str | Sequence[float] | np.ndarray[Any, Any] | None = None,
+        repeats: int = 1,
         rank: int = 0,
         world_size: int = 1,
         hosts: int = 1,
         on_error: str = "raise",
         reduced_decode: bool = True,
         threads: int | None = None,
+        processes: int | None = None,
         prefetch: int | None = None,
     ) -> None:
         if not isinstance(data, Dataset | Stream):
@@ -90,41 +119,39 @@ class Loader:
             raise UsageError(f"world_size ({world_size}) must be a multiple of hosts ({hosts}).")
         host, local_rank = divmod(self.rank, self.world_size // hosts)
         self._lane = local_rank * hosts + host  # so that a host's positions are every `hosts`-th
-        self._threads = thread_count(threads, local_rank_count() or self.world_size // hosts)
-        self._prefetch = None if prefetch is None else check_count("prefetch", prefetch, 0)
         self._seed, self._last = check_count("seed", seed, -(2**63)), last
         self._shuffle = _checked_shuffle(shuffle)
+        repeats = check_count("repeats", repeats, 1, 1 << 20)
         if isinstance(data, Dataset):
-            self._order = make_order(data, self._shuffle, sampling, hosts)
-        elif sampling is not None or hosts > 1:
-            raise UsageError("sampling and hosts need random access. Use tfreel.open.")
+            self._order = make_order(data, self._shuffle, sampling, hosts, repeats)
+            if len(data) and uses_cache(shards := reader_of(data).shards):
+                check_fits(shards, self._order._replace(shard_counts=shard_counts(data)[0]))
+        elif sampling is not None or hosts > 1 or repeats > 1:
+            raise UsageError("sampling, repeats and hosts need random access. Use tfreel.open.")
         else:
             self._order = Order(0)
         steps = self._steps(0)  # an impossible division among ranks is refused now
         if isinstance(data, Dataset) and not len(steps):
             _log.warning("This loader gives no batches: %s.", self._why_empty())
 
-        self._transforms = as_list(transform)
-        self._pipeline = Pipeline(
-            [
-                *map(Mapped, (reader_of(data).maps if isinstance(data, Dataset) else ())),
-                *self._transforms,
-            ]
-        )
-        self._selection = Selection(data.schema, fields, as_tuple, self._pipeline)
-        marks_validity = last == "pad" or on_error == "skip"
-        self._options = BatchOptions(
+        self._options = PipelineOptions(
             self.batch_size,
+            fields if isinstance(fields, str) or not isinstance(fields, Iterable) else list(fields),
             as_tuple,
             channels_first,
-            self._hot_classes(one_hot),
-            marks_validity,
+            one_hot,
+            last == "pad" or on_error == "skip",
             reduced_decode,
+            thread_count(threads, local_rank_count() or self.world_size // hosts),
+            0 if processes is None else check_count("processes", processes, 0, MAX_THREADS),
+            None if prefetch is None else check_count("prefetch", prefetch, 0),
         )
         most_skips = max(
             _FEWEST_SKIPS_ALLOWED, self._order.size // 100 if self._order.size else 100
         )
         self._skips = Skips(most_skips) if on_error == "skip" else None
+        self.set_transform(transform)
+        self._stats = {"samples": 0, "batches": 0, "seconds": 0.0, "waited_seconds": 0.0}
         self._epoch = self._position = 0
         # Where the latest pass began, how many batches it gave, and which pass that is.
         self._pass_start, self._pass_batches, self._pass_token = 0, 0, object()
@@ -135,62 +162,49 @@ class Loader:
         records, step = count_of(self._order.size, "record"), self.batch_size * self.world_size
         return f"{records} fill no step of {step:,}, and last='drop' leaves them out"
 
-    def _hot_classes(self, one_hot: bool) -> int | None:
-        schema = self.dataset.schema
-        key = schema.roles.get("label", "")
-        field = schema.get(key)
-        if not one_hot and not (key in self._selection.keys and getattr(field, "multiple", False)):
-            return None
-        if isinstance(field, Label) and (classes := self.dataset.classes):
-            return len(classes)
-        if one_hot:
-            raise UsageError(
-                "one_hot needs class labels with known names. "
-                "Declare them with schema={'label': tfreel.Label(names=[...])}."
-            )
-        return None
+    def _compiled(self, steps: list[BuiltinStep]) -> Pipeline:
+        return Pipeline(self.dataset, steps, self._options, self._skips)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key != "_maker"}
+    def set_transform(self, steps: Sequence[Transform] | None) -> None:
+        """Replaces the steps from the next pass on, as for progressive resizing.
 
-    def _example(self) -> tuple[Features, RecordLocation] | None:
-        """The first sound record. Damage is left to be reported where an epoch meets it."""
-        data, schema = self.dataset, self.dataset.schema
-        pictures = self._selection.spatial.images + self._selection.spatial.masks
-        for index in range(_EXAMPLES_TRIED if pictures else 0):
-            try:
-                if isinstance(data, Dataset):
-                    payload, place = reader_of(data).payload(index)
-                elif isinstance(entry := stream_reader(data).head[index], tuple):
-                    payload, place = entry[0][HEADER_SIZE:-4], entry[1]
-                else:
-                    continue
-                features = schema.parse(payload, place)
-                if all(schema.picture_size(features, place, key) for key in pictures):
-                    return features, place
-            except IndexError:
-                break
-            except DataError:
-                continue
-        return None
+        A state saved afterwards resumes in a loader that is made with these steps.
+        """
+        checked = as_steps(steps)
+        self._pipeline, self._transform = self._compiled(checked), checked
 
-    @cached_property
-    def _maker(self) -> BatchMaker:
-        return BatchMaker(
-            self._selection, self._pipeline, self._options, self._example(), self._skips
-        )
+    @property
+    def transform(self) -> tuple[Transform, ...]:
+        """The steps. Assigning to this is `set_transform`."""
+        return tuple(s.function if isinstance(s, Function) else s for s in self._transform)
+
+    @transform.setter
+    def transform(self, steps: Sequence[Transform] | None) -> None:
+        self.set_transform(steps)
+
+    def explain(self) -> str:
+        """Each stage, where it runs and why, with the remedy if it is slow."""
+        return self._pipeline.explain()
+
+    def stats(self) -> dict[str, float]:
+        """Totals over all passes: `samples`, `batches`, `seconds` and `waited_seconds`.
+
+        The last is the time that the caller spent waiting for batches. If it is much of `seconds`,
+        the loader is what holds training back.
+        """
+        return dict(self._stats)
 
     def _steps(self, start: int) -> Steps:
         return Steps(self._order.size, self.batch_size, self.world_size, self._last, start)
 
-    def _dealing(self, epoch: int, start: int) -> Dealing:
+    def _sampler(self, pipeline: Pipeline, epoch: int, start: int) -> Sampler:
         order = Epoch(self._order, self._seed, epoch)
-        return Dealing(order, self._steps(start), self._lane, self._maker.needs_seeds)
+        return Sampler(order, self._steps(start), self._lane, pipeline.program.needs_seeds)
 
-    def _indexed(self, what: str) -> Dataset:
+    def _reader(self, what: str) -> RecordReader:
         if isinstance(self.dataset, Stream):
             raise UsageError(f"A loader over a stream has no {what}. Use tfreel.open for that.")
-        return self.dataset
+        return reader_of(self.dataset)
 
     def __len__(self) -> int:
         if isinstance(self.dataset, Stream):
@@ -207,76 +221,59 @@ class Loader:
         """With on_error="skip": what was wrong with each record that has been replaced."""
         return list(self._skips.places.values()) if self._skips else []
 
-    def _record_size(self) -> int:
-        if isinstance(self.dataset, Dataset):
-            return reader_of(self.dataset).shards.mean_record_size
-        return max(
-            len(entry[0]) for entry in stream_reader(self.dataset).head if isinstance(entry, tuple)
-        )
-
-    def _crew(self) -> Crew:
-        schema, steps = self.dataset.schema, self._pipeline.head.steps
-        kinds = [schema[key] for key in self._selection.keys]
-        is_slow = steps or any(isinstance(f, Image) and f.encoding != "raw" for f in kinds)
-        size = max(self._record_size(), self._maker.row_bytes // 8)
-        rows = (_CHUNK_BYTES if is_slow else _RAW_CHUNK_BYTES) // size
-        return Crew(
-            self._maker, self._threads, max(1, min(rows, -(-self.batch_size * 2 // self._threads)))
-        )
-
-    def _batches_ahead(self) -> int:
-        if self._prefetch is not None:
-            return self._prefetch + 1
-        maker = self._maker
-        row_bytes = maker.row_bytes + self._record_size() * maker.needs_python
-        # Python finishes a whole batch on one thread, so then each thread needs one.
-        wanted = self._threads + 2 if maker.needs_python else 3 + self._threads // 8
-        small = min(16, (8 << 20) // (self.batch_size * max(row_bytes, self._record_size())))
-        return max(1, min(max(wanted, small), _PREFETCH_BYTES // (self.batch_size * row_bytes + 1)))
-
     def batch(self, epoch: int, step: int) -> Any:
         """That step's batch. It changes nothing, and may be called from several threads."""
-        data = self._indexed("random access")
+        reader, pipeline = self._reader("random access"), self._pipeline
         if not 0 <= step < len(self):
             raise IndexError(f"No step {step} among {len(self):,}.")
-        work = self._dealing(check_count("epoch", epoch, 0), 0).work(data, step)
-        reader_of(data).shards.require(work.rows)
-        crew = self._crew()
+        request = self._sampler(pipeline, check_count("epoch", epoch, 0), 0).request(reader, step)
+        reader.shards.require(request.rows)
+        executor = pipeline.executor(with_processes=False)  # starting them would take longer
         try:
-            crew.submit(work)
-            return self._convert(crew.take())
+            executor.submit(request)
+            return self._convert(executor.take(), pipeline)
         finally:
-            crew.close()
+            executor.close()
 
-    def _convert(self, batch: Any) -> Any:
-        return batch
+    def _convert(self, batch: Batch, pipeline: Pipeline) -> Any:
+        """Into the framework's types."""
+        if not (names := pipeline.bfloat16_fields(batch)):
+            return batch
 
-    def _run(self, dealing: Dealing) -> Generator[Any, None, None]:
-        crew, ahead, process = self._crew(), self._batches_ahead(), os.getpid()
+        def typed(array: Any) -> Any:
+            return as_bfloat16(array) if array.dtype == np.uint16 else array
+
+        return pipeline.map_fields(lambda n, v: map_arrays(typed, v) if n in names else v, batch)
+
+    def _run(self, pipeline: Pipeline, sampler: Sampler) -> Generator[tuple[Any, int], None, None]:
+        """Each batch, and how many rows it has."""
+        ahead, process = pipeline.batches_ahead(), os.getpid()
+        executor = pipeline.executor(with_processes=True)
         feed: Feed
         if isinstance(self.dataset, Dataset):
-            feed = dataset_feed(self.dataset, dealing, crew.__len__)
+            feed = dataset_feed(reader_of(self.dataset), sampler, executor.__len__)
         else:
-            feed = stream_feed(self.dataset, self._shuffle, self._seed, dealing, self._skips)
-        failure = None
+            feed = stream_feed(self.dataset, self._shuffle, self._seed, sampler, self._skips)
+        failure, sizes = None, deque[int]()
         try:
             while True:
                 try:
-                    while len(crew) < ahead and (work := next(feed, None)):
-                        crew.submit(work)
+                    while len(executor) < ahead and (request := next(feed, None)):
+                        executor.submit(request)
+                        sizes.append(len(request))
                 except Exception as error:  # the batches before it are still delivered
                     failure = error
                     feed.close()  # and none after it
-                if not len(crew):
+                if not len(executor):
                     break
-                yield self._convert(crew.take())
+                yield self._convert(executor.take(), pipeline), sizes.popleft()
                 if os.getpid() != process:
                     raise UsageError("A pass cannot go on in a forked process. Start a new one.")
             if failure:
                 raise failure
         finally:
             feed.close()
-            crew.close()
+            executor.close()
 
     def _settle(self) -> None:
         """Ends the latest pass, if it was abandoned."""
@@ -289,14 +286,22 @@ class Loader:
     def __iter__(self) -> Iterator[Any]:
         self._settle()
         token, self._pass_start = self._pass_token, self._position
-        dealing = self._dealing(self._epoch, self._position)
-        batches = self._run(dealing)
+        sampler = self._sampler(self._pipeline, self._epoch, self._position)
+        batches, stats = self._run(self._pipeline, sampler), self._stats
+        asked = time.perf_counter()
         try:
-            for count, batch in enumerate(batches, 1):
+            for count, (batch, rows) in enumerate(batches, 1):
                 if token is self._pass_token:
                     self._pass_batches = count
-                    self._position = min(dealing.steps.begin(count), self._order.size)
+                    self._position = min(sampler.steps.begin(count), self._order.size)
+                given = time.perf_counter()
+                stats["samples"] += rows
+                stats["batches"] += 1
+                stats["waited_seconds"] += given - asked
+                stats["seconds"] += given - asked
                 yield batch
+                asked = time.perf_counter()
+                stats["seconds"] += asked - given
         finally:
             batches.close()
         if token is self._pass_token:
@@ -321,29 +326,41 @@ class Loader:
         self._position = start if epoch == self._epoch and self._pass_batches < 2 else 0
         self._epoch, self._pass_batches, self._pass_token = epoch, 0, object()
 
-    @cached_property
     def _fingerprint(self) -> str:
-        order, weights = self._order, self._order.cumulative_weights
         return key_of(
-            reader_of(self._indexed("checkpoint")).fingerprint,
-            (order.shuffle, order.hosts, None if weights is None else _native.crc32c(weights)),
-            list(filter(None, map(describe, self._transforms))),
+            self._reader("checkpoint").fingerprint,
+            self._order_identity,
+            list(filter(None, (step._identity() for step in self._transform))),
             self._last,
         )
+
+    @cached_property
+    def _order_identity(self) -> tuple[object, ...]:
+        order, weights = self._order, self._order.cumulative_weights
+        released = order.shuffle, order.hosts, None if weights is None else _native.crc32c(weights)
+        return released if order.repeats == 1 else (*released, order.repeats)
 
     def state_dict(self) -> dict[str, Any]:
         """Where the loader stands, counting batches delivered. It is the same on every rank."""
         place = {"seed": self._seed, "epoch": self._epoch, "samples": self._position}
-        return {"version": 1, **place, "fingerprint": self._fingerprint}
+        maps = len(self._reader("checkpoint").maps)
+        return {"version": 1, **place, "fingerprint": self._fingerprint(), "maps": maps}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """The next pass goes on from there, with the state's seed, at any batch or world size."""
         if not isinstance(state, Mapping) or state.get("version") != 1:
             raise UsageError("This is not a state that this version's Loader.state_dict() gives.")
-        if state.get("fingerprint") != self._fingerprint:
+        if state.get("fingerprint") != self._fingerprint():
             raise UsageError(
-                "This state is from other data, or other shuffle, sampling, hosts, transform or "
-                "last options. To start an epoch afresh, use set_epoch(state['epoch'])."
+                "This state is from other data, or other shuffle, sampling, repeats, hosts, "
+                "transform or last options. To start an epoch afresh, use "
+                "set_epoch(state['epoch'])."
+            )
+        maps = len(self._reader("checkpoint").maps)
+        if state.get("maps", maps) != maps:  # states of release 1.0 do not say
+            raise UsageError(
+                "This state is from data with another number of maps, which changes the steps' "
+                "draws. To start an epoch afresh, use set_epoch(state['epoch'])."
             )
         seed = check_count("The state's seed", state.get("seed"), -(2**63))
         epoch = check_count("The state's epoch", state.get("epoch"), 0)

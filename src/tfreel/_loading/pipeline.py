@@ -1,151 +1,193 @@
-"""Splits a list of transforms into what the core does while decoding, and what follows."""
+"""A loader's steps, compiled for its data: all that `set_transform` replaces."""
 
-import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from tfreel._errors import UsageError
-from tfreel._images.geometry import Step, make_plan
-from tfreel._loading.order import key_for
-from tfreel._native import CropPlan, StepKind
-from tfreel._schema.adapters import SampleStep
-from tfreel._schema.spatial import Spatial
-from tfreel.transforms import Normalize, PadBoxes, _Geometry
+from tfreel._batching.builder import BatchBuilder
+from tfreel._batching.collate import Batch, BatchOptions
+from tfreel._batching.fields import Selection
+from tfreel._batching.reading import Example, Skips
+from tfreel._dataset.dataset import Dataset, reader_of
+from tfreel._dataset.stream import Stream, stream_reader
+from tfreel._errors import DataError, RecordLocation, UsageError
+from tfreel._executors.cpu import CpuExecutor
+from tfreel._executors.executor import Executor
+from tfreel._executors.python_stage import ProcessRunner, ThreadRunner
+from tfreel._loading.explain import Facts, explain
+from tfreel._schema.kinds import Array, Label
+from tfreel._schema.spatial_kinds import Image
+from tfreel._transforms.base import BuiltinStep, Mapped, name_of
+from tfreel._transforms.program import compile_program
 
-Transform = Any
-_ADAPTERS = {"torchvision": "Torchvision", "albumentations": "Albumentations"}
-_RESIZES = (StepKind.RESIZE, StepKind.RESIZE_SHORT_SIDE)
-
-
-def _is_larger(step: Step, earlier: Step) -> bool:
-    if StepKind.RESIZE_SHORT_SIDE in (step.kind, earlier.kind):
-        later_side, earlier_side = (min(s.height, s.width or s.height) for s in (step, earlier))
-        return later_side > earlier_side
-    return step.height > earlier.height or step.width > earlier.width
-
-
-@dataclass(frozen=True)
-class Fold:
-    """A run of geometry steps."""
-
-    steps: tuple[Step, ...] = ()
-    swap: tuple[str, str] | None = None
-
-    def takes(self, step: Step) -> bool:
-        """A fold resamples once. A resize back up is meant to show what a shrinking has lost."""
-        return step.kind not in _RESIZES or not any(
-            _is_larger(step, earlier)
-            for earlier in self.steps
-            if earlier.kind in (*_RESIZES, StepKind.RANDOM_RESIZED_CROP)
-        )
-
-    def finish(self, sample: dict[str, Any], plan: CropPlan, spatial: Spatial) -> None:
-        """What is left to do once the pictures have been moved."""
-        spatial.move_others(sample, plan)
-        if self.swap and plan.x.flipped:
-            first, second = self.swap
-            sample[first], sample[second] = sample[second].copy(), sample[first].copy()
+_PREFETCH_BYTES = 512 << 20
+_NATIVE_PREFETCH_BYTES = 128 << 20  # the core's threads share a batch, so fewer need be under way
+_CHUNK_BYTES = 256 << 10  # of encoded images; raw ones take far less time for their size
+_RAW_CHUNK_BYTES = 2 << 20
+_EXAMPLES_TRIED = 16
+_WAITING_THREADS = 2  # wait for worker processes, while the others read
 
 
 @dataclass(frozen=True)
-class Mapped:
-    """A function from `Dataset.map`, which takes no generator."""
-
-    function: Callable[[Any], Any]
-
-
-def _takes_sample_and_rng(function: Callable[..., Any]) -> bool:
-    try:
-        signature = inspect.signature(function, follow_wrapped=False)
-    except (TypeError, ValueError):  # some built-in functions do not say
-        return True
-    try:
-        signature.bind("sample", "rng")
-    except TypeError:
-        return False
-    return True
-
-
-def _checked(step: Transform) -> Transform:
-    for base in type(step).__mro__:
-        if adapter := _ADAPTERS.get(base.__module__.partition(".")[0]):
-            raise UsageError(
-                f"{type(step).__name__} does not take tfreel's samples. "
-                f"Wrap it: tfreel.transforms.{adapter}(transform)."
-            )
-    if isinstance(step, type):
-        raise UsageError(
-            f"A transform is an instance, such as {step.__name__}(...), not the class."
-        )
-    if isinstance(step, SampleStep | Mapped):
-        return step
-    if not callable(step):
-        raise UsageError(
-            f"A transform is a built-in step or a function (sample, rng); not {step!r}."
-        )
-    if not _takes_sample_and_rng(step):
-        raise UsageError(
-            f"{describe(step)} should take two arguments, (sample, rng), and return the sample, "
-            "which is a dict of fields."
-        )
-    return step
-
-
-def as_list(transform: Transform) -> list[Transform]:
-    steps = transform if isinstance(transform, list | tuple) else [transform]
-    return [_checked(step) for step in steps if step is not None]
-
-
-def describe(step: Transform) -> str:
-    """The same in every process."""
-    if isinstance(step, _Geometry):
-        return repr((step._step().kind.value, *step._step()[1:]))
-    if isinstance(step, SampleStep):
-        return "" if isinstance(step, Normalize) else repr(step)
-    return getattr(step, "__name__", type(step).__name__)
+class PipelineOptions:
+    batch_size: int
+    fields: Sequence[str] | None
+    as_tuple: bool
+    channels_first: bool
+    one_hot: bool
+    marks_validity: bool
+    reduced_decode: bool
+    threads: int
+    processes: int
+    prefetch: int | None
 
 
 class Pipeline:
-    def __init__(self, steps: Sequence[Transform]) -> None:
-        stages: list[Any] = []
-        for step in steps:
-            if isinstance(step, _Geometry):
-                joins = stages and isinstance(stages[-1], Fold) and stages[-1].takes(step._step())
-                fold = stages.pop() if joins else Fold()
-                swap = getattr(step, "swap", None) or fold.swap
-                stages.append(Fold((*fold.steps, step._step()), swap))
-            else:
-                stages.append(step)
-        self.folds = [stage for stage in stages if isinstance(stage, Fold)]
-        self.has_functions = any(not isinstance(s, Fold | SampleStep) for s in stages)
-        self.head: Fold = stages.pop(0) if stages and isinstance(stages[0], Fold) else Fold()
-        pads = [i for i, stage in enumerate(stages) if isinstance(stage, PadBoxes)]
-        if pads and any(isinstance(stage, Fold) for stage in stages[pads[0] :]):
-            raise UsageError("PadBoxes goes after every crop, resize and flip.")
-        self.pads_boxes = bool(pads)
-        # If nothing else touches the pixels, the core normalises and lays them out as well.
-        others = [stage for stage in stages if not isinstance(stage, PadBoxes)]
-        self.is_fused = not others or (len(others) == 1 and isinstance(others[0], Normalize))
-        self.normalize: Normalize | None = others[0] if others and self.is_fused else None
-        self.tail = [stage for stage in stages if stage is not self.normalize]
+    def __init__(
+        self,
+        data: Dataset | Stream,
+        steps: Sequence[BuiltinStep],
+        options: PipelineOptions,
+        skips: Skips | None,
+    ) -> None:
+        self._data, self.options, self._skips = data, options, skips
+        self.reader = reader_of(data) if isinstance(data, Dataset) else None
+        maps = [Mapped(function) for function in self.reader.maps] if self.reader else []
+        self.program = compile_program([*maps, *steps], channels_first=options.channels_first)
+        self.selection = Selection(data.schema, options.fields, options.as_tuple, self.program)
+        self._hot_classes = self._count_hot_classes()
 
-    def run_tail(self, sample: dict[str, Any], seed: int, spatial: Spatial) -> dict[str, Any]:
-        for number, stage in enumerate(self.tail):
-            own_seed = key_for("stage", seed, number) >> 1
-            if isinstance(stage, SampleStep):
-                stage._apply(sample, own_seed, spatial)
-            elif isinstance(stage, Fold):
-                if size := spatial.size_of(sample):
-                    plan = make_plan(stage.steps, *size, own_seed)
-                    spatial.move_pictures(sample, plan)
-                    stage.finish(sample, plan, spatial)
-            else:
-                is_map = isinstance(stage, Mapped)
-                rng = () if is_map else (np.random.default_rng(own_seed),)
-                sample = (stage.function if is_map else stage)(sample, *rng)
-                if not isinstance(sample, dict):
-                    raise TypeError(f"it should return the sample, not {type(sample).__name__}")
-        return sample
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "builder"}
+
+    def _count_hot_classes(self) -> int | None:
+        """How long the label vectors are, if labels become vectors."""
+        schema, mixers = self._data.schema, self.program.batch_steps
+        key = schema.roles.get("label", "")
+        field, is_read = schema.get(key), key in self.selection.keys
+        is_number = isinstance(field, Array) and np.dtype(field.dtype).kind == "f"
+        is_mixed = bool(mixers) and is_read and not is_number
+        if not (
+            self.options.one_hot or is_mixed or (is_read and getattr(field, "multiple", False))
+        ):
+            return None
+        if stated := next(filter(None, (step._class_count() for step in mixers)), None):
+            return stated
+        if isinstance(field, Label) and (classes := self._data.classes):
+            return len(classes)
+        if is_mixed:
+            raise UsageError(
+                f"The data does not list its classes. Give {name_of(mixers[0])} num_classes=."
+            )
+        if self.options.one_hot:
+            raise UsageError(
+                "one_hot needs class labels with known names. "
+                "Declare them with schema={'label': tfreel.Label(names=[...])}."
+            )
+        return None
+
+    def _first_payloads(self) -> Iterator[tuple[bytes, RecordLocation]]:
+        if isinstance(self._data, Stream):
+            yield from stream_reader(self._data).sound_head[:_EXAMPLES_TRIED]
+            return
+        for index in range(min(len(self._data), _EXAMPLES_TRIED)):
+            try:
+                yield reader_of(self._data).payload(index)
+            except DataError:
+                continue
+
+    def _example(self) -> Example | None:
+        """The first sound record. Damage is left to be reported where an epoch meets it."""
+        schema, spatial = self._data.schema, self.selection.spatial
+        pictures = spatial.images + spatial.masks
+        for payload, place in self._first_payloads() if pictures else ():
+            try:
+                features = schema.parse(payload, place)
+                if all(schema.picture_size(features, place, key) for key in pictures):
+                    return features, place
+            except DataError:
+                continue
+        return None
+
+    @cached_property
+    def builder(self) -> BatchBuilder:
+        given = self.options
+        options = BatchOptions(
+            given.batch_size,
+            given.as_tuple,
+            given.channels_first,
+            self._hot_classes,
+            given.marks_validity,
+            given.reduced_decode,
+        )
+        return BatchBuilder(self.selection, self.program, options, self._example(), self._skips)
+
+    @cached_property
+    def _record_size(self) -> int:
+        if isinstance(self._data, Dataset):
+            return reader_of(self._data).shards.mean_record_size
+        return max(len(payload) for payload, _ in stream_reader(self._data).sound_head) + 1
+
+    @property
+    def _processes(self) -> int:
+        has_work = any(stage.touches_pixels for stage in self.program.python_stages)
+        return self.options.processes if has_work else 0
+
+    def executor(self, *, with_processes: bool) -> Executor:
+        schema, threads, builder = self._data.schema, self.options.threads, self.builder
+        is_encoded = (
+            isinstance(field := schema[key], Image) and field.encoding != "raw"
+            for key in self.selection.keys
+        )
+        is_slow = any(is_encoded) or any(stage.placed for stage in self.program.first_stages)
+        size = max(self._record_size, builder.reader.row_bytes // 8)
+        rows = (_CHUNK_BYTES if is_slow else _RAW_CHUNK_BYTES) // size
+        rows = max(1, min(rows, -(-self.options.batch_size * 2 // threads)))
+        if not (with_processes and self._processes):
+            return CpuExecutor(builder, ThreadRunner(self.selection.spatial), threads, rows)
+        runner = ProcessRunner(self.program, self.selection.spatial, self._processes)
+        return CpuExecutor(builder, runner, threads + _WAITING_THREADS, rows)
+
+    def batches_ahead(self) -> int:
+        threads, batch_size, builder = self.options.threads, self.options.batch_size, self.builder
+        if self.options.prefetch is not None:
+            return self.options.prefetch + 1
+        row_bytes = builder.reader.row_bytes
+        if builder.works_by_sample:
+            # Python finishes a whole batch on one thread, so then each thread needs one.
+            row_bytes += self._record_size
+            wanted = threads + 2 + _WAITING_THREADS * bool(self._processes)
+        else:
+            fitting = max(2, _NATIVE_PREFETCH_BYTES // (batch_size * row_bytes + 1))
+            wanted = min(3, fitting) + threads // 8 + builder.needs_python
+        small = min(16, (8 << 20) // (batch_size * max(row_bytes, self._record_size)))
+        return max(1, min(max(wanted, small), _PREFETCH_BYTES // (batch_size * row_bytes + 1)))
+
+    def map_fields(self, function: Callable[[str, Any], Any], batch: Batch) -> Batch:
+        """`function` is given each field's name and value."""
+        if isinstance(batch, dict):
+            return {name: function(name, value) for name, value in batch.items()}
+        return tuple(map(function, self.selection.names or (), batch))
+
+    def bfloat16_fields(self, batch: Batch) -> list[str]:
+        """The names of those whose uint16 stands for bfloat16."""
+        if all(stage.format.element.name != "BFLOAT16" for stage in self.program.last_stages):
+            return []
+        roles, spatial = self._data.schema.roles, self.selection.spatial
+        keys = {name: roles.get(name, name) for name in self.selection.names or batch}
+        return [n for n, key in keys.items() if key in spatial.images or key not in spatial.stored]
+
+    def view_fields(self, names: Iterable[str]) -> list[str]:
+        """Those of the names whose field comes as a list of views."""
+        roles, moved = self._data.schema.roles, self.selection.spatial.moved
+        return [n for n in names if self.program.has_views and roles.get(n, n) in moved]
+
+    def explain(self) -> str:
+        example, images = self._example(), self.selection.spatial.images
+        stored = example[0][images[0]] if example and images else None
+        first_file = stored[0] if isinstance(stored, list) else b""
+        threads = self.options.threads
+        return explain(Facts(self.builder, self.reader, first_file, threads, self._processes))

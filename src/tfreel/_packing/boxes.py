@@ -1,6 +1,5 @@
 """Brings annotations into the frame of the stored pixels, and deals with bad boxes."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -9,9 +8,10 @@ import numpy as np
 
 from tfreel._errors import DataError, ImageError
 from tfreel._images.convert import Converted
-from tfreel._images.geometry import fitted, make_plan, move_boxes, render, render_instance
+from tfreel._images.geometry import area_scale, move_boxes, render_instance, render_mask
 from tfreel._images.masks import from_outline, to_classes
 from tfreel._images.pixels import Pixels, upright, upright_boxes
+from tfreel._images.steps import draw_ops
 from tfreel._sources.items import Objects
 
 LOST = "boxes dropped"
@@ -64,7 +64,7 @@ class Scene:
     changes: list[str]
 
     def __post_init__(self) -> None:
-        self.plan = make_plan(self.image.steps, *self.image.source_size)
+        self.ops = draw_ops(self.image.steps, *self.image.source_size)
 
     def _is_unturned(self, size: tuple[int, ...] | None) -> bool:
         """Tools disagree on whether they apply EXIF rotation. The annotated size can tell."""
@@ -89,7 +89,7 @@ class Scene:
             raise ImageError(f"mask of another shape: {sizes}")
         if mask.shape != (height, width):
             self.changes.append("masks scaled to their image's size")
-        return render(mask, self.plan, is_mask=True)
+        return render_mask(mask, self.ops)
 
     def place(self, objects: Objects, policy: str, name: str) -> Placed:
         height, width = self.image.source_size
@@ -117,17 +117,15 @@ class Scene:
                 self.changes.append(_MENDED[fault])
             else:
                 self.changes.append(f"{LOST}: {fault}")
-        moved, survives = move_boxes(mended[kept], self.plan)
+        moved, survives = move_boxes(mended[kept], self.ops)
         self.changes += ["boxes cropped away by --fit crop"] * int((~survives).sum())
         return Placed(moved, np.array(kept, int)[survives].tolist(), is_unturned)
 
     def areas(self, areas: Sequence[float]) -> Pixels:
-        axes = self.plan.y, self.plan.x
-        scale = math.prod((axis.end - axis.begin) / (axis.stop - axis.start) for axis in axes)
-        return np.array(areas, np.float32) * np.float32(scale)
+        return np.array(areas, np.float32) * np.float32(area_scale(self.ops))
 
     def instance(self, mask: Pixels) -> Pixels:
-        return render_instance(mask, fitted(self.plan, *mask.shape))
+        return render_instance(mask, self.ops)
 
     def instances(self, objects: Objects, placed: Placed) -> Iterator[Pixels]:
         """Each object's mask; its box, if it has no outline."""
@@ -144,7 +142,7 @@ class Scene:
 
     def class_mask(self, objects: Objects, placed: Placed, numbers: list[int]) -> Pixels:
         """Where objects overlap the smaller one shows, so that it is not hidden."""
-        mask = render(np.zeros(self.image.source_size, np.uint16), self.plan, is_mask=True)
+        mask = render_mask(np.zeros(self.image.source_size, np.uint16), self.ops)
         smallest = np.full(mask.shape, np.iinfo(np.int32).max)
         for number, instance in zip(numbers, self.instances(objects, placed), strict=True):
             area = np.count_nonzero(instance)

@@ -10,8 +10,8 @@ from typing import Any
 
 from tfreel._errors import ImageError, UsageError
 from tfreel._images.convert import ImageOptions
-from tfreel._images.geometry import MAX_SIDE
 from tfreel._images.probe import check_pixel_count
+from tfreel._images.steps import MAX_SIDE
 from tfreel._text import check_choice, check_count, parse_size
 
 _SPLIT_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,63}")

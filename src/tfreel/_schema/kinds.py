@@ -50,6 +50,10 @@ class Field:
         settings = ", ".join(f"{name}={value!r}" for name, value in self._settings().items())
         return f"tfreel.{type(self).__name__}({settings})"
 
+    def _helper_keys(self) -> tuple[str, ...]:
+        """The other features that reading it takes."""
+        return ()
+
     def _decode(self, value: Any, features: Features) -> Any:
         return value
 
@@ -100,6 +104,9 @@ class Sequence(Field):
 
     item: Field | None = None
 
+    def _helper_keys(self) -> tuple[str, ...]:
+        return self.item._helper_keys() if self.item else ()
+
     def _decode(self, value: Any, features: Features) -> Any:
         if self.item is None:
             return list(value) if isinstance(value, tuple) else value
@@ -129,6 +136,9 @@ class Array(Field):
     dtype: str | None = None
     encoding: str | None = None
     shape_key: str | None = None  # the feature that holds each record's shape
+
+    def _helper_keys(self) -> tuple[str, ...]:
+        return (self.shape_key,) if self.shape_key else ()
 
     def _values(self, value: Any) -> NDArray[Any]:
         if self.encoding == "tensor":

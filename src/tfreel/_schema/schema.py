@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tfreel._errors import DataError, ImageError, RecordLocation, UsageError
-from tfreel._native import CropPlan
+from tfreel._native import Ops
 from tfreel._records.example import Features, PayloadKind, parse
 from tfreel._schema.kinds import Array, Bytes, Field, Label, Mismatch, Sequence, Text
 from tfreel._schema.spatial_kinds import Boxes, Image, Mask
@@ -107,6 +107,17 @@ class Schema(Mapping[str, Field]):
             raise place.corrupt("its checksums are right, but it is not an Example as others are")
         return features
 
+    def features_of(self, key: str) -> list[str]:
+        """The stored features that `read` looks at, apart from those that tell the size."""
+        return [key, *self._fields[key]._helper_keys()]
+
+    @property
+    def size_features(self) -> list[str]:
+        """The stored features that `picture_size` looks at."""
+        image = self.roles.get("image", "")
+        own = self.features_of(image) if isinstance(self._fields.get(image), Image) else []
+        return [*own, *(key for keys in _SIZE_KEYS for key in keys)]
+
     def picture_size(
         self, features: Features, place: RecordLocation, key: str | None = None
     ) -> Any:
@@ -129,16 +140,20 @@ class Schema(Mapping[str, Field]):
         key: str,
         features: Features,
         place: RecordLocation,
-        plan: CropPlan | None = None,
+        ops: Ops | None = None,
         reduced: bool = False,
+        size: tuple[int, int] | None = None,
     ) -> Any:
-        """One field's value. `plan` is applied to an image or a mask while it is decoded."""
+        """One field's value. `ops` are applied to an image or a mask while it is decoded.
+
+        `size` is the image's, if that is known already.
+        """
         field, value = self._fields[key], features.get(key)
         try:
             if isinstance(field, Boxes):
-                return field._boxes(features, self.picture_size(features, place))
+                return field._boxes(features, size or self.picture_size(features, place))
             if isinstance(field, Image) and not field._is_missing(value):
-                return field._decode(value, features, plan, reduced)
+                return field._decode(value, features, ops, reduced)
             # Converters write no object keys at all for a picture without objects.
             return field._read([] if value is None and key in self.object_keys else value, features)
         except (Mismatch, ImageError) as error:

@@ -1,4 +1,4 @@
-"""Moves all of a sample's spatial fields together."""
+"""Which of a sample's fields move together."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -7,8 +7,6 @@ from typing import Any
 import numpy as np
 
 from tfreel._errors import ImageError, UsageError
-from tfreel._images.geometry import fitted, move_boxes, render, render_instance
-from tfreel._native import CropPlan
 from tfreel._schema.kinds import Sequence
 from tfreel._schema.schema import Schema
 from tfreel._schema.spatial_kinds import Boxes, Image, Mask
@@ -25,6 +23,8 @@ class Spatial:
     boxes: str | None = None
     parallel: tuple[str, ...] = ()
     immovable: tuple[str, ...] = ()  # coordinates in a form that cannot be moved
+    stored: frozenset[str] = frozenset()  # the fields that no function has made
+    pixel_types: frozenset[tuple[str, int]] = frozenset()  # the type and channels of the images
 
     @classmethod
     def of(cls, schema: Schema, keys: Collection[str]) -> "Spatial":
@@ -49,7 +49,27 @@ class Spatial:
         ]
         immovable = (*boxes[1:], *coordinates)
         frames = lists_of(Image)
-        return cls(images, masks, frames, instances, next(iter(boxes), None), parallel, immovable)
+        pictures = [field for field in schema.values() if type(field) is Image]
+        types = {(picture.dtype, picture.channels or 3) for picture in pictures}
+        # Pixels of unknown shape become a picture when a function gives them one.
+        stored = set(schema) - {schema.roles.get("image") if not pictures else None}
+        return cls(
+            images,
+            masks,
+            frames,
+            instances,
+            next(iter(boxes), None),
+            parallel,
+            immovable,
+            frozenset(stored),
+            frozenset(types or {("uint8", 1), ("uint8", 3)}),
+        )
+
+    @property
+    def moved(self) -> frozenset[str]:
+        """All the fields that geometry can change."""
+        lists = (*self.frames, *self.instances, *filter(None, [self.boxes]), *self.parallel)
+        return frozenset((*self.images, *self.masks, *lists))
 
     def check_movable(self, also: tuple[str, ...] = ()) -> None:
         if stuck := self.immovable + also:
@@ -59,9 +79,24 @@ class Spatial:
             )
 
     def size_of(self, sample: dict[str, Any]) -> tuple[int, int] | None:
-        pictures = [sample.get(key) for key in self.images + self.masks]
+        """That of the first single picture. A function may have left a stack of views instead."""
+        pictures: list[Any] = [sample.get(key) for key in self.images + self.masks]
         pictures += [frame for key in self.frames for frame in (sample.get(key) or [])[:1]]
-        return next((picture.shape[:2] for picture in pictures if picture is not None), None)
+        shapes = (
+            np.shape(picture) for picture in pictures if not isinstance(picture, list | tuple)
+        )
+        return next(((shape[0], shape[1]) for shape in shapes if len(shape) in (2, 3)), None)
+
+    def made_views(self, sample: dict[str, Any]) -> list[str]:
+        """The fields that a function has added which have the image's type and channels."""
+
+        def is_view(value: Any) -> bool:
+            if isinstance(value, list | tuple):
+                return bool(value) and all(map(is_view, value))
+            is_picture = isinstance(value, np.ndarray) and value.ndim in (3, 4)
+            return is_picture and (value.dtype.name, value.shape[-1]) in self.pixel_types
+
+        return [key for key, value in sample.items() if key not in self.stored and is_view(value)]
 
     def keep_boxes(self, sample: dict[str, Any], kept: Any, count: int) -> None:
         """Leaves the entries at the indices `kept` in each field that runs beside the boxes."""
@@ -73,21 +108,3 @@ class Spatial:
                 raise ImageError(f"{key!r} has {len(values)} entries for {count} boxes")
             is_array = isinstance(values, np.ndarray)
             sample[key] = values[kept] if is_array else [values[i] for i in kept]
-
-    def move_pictures(self, sample: dict[str, Any], plan: CropPlan) -> None:
-        for key in self.images + self.masks:
-            if sample.get(key) is not None:
-                sample[key] = render(np.asarray(sample[key]), plan, is_mask=key in self.masks)
-
-    def move_others(self, sample: dict[str, Any], plan: CropPlan) -> None:
-        """All but single images and masks, which can be moved while they are decoded."""
-        if self.boxes in sample:
-            count = len(sample[self.boxes])
-            sample[self.boxes], kept = move_boxes(np.reshape(sample[self.boxes], (-1, 4)), plan)
-            self.keep_boxes(sample, np.flatnonzero(kept), count)
-        for key in self.frames:
-            if sample.get(key):
-                sample[key] = [render(frame, plan) for frame in sample[key]]
-        for key in self.instances:
-            if sample.get(key):
-                sample[key] = [render_instance(m, fitted(plan, *m.shape)) for m in sample[key]]

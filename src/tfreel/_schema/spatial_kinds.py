@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 from tfreel._errors import ImageError, UsageError
 from tfreel._images.codec import decode, decode_mask
-from tfreel._images.geometry import render
+from tfreel._images.geometry import render, render_mask
 from tfreel._images.pixels import with_channels
 from tfreel._images.probe import probe
-from tfreel._native import CropPlan
+from tfreel._native import Ops
 from tfreel._records.example import Features, kind_of
 from tfreel._schema.kinds import Array, Bytes, Field, Mismatch, is_blank
 from tfreel._text import check_choice
@@ -61,6 +61,9 @@ class Image(Field):
     def _is_missing(self, value: Any) -> bool:
         is_empty = value is not None and (not len(value) or is_blank(value))
         return super()._is_missing(None if is_empty else value)
+
+    def _helper_keys(self) -> tuple[str, ...]:
+        return self.size_keys
 
     def _stored_size(self, features: Features) -> tuple[int, int]:
         if not self.size_keys and self.shape:
@@ -108,16 +111,16 @@ class Image(Field):
         return with_channels(pixels, self.channels or channels)
 
     def _decode(
-        self, value: Any, features: Features, plan: CropPlan | None = None, reduced: bool = False
+        self, value: Any, features: Features, ops: Ops | None = None, reduced: bool = False
     ) -> NDArray[Any]:
         if self.encoding != "encoded":
             pixels = np.ascontiguousarray(self._array(value, features))
-            return render(pixels, plan) if plan else pixels
+            return render(pixels, ops) if ops else pixels
         data = self._one_bytes(value)
         if self.channels == 1 and probe(data).colours > 1:
             wider = replace(self, shape=None, channels=3)
             raise Mismatch("it is in colour, not grey", wider)
-        return decode(data, self.channels or 3, self.dtype, plan, reduced=reduced)
+        return decode(data, self.channels or 3, self.dtype, ops, reduced=reduced)
 
 
 @dataclass(frozen=True, repr=False)
@@ -127,7 +130,7 @@ class Mask(Image):
     names: tuple[str, ...] | None = None
 
     def _decode(
-        self, value: Any, features: Features, plan: CropPlan | None = None, reduced: bool = False
+        self, value: Any, features: Features, ops: Ops | None = None, reduced: bool = False
     ) -> NDArray[Any]:
         if self.encoding == "encoded":
             mask = decode_mask(self._one_bytes(value))
@@ -136,7 +139,7 @@ class Mask(Image):
             if mask.shape[2] != 1:
                 raise ImageError(f"a mask with {mask.shape[2]} channels")
             mask = mask[..., 0]
-        return render(mask, plan, is_mask=True) if plan else mask
+        return render_mask(mask, ops) if ops else mask
 
 
 @dataclass(frozen=True, repr=False)
@@ -157,6 +160,9 @@ class Boxes(Field):
         super().__post_init__()
         check_choice("order", self.order, ("xyxy", "yxyx", "xywh"))
         check_choice("The number of keys", len(self.keys), (0, 1, 4))
+
+    def _helper_keys(self) -> tuple[str, ...]:
+        return self.keys
 
     def _boxes(self, features: Features, size: tuple[int, int] | None) -> NDArray[np.float32]:
         parts = [features.get(key) for key in self.keys]

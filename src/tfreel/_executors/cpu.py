@@ -9,70 +9,80 @@ from functools import partial
 from typing import Any
 
 from tfreel import _native
-from tfreel._loading.batches import BatchMaker, Work
+from tfreel._batching.builder import BatchBuilder
+from tfreel._batching.collate import Batch
+from tfreel._executors.python_stage import ThreadRunner
+from tfreel._sampling.sampler import BatchRequest
 
 _PATIENCE = 0.05  # seconds between looks at signals such as Ctrl-C
 _LONGEST_START = 1.0  # seconds
+_LONGEST_STEP = 0.5  # seconds that closing waits for a step written in Python
 
 
 class _Task:
-    def __init__(self, maker: BatchMaker, work: Work) -> None:
-        self._maker, self._work = maker, work
-        self.job, self._outputs = maker.start(work)
+    def __init__(self, builder: BatchBuilder, request: BatchRequest) -> None:
+        self._builder, self.reading = builder, builder.start(request)
         self.finished = threading.Lock()  # released by the thread that finishes it
         self.finished.acquire()
         self.batch: Any = None
         self.error: BaseException | None = None
 
-    def finish(self) -> None:
+    def finish(self, runner: ThreadRunner) -> None:
         try:
-            self.batch = self._maker.finish(self._work, self.job, self._outputs)
+            self.batch = self._builder.finish(self.reading, runner)
         except BaseException as error:  # it is raised again where the batch is asked for
             self.error = error
         self.finished.release()
 
 
-def _serve(queue: _native.WorkQueue, tasks: dict[int, _Task]) -> None:
-    # This holds the tasks, whose memory the core writes to, and not the crew, which must be
+def _serve(queue: _native.WorkQueue, tasks: dict[int, _Task], runner: ThreadRunner) -> None:
+    # This holds the tasks, whose memory the core writes to, and not the executor, which must be
     # free to be collected.
     while (ticket := queue.serve()) is not None:
-        tasks[ticket].finish()
+        tasks[ticket].finish(runner)
 
 
-def _stop(queue: _native.WorkQueue, threads: set[threading.Thread], process: int) -> None:
+def _stop(
+    queue: _native.WorkQueue, threads: set[threading.Thread], runner: ThreadRunner, process: int
+) -> None:
     if os.getpid() != process:  # a forked child has the queue's locks, but not its threads
         return
     queue.close()
-    others = threads - {threading.current_thread()}
-    for thread in others:
-        if thread.is_alive():
-            thread.join()
+    runner.close()
+    others, began = threads - {threading.current_thread()}, time.monotonic()
+    for thread in list(others):
+        while thread.is_alive() and thread in others:
+            thread.join(_PATIENCE)
+            if thread in runner.busy and time.monotonic() > began + _LONGEST_STEP:
+                others.remove(thread)  # no thread can be interrupted; it ends with its step
     # After Ctrl-C in its start() or join(), a thread is listed but not joinable, and may never run.
     deadline = time.monotonic() + _LONGEST_START
     while others.intersection(threading.enumerate()) and time.monotonic() < deadline:
         time.sleep(0.001)
 
 
-class Crew:
-    """Delivers batches in the order in which their work was submitted."""
+class CpuExecutor:
+    """It owns `runner`, and closes it."""
 
-    def __init__(self, maker: BatchMaker, threads: int, chunk_rows: int) -> None:
-        self._maker, self._chunk_rows = maker, chunk_rows
+    def __init__(
+        self, builder: BatchBuilder, runner: ThreadRunner, threads: int, chunk_rows: int
+    ) -> None:
+        self._builder, self._runner, self._chunk_rows = builder, runner, chunk_rows
         self._queue = _native.WorkQueue()
         self._tasks: dict[int, _Task] = {}
         self._tickets: deque[int] = deque()
         self._submitted = 0
-        arguments = self._queue, self._tasks
+        arguments = self._queue, self._tasks, runner
         members = {
             threading.Thread(None, _serve, f"tfreel-{number}", arguments, daemon=True)
             for number in range(threads)
         }
-        self._stop = partial(_stop, self._queue, members, os.getpid())
+        self._stop = partial(_stop, self._queue, members, runner, os.getpid())
         self._finalizer = weakref.finalize(self, self._stop)
         try:
             for thread in members:
                 thread.start()
-        except BaseException:  # the traceback holds this crew, perhaps for long
+        except BaseException:  # the traceback holds this executor, perhaps for long
             self.close()
             raise
 
@@ -83,19 +93,20 @@ class Crew:
     def __len__(self) -> int:
         return len(self._tickets)
 
-    def submit(self, work: Work) -> None:
+    def submit(self, request: BatchRequest) -> None:
         ticket, self._submitted = self._submitted, self._submitted + 1
-        task = self._tasks[ticket] = _Task(self._maker, work)
+        task = self._tasks[ticket] = _Task(self._builder, request)
         self._tickets.append(ticket)
-        self._queue.submit(ticket, task.job, self._chunk_rows, self._maker.needs_python)
+        self._queue.submit(ticket, task.reading.job, self._chunk_rows, self._builder.needs_python)
 
-    def take(self) -> Any:
+    def take(self) -> Batch:
         ticket = self._tickets.popleft()
         task = self._tasks[ticket]
         while not self._queue.wait(ticket, int(_PATIENCE * 1000)):
             pass
-        if not (self._maker.needs_python or task.job.failures):
-            task.finish()
+        job = task.reading.job
+        if not (self._builder.needs_python or job.failures or job.spills):
+            task.finish(self._runner)
         while not task.finished.acquire(timeout=_PATIENCE):
             pass
         del self._tasks[ticket]

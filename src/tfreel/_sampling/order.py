@@ -3,7 +3,6 @@
 All of it is arithmetic on counters. Saved states depend on it, so it must never change.
 """
 
-import hashlib
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,12 +12,7 @@ from numpy.typing import NDArray
 from tfreel import _native
 from tfreel._dataset.shards import Rows
 from tfreel._errors import UsageError
-
-
-def key_for(purpose: str, *numbers: int) -> int:
-    """Unlike a sum of seed and epoch, this gives no two pairs the same order."""
-    digest = hashlib.blake2b(repr((purpose, *map(int, numbers))).encode(), digest_size=8)
-    return int.from_bytes(digest.digest(), "little")
+from tfreel._seeds import key_for
 
 
 def permutation(size: int, key: int) -> Rows:
@@ -76,6 +70,7 @@ class Order(NamedTuple):
     shard_counts: Rows | None = None
     by_shard: Rows | None = None
     hosts: int = 1
+    repeats: int = 1  # how many neighbouring positions of a host each drawn record fills
 
 
 class _Share:
@@ -124,6 +119,9 @@ class Epoch:
         order = self._order
         if len(positions) and positions.max() >= order.size:
             positions = positions % order.size
+        if order.repeats > 1:
+            places, hosts = np.divmod(positions, order.hosts)
+            positions = places // order.repeats * order.hosts + hosts
         if order.cumulative_weights is not None:
             units = (_native.hash_counters(self._key, positions) >> np.uint64(11)) * 2.0**-53
             return np.searchsorted(order.cumulative_weights, units, side="right").astype(np.int64)
@@ -147,4 +145,5 @@ class Epoch:
     def redraw(self, position: int, attempt: int) -> int:
         """The index that stands in for a damaged record. It is near, so its shard is at hand."""
         distance = (attempt + 1 + key_for("redraw", self._key, position) % 64) * self._order.hosts
+        distance *= self._order.repeats
         return int(self.indices(np.array([position + distance], np.int64))[0])

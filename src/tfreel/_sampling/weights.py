@@ -9,8 +9,7 @@ from tfreel._dataset.columns import as_rows
 from tfreel._dataset.dataset import Dataset, reader_of
 from tfreel._dataset.labels import Labels, label_key
 from tfreel._errors import UsageError
-from tfreel._loading.fetch import check_fits, uses_cache
-from tfreel._loading.order import Order
+from tfreel._sampling.order import Order
 
 
 def _balanced_weights(data: Dataset) -> NDArray[np.float64]:
@@ -45,7 +44,7 @@ def _cumulative_weights(data: Dataset, sampling: Any) -> NDArray[np.float64]:
     return totals / totals[-1]
 
 
-def _shard_counts(data: Dataset) -> tuple[Any, Any]:
+def shard_counts(data: Dataset) -> tuple[Any, Any]:
     """How many of the records each shard has, and their indices shard by shard."""
     rows, starts = reader_of(data).rows, reader_of(data).shards.starts
     if isinstance(rows, range) and rows.step > 0:
@@ -54,8 +53,10 @@ def _shard_counts(data: Dataset) -> tuple[Any, Any]:
     return np.diff(np.searchsorted(as_rows(rows)[by_shard], starts)), by_shard
 
 
-def make_order(data: Dataset, shuffle: bool | int, sampling: Any, hosts: int) -> Order:
-    order = Order(len(data), shuffle, hosts=hosts)
+def make_order(
+    data: Dataset, shuffle: bool | int, sampling: Any, hosts: int, repeats: int
+) -> Order:
+    order = Order(len(data), shuffle, hosts=hosts, repeats=repeats)
     if not len(data):
         return order
     respects_shards = hosts > 1 or not isinstance(shuffle, bool)
@@ -63,8 +64,7 @@ def make_order(data: Dataset, shuffle: bool | int, sampling: Any, hosts: int) ->
         if respects_shards:
             raise UsageError("sampling draws from all records, so it takes no window and no hosts.")
         order = order._replace(cumulative_weights=_cumulative_weights(data, sampling))
-    is_cached = uses_cache(reader_of(data).shards)
-    counts, by_shard = _shard_counts(data) if respects_shards or is_cached else (None, None)
-    if is_cached:
-        check_fits(reader_of(data).shards, order._replace(shard_counts=counts))
-    return order._replace(shard_counts=counts, by_shard=by_shard) if respects_shards else order
+    if not respects_shards:
+        return order
+    counts, by_shard = shard_counts(data)
+    return order._replace(shard_counts=counts, by_shard=by_shard)

@@ -1,0 +1,101 @@
+#include <set>
+
+#include "bindings/bindings.h"
+#include "records/shard.h"
+
+namespace tfreel {
+namespace {
+
+// Threads drop shards without the GIL, so Python must not be their owner.
+struct BoundShard {
+  std::shared_ptr<const Shard> shard;
+};
+
+std::optional<BoundShard> shard_of_file(nb::bytes path, Vector<uint64_t> offsets, bool is_fixed,
+                                        bool preload, nb::bytes seek_point_path,
+                                        uint64_t seek_point_table) {
+  auto shard = std::make_shared<Shard>();
+  shard->set_offsets(span_of(offsets));
+  shard->file = std::make_unique<LazyFile>(path.c_str(), is_fixed);
+  if (seek_point_path.size()) {
+    shard->seek_point_file = std::make_unique<LazyFile>(seek_point_path.c_str(), false);
+    shard->seek_point_table = seek_point_table;
+  }
+  const WithoutGil release;
+  const auto file = shard->file->open();
+  if (!file) return {};
+  if (preload) {
+    shard->memory = allocate_large(shard->offsets.back());
+    if (!file->read(0, {shard->memory.get(), shard->offsets.back()})) return {};
+    shard->file.reset();
+    shard->check_memory();
+  } else {
+    shard->advice_file = std::make_unique<LazyFile>(path.c_str(), false);
+  }
+  return BoundShard{shard};
+}
+
+BoundShard shard_of_bytes(nb::handle data, Vector<uint64_t> offsets) {
+  const Buffer buffer(data);
+  auto shard = std::make_shared<Shard>();
+  shard->set_offsets(span_of(offsets));
+  if (shard->offsets.back() > buffer.bytes().size()) throw std::invalid_argument("too few bytes");
+  shard->memory = allocate_large(buffer.bytes().size());
+  append(shard->memory.get(), buffer.bytes());
+  return BoundShard{shard};
+}
+
+// The framed record, unchecked, or None if it cannot be read.
+nb::object read_frame(const ShardTable& table, int64_t row) {
+  const auto [shard, record] = table.locate(row);
+  if (!shard) return nb::none();
+  const size_t offset = shard->offsets[record], size = shard->size_of(record);
+  if (shard->memory) return to_bytes({shard->memory.get() + offset, size});
+  uint8_t* content;
+  const nb::bytes framed = new_bytes(size, content);
+  bool is_read;
+  {
+    const WithoutGil release;
+    const auto file = shard->file->open();
+    is_read = file && file->read(offset, {content, size});
+  }
+  return is_read ? nb::object(framed) : nb::none();
+}
+
+}  // namespace
+
+void bind_shards(nb::module_& module) {
+  nb::class_<BoundShard>(module, "Shard")
+      .def_static("of_file", &shard_of_file)
+      .def_static("of_bytes", &shard_of_bytes);
+  nb::class_<ShardTable>(module, "ShardTable")
+      .def("__init__",
+           [](ShardTable* table, std::vector<int64_t> counts) { new (table) ShardTable(counts); })
+      .def(
+          "attach",
+          [](ShardTable& table, size_t index, const BoundShard* bound) {
+            table.attach(index, bound ? bound->shard : nullptr);
+          },
+          "index"_a, "shard"_a.none())
+      .def("is_attached", &ShardTable::is_attached)
+      .def("shard_of", &ShardTable::shard_of)
+      .def("shards_of",
+           [](const ShardTable& table, Vector<int64_t> rows) {
+             std::set<size_t> seen;
+             std::vector<size_t> in_order;
+             for (int64_t row : span_of(rows)) {
+               const size_t index = table.shard_of(row);
+               if (seen.insert(index).second) in_order.push_back(index);
+             }
+             return in_order;
+           })
+      .def("offset_of",
+           [](const ShardTable& table, int64_t row) -> std::optional<uint64_t> {
+             const auto [shard, record] = table.locate(row);
+             if (!shard) return {};
+             return shard->offsets[record];
+           })
+      .def("read_frame", &read_frame);
+}
+
+}  // namespace tfreel

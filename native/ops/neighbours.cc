@@ -1,0 +1,172 @@
+#include "ops/neighbours.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/cpu.h"
+#include "ops/filter.h"
+#include "ops/pixel_math.h"
+#include "ops/warp_math.h"
+
+namespace tfreel {
+namespace {
+
+// Only the loads are done one by one: a word from each row of a pixel's square of taps.
+template <int kTaps>
+void warp_planes(const Planes& from, const Op& op, const Planes& to) {
+  constexpr int kBlock = 256;
+  struct {
+    float ys[kBlock], xs[kBlock];
+    int columns[kBlock], offsets[kTaps][kBlock];
+    uint32_t words[kTaps][kBlock];
+    uint8_t levels[kBlock];
+  } block;
+  vectorised([&block, from, to, warp = Warp(op), fill = op.fill] {
+    for (int y = 0; y < to.shape.height; ++y) {
+      for (int left = 0; left < to.shape.width; left += kBlock) {
+        const int count = lesser(kBlock, to.shape.width - left);
+        for (int i = 0; i < count; ++i) {
+          block.ys[i] = warp.source_y(y, left + i);
+          block.xs[i] = warp.source_x(y, left + i);
+          block.columns[i] = within(Warp::first_tap<kTaps>(block.xs[i]), 0, warp.width - 1);
+          for (int j = 0; j < kTaps; ++j) {
+            const int row = within(Warp::first_tap<kTaps>(block.ys[i]) + j, 0, warp.height - 1);
+            block.offsets[j][i] = row * warp.width + block.columns[i];
+          }
+        }
+        for (int c = 0; c < to.shape.channels; ++c) {
+          const uint8_t* plane = from.plane(c);
+          for (int i = 0; i < count; ++i) {
+            for (int j = 0; j < kTaps; ++j) {
+              block.words[j][i] = load<uint32_t>(plane + block.offsets[j][i]);
+            }
+          }
+          const float padding = fill.level(c);
+          for (int i = 0; i < count; ++i) {
+            const auto tap = [&](int j, int column) {
+              const uint32_t level = block.words[j][i] >> 8 * (column - block.columns[i]) & 255;
+              return static_cast<float>(static_cast<int>(level));
+            };
+            const float value = warp.template value<kTaps>(block.ys[i], block.xs[i], padding, tap);
+            block.levels[i] = static_cast<uint8_t>(Warp::level(value));
+          }
+          std::memcpy(to.row(c, y) + left, block.levels, static_cast<size_t>(count));
+        }
+      }
+    }
+  });
+}
+
+template <int kTaps>
+void warp_values(const float* from, int channels, const Op& op, float* to) {
+  const Warp warp(op);
+  for (int y = 0; y < op.height; ++y) {
+    for (int x = 0; x < op.width; ++x) {
+      for (int c = 0; c < channels; ++c) {
+        *to++ = warp.value_in<kTaps>(from + c, channels, y, x, op.fill.at(c));
+      }
+    }
+  }
+}
+
+// Shows `size` values from `first` on, which may lie outside the row.
+void pad_row(const uint8_t* row, int width, PadMode mode, int first, int size, uint8_t* to) {
+  const int begin = within(-first, 0, size), end = within(width - first, begin, size);
+  for (int i = 0; i < begin; ++i) to[i] = row[unpad(first + i, width, mode)];
+  if (end > begin) std::memcpy(to + begin, row + first + begin, static_cast<size_t>(end - begin));
+  for (int i = end; i < size; ++i) to[i] = row[unpad(first + i, width, mode)];
+}
+
+}  // namespace
+
+std::vector<int16_t> gaussian_weights(int size, float sigma) {
+  std::vector<double> bell(static_cast<size_t>(size / 2 + 1));
+  double total = 0;
+  for (size_t i = 0; i < bell.size(); ++i) {
+    const double distance = static_cast<double>(i) / sigma;
+    total += (i ? 2 : 1) * (bell[i] = std::exp(-distance * distance / 2));
+  }
+  // Rounding the running sum from the rim inwards keeps the bell's mass and its symmetry.
+  std::vector<int16_t> weights;
+  double so_far = 0;
+  int given = 0;
+  for (size_t i = bell.size() - 1; i > 0; --i) {
+    so_far += bell[i] / total * kWeightOne;
+    // A rim of under a quarter of a level in all is not worth its taps.
+    if (so_far < kWeightOne / 2048.0) continue;
+    const int due = static_cast<int>(so_far + 0.5);
+    weights.push_back(static_cast<int16_t>(due - given));
+    given = due;
+  }
+  const size_t radius = weights.size();
+  weights.push_back(static_cast<int16_t>(kWeightOne - 2 * given));
+  for (size_t i = radius; i > 0; --i) weights.push_back(weights[i - 1]);
+  weights.push_back(0);
+  return weights;
+}
+
+void warp(const Planes& from, const Op& op, const Planes& to) {
+  const int taps = taps_of(op.interpolation);
+  (taps == 1 ? warp_planes<1> : taps == 2 ? warp_planes<2> : warp_planes<4>)(from, op, to);
+}
+
+void warp(const float* from, int channels, const Op& op, float* to) {
+  const int taps = taps_of(op.interpolation);
+  (taps == 1   ? warp_values<1>
+   : taps == 2 ? warp_values<2>
+               : warp_values<4>)(from, channels, op, to);
+}
+
+void pad(const Planes& from, const Op& op, const Planes& to) {
+  for (int c = 0; c < to.shape.channels; ++c) {
+    for (int y = 0; y < op.height; ++y) {
+      const uint8_t* row = from.row(c, unpad(y - op.area.top, op.source_height, op.pad_mode));
+      pad_row(row, op.source_width, op.pad_mode, -op.area.left, op.width, to.row(c, y));
+    }
+  }
+}
+
+// Across, rounded to bytes, and then down. Both are the resize's blend of rows.
+void blur(const Planes& from, const Op& op, const Planes& to, Scratch& scratch) {
+  const std::vector<int16_t> across = gaussian_weights(op.area.width, op.amount);
+  const std::vector<int16_t> down = gaussian_weights(op.area.height, op.amount);
+  const int reach_x = static_cast<int>(across.size() / 2) - 1;
+  const int reach_y = static_cast<int>(down.size() / 2) - 1;
+  const auto width = static_cast<size_t>(op.width);
+  uint8_t* const line = scratch.reserve(width * (op.height + 2 * reach_y + 1) + 2 * reach_x);
+  const auto row = [&](int y) { return line + 2 * reach_x + width * (1 + reach_y + y); };
+  for (int c = 0; c < to.shape.channels; ++c) {
+    for (int y = 0; y < op.height; ++y) {
+      pad_row(from.row(c, y), op.width, PadMode::kReflect, -reach_x, op.width + 2 * reach_x, line);
+      blend_rows(line, 1, across.data(), across.size() - 1, width, row(y));
+    }
+    for (int i = 1; i <= reach_y; ++i) {
+      for (const int y : {-i, op.height - 1 + i}) {
+        std::memcpy(row(y), row(unpad(y, op.height, PadMode::kReflect)), width);
+      }
+    }
+    for (int y = 0; y < op.height; ++y) {
+      blend_rows(row(y - reach_y), width, down.data(), down.size() - 1, width, to.row(c, y));
+    }
+  }
+}
+
+void sharpen(const Planes& from, const Op& op, const Planes& to) {
+  std::memcpy(to.data, from.data, from.shape.size());
+  const auto line = [width = op.width, factor = op.amount](const uint8_t* __restrict row,
+                                                           uint8_t* __restrict out) {
+    const uint8_t *above = row - width, *below = row + width;
+    for (int x = 1; x < width - 1; ++x) {
+      const int around = above[x - 1] + above[x] + above[x + 1] + row[x - 1] + row[x + 1] +
+                         below[x - 1] + below[x] + below[x + 1];
+      out[x] = static_cast<uint8_t>(sharpen(row[x], around, factor));
+    }
+  };
+  vectorised([=] {
+    for (int c = 0; c < from.shape.colours(); ++c) {
+      for (int y = 1; y < from.shape.height - 1; ++y) line(from.row(c, y), to.row(c, y));
+    }
+  });
+}
+
+}  // namespace tfreel

@@ -1,0 +1,52 @@
+#include "ops/op_runner.h"
+
+#include <algorithm>
+
+#include "ops/colour.h"
+#include "ops/neighbours.h"
+
+namespace tfreel {
+
+void OpRunner::resample(const Planes& from, const CropPlan& plan, const Planes& to) {
+  for (int c = 0; c < from.shape.channels; ++c) {
+    CropPlan own = plan;
+    own.fill = {1, {plan.fill.at(c)}};
+    renderer_.render({from.plane(c), static_cast<size_t>(from.shape.width), 1}, own, {to.plane(c)});
+  }
+}
+
+void OpRunner::run(const Pixels& source, std::span<const Op> ops, const Target& target) {
+  const auto is_late = [](const Op& op) { return op.kind == OpKind::kEraseOutput; };
+  const std::span<const Op> late(std::find_if(ops.begin(), ops.end(), is_late), ops.end());
+  std::span<const Op> rest = ops.first(ops.size() - late.size()).subspan(1);
+  Planes image{nullptr, {ops[0].height, ops[0].width, static_cast<int>(source.channels)}};
+  if (rest.empty()) {
+    renderer_.render(source, ops[0].crop, target);
+  } else {
+    image = Planes::in(current_, image.shape);
+    renderer_.render(source, ops[0].crop, {image.data, true});
+    for (size_t count; !rest.empty(); rest = rest.subspan(std::max<size_t>(count, 1))) {
+      const Op& op = rest[0];
+      if ((count = pointwise_run(rest))) {
+        map_pixels(image, rest.first(count));
+      } else if (op.kind == OpKind::kErase) {
+        erase(op, image.shape, {image.data, true});
+      } else {
+        const Planes made = Planes::in(next_, image.shape.after(op));
+        switch (op.kind) {
+          case OpKind::kResample: resample(image, op.crop, made); break;
+          case OpKind::kWarp: warp(image, op, made); break;
+          case OpKind::kPad: pad(image, op, made); break;
+          case OpKind::kBlur: blur(image, op, made, rows_); break;
+          default: sharpen(image, op, made);
+        }
+        image = made;
+        std::swap(current_, next_);
+      }
+    }
+    put_planes(image, target);
+  }
+  for (const Op& op : late) erase(op, image.shape, target);
+}
+
+}  // namespace tfreel

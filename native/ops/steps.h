@@ -1,0 +1,89 @@
+// Steps, and the drawing of their parameters, which turns them into ops. It happens once, on the
+// host, whichever executor then runs the ops.
+#pragma once
+
+#include <array>
+#include <cmath>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "base/random.h"
+#include "ops/op.h"
+
+namespace tfreel {
+
+constexpr float kMaskPadding = 255;  // the usual class to ignore
+
+// Halves go to the even neighbour, as in Python and so in torchvision.
+inline int round_even(double value) {
+  return static_cast<int>(std::nearbyint(std::min(value, 2e9)));
+}
+
+// The first eight numbers are inside saved loader states. The comments say what `values` holds.
+enum class StepKind {
+  kResize,
+  kResizeShortSide,  // the long side's limit, or 0
+  kCenterCrop,
+  kRandomCrop,         // padding: left, top, right, bottom; whether to pad a small image further
+  kRandomResizedCrop,  // the ranges of scale and ratio
+  kFlip,               // its probability
+  kLetterbox,
+  kCover,
+  kVerticalFlip,  // its probability
+  kPad,           // left, top, right, bottom
+  kAffine,        // the range of degrees; the most shift in x and y; the ranges of scale and shears
+  kErase,         // the ranges of scale and ratio
+  // These draw one magnitude from their values.
+  kColour,
+  kRotate,
+  kShearX,
+  kShearY,
+  kTranslateX,
+  kTranslateY,
+  // These apply their children.
+  kSequence,
+  kShuffle,
+  kChoice,  // the children's weights, as running sums up to 1
+};
+
+struct Step {
+  StepKind kind;
+  int height = 0, width = 0;
+  std::vector<double> values = {};
+  OpKind op = OpKind::kResample;  // what kColour and kErase become
+  double chance = 1;
+  bool is_range = false;     // a magnitude lies between two values, instead of being one of them
+  bool is_relative = false;  // a translation is a share of the side
+  bool expand = false;
+  bool antialias = true;
+  Interpolation interpolation = Interpolation::kBilinear;
+  PadMode pad_mode = PadMode::kConstant;
+  Fill fill = {};
+  std::optional<std::array<double, 2>> center = {};  // x and y
+  std::vector<Step> children = {};
+
+  // It does not fold into the crops and resizes before it.
+  bool resamples_anew = false;
+  // Which of the sample's seeds starts its draws; without one, those of the step before go on.
+  std::optional<size_t> seed = {};
+  uint64_t salt = 0;  // tells apart steps with the same seed
+};
+
+// The first op is always a kResample, which can be done while the source is decoded.
+using Ops = std::vector<Op>;
+
+enum class Drawn { kOk, kTooSmall, kTooLarge };
+
+Drawn draw_ops(std::span<const Step> steps, int height, int width, std::span<const uint64_t> seeds,
+               Ops& ops);
+
+// Keeps only what moves pixels, and never blends them.
+void adapt_to_mask(Ops& ops, float padding);
+// For another picture of the same scene, which has another size.
+void adapt_to_size(Ops& ops, int height, int width);
+
+// Nothing if a fill or a conversion to grey does not suit the channels.
+std::optional<Shape> shape_after(std::span<const Op> ops, int channels);
+
+}  // namespace tfreel

@@ -1,0 +1,144 @@
+"""Takes a request through a program's stages, once and in order, to its batch."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from tfreel._batching.collate import Batch, BatchOptions, Collator
+from tfreel._batching.fields import Selection
+from tfreel._batching.memory import BatchMemory
+from tfreel._batching.reading import BatchReader, Columns, Example, Reading, Skips
+from tfreel._errors import Error, UsageError
+from tfreel._images.pixels import Pixels
+from tfreel._sampling.sampler import BatchRequest
+from tfreel._transforms.base import Sample
+from tfreel._transforms.output import Shape
+from tfreel._transforms.program import Program
+from tfreel._transforms.stages import NativeStage, PixelWork, PythonStage, Stage
+
+_ROWS_A_CALL = 32  # of the core. The GIL is taken back after each, and a closed pass ends
+
+
+class StepFailure(Exception):
+    """A step has raised `__cause__` for this row."""
+
+    def __init__(self, slot: int) -> None:
+        self.slot = slot
+
+
+class PythonRunner(Protocol):
+    """Where the steps written in Python run."""
+
+    def run(self, stage: PythonStage, samples: list[Sample], seeds: list[int]) -> list[Sample]:
+        """Raises StepFailure."""
+
+    def check_open(self) -> None:
+        """Raises once the pass has been left."""
+
+
+class BatchBuilder:
+    def __init__(
+        self,
+        selection: Selection,
+        program: Program,
+        options: BatchOptions,
+        example: Example | None,
+        skips: Skips | None,
+    ) -> None:
+        self.selection, self.program, self.options = selection, program, options
+        self.reader = BatchReader(
+            selection, program, example, skips, reduced_decode=options.reduced_decode
+        )
+        self.collator = Collator(selection, program, options)
+        arrays = max(1, len(self.reader.pictures))
+        self._memory = BatchMemory(options.batch_size, self.reader.row_bytes, arrays)
+        has_later_stages = len(program.stages) > len(program.first_stages)
+        self.works_by_sample = has_later_stages or self.reader.works_by_sample
+        # Otherwise finishing is too little work to be worth a thread.
+        self.needs_python = self.works_by_sample or bool(program.batch_steps)
+
+    def start(self, request: BatchRequest) -> Reading:
+        return self.reader.start(request, self._memory)
+
+    def finish(self, reading: Reading, runner: PythonRunner) -> Batch:
+        request, job, program = reading.request, reading.job, self.program
+        columns, shared = self.reader.columns(reading), frozenset(self.selection.keys)
+        if columns is None or self.works_by_sample or job.failures or job.spills:
+            views = self.reader.samples(reading, columns)
+            filled = columns or [{} for _ in views]
+            try:
+                if program.trunk:
+                    trunk, _ = self._run(program.trunk[1:], reading, views[0], {}, runner)
+                    shared = frozenset(trunk[0]) - set(self.selection.spatial.made_views(trunk[0]))
+                    views = [list(map(copy.copy, trunk)) for _ in program.views]
+                    filled = [{} for _ in views]
+                columns = []
+                for stages, samples, arrays in zip(program.views, views, filled, strict=True):
+                    later = stages if program.trunk else stages[1:]
+                    done = self._run(later, reading, samples, arrays, runner)
+                    columns.append(self.collator.columns(request, *done))
+            except StepFailure as failure:
+                raise self._explained(request, failure) from failure.__cause__
+        return self.collator.batch(request, self.collator.joined(columns, shared))
+
+    def _explained(self, request: BatchRequest, failure: StepFailure) -> Error:
+        schema, error = self.selection.schema, failure.__cause__
+        payload, place = request.records.payload(int(request.rows[failure.slot]))
+        where = schema.describe(schema.parse(payload, place), place)
+        kind = UsageError if isinstance(error, UsageError) else Error
+        found = error if isinstance(error, Error) else f"{type(error).__name__}: {error}"
+        return kind(
+            f"A transform failed on {where}, index {request.indices[failure.slot]}: {found}"
+        )
+
+    def _run(
+        self,
+        stages: Sequence[Stage],
+        reading: Reading,
+        samples: list[Sample],
+        filled: Columns,
+        runner: PythonRunner,
+    ) -> tuple[list[Sample], Columns]:
+        """The samples afterwards, and the arrays whose rows their images are."""
+        seeds = [[0]] * len(samples) if reading.seeds is None else reading.seeds.tolist()
+        for stage in stages:
+            if isinstance(stage, NativeStage):
+                filled = self._run_native(stage, samples, seeds, runner)
+            else:
+                samples = runner.run(stage, list(map(self._plain, samples)), [s[0] for s in seeds])
+        return samples, filled
+
+    def _plain(self, sample: Sample) -> Sample:
+        """As `data[i]` gives it: with Python's numbers, and with roles that find their fields."""
+        values = {k: v.item() if isinstance(v, np.generic) else v for k, v in sample.items()}
+        return self.selection.schema.sample(values)
+
+    def _run_native(
+        self,
+        stage: NativeStage,
+        samples: list[Sample],
+        seeds: list[list[int]],
+        runner: PythonRunner,
+    ) -> Columns:
+        filled: Columns = {}
+        work, slot = PixelWork(), 0
+
+        def allocate(key: str, shape: Shape, dtype: np.dtype[Any]) -> Pixels:
+            if key not in filled:
+                filled[key] = self._memory.array(len(samples), shape, dtype)
+            fits = (filled[key].shape[1:], filled[key].dtype) == (shape, dtype)
+            return filled[key][slot] if fits else np.empty(shape, dtype)
+
+        self.selection.check_reaches_views(stage, samples[0])
+        for slot, sample in enumerate(samples):
+            try:
+                stage.apply(sample, seeds[slot], self.selection.spatial, work, allocate)
+            except Exception as error:
+                raise StepFailure(slot) from error
+            if (slot + 1) % _ROWS_A_CALL == 0:
+                work.run()
+                runner.check_open()
+        work.run()
+        return filled

@@ -1,0 +1,158 @@
+"""How samples become the fields of a batch, and those the batch that the caller gets."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from random import Random
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfreel._batching.fields import INDEX, VALID, Selection
+from tfreel._batching.reading import Columns
+from tfreel._dataset.columns import is_regular
+from tfreel._errors import DataError, UsageError
+from tfreel._sampling.sampler import BatchRequest
+from tfreel._schema.kinds import Array, Label
+from tfreel._schema.spatial_kinds import Boxes, Image
+from tfreel._seeds import key_for
+from tfreel._transforms.base import Sample, name_of
+from tfreel._transforms.mixing import mix_images, mix_labels
+from tfreel._transforms.program import Program
+from tfreel._transforms.stages import ViewList
+
+Batch = tuple[Any, ...] | dict[str, Any]
+
+
+@dataclass(frozen=True)
+class BatchOptions:
+    batch_size: int
+    as_tuple: bool
+    channels_first: bool
+    hot_classes: int | None  # how long the label vectors are, if labels become vectors
+    marks_validity: bool
+    reduced_decode: bool
+
+
+def hot_vectors(labels: Any, count: int) -> NDArray[np.float32]:
+    """One-hot, or multi-hot where a row has several labels. An unlabelled row is all zeros."""
+    vectors = np.zeros((len(labels), count), np.float32)
+    if isinstance(labels, np.ndarray):
+        rows, numbers = np.arange(len(labels)), labels
+    else:
+        lists = [np.atleast_1d(-1 if label is None else label) for label in labels]
+        rows = np.repeat(np.arange(len(lists)), [len(labels) for labels in lists])
+        numbers = np.concatenate(lists).astype(np.int64)
+    if len(numbers) and numbers.max() >= count:
+        raise DataError(f"The label {numbers.max()} is not among the {count} classes.")
+    vectors[rows[numbers >= 0], numbers[numbers >= 0]] = 1
+    return vectors
+
+
+class Collator:
+    def __init__(self, selection: Selection, program: Program, options: BatchOptions) -> None:
+        self._selection, self._program, self._options = selection, program, options
+        self._schema, self._spatial = selection.schema, selection.spatial
+        self._pads_boxes = program.pads_boxes
+
+    def _is_stacked(self, key: str, values: list[Any]) -> bool:
+        """Decided by the field where there is one, so that every batch has the same type."""
+        field = self._schema.get(key)
+        is_numeric = all(isinstance(v, np.ndarray | np.generic | int | float) for v in values)
+        if key in self._schema.object_keys or isinstance(field, Boxes):
+            return is_numeric and self._pads_boxes
+        if isinstance(field, Image):
+            return not field.optional and all(hasattr(value, "__array__") for value in values)
+        if isinstance(field, Array | Label) and not is_regular(field):
+            return False
+        return is_numeric and len({np.shape(value) for value in values}) == 1
+
+    def _stack(self, key: str, values: list[Any], into: Any, request: BatchRequest) -> NDArray[Any]:
+        """Uses `into` if the values fit it; many of them are its own rows already."""
+        shapes = [tuple(np.shape(value)) for value in values]
+        odd = next((i for i, shape in enumerate(shapes) if shape != shapes[0]), None)
+        if odd is not None:
+            first, other = (request.records.place(int(request.rows[i])) for i in (0, odd))
+            raise UsageError(
+                f"The images in {key!r} differ in size, so they do not make one batch: {shapes[0]} "
+                f"in {first}, but {shapes[odd]} in {other}. Add "
+                "transform=[tfreel.transforms.Resize((224, 224))], or a crop, or pack with --size."
+            )
+        is_picture = isinstance(into, np.ndarray) and into.ndim > 1 and into.shape[1:] == shapes[0]
+        if is_picture and all(value.dtype == into.dtype for value in values):
+            for row, value in enumerate(values):
+                if not np.may_share_memory(value, into):
+                    into[row] = value
+            return into
+        field = self._schema.get(key)
+        stacked = np.array([np.asarray(value) for value in values])
+        is_scalar = isinstance(values[0], int | float) and isinstance(field, Array)
+        same_kind = is_scalar and np.dtype(getattr(field, "dtype", None)).kind == stacked.dtype.kind
+        return stacked.astype(getattr(field, "dtype", None)) if same_kind else stacked
+
+    def columns(self, request: BatchRequest, samples: list[Sample], filled: Columns) -> Columns:
+        """`filled` has the arrays in which a field's values may already lie."""
+        columns: Columns = {}
+        keys = dict.fromkeys(key for sample in samples for key in sample)
+        for key in filter(self._selection.is_delivered, keys):
+            values = [sample.get(key) for sample in samples]
+            if all(isinstance(value, ViewList) for value in values):
+                views = zip(*values, strict=True)
+                columns[key] = [self._stack(key, list(view), None, request) for view in views]
+            elif self._is_stacked(key, values):
+                columns[key] = self._stack(key, values, filled.get(key), request)
+            else:
+                columns[key] = values
+        return columns
+
+    def joined(self, views: Sequence[Columns], shared: frozenset[str]) -> Columns:
+        """A field becomes a list of views if they can differ in it. `shared` ones came before."""
+        if not self._program.has_views:
+            return views[0]
+        shared -= self._spatial.moved
+        keys = dict.fromkeys(key for view in views for key in view)
+        return {
+            key: views[0][key] if key in shared else [view.get(key) for view in views]
+            for key in keys
+        }
+
+    def _mix(self, request: BatchRequest, columns: Columns) -> None:
+        images = [columns[key] for key in self._spatial.images if key in columns]
+        if not images or not all(np.ndim(part) == 4 and hasattr(part, "dtype") for part in images):
+            name = name_of(self._program.batch_steps[0])
+            raise UsageError(f"{name} needs images that make one array. Add a crop or a Resize.")
+        assert request.seeds is not None
+        generator = Random(key_for("batch", int(request.seeds[0])))
+        is_planar, label = self._options.channels_first, self._schema.roles.get("label")
+        is_bfloat16 = self._program.last_stages[0].format.element.name == "BFLOAT16"
+        size = images[0].shape[2:] if is_planar else images[0].shape[1:3]
+        if label in columns:
+            columns[label] = np.asarray(columns[label], np.float32)
+        for step in self._program.batch_steps:
+            for mix in step._draw(generator, *size):
+                for part in images:
+                    mix_images(part, mix, is_planar=is_planar, is_bfloat16=is_bfloat16)
+                if label in columns:
+                    columns[label] = mix_labels(columns[label], mix)
+
+    def batch(self, request: BatchRequest, columns: Columns) -> Batch:
+        schema, options, names = self._schema, self._options, self._selection.names
+        key = schema.roles.get("label", "")
+        if key in columns and self._selection.is_delivered(key):
+            field = schema[key]
+            if options.hot_classes is not None:
+                columns[key] = hot_vectors(columns[key], options.hot_classes)
+            elif isinstance(field, Label) and field.optional and not field.multiple:
+                columns[key] = np.array([-1 if n is None else n for n in columns[key]], np.int64)
+        if self._program.batch_steps:
+            self._mix(request, columns)
+        if (VALID in names) if names else options.marks_validity:
+            columns[VALID] = np.ones(len(request), bool) if request.valid is None else request.valid
+        if names is None:
+            return columns
+        columns[INDEX] = request.indices
+        try:
+            values = [columns[n if n in columns else schema.roles.get(n, n)] for n in names]
+        except KeyError as error:
+            raise UsageError(f"No field {error} is stored, or made by a transform.") from None
+        return tuple(values) if options.as_tuple else dict(zip(names, values, strict=True))

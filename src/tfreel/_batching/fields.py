@@ -1,0 +1,105 @@
+"""Which fields a loader reads and delivers."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from tfreel._errors import UsageError
+from tfreel._schema.schema import Schema
+from tfreel._schema.spatial import Spatial
+from tfreel._schema.spatial_kinds import Boxes, Image
+from tfreel._transforms.base import Sample, name_of
+from tfreel._transforms.program import Program
+from tfreel._transforms.stages import NativeStage
+
+INDEX, VALID = "_index", "_valid"
+
+
+def _tuple_names(schema: Schema) -> list[str]:
+    roles = schema.roles
+    images = schema.keys_of(Image) or [roles[role] for role in ("image",) if role in roles]
+    for targets in (["label"], ["boxes", "box_labels"], ["mask"], ["boxes"], []):
+        if all(role in roles for role in targets) and (images or targets):
+            return images + [roles[role] for role in targets]
+    raise UsageError(
+        "These records have no image or label. Name the tuple's parts with fields=[...]."
+    )
+
+
+class Selection:
+    """`names` are delivered (None: whatever the samples hold), and `keys` are read for them."""
+
+    def __init__(
+        self, schema: Schema, fields: Sequence[str] | None, as_tuple: bool, program: Program
+    ) -> None:
+        self.schema, self._program = schema, program
+        if not isinstance(fields, Iterable | None):
+            raise UsageError(f"fields is a list such as ['image', 'label'], not {fields!r}.")
+        # The boxes stand for the features that they are made of.
+        boxes = {key: field for key, field in schema.items() if isinstance(field, Boxes)}
+        parts = {part for key, field in boxes.items() for part in field.keys if part != key}
+        everything = [key for key in schema if key not in parts]
+        self.names = [fields] if isinstance(fields, str) else fields and list(fields)
+        if self.names is None and as_tuple:
+            self.names = _tuple_names(schema)
+        if self.names == []:
+            raise UsageError("fields is empty. Leave it out to get all of them.")
+        asked = [n for n in self.names or everything if n not in (INDEX, VALID)]
+        # A function may read a field that is not delivered, or make one that is not stored.
+        keys = [schema.key_of(n) for n in asked if n in schema or not program.has_functions]
+        if program.has_functions:
+            is_made = len(keys) < len(asked)
+            pictures = schema.keys_of(Image) if is_made else []
+            scalars = [
+                k
+                for k in everything
+                if k not in schema.object_keys and not isinstance(schema[k], Image | Boxes)
+            ]
+            keys += pictures + scalars
+        if program.moves and any(key in schema.object_keys for key in keys):
+            keys += boxes  # a crop drops these with their boxes
+        keys += [schema.key_of(name) for s in program.native_stages for name in s.swap or ()]
+        self.keys = list(dict.fromkeys(keys))
+        self.spatial = Spatial.of(schema, self.keys)
+        if program.moves:
+            self.spatial.check_movable()
+        if any(stage.changes_pixels for stage in program.native_stages):
+            self.check_has_pictures()
+        for stage, key in itertools.product(program.first_stages, self.spatial.images):
+            if isinstance(image := schema[key], Image):
+                stage.check_input(np.empty((0, 0, image.channels or 3), image.dtype))
+        if program.batch_steps and (self.spatial.masks or self.spatial.boxes):
+            raise UsageError(
+                f"{name_of(program.batch_steps[0])} mixes images and class labels, not boxes or "
+                "masks. Leave those out with fields=[...]."
+            )
+
+    def check_has_pictures(self) -> None:
+        if self._program.has_functions:  # one of them may give the pixels their shape
+            return
+        key = self.schema.roles.get("image")
+        if key in self.keys and not isinstance(self.schema[key], Image):
+            raise UsageError(
+                f"{key!r} holds pixels of unknown shape, so it cannot be transformed. Open it with "
+                f"schema={{{key!r}: tfreel.Image(shape=(height, width, channels))}}; "
+                "`tfreel inspect` lists the shapes that fit."
+            )
+
+    def is_delivered(self, key: str) -> bool:
+        roles = self.schema.roles
+        return self.names is None or any(key in (name, roles.get(name)) for name in self.names)
+
+    def check_reaches_views(self, stage: NativeStage, sample: Sample) -> None:
+        """Refuses steps that would pass over all the pictures that a function has made."""
+        reached = (*self.spatial.images, *self.spatial.made_views(sample))
+        if not stage.changes_pixels or any(map(self.is_delivered, reached)):
+            return
+        for key, value in sample.items():
+            is_made = key not in self.spatial.stored and self.is_delivered(key)
+            if is_made and len(getattr(value, "shape", ())) > 2:
+                raise UsageError(
+                    f"The steps after the function that makes {key!r} would pass it over, since it "
+                    "lacks the image's type or channels. Apply them inside the function, or make "
+                    "the views with tfreel.transforms.Views."
+                )

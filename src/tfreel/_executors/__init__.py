@@ -1,0 +1,1 @@
+"""The threads, processes and devices on which batches are made."""

@@ -1,0 +1,178 @@
+"""Runs the steps written in Python: on the loader's threads, or in worker processes."""
+
+import contextlib
+import os
+import pickle
+import queue
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Sequence
+from concurrent import futures
+from typing import Any
+
+from tfreel._batching.builder import StepFailure
+from tfreel._errors import Error, UsageError
+from tfreel._schema.spatial import Spatial
+from tfreel._threads import spans
+from tfreel._transforms.base import Sample
+from tfreel._transforms.program import Program
+from tfreel._transforms.stages import PythonStage
+
+_MOST_ROWS_A_MESSAGE = 8
+_PIPE_BYTES = 1 << 20
+
+
+class PassLeft(BaseException):
+    """Ends the work on a batch that nobody will take."""
+
+
+class ThreadRunner:
+    def __init__(self, spatial: Spatial) -> None:
+        self._spatial, self._is_closed = spatial, False
+        self.busy: set[threading.Thread] = set()  # in a user's step, which may take any time
+
+    def check_open(self) -> None:
+        if self._is_closed:
+            raise PassLeft
+
+    def run(self, stage: PythonStage, samples: list[Sample], seeds: list[int]) -> list[Sample]:
+        done: list[Sample] = []
+        self.busy.add(threading.current_thread())
+        try:
+            for sample, seed in zip(samples, seeds, strict=True):
+                self.check_open()
+                done.append(stage.apply(sample, seed, self._spatial))
+        except Exception as error:
+            raise StepFailure(len(done)) from error
+        finally:
+            self.busy.discard(threading.current_thread())
+        return done
+
+    def close(self) -> None:
+        self._is_closed = True
+
+
+def _is_importable(module: str) -> bool:
+    package = module.partition(".")[0]
+    return any(finder.find_spec(package, None) for finder in sys.meta_path)
+
+
+def _pickled(program: Program, spatial: Spatial) -> bytes:
+    import cloudpickle
+
+    # A worker cannot import a file that was loaded by its path, so its functions go by value.
+    functions = (getattr(step, "function", step) for step in program.python_steps)
+    names = {getattr(function, "__module__", None) for function in functions} - {None, "__main__"}
+    for name in map(str, names):
+        if name in sys.modules and not _is_importable(name):
+            cloudpickle.register_pickle_by_value(sys.modules[name])
+    try:
+        return cloudpickle.dumps((program.python_stages, spatial))
+    except Exception as error:
+        raise UsageError(
+            f"A step cannot be sent to a worker process: {error}. Let it make that object itself "
+            "when it is first called, or leave out processes=."
+        ) from error
+
+
+class _Worker:
+    """A fresh interpreter: no fork of a process with threads, and no second run of its script."""
+
+    def __init__(self, setup: bytes) -> None:
+        self._setup: bytes | None = setup
+        paths = os.pathsep.join(os.path.abspath(path) for path in sys.path if isinstance(path, str))
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "tfreel._executors.worker"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env={"OMP_NUM_THREADS": "1", **os.environ, "PYTHONPATH": paths},
+            start_new_session=True,  # Ctrl-C is for the loader, which then ends its workers
+            pipesize=_PIPE_BYTES,
+        )
+
+    def call(self, message: bytes) -> Any:
+        sink, source = self._process.stdin, self._process.stdout
+        assert sink is not None
+        assert source is not None
+        try:
+            for part in filter(None, (self._setup, message)):
+                pickle.dump(part, sink)
+            sink.flush()
+            self._setup = None
+            return pickle.load(source)
+        except (OSError, EOFError, ValueError, pickle.UnpicklingError):
+            status = self._process.wait()
+        cause = f"exit status {status}" if status >= 0 else signal.strsignal(-status)
+        raise Error(
+            f"A worker process died ({cause}). If the system ended it for lack of memory, use "
+            "fewer processes; to debug a step, leave out processes=."
+        )
+
+    def kill(self) -> None:
+        self._process.kill()
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError), self._process:
+            pass  # closes its pipes, and waits for it
+
+
+class ProcessRunner(ThreadRunner):
+    def __init__(self, program: Program, spatial: Spatial, count: int) -> None:
+        super().__init__(spatial)
+        self._stages, setup = program.python_stages, _pickled(program, spatial)
+        self._workers: list[_Worker] = []
+        self._idle: queue.SimpleQueue[_Worker] = queue.SimpleQueue()
+        self._senders = futures.ThreadPoolExecutor(count, "tfreel-send")
+        self._ended: futures.Future[list[Sample]] = futures.Future()  # by a death, or by close()
+        try:
+            for _ in range(count):
+                self._workers.append(_Worker(setup))
+                self._idle.put(self._workers[-1])
+        except BaseException:
+            self.close()
+            raise
+
+    def _end(self, error: BaseException) -> None:
+        with contextlib.suppress(futures.InvalidStateError):
+            self._ended.set_exception(error)
+
+    def _send(self, stage: int, first: int, rows: Sequence[tuple[Sample, int]]) -> list[Sample]:
+        message, worker = pickle.dumps((stage, rows), pickle.HIGHEST_PROTOCOL), self._idle.get()
+        try:
+            done, error = pickle.loads(worker.call(message))
+        except Error as death:
+            self._end(death)
+            raise
+        finally:
+            self._idle.put(worker)
+        if error:
+            raise StepFailure(first + len(done)) from error
+        return done
+
+    def run(self, stage: PythonStage, samples: list[Sample], seeds: list[int]) -> list[Sample]:
+        if not stage.touches_pixels:
+            return super().run(stage, samples, seeds)
+        number = next(i for i, known in enumerate(self._stages) if known is stage)
+        rows = list(zip(samples, seeds, strict=True))
+        length = min(_MOST_ROWS_A_MESSAGE, -(-len(rows) // len(self._workers)))
+        self.check_open()
+        parts = [
+            self._senders.submit(self._send, number, span.start, rows[span.start : span.stop])
+            for span in spans(len(rows), length)
+        ]
+        for finished, part in enumerate(futures.as_completed([*parts, self._ended]), 1):
+            part.result()
+            if finished == len(parts):
+                break
+        return [sample for part in parts for sample in part.result()]
+
+    def close(self) -> None:
+        super().close()
+        self._end(PassLeft())
+        for worker in self._workers:
+            worker.kill()
+        self._senders.shutdown(cancel_futures=True)
+        for worker in self._workers:
+            worker.close()

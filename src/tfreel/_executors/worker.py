@@ -1,0 +1,61 @@
+"""The program of a worker process. Its messages are pickles, each wrapped as one bytes object."""
+
+import os
+import pickle
+import queue
+import sys
+import threading
+import traceback
+from typing import BinaryIO
+
+import cloudpickle
+
+from tfreel._errors import Error
+
+
+def _listen(source: BinaryIO, messages: "queue.SimpleQueue[bytes]") -> None:
+    try:
+        while True:
+            messages.put(pickle.load(source))
+    finally:
+        os._exit(0)  # the loader is gone, and a step could run for ever
+
+
+def _sendable(error: Exception) -> Exception:
+    """With its traceback, which pickling drops."""
+    note = "In a worker process:\n" + "".join(traceback.format_exception(error)).rstrip()
+    try:
+        error = pickle.loads(cloudpickle.dumps(error))
+    except Exception:
+        error = Error(f"{type(error).__name__}: {error}")
+    error.add_note(note)
+    return error
+
+
+def main() -> None:
+    source, sink = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    # A step may print or read, without meeting the messages.
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    messages: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=(source, messages), daemon=True).start()
+    setup, stages = messages.get(), None
+    while True:
+        message, done = messages.get(), []
+        try:
+            if stages is None:
+                stages, spatial = pickle.loads(setup)
+            number, rows = pickle.loads(message)
+            for sample, seed in rows:
+                done.append(stages[number].apply(sample, seed, spatial))
+            answer = cloudpickle.dumps((done, None))
+        except Exception as error:
+            failed = len(done) % len(rows) if done else 0
+            answer = cloudpickle.dumps(([None] * failed, _sendable(error)))
+        sys.stdout.flush()
+        pickle.dump(answer, sink)
+        sink.flush()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,82 @@
+"""Steps as the core knows them. Drawing their parameters for one image gives its ops."""
+
+from collections.abc import Iterator, Sequence
+from enum import Enum
+from typing import NamedTuple
+
+from tfreel import _native
+from tfreel._errors import ImageError
+from tfreel._native import Drawn, Interpolation, OpKind, Ops, PadMode, StepKind
+
+MAX_SIDE = 1 << 16
+
+
+class Step(NamedTuple):
+    """`native/ops/steps.h` says what each field means."""
+
+    kind: StepKind
+    height: int = 0
+    width: int = 0
+    values: tuple[float, ...] = ()
+    op: OpKind = OpKind.RESAMPLE
+    chance: float = 1.0
+    is_range: bool = False
+    is_relative: bool = False
+    expand: bool = False
+    antialias: bool = True
+    interpolation: Interpolation = Interpolation.BILINEAR
+    pad_mode: PadMode = PadMode.CONSTANT
+    fill: tuple[float, ...] = ()
+    center: tuple[float, float] | None = None
+    children: tuple["Step", ...] = ()
+    resamples_anew: bool = False
+    seed: int | None = None
+    salt: int = 0
+
+    def leaves(self) -> Iterator["Step"]:
+        if self.kind not in (StepKind.SEQUENCE, StepKind.SHUFFLE, StepKind.CHOICE):
+            yield self
+        for child in self.children:
+            yield from child.leaves()
+
+    def identity(self) -> str:
+        """The same on every machine, and after a release has added fields."""
+        defaults = self._field_defaults
+        given = ((k, v) for k, v in self._asdict().items() if k == "kind" or v != defaults[k])
+        return " ".join(f"{name}={_text(value)}" for name, value in given)
+
+    def native(self) -> _native.Step:
+        children = [child.native() for child in self.children]
+        return _native.Step(**self._asdict() | {"children": children})
+
+
+def _text(value: object) -> str:
+    if isinstance(value, Step):
+        return f"({value.identity()})"
+    if isinstance(value, tuple):
+        return ",".join(map(_text, value))
+    return value.name if isinstance(value, Enum) else f"{value:.9g}"
+
+
+class StepList:
+    def __init__(self, steps: Sequence[Step]) -> None:
+        self.steps = tuple(steps)
+        self.native = _native.Steps([step.native() for step in steps])
+
+    def __reduce__(self) -> tuple[type["StepList"], tuple[tuple[Step, ...]]]:
+        return StepList, (self.steps,)
+
+    def draw(self, height: int, width: int, seeds: Sequence[int] = ()) -> Ops:
+        ops = self.native.draw(height, width, seeds)
+        if isinstance(ops, Ops):
+            return ops
+        if ops == Drawn.TOO_LARGE:
+            raise ImageError(f"too large: resizing {height}x{width} passes the limit of pixels")
+        if any(leaf.kind == StepKind.RANDOM_CROP for s in self.steps for leaf in s.leaves()):
+            remedy = "Put a Resize before it, or give it pad_if_needed=True"
+            raise ImageError(f"too small: {height}x{width} for RandomCrop. {remedy}")
+        raise ImageError(f"too small: nothing is left of {height}x{width}")
+
+
+def draw_ops(steps: Sequence[Step], height: int, width: int, seed: int = 0) -> Ops:
+    return StepList(steps).draw(height, width, [seed])

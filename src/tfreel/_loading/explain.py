@@ -1,0 +1,148 @@
+"""Says where each stage of a loader runs, why, and what would make it faster."""
+
+import textwrap
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from tfreel import _native
+from tfreel._batching.builder import BatchBuilder
+from tfreel._dataset.reader import RecordReader
+from tfreel._images.probe import format_of
+from tfreel._schema.spatial_kinds import Image
+from tfreel._text import count_of, listed, printable
+from tfreel._transforms.adapters import Torchvision
+from tfreel._transforms.base import name_of
+from tfreel._transforms.geometry import FusedGeometry
+from tfreel._transforms.stages import NativeStage, PythonStage, Stage
+
+_WIDTH = 100
+
+
+class Line(NamedTuple):
+    where: str
+    what: str
+    why: str
+
+
+class Facts(NamedTuple):
+    builder: BatchBuilder
+    reader: RecordReader | None  # None for a stream
+    first_file: bytes  # the image of a sound record, if that is a file
+    threads: int
+    processes: int
+
+
+def _crops_first(facts: Facts) -> bool:
+    stages = facts.builder.program.first_stages
+    return all(s.placed and isinstance(s.placed[0].source, FusedGeometry) for s in stages)
+
+
+def has_seek_points(reader: RecordReader | None) -> bool:
+    if reader is None or not len(reader):
+        return False
+    return reader.shards.files[reader.shard_of(0)].seek_point_path() is not None
+
+
+def _decoding(facts: Facts) -> Iterator[Line]:
+    builder, kind = facts.builder, format_of(facts.first_file)
+    spatial, schema = builder.selection.spatial, builder.selection.schema
+    if not spatial.images:
+        return
+    field = schema[spatial.images[0]]
+    assert isinstance(field, Image)
+    what = f"decode {listed(spatial.images + spatial.masks)}"
+    if not builder.reader.pictures:
+        why = "The core reads only images of uint8, with up to 4 channels, that every record has."
+        yield Line("Python", what, f"{why} Pack them in that form for more speed.")
+    elif field.encoding == "raw":
+        yield Line("core", what, "The pixels are stored raw, so there is nothing to decode.")
+    elif not {"jpeg": _native.JPEG_DECODER, "png": _native.PNG_DECODER}.get(kind or ""):
+        remedy = "`tfreel --version` names its decoders, and `pack --encode jpeg` converts."
+        yield Line("Python", what, f"This core does not decode {kind}, so Pillow does. {remedy}")
+    elif kind != "jpeg":
+        yield Line("core", what, "A PNG is always decoded whole.")
+    elif not _crops_first(facts):
+        remedy = "If a crop or a resize comes first in the list, only what it needs is decoded."
+        yield Line("core", what, f"Each JPEG is decoded whole. {remedy}")
+    elif has_seek_points(facts.reader):
+        yield Line("core", what, "Seek points let it decode only the region that is needed.")
+    else:
+        remedy = "`tfreel index` makes them." if facts.reader else "A stream cannot use any."
+        why = "The JPEGs have no seek points, so each is read from its start down to the crop."
+        yield Line("core", what, f"{why} {remedy}")
+
+
+def _native_line(stage: NativeStage, is_first: bool) -> Line:
+    steps = [placed.source for placed in stage.placed]
+    names = list(map(name_of, steps))
+    if stage.format.normalize:
+        late = sum(any(s.op.name == "ERASE_OUTPUT" for s in p.step.leaves()) for p in stage.placed)
+        names.insert(len(names) - late, "Normalize")
+    when = "as each record is read" if is_first else "a batch at a call"
+    return Line("core", ", ".join(names), f"These run without the GIL, {when}.")
+
+
+def _python_line(stage: PythonStage, processes: int) -> Line:
+    steps = [step for step, _ in stage.steps]
+    if not stage.touches_pixels:
+        why = "It touches no pixels, so it costs little."
+    elif processes:
+        why = f"A pass runs this in {count_of(processes, 'worker process', 'worker processes')}."
+    else:
+        why = "This holds the GIL, so threads take turns at it. If it is slow, pass processes=N."
+    if any(isinstance(step, Torchvision) for step in steps):
+        why += " from_torchvision(t) moves the steps that have a native form into the core."
+    return Line("Python", ", ".join(map(name_of, steps)), why)
+
+
+def _stage_lines(stages: Sequence[Stage], facts: Facts, prefix: str = "") -> Iterator[Line]:
+    is_deep = not facts.builder.reader.pictures
+    for stage in stages:
+        if isinstance(stage, PythonStage):
+            line, is_deep = (
+                _python_line(stage, facts.processes),
+                is_deep and not stage.touches_pixels,
+            )
+        elif not stage.changes_pixels:
+            continue
+        else:
+            line = _native_line(stage, stage in facts.builder.program.first_stages)
+            if is_deep:
+                why = "Whatever is not uint8 goes through NumPy. Put geometry before Normalize."
+                line = Line("Python", line.what, why)
+            is_deep |= bool(stage.format.normalize)
+        yield line._replace(what=prefix + line.what)
+
+
+def _lines(facts: Facts) -> Iterator[Line]:
+    builder, program = facts.builder, facts.builder.program
+    threads = count_of(facts.threads, "thread")
+    if facts.reader is None:
+        why = "A stream is read in order, by one thread. tfreel.open reads on all of them."
+        yield Line("Python", "read and check records", why)
+    else:
+        yield Line("core", "read and check records", f"Every CRC is checked, on {threads}.")
+    pictures = builder.selection.spatial.images + builder.selection.spatial.masks
+    if keys := [key for key in builder.reader.python_keys if key not in pictures]:
+        why = "These vary in length or may be missing. Leave out with fields=[...] any not needed."
+        yield Line("Python", f"convert {listed(keys)}", why)
+    yield from _decoding(facts)
+    yield from _stage_lines(program.trunk, facts)
+    for number, view in enumerate(program.views, 1):
+        yield from _stage_lines(view, facts, f"view {number}: " if program.has_views else "")
+    for step in program.batch_steps:
+        yield Line("core", name_of(step), "It works on the finished batch, in place.")
+
+
+def explain(facts: Facts) -> str:
+    def paragraph(line: Line) -> Iterator[str]:
+        indent = " " * 8
+        what = printable(line.what)
+        yield textwrap.fill(
+            what, _WIDTH, initial_indent=line.where.ljust(8), subsequent_indent=indent
+        )
+        yield textwrap.fill(
+            line.why, _WIDTH, initial_indent=indent + "  ", subsequent_indent=indent + "  "
+        )
+
+    return "\n".join(text for line in _lines(facts) for text in paragraph(line))

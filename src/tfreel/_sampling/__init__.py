@@ -1,0 +1,1 @@
+"""Which records make each batch: arithmetic on positions, with no pixels."""

@@ -1,0 +1,57 @@
+"""From an epoch, a step and a rank to the request for one batch."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfreel._dataset.reader import RecordReader
+from tfreel._dataset.shards import Records, Rows
+from tfreel._sampling.order import Epoch, Steps
+
+
+@dataclass
+class BatchRequest:
+    """Which records make one batch, and the seeds of their draws."""
+
+    records: Records
+    rows: Rows
+    indices: Rows  # into the dataset
+    valid: NDArray[np.bool_] | None  # None if all are
+    seeds: NDArray[np.uint64] | None
+    redraw: Callable[[int, int], tuple[int, int]]  # (slot, attempt) -> (index, row)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def replace_damaged(self, slot: int, attempt: int) -> None:
+        self.valid = np.ones(len(self), bool) if self.valid is None else self.valid
+        self.valid[slot] = False
+        self.indices[slot], self.rows[slot] = self.redraw(slot, attempt)
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """One rank's share of one epoch. It takes the positions that leave `lane`."""
+
+    epoch: Epoch
+    steps: Steps
+    lane: int
+    needs_seeds: bool
+
+    def __len__(self) -> int:
+        return len(self.steps)
+
+    def request(self, reader: RecordReader, step: int) -> BatchRequest:
+        epoch, positions = self.epoch, self.steps.positions(step, self.lane)
+        indices = epoch.indices(positions)
+
+        def redraw(slot: int, attempt: int) -> tuple[int, int]:
+            index = epoch.redraw(int(positions[slot]), attempt)
+            return index, reader.row(index)
+
+        valid = positions < self.steps.size if positions[-1] >= self.steps.size else None
+        seeds = epoch.seeds(positions) if self.needs_seeds else None
+        rows = reader.rows_at(indices)
+        return BatchRequest(reader.shards, rows, indices.copy(), valid, seeds, redraw)

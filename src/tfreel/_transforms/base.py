@@ -1,0 +1,203 @@
+"""The kinds of step, by where they run."""
+
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from random import Random
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+import numpy as np
+
+from tfreel._errors import UsageError
+from tfreel._images.geometry import MAX_CHANNELS, fits_core, render
+from tfreel._images.pixels import Pixels
+from tfreel._images.steps import Step, draw_ops
+from tfreel._native import StepKind
+from tfreel._schema.spatial import Spatial
+
+Sample: TypeAlias = dict[str, Any]
+_ADAPTERS = {
+    "torchvision": "Torchvision",
+    "timm": "Torchvision",
+    "albumentations": "Albumentations",
+}
+
+
+class BuiltinStep:
+    def _identity(self) -> str:
+        """What a saved state remembers of the step. It is the same in every process."""
+        return repr(self)
+
+    def _lowered(self) -> "BuiltinStep":
+        """What runs in its place. A container is of the kind that its children are."""
+        return self
+
+
+class SampleFunction(Protocol):
+    def __call__(self, sample: Sample, rng: np.random.Generator, /) -> Sample: ...
+
+
+Transform: TypeAlias = BuiltinStep | SampleFunction
+
+
+class NativeStep(BuiltinStep, ABC):
+    """A step that runs in the core, and so also on a GPU."""
+
+    def __post_init__(self) -> None:
+        self._step()  # wrong arguments are refused at once
+
+    @abstractmethod
+    def _step(self) -> Step: ...
+
+    def _identity(self) -> str:
+        return self._step().identity()
+
+    def _swaps(self) -> tuple[str, str] | None:
+        """The two fields that change places when it mirrors a sample."""
+        return None
+
+    def __call__(self, image: Pixels, rng: np.random.Generator | None = None) -> Pixels:
+        """Applies the step to one height x width x channels array, as for inference."""
+        seed = int((rng or np.random.default_rng()).integers(2**63))
+        pixels, step = pixels_of(self, image), self._step()
+        is_planar = hasattr(image, "permute") and pixels.ndim == 3 and pixels.shape[2] > 4
+        if pixels.ndim not in (2, 3) or is_planar:
+            raise UsageError(
+                f"{name_of(self)} takes one image, height x width x channels; "
+                f"not the shape {pixels.shape}."
+            )
+        if changes_colour(step):
+            check_bytes(name_of(self), np.atleast_3d(pixels))
+        return render(pixels, draw_ops([step], pixels.shape[0], pixels.shape[1], seed))
+
+
+class SampleStep(BuiltinStep, ABC):
+    """A step in Python that knows which of a sample's fields are spatial."""
+
+    _touches_pixels = True
+
+    @abstractmethod
+    def _apply(self, sample: Sample, seed: int, spatial: Spatial) -> Sample: ...
+
+
+class Mix(NamedTuple):
+    """Each image keeps `share` of itself, and takes the rest from the one before it."""
+
+    share: float
+    box: tuple[int, int, int, int] | None = None  # top, left, bottom, right; None to blend
+
+
+class BatchStep(BuiltinStep, ABC):
+    """A step across a batch."""
+
+    @abstractmethod
+    def _draw(self, generator: Random, height: int, width: int) -> list[Mix]: ...
+
+    @abstractmethod
+    def _class_count(self) -> int | None: ...
+
+
+@dataclass(frozen=True)
+class Mapped(SampleStep):
+    """A function from `Dataset.map`, which takes no generator."""
+
+    function: Callable[[Any], Any]
+
+    def _apply(self, sample: Sample, seed: int, spatial: Spatial) -> Sample:
+        return _returned(self.function(sample))
+
+
+@dataclass(frozen=True)
+class Function(SampleStep):
+    """A user's function of a sample and a generator."""
+
+    function: SampleFunction
+
+    def _identity(self) -> str:
+        return name_of(self)
+
+    def _apply(self, sample: Sample, seed: int, spatial: Spatial) -> Sample:
+        return _returned(self.function(sample, np.random.default_rng(seed)))
+
+
+def _returned(sample: object) -> Sample:
+    if not isinstance(sample, dict):
+        raise TypeError(f"it should return the sample, not {type(sample).__name__}")
+    return sample
+
+
+def name_of(step: object) -> str:
+    named = step.function if isinstance(step, Function | Mapped) else step
+    return getattr(named, "__name__", type(named).__name__)
+
+
+def pixels_of(step: object, image: object) -> Pixels:
+    pixels = np.asarray(image)
+    if pixels.dtype.kind not in "biuf":
+        raise UsageError(
+            f"{name_of(step)} takes pixels, such as sample['image']; not a {type(image).__name__}."
+        )
+    return pixels
+
+
+def changes_colour(step: Step) -> bool:
+    return any(leaf.kind == StepKind.COLOUR for leaf in step.leaves())
+
+
+def moves_pixels(step: Step) -> bool:
+    return any(leaf.kind not in (StepKind.COLOUR, StepKind.ERASE) for leaf in step.leaves())
+
+
+def check_bytes(name: str, pixels: Pixels) -> None:
+    if not fits_core(pixels):
+        raise UsageError(
+            f"{name} works on uint8 images of up to {MAX_CHANNELS} channels, not on "
+            f"{pixels.shape[2]} of {pixels.dtype}. Put it before Normalize; for deeper images, "
+            "use Torchvision(...) or a function."
+        )
+
+
+def _takes_sample_and_rng(function: Callable[..., Any]) -> bool:
+    try:
+        signature = inspect.signature(function, follow_wrapped=False)
+    except (TypeError, ValueError):  # some built-in functions do not say
+        return True
+    try:
+        signature.bind("sample", "rng")
+    except TypeError:
+        return False
+    return True
+
+
+def _checked(step: object) -> BuiltinStep:
+    for base in type(step).__mro__:
+        if adapter := _ADAPTERS.get(base.__module__.partition(".")[0]):
+            faster = " For speed, convert it with from_torchvision." * (adapter == "Torchvision")
+            raise UsageError(
+                f"{type(step).__name__} does not take tfreel's samples. "
+                f"Wrap it: tfreel.transforms.{adapter}(transform).{faster}"
+            )
+    if isinstance(step, type):
+        raise UsageError(
+            f"A transform is an instance, such as {step.__name__}(...), not the class."
+        )
+    if isinstance(step, BuiltinStep):
+        return step
+    if isinstance(step, list | tuple):
+        raise UsageError("A list of steps holds another list. Unpack it: [*steps, ...].")
+    if not callable(step):
+        raise UsageError(
+            f"A transform is a built-in step or a function (sample, rng); not {step!r}."
+        )
+    if not _takes_sample_and_rng(step):
+        raise UsageError(
+            f"{name_of(step)} should take two arguments, (sample, rng), and return the sample, "
+            "which is a dict of fields."
+        )
+    return Function(step)
+
+
+def as_steps(transform: Transform | Sequence[Transform | None] | None) -> list[BuiltinStep]:
+    steps = transform if isinstance(transform, list | tuple) else [transform]
+    return [_checked(step) for step in steps if step is not None]

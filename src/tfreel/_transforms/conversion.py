@@ -1,0 +1,215 @@
+"""Turns a torchvision pipeline into native steps, going by its classes' names and attributes."""
+
+import logging
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tfreel._errors import UsageError
+from tfreel._text import listed
+from tfreel._transforms import colour, geometry, mixing, policies, timm
+from tfreel._transforms.adapters import Torchvision
+from tfreel._transforms.arguments import mode_name
+from tfreel._transforms.base import BuiltinStep, NativeStep, changes_colour
+from tfreel._transforms.containers import RandomApply, RandomChoice
+from tfreel._transforms.output import Normalize
+
+_log = logging.getLogger("tfreel")
+# These change how an image is held, and not its values.
+_WRAPPINGS = {"ToImage", "PILToTensor", "MaybePILToTensor", "ToPureTensor", "ToNumpy", "Identity"}
+_TO_FLOATS = {"ToTensor", "MaybeToTensor", "ConvertImageDtype", "ToDtype"}
+_PLAIN: dict[type[BuiltinStep], str] = {
+    geometry.CenterCrop: "size",
+    geometry.Pad: "padding fill padding_mode",
+    geometry.RandomAffine: "degrees translate scale shear interpolation fill center",
+    geometry.RandomCrop: "size padding pad_if_needed fill padding_mode",
+    geometry.RandomHorizontalFlip: "p",
+    geometry.RandomResizedCrop: "size scale ratio interpolation antialias",
+    geometry.RandomRotation: "degrees interpolation expand center fill",
+    geometry.RandomVerticalFlip: "p",
+    geometry.Resize: "size max_size interpolation antialias",
+    colour.ColorJitter: "brightness contrast saturation hue",
+    colour.GaussianBlur: "kernel_size sigma",
+    colour.Grayscale: "num_output_channels",
+    colour.RandomAdjustSharpness: "sharpness_factor p",
+    colour.RandomAutocontrast: "p",
+    colour.RandomEqualize: "p",
+    colour.RandomErasing: "p scale ratio value",
+    colour.RandomGrayscale: "p",
+    colour.RandomInvert: "p",
+    colour.RandomPosterize: "bits p",
+    colour.RandomSolarize: "threshold p",
+    policies.AutoAugment: "policy interpolation fill",
+    policies.RandAugment: "num_ops magnitude num_magnitude_bins interpolation fill",
+    policies.TrivialAugmentWide: "num_magnitude_bins interpolation fill",
+    mixing.CutMix: "alpha num_classes",
+    mixing.MixUp: "alpha num_classes",
+}
+_BY_NAME: dict[str, tuple[Callable[..., BuiltinStep], list[str]]] = {
+    kind.__name__: (kind, names.split()) for kind, names in _PLAIN.items()
+}
+
+
+def _library(part: object) -> str:
+    """A user's subclass counts as theirs, since it may do anything."""
+    return type(part).__module__.partition(".")[0]
+
+
+def _is(part: object, *names: str) -> bool:
+    return _library(part) in ("torchvision", "timm") and type(part).__name__ in names
+
+
+def _flattened(transform: Any) -> Iterator[Any]:
+    if isinstance(transform, list | tuple) or type(transform).__name__ in (
+        "Sequential",
+        "ModuleList",
+    ):
+        parts = transform
+    elif _is(transform, "Compose"):
+        parts = transform.transforms
+    else:
+        yield transform
+        return
+    for part in parts:
+        yield from _flattened(part)
+
+
+def _float_type(part: Any) -> str | None:
+    """The type that a step scales bytes into, from 0 to 1, if it does that."""
+    if not _is(part, *_TO_FLOATS) or (_is(part, "ToTensor") and _library(part) == "timm"):
+        return None
+    dtype = getattr(part, "dtype", "float32")
+    if isinstance(dtype, dict):
+        dtype = next(
+            (d for kind, d in dtype.items() if getattr(kind, "__name__", "") == "Image"), ""
+        )
+    name = str(dtype).removeprefix("torch.")
+    return name if getattr(part, "scale", True) and name.endswith(("float32", "float16")) else None
+
+
+def _in_levels(value: Any) -> Any:
+    is_number = value is not None and not isinstance(value, str)
+    return np.rint(np.multiply(value, 255)).tolist() if is_number else value
+
+
+class _Conversion:
+    """Steps between ToTensor and Normalize see floats there, and bytes here."""
+
+    def __init__(self, parts: list[Any]) -> None:
+        self.steps: list[BuiltinStep] = []
+        self.wrapped: list[str] = []
+        # A pipeline that ends in ToTensor was written for Pillow's images.
+        self._is_pillow = any(_is(p, "ToTensor", "MaybeToTensor", "PILToTensor") for p in parts)
+        self._floats: str | None = None  # the type that the bytes are still to be scaled into
+        self._is_normalized = False
+        for part in parts:
+            self._add(part)
+        self._scale()
+
+    def _scale(self) -> None:
+        if self._floats:
+            self.steps.append(Normalize(0.0, 1.0, self._floats))
+            self._floats, self._is_normalized = None, True
+
+    def _arguments(self, part: Any, names: list[str]) -> dict[str, Any]:
+        given = {name: getattr(part, name) for name in names}
+        is_v2 = ".v2." in type(part).__module__
+        if isinstance(given.get("fill"), dict):
+            raise UsageError("Its fill depends on the kind of input.")
+        if is_v2 and _is(part, "RandomCrop") and given["padding"]:
+            left, right, top, bottom = given["padding"]
+            given["padding"] = left, top, right, bottom
+        if "value" in given and given["value"] is None:
+            given["value"] = "random"
+        if self._is_pillow and "antialias" in given:
+            is_nearest = mode_name(given["interpolation"]) == "nearest"
+            given |= {"antialias": True} | (
+                {"interpolation": "nearest-exact"} if is_nearest else {}
+            )
+        for name in {"fill", "value", "threshold"} & given.keys() if self._floats else ():
+            given[name] = _in_levels(given[name])
+        return given
+
+    def _native(self, part: Any) -> BuiltinStep | None:
+        name = type(part).__name__
+        if isinstance(part, BuiltinStep):
+            return part
+        if _library(part) == "timm":
+            return timm.converted(part)
+        if _is(part, "RandomApply", "RandomChoice", "Compose"):
+            children = [self._convertible(child) for child in part.transforms]
+            found = [child for child in children if child]
+            if len(found) < len(children):
+                return None
+            if name == "RandomChoice":
+                return RandomChoice(found, part.p)
+            return RandomApply(found, getattr(part, "p", 1.0))
+        if _is(part, *_BY_NAME):
+            kind, names = _BY_NAME[name]
+            return kind(**self._arguments(part, names))
+        return None
+
+    def _convertible(self, part: Any) -> BuiltinStep | None:
+        try:
+            step = self._native(part)
+        except UsageError:  # an argument that only torchvision takes
+            return None
+        lowered = step._lowered() if step else None
+        is_late = isinstance(lowered, NativeStep) and changes_colour(lowered._step())
+        return None if is_late and self._is_normalized else step
+
+    def _wrap(self, part: Any) -> None:
+        self._scale()
+        self.wrapped.append(type(part).__name__)
+        self.steps.append(Torchvision(part)._with_pillow(self._is_pillow))
+
+    def _add(self, part: Any) -> None:
+        if _is(part, *_WRAPPINGS) or type(part).__name__ == "Identity":
+            self._is_pillow = False
+        elif _is(part, "ToPILImage") and not self._is_normalized:
+            self._floats, self._is_pillow = None, True
+        elif dtype := _float_type(part):
+            self._is_pillow = False
+            if not self._is_normalized:
+                self._floats = dtype
+            elif isinstance(last := self.steps[-1], Normalize):
+                self.steps[-1] = replace(last, dtype=dtype)
+            elif dtype != "float32":
+                self._wrap(part)
+        elif _is(part, "Normalize") and (self._floats or self._is_normalized):
+            mean, std = (np.asarray(values, float).tolist() for values in (part.mean, part.std))
+            self.steps.append(Normalize(mean, std, self._floats or "float32"))
+            self._floats, self._is_normalized = None, True
+        elif _is(part, "ToDtype") and str(part.dtype) == "torch.uint8" and not self._is_normalized:
+            self._floats = None
+        else:
+            if type(part).__name__ in ("MixUp", "CutMix") or _mixes(part):
+                self._scale()
+            if step := self._convertible(part):
+                self.steps.append(step)
+            else:
+                self._wrap(part)
+
+
+def _mixes(part: Any) -> bool:
+    return _is(part, "MixUp", "CutMix") or any(map(_mixes, getattr(part, "transforms", ())))
+
+
+def from_torchvision(transform: Any) -> list[BuiltinStep]:
+    """The native steps for a pipeline of torchvision (v1 or v2) or of timm.
+
+    A step that has no native form is wrapped in `Torchvision`, and one warning names all of those.
+
+    Args:
+        transform: A `Compose`, a list of transforms, or a single one.
+    """
+    conversion = _Conversion(list(_flattened(transform)))
+    if conversion.wrapped:
+        _log.warning(
+            "No native form was found for %s, so that runs in Python. If it is slow, give the "
+            "loader processes=N.",
+            listed(conversion.wrapped),
+        )
+    return conversion.steps

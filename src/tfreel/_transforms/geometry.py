@@ -1,0 +1,305 @@
+"""Steps that move pixels. Masks and boxes move with them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tfreel._errors import UsageError
+from tfreel._images.steps import MAX_SIDE, Step
+from tfreel._native import StepKind
+from tfreel._text import check_count
+from tfreel._transforms import arguments as read
+from tfreel._transforms.arguments import Fill, Mode, Numbers, Size
+from tfreel._transforms.base import NativeStep
+
+_MOST_SHEAR = 89  # degrees
+
+
+class FusedGeometry(NativeStep):
+    """A crop, resize, flip or padding. A run of these resamples once."""
+
+    def _released_values(self) -> tuple[object, ...] | None:
+        """How states of release 1.0 describe the step; None if it uses a newer argument."""
+        return None
+
+    def _identity(self) -> str:
+        values, step = self._released_values(), self._step()
+        return step.identity() if values is None else repr((step.kind.value, *step[1:3], values))
+
+
+def _filtered(step: Step, interpolation: Mode, antialias: bool | None) -> Step:
+    mode = read.interpolation_of(interpolation)
+    return step._replace(interpolation=mode, antialias=bool(antialias))
+
+
+def _plain_values(step: Step) -> tuple[float, ...] | None:
+    return step.values if step == Step(*step[:4]) else None
+
+
+@dataclass(frozen=True)
+class Resize(FusedGeometry):
+    """To (height, width); or, given one number, the short side to that, in proportion.
+
+    Args:
+        size: (height, width), the short side, or None to set the long side by `max_size` alone.
+        max_size: A limit for the long side.
+        interpolation: "bilinear", "bicubic", "nearest" or "nearest-exact".
+        antialias: Whether shrinking averages all the pixels that it covers.
+    """
+
+    size: Size | None
+    max_size: int | None = None
+    interpolation: Mode = "bilinear"
+    antialias: bool | None = True
+
+    def __post_init__(self) -> None:
+        if read.is_mode(self.max_size):  # torchvision has these two the other way round
+            mode, longest = self.max_size, self.interpolation
+            object.__setattr__(self, "interpolation", mode)
+            object.__setattr__(self, "max_size", None if read.is_mode(longest) else longest)
+        super().__post_init__()
+
+    def _step(self) -> Step:
+        is_pair = np.size(self.size) == 2  # type: ignore[arg-type]
+        is_open = self.size is None and self.max_size is not None
+        height, width = (0, 0) if is_open else read.sides(self.size)  # type: ignore[arg-type]
+        if self.max_size is not None and (
+            check_count("max_size", self.max_size) < height or is_pair
+        ):
+            raise UsageError(
+                "max_size goes with a size that is one number, and no larger than it. "
+                "For a height and a width, write Resize((height, width))."
+            )
+        kind = StepKind.RESIZE if is_pair else StepKind.RESIZE_SHORT_SIDE
+        step = Step(kind, height, width, (self.max_size or 0,))
+        return _filtered(step, self.interpolation, self.antialias)
+
+    def _released_values(self) -> tuple[object, ...] | None:
+        return _plain_values(self._step())
+
+
+@dataclass(frozen=True)
+class CenterCrop(FusedGeometry):
+    """The middle. A smaller image is padded with black.
+
+    Args:
+        size: One number, or (height, width).
+    """
+
+    size: Size
+
+    def _step(self) -> Step:
+        return Step(StepKind.CENTER_CROP, *read.sides(self.size))
+
+    def _released_values(self) -> tuple[object, ...]:
+        return ()
+
+
+@dataclass(frozen=True)
+class RandomCrop(FusedGeometry):
+    """A crop at a random place, after padding.
+
+    Args:
+        size: One number, or (height, width).
+        padding: One number, (across, down) or (left, top, right, bottom).
+        pad_if_needed: Pads an image that is still too small, instead of refusing it.
+        fill: The padding's value: one number, or one for each channel.
+        padding_mode: "constant", "edge", "reflect" or "symmetric".
+    """
+
+    size: Size
+    padding: Size | None = 0
+    pad_if_needed: bool = False
+    fill: Fill = 0
+    padding_mode: str = "constant"
+
+    def _step(self) -> Step:
+        values = (*read.padding_of(self.padding), bool(self.pad_if_needed))
+        fill, mode = read.fill_of(self.fill), read.pad_mode_of(self.padding_mode)
+        step = Step(StepKind.RANDOM_CROP, *read.sides(self.size), values)
+        return step._replace(fill=fill if any(fill) else (), pad_mode=mode)
+
+    def _released_values(self) -> tuple[object, ...] | None:
+        values = _plain_values(self._step())
+        return values[:1] if values and values == (*values[:1] * 4, False) else None
+
+
+@dataclass(frozen=True)
+class RandomResizedCrop(FusedGeometry):
+    """A crop of random area and aspect, resized.
+
+    Args:
+        size: One number, or (height, width).
+        scale: The least and the most of the image's area that the crop covers.
+        ratio: The range of its width over its height.
+        interpolation: "bilinear", "bicubic", "nearest" or "nearest-exact".
+        antialias: Whether shrinking averages all the pixels that it covers.
+    """
+
+    size: Size
+    scale: tuple[float, float] = (0.08, 1.0)
+    ratio: tuple[float, float] = (3 / 4, 4 / 3)
+    interpolation: Mode = "bilinear"
+    antialias: bool | None = True
+
+    def _step(self) -> Step:
+        scale = read.positive_interval("scale", self.scale)
+        ratio = read.positive_interval("ratio", self.ratio)
+        step = Step(StepKind.RANDOM_RESIZED_CROP, *read.sides(self.size), scale + ratio)
+        return _filtered(step, self.interpolation, self.antialias)
+
+    def _released_values(self) -> tuple[object, ...] | None:
+        return _plain_values(self._step())
+
+
+@dataclass(frozen=True)
+class RandomHorizontalFlip(FusedGeometry):
+    """Mirrors left and right.
+
+    Args:
+        p: The probability.
+        swap: Two fields, such as ("left", "right"), that change places when they are flipped.
+    """
+
+    p: float = 0.5
+    swap: tuple[str, str] | None = None
+
+    def _step(self) -> Step:
+        if self.swap is not None and np.shape(self.swap) != (2,):
+            raise UsageError(f"swap is a pair of field names, not {self.swap!r}.")
+        return Step(StepKind.FLIP, values=(read.probability(self.p),))
+
+    def _released_values(self) -> tuple[object, ...]:
+        return (self.p,)
+
+    def _swaps(self) -> tuple[str, str] | None:
+        return self.swap
+
+
+@dataclass(frozen=True)
+class RandomVerticalFlip(FusedGeometry):
+    """Mirrors top and bottom.
+
+    Args:
+        p: The probability.
+    """
+
+    p: float = 0.5
+
+    def _step(self) -> Step:
+        return Step(StepKind.VERTICAL_FLIP, values=(read.probability(self.p),))
+
+
+@dataclass(frozen=True)
+class Letterbox(FusedGeometry):
+    """Fits the whole image into a size without distortion, and pads both sides.
+
+    Args:
+        size: One number, or (height, width).
+        fill: The padding's grey level.
+    """
+
+    size: Size
+    fill: int = 114
+
+    def _step(self) -> Step:
+        fill = check_count("fill", self.fill, 0, 255)
+        return Step(StepKind.LETTERBOX, *read.sides(self.size), fill=(fill,))
+
+    def _released_values(self) -> tuple[object, ...]:
+        return self._step().fill
+
+
+@dataclass(frozen=True)
+class Pad(FusedGeometry):
+    """Adds a border.
+
+    Args:
+        padding: One number, (across, down) or (left, top, right, bottom). A negative one crops.
+        fill: The border's value: one number, or one for each channel.
+        padding_mode: "constant", "edge", "reflect" or "symmetric".
+    """
+
+    padding: Size
+    fill: Fill = 0
+    padding_mode: str = "constant"
+
+    def _step(self) -> Step:
+        return Step(
+            StepKind.PAD,
+            values=read.padding_of(self.padding, -MAX_SIDE),
+            fill=read.fill_of(self.fill),
+            pad_mode=read.pad_mode_of(self.padding_mode),
+        )
+
+
+@dataclass(frozen=True)
+class RandomRotation(NativeStep):
+    """Turns anticlockwise by a random angle.
+
+    Args:
+        degrees: (least, most), or one number for the range from its negative.
+        interpolation: "nearest", "bilinear" or "bicubic".
+        expand: Enlarges the image so that no corner is lost.
+        center: The (x, y) to turn around; by default the middle.
+        fill: The value of the corners that come into view.
+    """
+
+    degrees: Numbers
+    interpolation: Mode = "nearest"
+    expand: bool = False
+    center: Sequence[float] | None = None
+    fill: Fill = 0
+
+    def _step(self) -> Step:
+        return Step(
+            StepKind.ROTATE,
+            values=read.around_zero("degrees", self.degrees),
+            is_range=True,
+            expand=bool(self.expand),
+            interpolation=read.interpolation_of(self.interpolation),
+            fill=read.fill_of(self.fill),
+            center=read.center_of(self.center),
+        )
+
+
+@dataclass(frozen=True)
+class RandomAffine(NativeStep):
+    """Turns, shifts, scales and shears at random, and keeps the size.
+
+    Args:
+        degrees: (least, most), or one number for the range from its negative.
+        translate: The largest shifts across and down, as shares of the width and the height.
+        scale: The range of the factor.
+        shear: In degrees: one number or a range for x, or four numbers for x and y.
+        interpolation: "nearest", "bilinear" or "bicubic".
+        fill: The value of what comes into view.
+        center: The (x, y) that stays in place; by default the middle.
+    """
+
+    degrees: Numbers
+    translate: Sequence[float] | None = None
+    scale: Sequence[float] | None = None
+    shear: Numbers | None = None
+    interpolation: Mode = "nearest"
+    fill: Fill = 0
+    center: Sequence[float] | None = None
+
+    def _step(self) -> Step:
+        shears = read.numbers("shear", 0 if self.shear is None else self.shear, (1, 2, 4))
+        translate = (0, 0) if self.translate is None else self.translate
+        values = (
+            *read.around_zero("degrees", self.degrees),
+            *read.numbers("translate", translate, (2,), 0, 1),
+            *read.positive_interval("scale", (1, 1) if self.scale is None else self.scale),
+            *read.around_zero("shear", shears[:2], _MOST_SHEAR),
+            *read.around_zero("shear", shears[2:] or 0, _MOST_SHEAR),
+        )
+        return Step(
+            StepKind.AFFINE,
+            values=values,
+            interpolation=read.interpolation_of(self.interpolation),
+            fill=read.fill_of(self.fill),
+            center=read.center_of(self.center),
+        )

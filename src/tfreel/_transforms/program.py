@@ -1,0 +1,262 @@
+"""Compiles a list of steps, once, into stages that run in order.
+
+Saved states depend on how steps get their draws:
+
+- A step in Python is seeded by its place in the list, where a run of crops, resizes and flips
+  counts once, and not at all if it comes first.
+- Such a run shares one sequence of draws: from the sample's seed if it comes first, and otherwise
+  from its place.
+- From the first step that release 1.0 lacked, each native step has draws of its own, which depend
+  only on how many native steps come before it. Python steps between them change nothing.
+"""
+
+import copy
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfreel._errors import UsageError
+from tfreel._images.steps import Step
+from tfreel._native import OpKind, StepKind
+from tfreel._transforms.base import (
+    BatchStep,
+    BuiltinStep,
+    Function,
+    Mapped,
+    NativeStep,
+    SampleStep,
+    as_steps,
+    changes_colour,
+    moves_pixels,
+    name_of,
+)
+from tfreel._transforms.boxes import PadBoxes
+from tfreel._transforms.containers import Group, Views
+from tfreel._transforms.geometry import FusedGeometry
+from tfreel._transforms.output import Normalize
+from tfreel._transforms.stages import NativeStage, PlacedStep, PythonStage, Stage, stage_seed
+
+_RESIZES = (StepKind.RESIZE, StepKind.RESIZE_SHORT_SIDE)
+_SALTS_A_VIEW = 1 << 32
+
+
+def _is_larger(step: Step, earlier: Step) -> bool:
+    if StepKind.RESIZE_SHORT_SIDE in (step.kind, earlier.kind):
+        later_side, earlier_side = (min(s.height, s.width or s.height) for s in (step, earlier))
+        return later_side > earlier_side
+    return step.height > earlier.height or step.width > earlier.width
+
+
+def _folds_into(run: Sequence[Step], step: Step) -> bool:
+    """A run resamples once. A resize back up is meant to show what a shrinking has lost."""
+    shrinkers = (s for s in run if s.kind in (*_RESIZES, StepKind.RANDOM_RESIZED_CROP))
+    return step.kind not in _RESIZES or not any(_is_larger(step, s) for s in shrinkers)
+
+
+def _only_erases(step: Step) -> bool:
+    return all(leaf.kind == StepKind.ERASE for leaf in step.leaves())
+
+
+def _after_normalize(step: Step) -> Step:
+    if step.kind == StepKind.ERASE:
+        return step._replace(op=OpKind.ERASE_OUTPUT)
+    return step._replace(children=tuple(map(_after_normalize, step.children)))
+
+
+@dataclass
+class _Chain:
+    """The stages of one view, while they are built."""
+
+    seed_places: list[int]  # shared by all chains
+    view: tuple[int, ...] = ()
+    stages: list[Stage] = field(default_factory=list)
+    natives: list[PlacedStep] = field(default_factory=list)
+    normalize: Normalize | None = None
+    waiting: list[tuple[SampleStep, tuple[int, ...]]] = field(default_factory=list)
+    run: list[Step] = field(default_factory=list)
+    place: int = 0
+    native_count: int = 0
+    is_released: bool = True
+    last_normalize: Normalize | None = None  # unless Python has had the pixels since
+    pads_boxes: bool = False
+
+    def branch(self, view: int) -> "_Chain":
+        """It takes over the native steps that are still open, so that they join its own."""
+        other = copy.copy(self)
+        other.natives, other.waiting, other.run = self.natives[:], self.waiting[:], self.run[:]
+        other.view, other.stages, other.is_released = (view,), [], False
+        return other
+
+    def _end_natives(self, *, is_planar: bool = False) -> None:
+        self.stages.append(NativeStage(self.natives, self.normalize, is_planar=is_planar))
+        self.natives, self.normalize = [], None
+
+    def _check_not_bfloat16(self, step: BuiltinStep) -> None:
+        if self.last_normalize and self.last_normalize.dtype == "bfloat16":
+            raise UsageError(f"{name_of(step)} cannot work on bfloat16. Put it before Normalize.")
+
+    def _seeded(self, source: NativeStep, step: Step) -> Step:
+        is_fused = isinstance(source, FusedGeometry)
+        joins = is_fused and bool(self.run) and _folds_into(self.run, step)
+        is_head = is_fused and not self.place and not self.native_count
+        self.run = [*(self.run if joins else ()), step] if is_fused else []
+        self.is_released &= is_fused
+        self.native_count += 1
+        self.place += not joins and not is_head
+        if not self.is_released:
+            salt = self.native_count + _SALTS_A_VIEW * sum(view + 1 for view in self.view)
+            return step._replace(seed=0, salt=salt, resamples_anew=not joins)
+        if joins or is_head:
+            return step
+        self.seed_places.append(self.place - 1)
+        return step._replace(seed=len(self.seed_places), resamples_anew=True)
+
+    def _add_native(self, source: NativeStep) -> None:
+        step = self._seeded(source, source._step())
+        if self.pads_boxes and moves_pixels(step):
+            raise UsageError("PadBoxes goes after every crop, resize and flip.")
+        if self.last_normalize and changes_colour(step):
+            raise UsageError(f"{name_of(source)} works on uint8 images. Put it before Normalize.")
+        if self.normalize and _only_erases(step):
+            step = _after_normalize(step)
+        elif self.normalize:
+            self._check_not_bfloat16(source)
+            self._end_natives()
+        self.natives.append(PlacedStep(source, step))
+
+    def _add_python(self, step: SampleStep) -> None:
+        self.pads_boxes |= isinstance(step, PadBoxes)
+        self.waiting.append((step, (self.place, *self.view)))
+        if not step._touches_pixels:
+            return  # so it can wait until the native steps after it are done
+        self._check_not_bfloat16(step)
+        if self.natives or self.normalize or not self.stages:
+            self._end_natives()
+        earlier = last.steps if isinstance(last := self.stages[-1], PythonStage) else ()
+        self.stages[len(self.stages) - bool(earlier) :] = [PythonStage((*earlier, *self.waiting))]
+        self.waiting, self.last_normalize = [], None
+
+    def add(self, step: BuiltinStep) -> None:
+        if isinstance(step, NativeStep):
+            return self._add_native(step)
+        if isinstance(step, SampleStep):
+            self._add_python(step)
+        elif isinstance(step, Normalize):
+            self._check_not_bfloat16(step)
+            if self.normalize:
+                self._end_natives()
+            self.normalize = self.last_normalize = step
+        elif isinstance(step, Views):
+            raise UsageError("A list of steps holds one Views at most.")
+        else:
+            raise UsageError(
+                f"{name_of(step)} works across a batch. It goes last, and not beside Views."
+            )
+        self.run, self.place = [], self.place + 1
+
+    def finish(self, *, is_planar: bool) -> tuple[Stage, ...]:
+        self._end_natives(is_planar=is_planar)
+        return (*self.stages, *([PythonStage(tuple(self.waiting))] if self.waiting else []))
+
+
+def _nested(steps: Sequence[BuiltinStep]) -> Iterator[BuiltinStep]:
+    for step in steps:
+        yield step
+        yield from _nested(step.children if isinstance(step, Group) else ())
+
+
+@dataclass(frozen=True)
+class Program:
+    """Every sample goes through `trunk`, and then through the stages of each view.
+
+    A list without `Views` has one view and no trunk. The first stage of all is native, and runs
+    while a record is read.
+    """
+
+    trunk: tuple[Stage, ...]
+    views: tuple[tuple[Stage, ...], ...]
+    has_views: bool
+    batch_steps: tuple[BatchStep, ...]
+    seed_places: tuple[int, ...]
+
+    @property
+    def stages(self) -> list[Stage]:
+        return [*self.trunk, *(stage for view in self.views for stage in view)]
+
+    @property
+    def native_stages(self) -> list[NativeStage]:
+        return [stage for stage in self.stages if isinstance(stage, NativeStage)]
+
+    @property
+    def python_stages(self) -> list[PythonStage]:
+        return [stage for stage in self.stages if isinstance(stage, PythonStage)]
+
+    @property
+    def first_stages(self) -> list[NativeStage]:
+        chains = [self.trunk] if self.trunk else self.views
+        return [chain[0] for chain in chains if isinstance(chain[0], NativeStage)]
+
+    @property
+    def last_stages(self) -> list[NativeStage]:
+        """Those that give each view its form in the batch."""
+        return [[s for s in view if isinstance(s, NativeStage)][-1] for view in self.views]
+
+    @property
+    def python_steps(self) -> list[BuiltinStep]:
+        return list(_nested([step for stage in self.python_stages for step, _ in stage.steps]))
+
+    @property
+    def is_native(self) -> bool:
+        """Whether the pixels are finished when their record has been read."""
+        is_plain = not any(stage.touches_pixels for stage in self.python_stages)
+        return is_plain and self.native_stages == self.first_stages
+
+    @property
+    def has_functions(self) -> bool:
+        return any(isinstance(step, Function | Mapped) for step in self.python_steps)
+
+    @property
+    def pads_boxes(self) -> bool:
+        return any(isinstance(step, PadBoxes) for step in self.python_steps)
+
+    @property
+    def moves(self) -> bool:
+        grouped = (step._step() for step in self.python_steps if isinstance(step, NativeStep))
+        return any(stage.moves for stage in self.native_stages) or any(map(moves_pixels, grouped))
+
+    @property
+    def needs_seeds(self) -> bool:
+        is_drawn = any(stage.placed for stage in self.native_stages)
+        return is_drawn or bool(self.python_stages or self.batch_steps)
+
+    def seeds_of(self, sample_seeds: NDArray[np.uint64]) -> NDArray[np.uint64]:
+        """For each sample: its own seed, and then those of later runs of geometry."""
+        seeds = np.empty((len(sample_seeds), 1 + len(self.seed_places)), np.uint64)
+        seeds[:, 0] = sample_seeds
+        for column, place in enumerate(self.seed_places, 1):
+            seeds[:, column] = [stage_seed(seed, place) for seed in sample_seeds.tolist()]
+        return seeds
+
+
+def compile_program(given: Sequence[BuiltinStep], *, channels_first: bool) -> Program:
+    steps = [step._lowered() for step in given]
+    fork = next((i for i, step in enumerate(steps) if isinstance(step, Views)), None)
+    batch_steps: list[BatchStep] = []
+    while fork is None and steps and isinstance(last := steps[-1], BatchStep):
+        batch_steps.insert(0, last)
+        steps.pop()
+    trunk = _Chain([])
+    for step in steps[:fork]:
+        trunk.add(step)
+    if fork is None or not isinstance(views := steps[fork], Views):
+        only = trunk.finish(is_planar=channels_first)
+        return Program((), (only,), False, tuple(batch_steps), tuple(trunk.seed_places))
+    chains = []
+    for number, view in enumerate(views.views):
+        chain = trunk.branch(number)
+        for step in (*as_steps(view), *steps[fork + 1 :]):
+            chain.add(step._lowered())
+        chains.append(chain.finish(is_planar=channels_first))
+    return Program(tuple(trunk.stages), tuple(chains), True, (), tuple(trunk.seed_places))
