@@ -6,6 +6,7 @@ import json
 import os
 import sys
 import time
+import warnings
 from pathlib import Path
 
 THREADS = len(os.sched_getaffinity(0))
@@ -112,6 +113,8 @@ def dali_recipe(encoded, kind, device, decoder_options):
     """The recipe or SimCLR's two views, from an encoded image. It needs conditionals."""
     from nvidia.dali import fn, types
     from nvidia.dali.auto_aug import trivial_augment
+
+    warnings.simplefilter("ignore")  # DALI's own policy uses names that it has deprecated
 
     def normalized(image, mirror=0):
         return fn.crop_mirror_normalize(

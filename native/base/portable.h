@@ -15,6 +15,15 @@ using uint64_t = unsigned long long;
 #include <cstdint>
 #endif
 
+// A short inner loop must be gone before the loop around it can be vectorised.
+#if defined(__CUDACC_RTC__) || defined(__clang__)
+#define TFREEL_UNROLL _Pragma("unroll")
+#elif defined(__GNUC__)
+#define TFREEL_UNROLL _Pragma("GCC unroll 16")
+#else
+#define TFREEL_UNROLL
+#endif
+
 namespace tfreel {
 
 template <class T>

@@ -158,14 +158,20 @@ void Filter::build(const Axis& axis) {
   size = static_cast<size_t>(axis.end - axis.begin);
   origin = taps.needed.low;
   span = taps.needed.high - origin;
-  is_copy = axis.scale() == 1 && axis.from == origin && static_cast<size_t>(span) == size &&
-            !axis.flipped;
+  const bool is_unscaled =
+      axis.scale() == 1 && axis.from == origin && span == axis.end - axis.begin;
+  is_copy = is_unscaled && !axis.flipped;
   stride = static_cast<size_t>(taps.longest + taps.longest % 2);
   starts.assign(ceil_div<size_t>(size, 4) * 4, 0);
   counts.assign(starts.size(), 1);
   weights.assign(starts.size() * stride, 0);
   for (size_t i = 0; i < size; ++i) {
     const size_t slot = axis.flipped ? size - 1 - i : i;
+    if (is_unscaled) {
+      starts[slot] = static_cast<int>(i);
+      weights[slot * stride] = kWeightOne;
+      continue;
+    }
     const auto [first, last] = taps.run(static_cast<int>(i), &weights[slot * stride]);
     starts[slot] = first - origin;
     counts[slot] = last - first;

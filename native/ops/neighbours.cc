@@ -11,29 +11,50 @@
 namespace tfreel {
 namespace {
 
-// Only the loads are done one by one: a word from each row of a pixel's square of taps.
+// The taps of a block of pixels, each part in an array of its own.
+template <int kTaps>
+struct TapBlock {
+  static constexpr int kSize = 128;
+
+  void put(int pixel, const WarpTaps<kTaps>& taps, int width) {
+    TFREEL_UNROLL
+    for (int k = 0; k < kTaps; ++k) {
+      offsets[k][pixel] = taps.rows[k] * width + taps.columns[0];
+      shifts[k][pixel] = 8 * (taps.columns[k] - taps.columns[0]);
+      down[k][pixel] = taps.down[k];
+      across[k][pixel] = taps.across[k];
+    }
+    coverages[pixel] = taps.coverage;
+  }
+
+  int level(int pixel, float fill) const {
+    WarpTaps<kTaps> taps;
+    TFREEL_UNROLL
+    for (int k = 0; k < kTaps; ++k)
+      taps.down[k] = down[k][pixel], taps.across[k] = across[k][pixel];
+    taps.coverage = coverages[pixel];
+    return Warp::level(taps.sum(fill, [&](int j, int i) {
+      const uint32_t word = i ? words[j][pixel] >> shifts[i][pixel] : words[j][pixel];
+      return static_cast<float>(static_cast<int>(word & 255));
+    }));
+  }
+
+  int offsets[kTaps][kSize], shifts[kTaps][kSize];
+  float down[kTaps][kSize], across[kTaps][kSize], coverages[kSize];
+  uint32_t words[kTaps][kSize];  // each holds one row of a pixel's square
+  uint8_t levels[kSize];
+};
+
+// Only the loads are done one by one.
 template <int kTaps>
 void warp_planes(const Planes& from, const Op& op, const Planes& to) {
-  constexpr int kBlock = 256;
-  struct {
-    float ys[kBlock], xs[kBlock];
-    int columns[kBlock], offsets[kTaps][kBlock];
-    uint32_t words[kTaps][kBlock];
-    uint8_t levels[kBlock];
-  } block;
-  vectorised([&block, from, to, warp = Warp(op), fill = op.fill] {
+  vectorised([from, to, warp = Warp(op), fill = op.fill] {
+    TapBlock<kTaps> block;
     for (int y = 0; y < to.shape.height; ++y) {
-      for (int left = 0; left < to.shape.width; left += kBlock) {
-        const int count = lesser(kBlock, to.shape.width - left);
-        for (int i = 0; i < count; ++i) {
-          block.ys[i] = warp.source_y(y, left + i);
-          block.xs[i] = warp.source_x(y, left + i);
-          block.columns[i] = within(Warp::first_tap<kTaps>(block.xs[i]), 0, warp.width - 1);
-          for (int j = 0; j < kTaps; ++j) {
-            const int row = within(Warp::first_tap<kTaps>(block.ys[i]) + j, 0, warp.height - 1);
-            block.offsets[j][i] = row * warp.width + block.columns[i];
-          }
-        }
+      for (int left = 0; left < to.shape.width; left += block.kSize) {
+        const int count = lesser(block.kSize, to.shape.width - left);
+        for (int i = 0; i < count; ++i)
+          block.put(i, warp.template taps<kTaps>(y, left + i), warp.width);
         for (int c = 0; c < to.shape.channels; ++c) {
           const uint8_t* plane = from.plane(c);
           for (int i = 0; i < count; ++i) {
@@ -42,14 +63,8 @@ void warp_planes(const Planes& from, const Op& op, const Planes& to) {
             }
           }
           const float padding = fill.level(c);
-          for (int i = 0; i < count; ++i) {
-            const auto tap = [&](int j, int column) {
-              const uint32_t level = block.words[j][i] >> 8 * (column - block.columns[i]) & 255;
-              return static_cast<float>(static_cast<int>(level));
-            };
-            const float value = warp.template value<kTaps>(block.ys[i], block.xs[i], padding, tap);
-            block.levels[i] = static_cast<uint8_t>(Warp::level(value));
-          }
+          for (int i = 0; i < count; ++i)
+            block.levels[i] = static_cast<uint8_t>(block.level(i, padding));
           std::memcpy(to.row(c, y) + left, block.levels, static_cast<size_t>(count));
         }
       }
@@ -62,8 +77,11 @@ void warp_values(const float* from, int channels, const Op& op, float* to) {
   const Warp warp(op);
   for (int y = 0; y < op.height; ++y) {
     for (int x = 0; x < op.width; ++x) {
+      const WarpTaps<kTaps> taps = warp.taps<kTaps>(y, x);
       for (int c = 0; c < channels; ++c) {
-        *to++ = warp.value_in<kTaps>(from + c, channels, y, x, op.fill.at(c));
+        *to++ = taps.sum(op.fill.at(c), [&](int j, int i) {
+          return from[(taps.rows[j] * warp.width + taps.columns[i]) * channels + c];
+        });
       }
     }
   }

@@ -47,16 +47,16 @@ void convert(const uint8_t* __restrict from, size_t from_plane, size_t count, Wo
 template <size_t kChannels, bool kFromPlanes>
 void put_pixels(const uint8_t* from, size_t area, size_t first, size_t count,
                 const Target& target) {
-  with_words(target, [&, levels = target.levels](auto* to) {
-    if (target.planar) {
-      vectorised([=] {
-        convert<kChannels, kFromPlanes, true>(from, area, count, to + first, area, levels);
-      });
+  with_words(target, [&, levels = target.levels]<class Word>(Word* to) {
+    const auto loops = [=, planar = target.planar] {
+      planar ? convert<kChannels, kFromPlanes, true>(from, area, count, to + first, area, levels)
+             : convert<kChannels, kFromPlanes, false>(from, area, count, to + first * kChannels, 0,
+                                                      levels);
+    };
+    if constexpr (sizeof(Word) == 1) {
+      vectorised(loops);
     } else {
-      vectorised([=] {
-        convert<kChannels, kFromPlanes, false>(from, area, count, to + first * kChannels, 0,
-                                               levels);
-      });
+      loops();  // look-ups gain nothing from wider vectors
     }
   });
 }

@@ -10,7 +10,8 @@ struct Rgb {
   int r, g, b;
 };
 
-inline int to_level(float value) { return static_cast<int>(within(value, 0.0f, 255.0f)); }
+// Clamping the integer vectorises better. Factors are limited, so that the value fits one.
+inline int to_level(float value) { return within(static_cast<int>(value), 0, 255); }
 
 inline int blend(int level, float other, float factor) {
   return to_level(static_cast<float>(level) * factor + other * (1 - factor));
@@ -115,7 +116,7 @@ inline float erased_value(const Op& op, int channel, int y, int x) {
 // On bytes, noise lies around the middle grey.
 inline int erased_level(const Op& op, int channel, int y, int x) {
   const float value = erased_value(op, channel, y, x);
-  return to_level(op.fill.count ? value : 128 + 64 * value);
+  return to_level(within(op.fill.count ? value : 128 + 64 * value, 0.0f, 255.0f));
 }
 
 }  // namespace tfreel

@@ -80,12 +80,8 @@ Job::Job(std::shared_ptr<const Program> job_program, std::vector<Row> job_rows,
     if (column.kind == ColumnKind::kFixedBytes) offer(output, column.key, column.row_size);
     ++output;
   }
-  if (program->views.size() != 1 || !program->views[0].empty()) return;
   for (const PictureColumn& picture : program->pictures) {
-    const Output& only = picture.outputs[0];
-    if (picture.raw && only.element == Element::kUint8 && only.planar == picture.raw->planar) {
-      offer(output, picture.key, only.size());
-    }
+    if (program->leaves_as_stored(picture)) offer(output, picture.key, picture.outputs[0].size());
     ++output;
   }
 }
@@ -218,12 +214,17 @@ bool Job::fill_column(Reading& reading, size_t index) {
     return true;
   }
   if (value->size() != column.row_size) return false;
-  if (!is_verbatim(index)) {
-    append(to, *value);
-  } else if (!reading.verbatim_is_placed) {
-    copy_past_cache(to, *value);
-  }
+  put_unchanged(reading, index, *value);
   return true;
+}
+
+void Job::put_unchanged(const Reading& reading, size_t output, Bytes value) {
+  uint8_t* to = outputs_[output] + reading.row * value.size();
+  if (!is_verbatim(output)) {
+    append(to, value);
+  } else if (!reading.verbatim_is_placed) {
+    copy_past_cache(to, value);
+  }
 }
 
 bool Job::keep_features(Reading& reading) {
@@ -308,15 +309,14 @@ bool Job::fill_picture(Reading& reading, size_t index) {
   if (size[0] < 1 || size[1] < 1 || int64_t{size[0]} * size[1] > kMaxPixels) return false;
   const size_t stride = static_cast<size_t>(size[1]) * channels;
   if (picture.raw && value->size() != stride * size[0]) return false;
-  if (is_verbatim(output_of(index, 0))) {
-    if (Shape{size[0], size[1], picture.channels} == picture.outputs[0].shape) {
-      uint8_t* to = outputs_[verbatim_->output] + reading.row * verbatim_->size;
-      if (!reading.verbatim_is_placed) copy_past_cache(to, *value);
-      if (index == 0) rows[reading.row].size = size;
-      return true;
-    }
-    if (reading.verbatim_is_placed) return false;  // as many bytes, in another shape
+  const size_t output = output_of(index, 0);
+  if (program->leaves_as_stored(picture) &&
+      Shape{size[0], size[1], picture.channels} == picture.outputs[0].shape) {
+    if (index == 0) rows[reading.row].size = size;
+    put_unchanged(reading, output, *value);
+    return true;
   }
+  if (is_verbatim(output) && reading.verbatim_is_placed) return false;  // in another shape
   if (!draw_views(reading, index, size)) return false;
 
   if (picture.raw) {

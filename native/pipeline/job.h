@@ -89,6 +89,7 @@ class Job {
   bool read_around_verbatim(Reading& reading, std::span<uint8_t> record);
   std::optional<Bytes> read_bytes(Reading& reading, const std::string& key, size_t output);
   bool fill_column(Reading& reading, size_t index);
+  void put_unchanged(const Reading& reading, size_t output, Bytes value);
   bool keep_features(Reading& reading);
   bool find_raw_size(Reading& reading, const RawLayout& raw, std::array<int, 2>& size);
   bool draw_views(Reading& reading, size_t index, std::array<int, 2> size);

@@ -52,6 +52,12 @@ struct Program {
   bool keep_payloads = false;
   bool allow_reduced = false;
 
+  bool leaves_as_stored(const PictureColumn& picture) const {
+    if (!picture.raw || views.size() != 1 || !views[0].empty()) return false;
+    const Output& only = picture.outputs[0];
+    return only.element == Element::kUint8 && only.planar == picture.raw->planar;
+  }
+
   // Of each output: the columns, and then the views of one picture after another.
   std::vector<size_t> row_sizes() const;
 };

@@ -203,6 +203,7 @@ def test_a_policy_has_torchvisions_operations_and_magnitudes(name, arguments):
     policy, image = getattr(v2, name)(**arguments), torch.empty(3, 100, 150, dtype=torch.uint8)
 
     def note(image, operation, magnitude, **_):
+        magnitude = round(magnitude, 5) if "Translate" in operation else magnitude  # 15.999999
         is_factor = operation in ("Brightness", "Color", "Contrast", "Sharpness")
         amount = round(255 * magnitude, 3) if operation == "Solarize" else magnitude + is_factor
         steps.append(brush.operation(operation, [amount]))

@@ -134,15 +134,14 @@ def _lines(facts: Facts) -> Iterator[Line]:
         yield Line("core", name_of(step), "It works on the finished batch, in place.")
 
 
-def explain(facts: Facts) -> str:
-    def paragraph(line: Line) -> Iterator[str]:
-        indent = " " * 8
-        what = printable(line.what)
-        yield textwrap.fill(
-            what, _WIDTH, initial_indent=line.where.ljust(8), subsequent_indent=indent
-        )
-        yield textwrap.fill(
-            line.why, _WIDTH, initial_indent=indent + "  ", subsequent_indent=indent + "  "
-        )
+def _paragraph(line: Line) -> Iterator[str]:
+    indent = " " * 8
+    first = line.where.ljust(len(indent))
+    yield textwrap.fill(
+        printable(line.what), _WIDTH, initial_indent=first, subsequent_indent=indent
+    )
+    yield textwrap.indent(line.why.replace(". ", ".\n"), f"{indent}  ")  # a sentence a line
 
-    return "\n".join(text for line in _lines(facts) for text in paragraph(line))
+
+def explain(facts: Facts) -> str:
+    return "\n".join(text for line in _lines(facts) for text in _paragraph(line))

@@ -1,6 +1,5 @@
 """Reads the steps' arguments in the forms that torchvision takes."""
 
-import math
 from collections.abc import Sequence
 from enum import Enum
 from numbers import Real
@@ -94,7 +93,7 @@ def around_zero(name: str, value: Numbers, most: float = _LARGEST) -> tuple[floa
 
 def fill_of(fill: object, name: str = "fill") -> tuple[float, ...]:
     counts = range(1, MAX_CHANNELS + 1)
-    return () if fill is None else numbers(name, fill, counts, -math.inf, math.inf)
+    return () if fill is None else numbers(name, fill, counts, -_LARGEST, _LARGEST)
 
 
 def center_of(center: Sequence[float] | None) -> tuple[float, float] | None:
