@@ -1,9 +1,11 @@
 """Runs the Python examples of each page, and follows its links."""
 
 import re
+import runpy
 from pathlib import Path
 
 import pytest
+from PIL import Image
 from support import class_folders, picture, save
 
 import tfreel
@@ -29,6 +31,19 @@ def test_examples_run(page, tmp_path, monkeypatch):
     for block in BLOCK.findall(page.read_text("utf-8")):
         exec(compile(block, page.name, "exec"), scope)
     assert "tfreel" in scope
+
+
+def test_the_gallery_draws_every_step_that_shows(tmp_path):
+    gallery = runpy.run_path(ROOT / "docs/gallery.py")
+    gallery["draw"](tmp_path / "gallery.png")
+    with (
+        Image.open(tmp_path / "gallery.png") as new,
+        Image.open(ROOT / "docs/images/gallery.jpg") as old,
+    ):
+        assert new.size == old.size
+    undrawn = set(tfreel.transforms.__all__) - {text.partition("(")[0] for text in gallery["STEPS"]}
+    wrappers = {"Albumentations", "RandomApply", "RandomChoice", "Torchvision", "Views"}
+    assert undrawn == wrappers | {"Normalize", "PadBoxes", "from_torchvision"}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

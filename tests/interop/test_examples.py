@@ -43,6 +43,13 @@ def lines_of(process):
     return output.splitlines()
 
 
+def test_the_recipe_trains_as_well_as_torchvisions(fashion):
+    shorter = "--epochs=1", "--seeds=1", "--records=10000"
+    lines = lines_of(start("fashion_recipe.py", fashion, *shorter, OMP_NUM_THREADS="1"))
+    ours, theirs = (float(line.split()[3]) for line in lines)
+    assert (min(ours, theirs) > 0.7, abs(ours - theirs) < 0.03) == (True, True)
+
+
 @pytest.mark.parametrize("framework", ["torch", "keras", "jax"])
 def test_fashion_mnist_is_learnt(fashion, framework):
     last = lines_of(start(f"fashion_{framework}.py", fashion, OMP_NUM_THREADS="1"))[-1]
