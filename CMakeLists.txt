@@ -1,4 +1,8 @@
 cmake_minimum_required(VERSION 3.20...4.0)
+find_program(CCACHE ccache)
+if(CCACHE)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+endif()
 project(tfreel LANGUAGES C CXX)
 
 option(TFREEL_CODECS "Decode JPEG and PNG in the core where their headers are found" ON)
@@ -11,7 +15,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 
 file(GLOB core_sources CONFIGURE_DEPENDS native/base/*.cc native/records/*.cc native/codecs/*.cc
-     native/ops/*.cc native/pipeline/*.cc)
+     native/ops/*.cc native/pipeline/*.cc native/cuda/*.cc)
 add_library(tfreel_core STATIC ${core_sources})
 target_include_directories(tfreel_core PUBLIC native)
 find_package(Threads REQUIRED)
@@ -71,6 +75,17 @@ if(SKBUILD)
   nanobind_add_module(_native NB_SUPPRESS_WARNINGS NOMINSIZE ${binding_sources})
   set_target_properties(_native PROPERTIES UNITY_BUILD ON)  # nanobind's headers are slow to parse
   target_link_libraries(_native PRIVATE tfreel_core)
+  # NVRTC compiles the kernels on the user's machine, so their source goes into the module.
+  set(kernel_source "")
+  foreach(name base/portable ops/op ops/element ops/taps ops/pixel_math ops/warp_math
+          codecs/seek_points codecs/jpeg_math cuda/tasks cuda/jpeg_kernels cuda/op_kernels cuda/kernels)
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS native/${name}.h)
+    file(READ native/${name}.h text)
+    string(REGEX REPLACE "#pragma once|#include \"[^\"]*\"" "" text "${text}")
+    string(APPEND kernel_source "R\"source(#line 1 \"${name}.h\"\n${text})source\",\n")
+  endforeach()
+  file(CONFIGURE OUTPUT generated/kernel_source.inc CONTENT "@kernel_source@" @ONLY)
+  target_include_directories(_native PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
   install(TARGETS _native LIBRARY DESTINATION tfreel)
 else()
   add_subdirectory(native/checks)

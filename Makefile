@@ -5,9 +5,11 @@ LIGHT = tests --ignore tests/interop --ignore tests/release
 # Ray, TFDS and the cloud clients get a network with nothing but loopback.
 OFFLINE = unshare $(if $(filter 0,$(shell id -u)),,--map-root-user) --net \
 	sh -c 'ip link set lo up && exec "$$@"' sh
+# The light tests that skip something without the peers.
+NEED_EXTRAS = $(shell grep -rlE --include="test_*.py" importorskip tests | grep -v tests/interop)
 STRICT = $(if $(TFREEL_TEST_DATA),--no-skips)
 
-.PHONY: demo test lint test-all benchmark
+.PHONY: demo test lint test-all test-gpu benchmark benchmark-gpu
 
 demo: .venv/installed
 	.venv/bin/python examples/demo.py demo $(if $(IMAGES),"$(IMAGES)")
@@ -25,9 +27,22 @@ lint: .venv/installed .venv/checkers
 # Each file with real peers gets its own process: frameworks do not all share one happily.
 test-all: .venv-all/installed build/tools/bin/weed
 	build/tools/bin/actionlint .github/workflows/*.yml
-	.venv-all/bin/pytest -q -n auto $(STRICT) $(LIGHT)
-	ls tests/interop/test_*.py | xargs -P 2 -n 1 $(OFFLINE) .venv-all/bin/pytest -q $(STRICT)
+	$(OFFLINE) .venv-all/bin/pytest -q -n auto $(STRICT) $(NEED_EXTRAS)
+	ls -S tests/interop/test_*.py | xargs -P 2 -n 1 $(OFFLINE) .venv-all/bin/pytest -q $(STRICT)
 	.venv-all/bin/pytest -q $(STRICT) tests/release
+
+# These two need an NVIDIA GPU. GPU_PYTHON names another Python that has tfreel and the peers.
+GPU_PYTHON ?= .venv-all/bin/python
+GPU_SETUP = $(if $(filter .venv-all/%,$(GPU_PYTHON)),.venv-all/installed)
+
+test-gpu: $(GPU_SETUP)
+	$(GPU_PYTHON) -m pytest -q --gpu tests/gpu tests/gpu/on_a_card.py
+	for tool in memcheck initcheck; do compute-sanitizer --tool $$tool --error-exitcode 1 \
+		$(GPU_PYTHON) -m pytest -q --gpu tests/gpu -k "sampling or recipes or damaged" || exit 1; done
+
+benchmark-gpu: $(GPU_SETUP)
+	$(GPU_PYTHON) benchmarks/gpu.py "$(IMAGES)"
+	$(GPU_PYTHON) benchmarks/compare.py "$(IMAGES)" --only photos recipe simclr --rounds 3
 
 benchmark: .venv-all/installed
 	.venv-all/bin/python benchmarks/compare.py "$(IMAGES)"

@@ -38,6 +38,7 @@ for module in pkgutil.walk_packages(tfreel.__path__, "tfreel."):
 
 
 def pytest_addoption(parser):
+    parser.addoption("--gpu", action="store_true", help="run tests/gpu on a card, not in a loop")
     parser.addoption("--no-skips", action="store_true", help="count a skipped test as failed")
 
 

@@ -1,5 +1,6 @@
 #include <utility>
 
+#include "bindings/jobs.h"
 #include "bindings/steps.h"
 #include "pipeline/work_queue.h"
 
@@ -34,42 +35,6 @@ class MemoryPool {
 
   size_t size_, spares_;
   std::shared_ptr<std::vector<LargeMemory>> free_ = std::make_shared<std::vector<LargeMemory>>();
-};
-
-// Threads drop programs without the GIL, so Python must not be their owner.
-struct BoundProgram {
-  std::shared_ptr<const Program> program;
-};
-
-using Seeds = nb::ndarray<const uint64_t, nb::ndim<2>, nb::c_contig, nb::device::cpu>;
-
-// A job, and the arrays that it writes into.
-struct BoundJob {
-  BoundJob(const BoundProgram& bound, const ShardTable& table, Vector<int64_t> numbers,
-           std::optional<Seeds> seeds, nb::list outputs) {
-    const std::vector<size_t> sizes = bound.program->row_sizes();
-    if (outputs.size() != sizes.size() || (seeds && seeds->shape(0) != numbers.size())) {
-      throw std::invalid_argument("a job needs all its outputs, and seeds for every row");
-    }
-    std::vector<uint8_t*> addresses;
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      const Buffer& buffer = buffers.emplace_back(outputs[i], PyBUF_WRITABLE);
-      if (buffer.bytes().size() != numbers.size() * sizes[i]) {
-        throw std::invalid_argument("an output has the wrong size");
-      }
-      addresses.push_back(buffer.data());
-    }
-    std::vector<Job::Row> rows(numbers.size());
-    for (size_t i = 0; i < rows.size(); ++i) rows[i].address = table.locate(numbers(i));
-    std::vector<uint64_t> all_seeds;
-    if (seeds) all_seeds.assign(seeds->data(), seeds->data() + seeds->size());
-    job = std::make_shared<Job>(bound.program, std::move(rows), std::move(all_seeds),
-                                std::move(addresses));
-  }
-  BoundJob(const BoundJob&) = delete;
-
-  std::deque<Buffer> buffers;
-  std::shared_ptr<Job> job;
 };
 
 Workspace& thread_workspace() {

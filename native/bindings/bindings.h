@@ -99,5 +99,6 @@ void bind_steps(nb::module_& module);
 void bind_images(nb::module_& module);
 void bind_shards(nb::module_& module);
 void bind_batches(nb::module_& module);
+void bind_cuda(nb::module_& module);
 
 }  // namespace tfreel

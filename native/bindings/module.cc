@@ -12,4 +12,5 @@ NB_MODULE(_native, module) {
   tfreel::bind_images(module);
   tfreel::bind_shards(module);
   tfreel::bind_batches(module);
+  tfreel::bind_cuda(module);
 }

@@ -6,11 +6,6 @@
 namespace tfreel {
 namespace {
 
-// Seek points are their spacing in MCUs (2 bytes), then 8 bytes each: row by row, and one for the
-// end. 28 bits hold the position in the stuffed data, and 12 bits each predictor. Where a
-// restart marker falls on a seek point, those are the values before it and its padding.
-constexpr size_t kSpacingSize = 2, kSeekPointSize = 8;
-constexpr int kPositionBits = 28, kPredictorBits = 12, kPredictorBias = kPredictorLimit;
 constexpr size_t kBytesPerSeekPointByte = 23, kFixedCost = 32;  // under 5%, with the index
 
 size_t seek_point_count(const JpegHeader& header, int spacing) {
@@ -39,6 +34,14 @@ uint8_t* put_codes(uint8_t* to, size_t selector, Bytes codes) {
 
 }  // namespace
 
+int seek_point_spacing(const JpegHeader& header, Bytes seek_points) {
+  const int spacing = seek_points.size() < kSpacingSize ? 0 : load<uint16_t>(seek_points.data());
+  const bool fits =
+      spacing && spacing <= header.mcu_columns &&
+      seek_points.size() == kSpacingSize + seek_point_count(header, spacing) * kSeekPointSize;
+  return fits ? spacing : 0;
+}
+
 struct JpegCutter::SeekPoint {
   size_t position = 0;
   std::array<int, 3> predictors{};
@@ -48,19 +51,16 @@ struct JpegCutter::SeekPoint {
     if (position >> kPositionBits) return {};
     uint64_t packed = position;
     for (size_t c = 0; c < 3; ++c) {
-      const auto biased = static_cast<uint64_t>(predictors[c] + kPredictorBias);
+      const auto biased = static_cast<uint64_t>(predictors[c] + kPredictorLimit);
       packed |= biased << (kPositionBits + kPredictorBits * c);
     }
     return packed;
   }
 
   static SeekPoint unpack(uint64_t packed, size_t mcu) {
-    SeekPoint seek_point{packed & ((1u << kPositionBits) - 1), {}, mcu};
-    for (size_t c = 0; c < 3; ++c) {
-      const uint64_t biased = packed >> (kPositionBits + kPredictorBits * c) & 0xFFF;
-      seek_point.predictors[c] = static_cast<int>(biased) - kPredictorBias;
-    }
-    return seek_point;
+    return {position_of(packed),
+            {predictor_of(packed, 0), predictor_of(packed, 1), predictor_of(packed, 2)},
+            mcu};
   }
 };
 
@@ -203,12 +203,9 @@ uint8_t* JpegCutter::put_header(const JpegHeader& header, int height, int width,
 
 std::optional<JpegCutter::Cut> JpegCutter::cut(const JpegHeader& header, Bytes seek_points,
                                                Region region) {
-  if (seek_points.size() < kSpacingSize || !scan_.open(header)) return {};
-  const int spacing = load<uint16_t>(seek_points.data());
+  const int spacing = header.is_plain ? seek_point_spacing(header, seek_points) : 0;
+  if (!spacing || !scan_.open(header)) return {};
   seek_points = seek_points.subspan(kSpacingSize);
-  if (!spacing || seek_points.size() != seek_point_count(header, spacing) * kSeekPointSize) {
-    return {};
-  }
   for (size_t i = 0; i < 4; ++i) {
     if (scan_.tables.dc_used[i] && !dc_coders_[i].build(header.dc_codes[i])) return {};
   }

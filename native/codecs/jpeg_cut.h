@@ -21,6 +21,9 @@ enum class ScanEnd {
   kDoubtful,  // only a real decoder can tell
 };
 
+// In MCUs; 0 if these cannot be the seek points of a plain file with this header.
+int seek_point_spacing(const JpegHeader& header, Bytes seek_points);
+
 class JpegCutter {
  public:
   // Leaves `seek_points` empty if they would pass their share of `file_size`.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "codecs/jpeg_header.h"
+#include "codecs/seek_points.h"
 
 namespace tfreel {
 
@@ -9,8 +10,6 @@ namespace tfreel {
 constexpr size_t kEntropySlack = 512;
 // From this many bytes on, building leaps saves more than it costs.
 constexpr size_t kLongSkip = 16 << 10;
-// No DC value of an 8-bit picture reaches this.
-constexpr int kPredictorLimit = 2048;
 
 // At least 57 bits from `position` on, the first of them highest.
 inline uint64_t peek_bits(const uint8_t* data, size_t position) {

@@ -123,7 +123,9 @@ struct Op {
   PadMode pad_mode = PadMode::kConstant;
   Fill fill = {};       // with none, erasing writes noise
   Rectangle area = {};  // what is erased; where padding puts the source; a blur's kernel size
-  uint64_t seed = 0;    // of the noise
+  // On the first op: its list could move or erase, so a sample's pictures all end in one size.
+  bool sets_size = false;
+  uint64_t seed = 0;  // of the noise
 
   static Op resample(const CropPlan& plan) {
     return {OpKind::kResample, plan.y.source, plan.x.source, plan.y.size, plan.x.size, 0, plan};

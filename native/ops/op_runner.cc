@@ -16,8 +16,7 @@ void OpRunner::resample(const Planes& from, const CropPlan& plan, const Planes& 
 }
 
 void OpRunner::run(const Pixels& source, std::span<const Op> ops, const Target& target) {
-  const auto is_late = [](const Op& op) { return op.kind == OpKind::kEraseOutput; };
-  const std::span<const Op> late(std::find_if(ops.begin(), ops.end(), is_late), ops.end());
+  const std::span<const Op> late = late_ops(ops);
   std::span<const Op> rest = ops.first(ops.size() - late.size()).subspan(1);
   Planes image{nullptr, {ops[0].height, ops[0].width, static_cast<int>(source.channels)}};
   if (rest.empty()) {

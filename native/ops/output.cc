@@ -105,12 +105,16 @@ void put_planes(const Planes& image, const Target& target) {
   put<true>(image.data, image.shape, 0, image.shape.area(), target);
 }
 
+std::span<const Op> late_ops(std::span<const Op> ops) {
+  const auto is_late = [](const Op& op) { return op.kind == OpKind::kEraseOutput; };
+  return {std::find_if(ops.begin(), ops.end(), is_late), ops.end()};
+}
+
 void erase(const Op& op, Shape shape, const Target& target) {
   const size_t next_channel = target.planar ? shape.area() : 1;
   const size_t next_pixel = target.planar ? 1 : static_cast<size_t>(shape.channels);
   const auto bits_at = [&](int c, int y, int x) {
-    return target.element == Element::kUint8 ? static_cast<uint32_t>(erased_level(op, c, y, x))
-                                             : encode(target.element, erased_value(op, c, y, x));
+    return erased_bits(op, target.element, c, y, x);
   };
   with_words(target, [&]<class Word>(Word* to) {
     for (int c = 0; c < shape.channels; ++c) {

@@ -17,6 +17,9 @@ struct Target {
 void put_row(const uint8_t* row, Shape shape, size_t y, const Target& target);
 void put_planes(const Planes& image, const Target& target);
 
+// The ops at the end of a list that follow normalisation.
+std::span<const Op> late_ops(std::span<const Op> ops);
+
 // Applies kErase or kEraseOutput in place.
 void erase(const Op& op, Shape shape, const Target& target);
 

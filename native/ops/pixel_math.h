@@ -2,6 +2,7 @@
 // roundings are torchvision's.
 #pragma once
 
+#include "ops/element.h"
 #include "ops/op.h"
 
 namespace tfreel {
@@ -117,6 +118,11 @@ inline float erased_value(const Op& op, int channel, int y, int x) {
 inline int erased_level(const Op& op, int channel, int y, int x) {
   const float value = erased_value(op, channel, y, x);
   return to_level(within(op.fill.count ? value : 128 + 64 * value, 0.0f, 255.0f));
+}
+
+inline uint32_t erased_bits(const Op& op, Element element, int channel, int y, int x) {
+  if (element == Element::kUint8) return static_cast<uint32_t>(erased_level(op, channel, y, x));
+  return encode(element, erased_value(op, channel, y, x));
 }
 
 }  // namespace tfreel

@@ -333,6 +333,11 @@ void Drawing::apply(const Step& step, Draws& draws) {
   }
 }
 
+bool has_places(const Step& step) {
+  if (step.kind < StepKind::kSequence) return step.kind != StepKind::kColour;
+  return std::any_of(step.children.begin(), step.children.end(), has_places);
+}
+
 }  // namespace
 
 Drawn draw_ops(std::span<const Step> steps, int height, int width, std::span<const uint64_t> seeds,
@@ -351,6 +356,7 @@ Drawn draw_ops(std::span<const Step> steps, int height, int width, std::span<con
     drawing.apply(step, draws);
   }
   drawing.end_plan();
+  ops[0].sets_size = std::any_of(steps.begin(), steps.end(), has_places);
   return drawing.outcome;
 }
 
@@ -368,10 +374,7 @@ void adapt_to_mask(Ops& ops, float padding) {
 void adapt_to_size(Ops& ops, int height, int width) {
   CropPlan plan = ops[0].crop;
   if (height == plan.y.source && width == plan.x.source) return;
-  const auto is_placed = [](const Op& op) {
-    return moves_pixels(op.kind) || op.kind == OpKind::kErase || op.kind == OpKind::kEraseOutput;
-  };
-  if (plan.is_whole() && std::none_of(ops.begin() + 1, ops.end(), is_placed)) {
+  if (!ops[0].sets_size) {
     // Colour alone gives no reason to change the size.
     for (Op& op : ops) op.source_height = op.height = height, op.source_width = op.width = width;
     ops[0] = Op::resample(CropPlan::whole(height, width));
@@ -380,6 +383,7 @@ void adapt_to_size(Ops& ops, int height, int width) {
   plan.y = plan.y.on_scaled_source(1.0 * height / plan.y.source, height);
   plan.x = plan.x.on_scaled_source(1.0 * width / plan.x.source, width);
   ops[0] = Op::resample(plan);
+  ops[0].sets_size = true;
 }
 
 std::optional<Shape> shape_after(std::span<const Op> ops, int channels) {

@@ -72,7 +72,7 @@ Job::Job(std::shared_ptr<const Program> job_program, std::vector<Row> job_rows,
   const auto offer = [&](size_t output, const std::string& key, size_t size) {
     // Kept features could include this one, which must then be in the record's own memory.
     const bool keeps = program->keep_payloads || !program->kept_keys.empty();
-    if (size >= kSmallestVerbatim && !keeps) verbatim_ = {output, key, size};
+    if (size >= kSmallestVerbatim && outputs_[output] && !keeps) verbatim_ = {output, key, size};
   };
   size_t output = 0;
   for (const Column& column : program->columns) {
@@ -283,8 +283,9 @@ bool Job::draw_views(Reading& reading, size_t index, std::array<int, 2> size) {
     const auto shape = shape_after(ops, picture.channels);
     if (!shape || shape->channels != output.shape.channels) return false;
     const size_t place = output_of(index, i);
-    uint8_t* to = outputs_[place] + reading.row * output.size();
+    uint8_t* to = outputs_[place] ? outputs_[place] + reading.row * output.size() : nullptr;
     if (*shape != output.shape) {
+      if (!to) return false;
       std::vector<uint8_t> bytes(shape->size() * size_of(output.element));
       to = bytes.data();
       extras[reading.row].spills.push_back({place, *shape, std::move(bytes)});
@@ -310,7 +311,9 @@ bool Job::fill_picture(Reading& reading, size_t index) {
   const size_t stride = static_cast<size_t>(size[1]) * channels;
   if (picture.raw && value->size() != stride * size[0]) return false;
   const size_t output = output_of(index, 0);
-  if (program->leaves_as_stored(picture) &&
+  const bool is_sent = !outputs_[output];
+  if (is_sent && !sink_) return false;
+  if (!is_sent && program->leaves_as_stored(picture) &&
       Shape{size[0], size[1], picture.channels} == picture.outputs[0].shape) {
     if (index == 0) rows[reading.row].size = size;
     put_unchanged(reading, output, *value);
@@ -321,16 +324,22 @@ bool Job::fill_picture(Reading& reading, size_t index) {
 
   if (picture.raw) {
     if (picture.raw->planar) value = interleave(*value, channels, workspace.interleaved);
-    workspace.augmenter.run({value->data(), stride, channels}, workspace.views);
+    const Pixels pixels{value->data(), stride, channels};
+    if (is_sent)
+      return sink_->take_pixels(reading.row, output, workspace.augmenter, pixels, workspace.views);
+    workspace.augmenter.run(pixels, workspace.views);
     return true;
   }
   DecodeOptions options{channels, picture.is_mask, program->allow_reduced, {}};
   const auto is_cropped = [](const View& view) { return !view.ops[0].crop.is_whole(); };
-  if (image.is_jpeg && std::all_of(workspace.views.begin(), workspace.views.end(), is_cropped)) {
+  if (image.is_jpeg &&
+      (is_sent || std::all_of(workspace.views.begin(), workspace.views.end(), is_cropped))) {
     const auto crc = load<uint32_t>(reading.payload.data() + reading.payload.size());
     options.seek_points =
         reading.shard.read_seek_points(reading.record, crc, picture.key, workspace.seek_points);
   }
+  if (is_sent)
+    return sink_->take_file(reading.row, output, workspace.augmenter, options, workspace.views);
   if (workspace.augmenter.decode_and_run(options, workspace.views) != Decoded::kOk) return false;
   if (image.was_cut) ++cuts;
   return true;

@@ -43,6 +43,18 @@ struct Spill {
   std::vector<uint8_t> bytes;
 };
 
+// Takes images, with their ops drawn, to execute them elsewhere. Masks stay with the job.
+// `output` is that of the first view. Threads may hand over separate rows at once.
+class ImageSink {
+ public:
+  virtual ~ImageSink() = default;
+  // The file is the one that the augmenter's reader has open. False fails the row.
+  virtual bool take_file(size_t row, size_t output, Augmenter& augmenter,
+                         const DecodeOptions& options, std::span<View> views) = 0;
+  virtual bool take_pixels(size_t row, size_t output, Augmenter& augmenter, const Pixels& pixels,
+                           std::span<View> views) = 0;
+};
+
 class Job {
  public:
   struct Row {
@@ -57,10 +69,12 @@ class Job {
     std::vector<Spill> spills;
   };
 
-  // Every row has the same number of seeds. `outputs` have room for every row.
+  // Every row has the same number of seeds. `outputs` have room for every row; those of
+  // images are null if they are sent to a sink.
   Job(std::shared_ptr<const Program> program, std::vector<Row> rows, std::vector<uint64_t> seeds,
       std::vector<uint8_t*> outputs);
 
+  void send_images_to(std::shared_ptr<ImageSink> sink) { sink_ = std::move(sink); }
   // Threads may run separate ranges at once.
   void run(size_t begin, size_t end, Workspace& workspace);
   // Tells the system which bytes will be read.
@@ -102,6 +116,7 @@ class Job {
 
   std::vector<uint64_t> seeds_;
   std::vector<uint8_t*> outputs_;
+  std::shared_ptr<ImageSink> sink_;
   std::optional<Verbatim> verbatim_;
   std::atomic<size_t> slow_reads_{0};
 };

@@ -7,17 +7,11 @@ import numpy as np
 from tfreel._dataset import dataset
 from tfreel._dataset.stream import Stream
 from tfreel._errors import UsageError, import_extra
-from tfreel._loading.loader import Loader
+from tfreel._loading.loader import TupleViewLoader
 
 __all__ = ["Dataset"]
 
 _PyDataset: Any = import_extra("keras", "keras", "tfreel.keras").utils.PyDataset
-
-
-def _for_keras(part: Any) -> Any:
-    if isinstance(part, list):
-        return tuple(part)  # views are a model's several inputs
-    return part.astype(np.float32) if part.dtype == bool else part
 
 
 class Dataset(_PyDataset):
@@ -31,9 +25,16 @@ class Dataset(_PyDataset):
         self, data: dataset.Dataset, batch_size: int, *, workers: int = 1, **options: Any
     ) -> None:
         super().__init__(workers=workers)
+        if options.get("processes"):
+            raise UsageError(
+                "Keras asks for one batch at a time, so processes= has no pass to serve. Give "
+                "model.fit tfreel.tensorflow.dataset(...), or tfreel.Loader(...).repeat()."
+            )
+        if options.get("device") not in (None, "cpu"):
+            raise UsageError("Keras moves each batch to its device by itself. Leave out device=.")
         if isinstance(data, Stream):
             raise UsageError("A stream has no random access, which Keras needs. Use tfreel.open.")
-        self.loader = Loader(data, batch_size, **{"as_tuple": True, **options})
+        self.loader = TupleViewLoader(data, batch_size, **{"as_tuple": True, **options})
 
     def __len__(self) -> int:
         return len(self.loader)
@@ -41,17 +42,17 @@ class Dataset(_PyDataset):
     def __getitem__(self, step: int) -> Any:
         batch = self.loader.batch(self.loader.epoch, step)
         values = batch if isinstance(batch, tuple) else batch.values()
-        names = self.loader._pipeline.selection.names or batch
-        views = self.loader._pipeline.view_fields(names)
-        arrays = (v[0] if name in views else v for name, v in zip(names, values, strict=True))
+        arrays = (part[0] if isinstance(part, tuple) else part for part in values)
         if not all(isinstance(value, np.ndarray) for value in arrays):
             raise UsageError(
                 "Keras takes only arrays. Choose numeric fields with fields=[...], "
                 "and pad boxes with tfreel.transforms.PadBoxes."
             )
         if isinstance(batch, tuple):
-            return tuple(map(_for_keras, batch))
-        return {k: tuple(v) if isinstance(v, list) else v for k, v in batch.items()}
+            return tuple(
+                p.astype(np.float32) if getattr(p, "dtype", None) == np.bool_ else p for p in batch
+            )
+        return batch
 
     def on_epoch_end(self) -> None:
         self.loader.set_epoch(self.loader.epoch + 1)

@@ -8,7 +8,7 @@ import numpy as np
 from tfreel._dataset.dataset import Dataset
 from tfreel._dataset.stream import Stream, stream_reader
 from tfreel._errors import UsageError, import_extra
-from tfreel._loading.loader import Loader
+from tfreel._loading.loader import Loader, TupleViewLoader
 
 __all__ = ["dataset"]
 
@@ -53,21 +53,18 @@ def _spec(values: Any, rows: int | None) -> Any:
     return _tf.TensorSpec((rows, *tensor.shape[1:]), dtype)
 
 
-def _map_fields(function: Callable[[Any], Any], batch: Any, loader: Loader) -> Any:
-    """Views become a tuple."""
-    pipeline = loader._pipeline
-    views = pipeline.view_fields(pipeline.selection.names or batch)
-    return pipeline.map_fields(
-        lambda name, values: tuple(map(function, values)) if name in views else function(values),
-        batch,
-    )
+def _map_fields(function: Callable[[Any], Any], batch: Any) -> Any:
+    if isinstance(batch, dict):
+        return {name: _map_fields(function, values) for name, values in batch.items()}
+    is_nested = isinstance(batch, tuple)  # the batch itself, or a field's views
+    return tuple(_map_fields(function, part) for part in batch) if is_nested else function(batch)
 
 
 def _example_batch(data: Dataset | Stream, options: dict[str, Any]) -> Any:
     """A batch of one record, from which the types and shapes are learnt."""
     if isinstance(data, Stream):
         data = Stream(stream_reader(data).for_a_look(), data.schema)
-    batch = next(iter(Loader(data, 1, **(options | _FIRST_RECORD_ONLY))), None)
+    batch = next(iter(TupleViewLoader(data, 1, **(options | _FIRST_RECORD_ONLY))), None)
     if batch is None:
         raise UsageError("There are no records to make a tf.data.Dataset from.")
     return batch
@@ -85,16 +82,16 @@ def dataset(data: Dataset | Stream, batch_size: int, **options: Any) -> Any:
 
     Fields of varying length come as ragged tensors.
     """
+    if options.get("device") not in (None, "cpu"):
+        raise UsageError("A tf.data.Dataset lives on the host. Leave out device=.")
     options = {"as_tuple": True, **options}
-    loader = Loader(data, batch_size, **options)
+    loader = TupleViewLoader(data, batch_size, **options)
     rows = _static_rows(loader, options.get("last", "keep"))
-    signature = _map_fields(
-        lambda values: _spec(values, rows), _example_batch(data, options), loader
-    )
+    signature = _map_fields(lambda values: _spec(values, rows), _example_batch(data, options))
 
     def batches() -> Iterator[Any]:
         for batch in loader:
-            yield _map_fields(_as_tensor, batch, loader)
+            yield _map_fields(_as_tensor, batch)
 
     result = _tf.data.Dataset.from_generator(batches, output_signature=signature)
     if isinstance(data, Stream):

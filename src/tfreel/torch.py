@@ -1,15 +1,20 @@
 """The loader for PyTorch."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 
-from tfreel._batching.collate import Batch
+from tfreel._batching.collate import Batch, map_arrays
 from tfreel._dataset.dataset import Dataset
 from tfreel._dataset.stream import Stream
 from tfreel._errors import import_extra
+from tfreel._executors.cuda.card import Card
+from tfreel._executors.cuda.device import Lane
 from tfreel._loading import loader
 from tfreel._loading.pipeline import Pipeline
+from tfreel._transforms.base import BuiltinStep
+from tfreel._transforms.output import BFLOAT16, PixelFormat, is_bfloat16
 
 __all__ = ["Loader"]
 
@@ -27,11 +32,46 @@ _DATA_LOADER_KEYWORDS = {
 }
 
 
+def _torch_type(dtype: np.dtype[Any]) -> Any:
+    return _torch.bfloat16 if dtype == BFLOAT16 else _torch.from_numpy(np.empty(0, dtype)).dtype
+
+
+def _from_numpy(array: Any) -> Any:
+    if array.dtype == BFLOAT16:
+        return _torch.from_numpy(array.view(np.int16)).view(_torch.bfloat16)
+    try:
+        return _torch.from_numpy(array)
+    except ValueError:  # a reversed view, from a transform
+        return _torch.from_numpy(array.copy())
+
+
+@dataclass(frozen=True)
+class _TorchCard(Card):
+    """Its arrays come from PyTorch's allocator, which then knows of all the memory in use."""
+
+    framework_uploads: ClassVar[bool] = True
+
+    def number(self) -> int:
+        return _torch.cuda.current_device() if self.index is None else self.index
+
+    def empty(self, lane: Lane, shape: tuple[int, ...], dtype: np.dtype[Any]) -> tuple[Any, int]:
+        device = _torch.device("cuda", lane.device.number)
+        with _torch.cuda.stream(_torch.cuda.ExternalStream(lane.stream_handle, device)):
+            tensor = _torch.empty(shape, dtype=_torch_type(dtype), device=device)
+        return tensor, tensor.data_ptr()
+
+
 class Loader(loader.Loader):
     """`tfreel.Loader` with PyTorch's habits: tuples of NCHW tensors, and torch.distributed's rank.
 
-    Tensors share the batch's memory. With `device`, batches arrive there, and a final `Normalize`
-    runs there too, so that only a quarter of the bytes are uploaded.
+    Tensors share the batch's memory. With `device`, batches arrive there. If the CPU decodes them,
+    a final `Normalize` still runs there, so that only a quarter of the bytes are uploaded.
+
+    Args:
+        data: What `tfreel.open` or `tfreel.stream` gives.
+        batch_size: For one rank.
+        device: Any of PyTorch's. "cuda" is the current one when a pass begins.
+        **options: Those of `tfreel.Loader`.
     """
 
     batch_sampler = None  # Lightning expects one wherever it finds a `sampler`
@@ -53,7 +93,7 @@ class Loader(loader.Loader):
                 "world_size": distributed.get_world_size(),
                 **options,
             }
-        self.device = None if device is None else _torch.device(device)
+        self.device: Any = None if device is None else _torch.device(device)
         super().__init__(data, batch_size, **{"as_tuple": True, "channels_first": True, **options})
         self._upload_stream: Any = None
 
@@ -62,35 +102,55 @@ class Loader(loader.Loader):
         """Lightning and many training loops call `loader.sampler.set_epoch`."""
         return self
 
-    def _tensor(self, array: Any, is_bfloat16: bool, user: Any) -> Any:
-        if array.dtype.kind not in "biufc":
-            return array
-        try:
-            tensor = _torch.from_numpy(array)
-        except ValueError:  # a reversed view, from a transform
-            tensor = _torch.from_numpy(array.copy())
-        if is_bfloat16 and array.dtype == np.uint16:
-            tensor = tensor.view(_torch.bfloat16)
-        if user is None:
-            return tensor if self.device is None else tensor.to(self.device)
-        tensor = tensor.pin_memory().to(self.device, non_blocking=True)
-        tensor.record_stream(user)  # or its memory could be reused while the model reads it
-        return tensor
+    def _card(self, device: Any) -> Card | None:
+        is_cuda = self.device is not None and self.device.type == "cuda"
+        return _TorchCard(self.device.index, self.rank) if is_cuda else None
+
+    def _compiled(self, steps: list[BuiltinStep]) -> Pipeline:
+        whole = super()._compiled(steps)
+        if self.device is None or not whole.why_on_cpu or not whole.ends_in_look_up:
+            return whole
+        pipeline = super()._compiled(steps[:-1])
+        pipeline.deferred = whole.program.last_stages[0].format
+        return pipeline
+
+    def _normalized(self, images: Any, form: PixelFormat) -> Any:
+        """By the core's own table, so that the values are the same on every device."""
+        channels = images.shape[1 if form.is_planar else 3]
+        table = _from_numpy(form.levels(channels)).to(images.device, non_blocking=True)
+        starts = _torch.arange(0, 256 * channels, 256, dtype=_torch.int32, device=images.device)
+        places = images + (starts[:, None, None] if form.is_planar else starts)
+        return table.index_select(0, places.reshape(-1)).view(images.shape)
 
     def _tensors(self, batch: Batch, pipeline: Pipeline, user: Any) -> Batch:
-        halves = pipeline.bfloat16_fields(batch)
+        """`user` is the CUDA stream that will read them."""
+        images = pipeline.images_in(batch) if pipeline.deferred else []
 
-        def field(name: str, value: Any) -> Any:
-            return loader.map_arrays(lambda array: self._tensor(array, name in halves, user), value)
+        def delivered(array: Any) -> Any:
+            tensor = array
+            if isinstance(array, np.ndarray) and (
+                array.dtype.kind in "biufc" or is_bfloat16(array)
+            ):
+                tensor = _from_numpy(array)
+                if self.device is not None:
+                    source = tensor if user is None else tensor.pin_memory()
+                    tensor = source.to(self.device, non_blocking=user is not None)
+                if pipeline.deferred and any(array is image for image in images):
+                    tensor = self._normalized(tensor, pipeline.deferred)
+            if user is not None and getattr(tensor, "is_cuda", False):
+                tensor.record_stream(user)  # or its memory could be reused while the model reads it
+            return tensor
 
-        return pipeline.map_fields(field, batch)
+        return map_arrays(delivered, batch, list)
 
     def _convert(self, batch: Batch, pipeline: Pipeline) -> Any:
         if self.device is None or self.device.type != "cuda":
             return self._tensors(batch, pipeline, None)
+        user = _torch.cuda.current_stream(self.device)
+        if not pipeline.why_on_cpu:  # the tensors are there, and finished
+            return self._tensors(batch, pipeline, user)
         # On a stream of its own, the upload overlaps the previous step's kernels.
         self._upload_stream = self._upload_stream or _torch.cuda.Stream(self.device)
-        user = _torch.cuda.current_stream(self.device)
         with _torch.cuda.stream(self._upload_stream):
             batch = self._tensors(batch, pipeline, user)
         user.wait_stream(self._upload_stream)

@@ -161,7 +161,7 @@ class Blur:
 def test_what_has_no_native_form_is_wrapped_with_one_warning(data, caplog):
     parts = [v1.Resize((20, 20)), Blur(), v1.RandomPerspective(), v1.ToTensor()]
     steps = T.from_torchvision(v1.Compose([*parts, v1.Normalize(MEAN, STD), v1.RandomInvert()]))
-    names = ["Resize", "Torchvision", "Torchvision", "Normalize", "Torchvision"]
+    names = ["Resize", "Torchvision", "Normalize", "Torchvision"]
     assert [type(step).__name__ for step in steps] == names
     (record,) = caplog.records
     assert "Blur, RandomPerspective, RandomInvert" in record.message
@@ -174,6 +174,9 @@ def test_what_has_no_native_form_is_wrapped_with_one_warning(data, caplog):
         lambda: timm.data.create_transform(32, is_training=True, auto_augment="rand-m9", re_prob=1),
         lambda: timm.data.create_transform(32, is_training=True, use_prefetcher=True),
         lambda: v1.Compose([v1.RandomCrop(32), Blur()]),
+        lambda: torch.nn.Sequential(
+            v2.CenterCrop(32), v2.Lambda(lambda x: x + torch.randint_like(x, random.randint(2, 9)))
+        ),
         lambda: v1.Compose(
             [v1.RandomOrder([v1.RandomCrop(32), v1.RandomChoice([v1.Pad(0), v1.Grayscale(3)])])]
         ),
@@ -210,6 +213,13 @@ def test_a_wrapped_multi_crop_gives_a_batch_for_each_view(data):
     assert [(view.shape[1:], view.dtype) for view in views] == [
         ((3, side, side), torch.float32) for side in (16, 8)
     ]
+
+
+def test_neighbours_without_a_native_form_stay_together(data):
+    stack = v1.Lambda(lambda crops: torch.stack([v1.PILToTensor()(crop) for crop in crops]))
+    assert batch_of(data, T.from_torchvision([v1.TenCrop(9), stack]))[0].shape == (12, 10, 3, 9, 9)
+    unscaled = T.from_torchvision([v2.ToDtype(torch.float32), v2.ColorJitter(0.1)])
+    assert batch_of(data, unscaled)[0].dtype == torch.float32
 
 
 def test_bfloat16_is_torchs_rounding_of_float32(data):

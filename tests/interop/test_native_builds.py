@@ -39,7 +39,10 @@ def build(name, targets, **settings):
 @pytest.fixture(scope="module")
 def fuzzers():
     return build(
-        "fuzz", ["fuzz_records", "fuzz_images"], CMAKE_CXX_COMPILER="clang++", TFREEL_FUZZ="ON"
+        "fuzz",
+        ["fuzz_records", "fuzz_images", "fuzz_kernels"],
+        CMAKE_CXX_COMPILER="clang++",
+        TFREEL_FUZZ="ON",
     )
 
 
@@ -67,13 +70,18 @@ def record_seeds(folder):
 
 
 @pytest.mark.parametrize(
-    ("target", "seeds"), [("fuzz_records", record_seeds), ("fuzz_images", image_seeds)]
+    ("target", "seeds"),
+    [("fuzz_records", record_seeds), ("fuzz_images", image_seeds), ("fuzz_kernels", image_seeds)],
 )
 def test_fuzzing_finds_nothing(fuzzers, tmp_path, target, seeds):
     (corpus := tmp_path / "corpus").mkdir()
     for number, seed in enumerate(seeds(tmp_path)):
         (corpus / str(number)).write_bytes(seed)
-    length = f"-max_total_time={FUZZ_SECONDS}" if FUZZ_SECONDS else "-runs=20000"
+    length = (
+        f"-max_total_time={FUZZ_SECONDS}"
+        if FUZZ_SECONDS
+        else f"-runs={4000 if target == 'fuzz_kernels' else 20000}"
+    )
     output = run(
         *FIXED_ADDRESSES,
         fuzzers / target,

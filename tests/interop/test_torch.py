@@ -42,7 +42,7 @@ def test_tensors_share_the_batchs_memory(path, monkeypatch):
 
 @pytest.mark.parametrize("channels_first", [True, False])
 def test_normalising_on_the_device_gives_the_same(path, channels_first):
-    device = "cuda" if torch.cuda.is_available() else "cpu"
+    device = "cpu"  # tests/gpu/on_a_card.py does this on a GPU
     here, there = (
         tfreel.torch.Loader(
             tfreel.open(path), 4, transform=[Normalize()], device=d, channels_first=channels_first
@@ -51,7 +51,8 @@ def test_normalising_on_the_device_gives_the_same(path, channels_first):
     )
     for (expected, _), (found, _) in zip(here, there, strict=True):
         assert found.device.type == device
-        torch.testing.assert_close(found.cpu(), expected)
+        assert torch.equal(found, expected)
+    assert "after the upload" in there.explain()
     there.load_state_dict(here.state_dict())
 
 

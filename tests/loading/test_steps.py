@@ -273,6 +273,26 @@ def test_slips_in_a_list_are_explained(pictures, slip, message):
         Loader(pictures, 4, transform=slip())
 
 
+def test_mixing_takes_a_functions_vectors_and_misses_no_renamed_label(pictures):
+    def smoothed(sample, rng):
+        return sample | {"label": np.eye(3)[sample["label"]] * 0.7 + 0.1}
+
+    labels = Loader(pictures, 9, transform=[*CROPS, smoothed, T.MixUp()]).batch(0, 0)["label"]
+    assert (labels.shape, labels.min()) == ((9, 3), pytest.approx(0.1))
+    steps = [*CROPS, lambda s, rng: {"image": s["image"], "y": s["label"]}, T.MixUp()]
+    with pytest.raises(UsageError, match="mixes the field 'label', and not 'y'"):
+        Loader(pictures, 9, transform=steps).batch(0, 0)
+
+
+def test_a_subclass_of_normalize_keeps_its_own_arithmetic(pictures):
+    class Doubled(T.Normalize):
+        def __call__(self, image):
+            return 2 * super().__call__(image)
+
+    expected = 2 * images(pictures, [*CROPS, T.Normalize()])
+    assert np.array_equal(images(pictures, [*CROPS, Doubled()]), expected)
+
+
 def test_mixing_refuses_boxes(scenes):
     with pytest.raises(UsageError, match="not boxes or masks"):
         Loader(scenes, 4, transform=[T.CutMix()])

@@ -117,8 +117,30 @@ def test_steps_that_would_reach_no_view_are_refused(pictures):
     def as_floats(sample, rng):
         return {**sample, "a": crop(sample, rng) / 255}
 
-    with pytest.raises(tfreel.UsageError, match="makes 'a' would pass it over"):
+    with pytest.raises(tfreel.UsageError, match="makes 'a' pass it over"):
         batch_of(pictures, [as_floats, T.Normalize()], fields=["a"])
+
+
+def test_a_made_picture_beside_the_image_is_announced_once(pictures, caplog):
+    def more(sample, rng):
+        return {
+            **sample,
+            "image": crop(sample, rng),
+            "a": crop(sample, rng),
+            "b": np.ones((2, 2, 2)),
+        }
+
+    batch = list(Loader(pictures, 8, transform=[more, T.Normalize()], threads=1))[-1]
+    assert (batch["a"].dtype, batch["b"].max()) == (np.float32, 1)
+    assert sorted(record.message[:14] for record in caplog.records) == [
+        "'a' has the im",
+        "The steps afte",
+    ]
+
+
+def test_a_view_cannot_change_what_all_share(pictures):
+    with pytest.raises(tfreel.UsageError, match="changes 'label', which all views share"):
+        batch_of(pictures, [T.Views([SMALL, [*SMALL, lambda sample, rng: sample | {"label": 9}]])])
 
 
 def test_views_of_one_array():

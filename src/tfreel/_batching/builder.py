@@ -38,6 +38,16 @@ class PythonRunner(Protocol):
         """Raises once the pass has been left."""
 
 
+class Builder(Protocol):
+    """`start` gives a job for the core's threads; once that is done, `finish` makes the batch."""
+
+    needs_python: bool  # finishing is enough work for a thread of the loader to do it
+
+    def start(self, request: BatchRequest) -> Reading: ...
+
+    def finish(self, reading: Reading, runner: PythonRunner) -> Batch: ...
+
+
 class BatchBuilder:
     def __init__(
         self,
@@ -56,18 +66,17 @@ class BatchBuilder:
         self._memory = BatchMemory(options.batch_size, self.reader.row_bytes, arrays)
         has_later_stages = len(program.stages) > len(program.first_stages)
         self.works_by_sample = has_later_stages or self.reader.works_by_sample
-        # Otherwise finishing is too little work to be worth a thread.
         self.needs_python = self.works_by_sample or bool(program.batch_steps)
 
-    def start(self, request: BatchRequest) -> Reading:
-        return self.reader.start(request, self._memory)
+    def start(self, request: BatchRequest, *, sends_images: bool = False) -> Reading:
+        return self.reader.start(request, self._memory, sends_images=sends_images)
 
     def finish(self, reading: Reading, runner: PythonRunner) -> Batch:
         request, job, program = reading.request, reading.job, self.program
         columns, shared = self.reader.columns(reading), frozenset(self.selection.keys)
         if columns is None or self.works_by_sample or job.failures or job.spills:
             views = self.reader.samples(reading, columns)
-            filled = columns or [{} for _ in views]
+            filled = columns or self.reader.picture_columns(reading)
             try:
                 if program.trunk:
                     trunk, _ = self._run(program.trunk[1:], reading, views[0], {}, runner)
@@ -131,7 +140,7 @@ class BatchBuilder:
             fits = (filled[key].shape[1:], filled[key].dtype) == (shape, dtype)
             return filled[key][slot] if fits else np.empty(shape, dtype)
 
-        self.selection.check_reaches_views(stage, samples[0])
+        self.selection.check_made_pictures(stage, samples[0])
         for slot, sample in enumerate(samples):
             try:
                 stage.apply(sample, seeds[slot], self.selection.spatial, work, allocate)

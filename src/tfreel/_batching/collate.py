@@ -1,6 +1,6 @@
 """How samples become the fields of a batch, and those the batch that the caller gets."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from random import Random
 from typing import Any
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from tfreel._batching.fields import INDEX, VALID, Selection
 from tfreel._batching.reading import Columns
+from tfreel._batching.sent import SentImages
 from tfreel._dataset.columns import is_regular
 from tfreel._errors import DataError, UsageError
 from tfreel._sampling.sampler import BatchRequest
@@ -24,6 +25,23 @@ from tfreel._transforms.stages import ViewList
 Batch = tuple[Any, ...] | dict[str, Any]
 
 
+def map_arrays(function: Callable[[Any], Any], batch: Batch, views: type = ViewList) -> Batch:
+    """Through the lists in which views, and fields of varying length, come."""
+
+    def mapped(value: Any) -> Any:
+        if isinstance(value, list) and not (value and isinstance(value[0], str | bytes)):
+            return (views if isinstance(value, ViewList) else list)(map(mapped, value))
+        return (
+            function(value)
+            if hasattr(value, "shape") and not isinstance(value, np.generic)
+            else value
+        )
+
+    if isinstance(batch, dict):
+        return {name: mapped(value) for name, value in batch.items()}
+    return tuple(map(mapped, batch))
+
+
 @dataclass(frozen=True)
 class BatchOptions:
     batch_size: int
@@ -36,6 +54,8 @@ class BatchOptions:
 
 def hot_vectors(labels: Any, count: int) -> NDArray[np.float32]:
     """One-hot, or multi-hot where a row has several labels. An unlabelled row is all zeros."""
+    if getattr(labels, "shape", ())[1:] == (count,) and labels.dtype.kind == "f":
+        return labels.astype(np.float32)  # a function has made them vectors already
     vectors = np.zeros((len(labels), count), np.float32)
     if isinstance(labels, np.ndarray):
         rows, numbers = np.arange(len(labels)), labels
@@ -49,11 +69,18 @@ def hot_vectors(labels: Any, count: int) -> NDArray[np.float32]:
     return vectors
 
 
+def _equal(first: Any, second: Any) -> bool:
+    if isinstance(first, list) and isinstance(second, list):
+        return len(first) == len(second) and all(map(_equal, first, second))
+    is_float = getattr(first, "dtype", np.dtype(type(first))).kind == "f"
+    return first is second or np.array_equal(first, second, equal_nan=is_float)
+
+
 class Collator:
     def __init__(self, selection: Selection, program: Program, options: BatchOptions) -> None:
         self._selection, self._program, self._options = selection, program, options
         self._schema, self._spatial = selection.schema, selection.spatial
-        self._pads_boxes = program.pads_boxes
+        self._pads_boxes, self._has_functions = program.pads_boxes, program.has_functions
 
     def _is_stacked(self, key: str, values: list[Any]) -> bool:
         """Decided by the field where there is one, so that every batch has the same type."""
@@ -96,9 +123,11 @@ class Collator:
         keys = dict.fromkeys(key for sample in samples for key in sample)
         for key in filter(self._selection.is_delivered, keys):
             values = [sample.get(key) for sample in samples]
-            if all(isinstance(value, ViewList) for value in values):
+            if isinstance(sent := filled.get(key), SentImages):
+                columns[key] = sent.with_rows(values)
+            elif all(isinstance(value, ViewList) for value in values):
                 views = zip(*values, strict=True)
-                columns[key] = [self._stack(key, list(view), None, request) for view in views]
+                columns[key] = ViewList(self._stack(key, list(v), None, request) for v in views)
             elif self._is_stacked(key, values):
                 columns[key] = self._stack(key, values, filled.get(key), request)
             else:
@@ -109,29 +138,41 @@ class Collator:
         """A field becomes a list of views if they can differ in it. `shared` ones came before."""
         if not self._program.has_views:
             return views[0]
-        shared -= self._spatial.moved
-        keys = dict.fromkeys(key for view in views for key in view)
-        return {
-            key: views[0][key] if key in shared else [view.get(key) for view in views]
-            for key in keys
-        }
+        joined: Columns = {}
+        for key in dict.fromkeys(key for view in views for key in view):
+            values = ViewList(view.get(key) for view in views)
+            is_shared = key in shared and key not in self._spatial.moved
+            if is_shared and self._has_functions and not all(_equal(v, values[0]) for v in values):
+                raise UsageError(
+                    f"A function inside or after Views changes {key!r}, which all views share. "
+                    "Let it make a new field instead: that comes as a list, with one for each view."
+                )
+            joined[key] = values[0] if is_shared else values
+        return joined
 
     def _mix(self, request: BatchRequest, columns: Columns) -> None:
+        name, label = name_of(self._program.batch_steps[0]), self._schema.roles.get("label", "")
         images = [columns[key] for key in self._spatial.images if key in columns]
-        if not images or not all(np.ndim(part) == 4 and hasattr(part, "dtype") for part in images):
-            name = name_of(self._program.batch_steps[0])
+        if not images or any(len(getattr(part, "shape", ())) != 4 for part in images):
             raise UsageError(f"{name} needs images that make one array. Add a crop or a Resize.")
-        assert request.seeds is not None
-        generator = Random(key_for("batch", int(request.seeds[0])))
-        is_planar, label = self._options.channels_first, self._schema.roles.get("label")
-        is_bfloat16 = self._program.last_stages[0].format.element.name == "BFLOAT16"
-        size = images[0].shape[2:] if is_planar else images[0].shape[1:3]
+        made = [key for key in columns if key not in self._spatial.stored]
         if label in columns:
             columns[label] = np.asarray(columns[label], np.float32)
+        elif label in self._selection.keys and made:
+            raise UsageError(
+                f"{name} mixes the field {label!r}, and not {made[0]!r}. Keep that name."
+            )
+        assert request.seeds is not None
+        generator = Random(key_for("batch", int(request.seeds[0])))
+        is_planar = self._options.channels_first
+        size = images[0].shape[2:] if is_planar else images[0].shape[1:3]
         for step in self._program.batch_steps:
             for mix in step._draw(generator, *size):
                 for part in images:
-                    mix_images(part, mix, is_planar=is_planar, is_bfloat16=is_bfloat16)
+                    if isinstance(part, SentImages):
+                        part.mixes.append(mix)
+                    else:
+                        mix_images(part, mix, is_planar=is_planar)
                 if label in columns:
                     columns[label] = mix_labels(columns[label], mix)
 

@@ -1,6 +1,7 @@
 """Which fields a loader reads and delivers."""
 
 import itertools
+import logging
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -14,6 +15,13 @@ from tfreel._transforms.program import Program
 from tfreel._transforms.stages import NativeStage
 
 INDEX, VALID = "_index", "_valid"
+_log = logging.getLogger("tfreel")
+
+
+def _is_picture(value: object) -> bool:
+    if isinstance(value, list | tuple):
+        return bool(value) and _is_picture(value[0])
+    return hasattr(value, "getbands") or len(getattr(value, "shape", ())) > 2
 
 
 def _tuple_names(schema: Schema) -> list[str]:
@@ -34,6 +42,7 @@ class Selection:
         self, schema: Schema, fields: Sequence[str] | None, as_tuple: bool, program: Program
     ) -> None:
         self.schema, self._program = schema, program
+        self._announced: set[str] = set()
         if not isinstance(fields, Iterable | None):
             raise UsageError(f"fields is a list such as ['image', 'label'], not {fields!r}.")
         # The boxes stand for the features that they are made of.
@@ -90,16 +99,30 @@ class Selection:
         roles = self.schema.roles
         return self.names is None or any(key in (name, roles.get(name)) for name in self.names)
 
-    def check_reaches_views(self, stage: NativeStage, sample: Sample) -> None:
-        """Refuses steps that would pass over all the pictures that a function has made."""
-        reached = (*self.spatial.images, *self.spatial.made_views(sample))
-        if not stage.changes_pixels or any(map(self.is_delivered, reached)):
-            return
-        for key, value in sample.items():
-            is_made = key not in self.spatial.stored and self.is_delivered(key)
-            if is_made and len(getattr(value, "shape", ())) > 2:
-                raise UsageError(
-                    f"The steps after the function that makes {key!r} would pass it over, since it "
-                    "lacks the image's type or channels. Apply them inside the function, or make "
-                    "the views with tfreel.transforms.Views."
+    def check_made_pictures(self, stage: NativeStage, sample: Sample) -> None:
+        """Says what the stage does to pictures that a function has added, unless that is plain."""
+        views, has_image = (
+            self.spatial.made_views(sample),
+            any(self.is_delivered(key) and key in sample for key in self.spatial.images),
+        )
+        for key in sample.keys() - self.spatial.stored - self._announced:
+            if not self.is_delivered(key) or not _is_picture(sample[key]):
+                continue
+            if key in views and has_image and (stage.changes_pixels or stage.format.is_planar):
+                _log.warning(
+                    "%r has the image's type and channels, so it is taken for a view: later steps "
+                    "and channels_first apply to it. To keep it as it is, give it another type.",
+                    key,
                 )
+            elif key not in views and stage.changes_pixels:
+                message = (
+                    f"The steps after the function that makes {key!r} pass it over, since it is "
+                    "no array of the image's type and channels. If it is a view, apply them inside "
+                    "the function, or make it with tfreel.transforms.Views."
+                )
+                if not has_image and not any(map(self.is_delivered, views)):
+                    raise UsageError(message)
+                _log.warning("%s", message)
+            else:
+                continue
+            self._announced.add(key)

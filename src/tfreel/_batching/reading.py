@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from tfreel import _native
 from tfreel._batching.fields import Selection
 from tfreel._batching.memory import BatchMemory
+from tfreel._batching.sent import SentImages
 from tfreel._dataset.columns import native_column
 from tfreel._errors import DataError, Error, ImageError, RecordLocation
 from tfreel._images.geometry import MAX_CHANNELS, render_mask, shape_after
@@ -75,7 +76,7 @@ class Reading:
     request: BatchRequest
     seeds: NDArray[np.uint64] | None
     job: _native.Job
-    outputs: list[NDArray[Any]]
+    outputs: list[Any]  # arrays, and what stands for images that are sent to a GPU
 
 
 def _channels(field: Image) -> int:
@@ -177,12 +178,18 @@ class BatchReader:
             kept += schema.size_features
         return list(dict.fromkeys(kept))
 
-    def start(self, request: BatchRequest, memory: BatchMemory) -> Reading:
+    def start(self, request: BatchRequest, memory: BatchMemory, *, sends_images: bool) -> Reading:
         rows = len(request)
-        outputs = [column.view(memory.take(column.row_bytes), rows) for column in self._columns]
-        outputs += [memory.array(rows, p.row_shape(p.shape), p.format.dtype) for p in self.pictures]
+        outputs: list[Any] = [
+            column.view(memory.take(column.row_bytes), rows) for column in self._columns
+        ]
+        for picture in self.pictures:
+            form = rows, picture.row_shape(picture.shape), picture.format.dtype
+            is_sent = sends_images and not picture.is_mask
+            outputs.append(SentImages(len(outputs), *form) if is_sent else memory.array(*form))
+        arrays = [None if isinstance(output, SentImages) else output for output in outputs]
         seeds = None if request.seeds is None else self._program.seeds_of(request.seeds)
-        job = _native.Job(self.native, request.records.table, request.rows, seeds, outputs)
+        job = _native.Job(self.native, request.records.table, request.rows, seeds, arrays)
         return Reading(request, seeds, job, outputs)
 
     def columns(self, reading: Reading) -> list[Columns] | None:
@@ -191,9 +198,13 @@ class BatchReader:
         shared = {c.key: c.values(job, i, outputs[i]) for i, c in enumerate(self._columns)}
         if any(values is None for values in shared.values()):
             return None
-        keys = [key for key in self._keys if key not in self.python_keys]
-        views = [dict.fromkeys(keys) | shared for _ in self._stages]
-        for picture, output in zip(self.pictures, outputs[len(shared) :], strict=True):
+        keys = dict.fromkeys(key for key in self._keys if key not in self.python_keys)
+        return [keys | shared | pictures for pictures in self.picture_columns(reading)]
+
+    def picture_columns(self, reading: Reading) -> list[Columns]:
+        views: list[Columns] = [{} for _ in self._stages]
+        outputs = reading.outputs[len(self._columns) :]
+        for picture, output in zip(self.pictures, outputs, strict=True):
             views[picture.view][picture.key] = output
         return views
 
@@ -246,7 +257,8 @@ class BatchReader:
         self, payload: bytes, place: RecordLocation, seeds: list[int]
     ) -> list[Sample]:
         features = self._schema.parse(payload, place)
-        views: list[Sample] = [{} for _ in self._stages]
+        in_order = sorted(self._keys, key=self.python_keys.__contains__)  # as from the core
+        views: list[Sample] = [dict.fromkeys(in_order) for _ in self._stages]
         try:
             self._complete(views, self._keys, (features, place), seeds, None)
         except ImageError as error:

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from tfreel import _native
-from tfreel._batching.builder import BatchBuilder
+from tfreel._batching.builder import Builder
 from tfreel._batching.collate import Batch
 from tfreel._executors.python_stage import ThreadRunner
 from tfreel._sampling.sampler import BatchRequest
@@ -20,7 +20,7 @@ _LONGEST_STEP = 0.5  # seconds that closing waits for a step written in Python
 
 
 class _Task:
-    def __init__(self, builder: BatchBuilder, request: BatchRequest) -> None:
+    def __init__(self, builder: Builder, request: BatchRequest) -> None:
         self._builder, self.reading = builder, builder.start(request)
         self.finished = threading.Lock()  # released by the thread that finishes it
         self.finished.acquire()
@@ -65,7 +65,7 @@ class CpuExecutor:
     """It owns `runner`, and closes it."""
 
     def __init__(
-        self, builder: BatchBuilder, runner: ThreadRunner, threads: int, chunk_rows: int
+        self, builder: Builder, runner: ThreadRunner, threads: int, chunk_rows: int
     ) -> None:
         self._builder, self._runner, self._chunk_rows = builder, runner, chunk_rows
         self._queue = _native.WorkQueue()

@@ -89,4 +89,5 @@ def move_boxes(boxes: Pixels, ops: Ops) -> tuple[NDArray[np.float32], NDArray[np
             moved = _warp_boxes(moved, op) if op.kind == OpKind.WARP else moved + op.area[1::-1] * 2
             moved = moved.clip(0, op.size[::-1] * 2)
         kept &= (moved[:, 2:] - moved[:, :2] > _SMALLEST_BOX).all(axis=1)
+        moved = moved.astype(np.float32).astype(float)  # as between two stages
     return moved[kept].astype(np.float32), kept

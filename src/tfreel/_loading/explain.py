@@ -30,6 +30,11 @@ class Facts(NamedTuple):
     first_file: bytes  # the image of a sound record, if that is a file
     threads: int
     processes: int
+    why_on_cpu: str | None  # None without a GPU, and empty if that decodes
+
+    @property
+    def native_place(self) -> str:
+        return "GPU" if self.why_on_cpu == "" else "core"
 
 
 def _crops_first(facts: Facts) -> bool:
@@ -55,12 +60,20 @@ def _decoding(facts: Facts) -> Iterator[Line]:
         why = "The core reads only images of uint8, with up to 4 channels, that every record has."
         yield Line("Python", what, f"{why} Pack them in that form for more speed.")
     elif field.encoding == "raw":
-        yield Line("core", what, "The pixels are stored raw, so there is nothing to decode.")
+        yield Line(
+            facts.native_place, what, "The pixels are stored raw, so there is nothing to decode."
+        )
     elif not {"jpeg": _native.JPEG_DECODER, "png": _native.PNG_DECODER}.get(kind or ""):
         remedy = "`tfreel --version` names its decoders, and `pack --encode jpeg` converts."
         yield Line("Python", what, f"This core does not decode {kind}, so Pillow does. {remedy}")
     elif kind != "jpeg":
         yield Line("core", what, "A PNG is always decoded whole.")
+    elif facts.native_place == "GPU" and has_seek_points(facts.reader):
+        why = "Seek points let each JPEG be decoded in many pieces at once."
+        yield Line("GPU", what, f"{why} Unusual files, such as progressive ones, go to the core.")
+    elif facts.native_place == "GPU":
+        remedy = "`tfreel index` makes them." if facts.reader else "A stream cannot use any."
+        yield Line("core", what, f"The JPEGs have no seek points, which the GPU needs. {remedy}")
     elif not _crops_first(facts):
         remedy = "If a crop or a resize comes first in the list, only what it needs is decoded."
         yield Line("core", what, f"Each JPEG is decoded whole. {remedy}")
@@ -72,12 +85,15 @@ def _decoding(facts: Facts) -> Iterator[Line]:
         yield Line("core", what, f"{why} {remedy}")
 
 
-def _native_line(stage: NativeStage, is_first: bool) -> Line:
+def _native_line(stage: NativeStage, facts: Facts) -> Line:
     steps = [placed.source for placed in stage.placed]
     names = list(map(name_of, steps))
     if stage.format.normalize:
         late = sum(any(s.op.name == "ERASE_OUTPUT" for s in p.step.leaves()) for p in stage.placed)
         names.insert(len(names) - late, "Normalize")
+    if facts.native_place == "GPU":
+        return Line("GPU", ", ".join(names), "These give the same bytes there as on the CPU.")
+    is_first = stage in facts.builder.program.first_stages
     when = "as each record is read" if is_first else "a batch at a call"
     return Line("core", ", ".join(names), f"These run without the GIL, {when}.")
 
@@ -106,7 +122,7 @@ def _stage_lines(stages: Sequence[Stage], facts: Facts, prefix: str = "") -> Ite
         elif not stage.changes_pixels:
             continue
         else:
-            line = _native_line(stage, stage in facts.builder.program.first_stages)
+            line = _native_line(stage, facts)
             if is_deep:
                 why = "Whatever is not uint8 goes through NumPy. Put geometry before Normalize."
                 line = Line("Python", line.what, why)
@@ -131,7 +147,9 @@ def _lines(facts: Facts) -> Iterator[Line]:
     for number, view in enumerate(program.views, 1):
         yield from _stage_lines(view, facts, f"view {number}: " if program.has_views else "")
     for step in program.batch_steps:
-        yield Line("core", name_of(step), "It works on the finished batch, in place.")
+        yield Line(facts.native_place, name_of(step), "It works on the finished batch, in place.")
+    if facts.why_on_cpu:
+        yield Line("GPU", "upload the finished batch", f"The CPU decodes: {facts.why_on_cpu}")
 
 
 def _paragraph(line: Line) -> Iterator[str]:
@@ -143,5 +161,10 @@ def _paragraph(line: Line) -> Iterator[str]:
     yield textwrap.indent(line.why.replace(". ", ".\n"), f"{indent}  ")  # a sentence a line
 
 
-def explain(facts: Facts) -> str:
-    return "\n".join(text for line in _lines(facts) for text in _paragraph(line))
+def explain(facts: Facts, *, defers_normalize: bool) -> str:
+    lines = list(_lines(facts))
+    if defers_normalize:
+        lines.append(
+            Line("device", "Normalize", "It runs after the upload, which is then smaller.")
+        )
+    return "\n".join(text for line in lines for text in _paragraph(line))

@@ -4,19 +4,20 @@ import logging
 import os
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from tfreel import _native
-from tfreel._batching.collate import Batch
+from tfreel._batching.collate import Batch, map_arrays
 from tfreel._batching.reading import Skips
 from tfreel._dataset.dataset import Dataset, reader_of
 from tfreel._dataset.reader import RecordReader
 from tfreel._dataset.stream import Stream
 from tfreel._errors import UsageError
+from tfreel._executors.cuda.card import Card
 from tfreel._loading.feeds import Feed, dataset_feed, stream_feed
 from tfreel._loading.fetch import check_fits, uses_cache
 from tfreel._loading.pipeline import Pipeline, PipelineOptions
@@ -27,17 +28,10 @@ from tfreel._storage.cache import key_of
 from tfreel._text import check_choice, check_count, count_of
 from tfreel._threads import MAX_THREADS, local_rank_count, thread_count
 from tfreel._transforms.base import BuiltinStep, Function, Transform, as_steps
-from tfreel._transforms.output import as_bfloat16
+from tfreel._transforms.output import as_bfloat16, is_bfloat16
 
 _log = logging.getLogger("tfreel")
 _FEWEST_SKIPS_ALLOWED = 10
-
-
-def map_arrays(function: Callable[[Any], Any], value: Any) -> Any:
-    """Through the lists in which views and fields of varying length come."""
-    if isinstance(value, list):
-        return [map_arrays(function, item) for item in value]
-    return function(value) if isinstance(value, np.ndarray) else value
 
 
 def _checked_shuffle(shuffle: object) -> bool | int:
@@ -79,7 +73,11 @@ class Loader:
         threads: By default the CPUs that this process may use, divided among the host's ranks.
         processes: Runs the steps written in Python in this many worker processes.
         prefetch: How many batches are made ahead.
+        device: "cuda" or "cuda:1" delivers arrays there, with DLPack and __cuda_array_interface__.
+        decode: Where decoding and the native steps run: "auto", "cpu" or "gpu".
     """
+
+    _views: ClassVar[type] = list  # what holds a field's views
 
     def __init__(
         self,
@@ -104,12 +102,15 @@ class Loader:
         threads: int | None = None,
         processes: int | None = None,
         prefetch: int | None = None,
+        device: str | None = None,
+        decode: str = "auto",
     ) -> None:
         if not isinstance(data, Dataset | Stream):
             raise UsageError(
                 f"A loader reads from tfreel.open(...) or tfreel.stream(...), not {data!r:.60}."
             )
         check_choice("last", last, ("keep", "drop", "pad"))
+        check_choice("decode", decode, ("auto", "cpu", "gpu"))
         check_choice("on_error", on_error, ("raise", "skip"))
         self.dataset = data
         self.batch_size = check_count("batch_size", batch_size)
@@ -145,6 +146,8 @@ class Loader:
             thread_count(threads, local_rank_count() or self.world_size // hosts),
             0 if processes is None else check_count("processes", processes, 0, MAX_THREADS),
             None if prefetch is None else check_count("prefetch", prefetch, 0),
+            self._card(device),
+            decode,
         )
         most_skips = max(
             _FEWEST_SKIPS_ALLOWED, self._order.size // 100 if self._order.size else 100
@@ -161,6 +164,9 @@ class Loader:
             return "the data has no records"
         records, step = count_of(self._order.size, "record"), self.batch_size * self.world_size
         return f"{records} fill no step of {step:,}, and last='drop' leaves them out"
+
+    def _card(self, device: Any) -> Card | None:
+        return None if device in (None, "cpu") else Card.named(device, self.rank)
 
     def _compiled(self, steps: list[BuiltinStep]) -> Pipeline:
         return Pipeline(self.dataset, steps, self._options, self._skips)
@@ -237,13 +243,9 @@ class Loader:
 
     def _convert(self, batch: Batch, pipeline: Pipeline) -> Any:
         """Into the framework's types."""
-        if not (names := pipeline.bfloat16_fields(batch)):
+        if pipeline.is_plain:
             return batch
-
-        def typed(array: Any) -> Any:
-            return as_bfloat16(array) if array.dtype == np.uint16 else array
-
-        return pipeline.map_fields(lambda n, v: map_arrays(typed, v) if n in names else v, batch)
+        return map_arrays(lambda a: as_bfloat16(a) if is_bfloat16(a) else a, batch, self._views)
 
     def _run(self, pipeline: Pipeline, sampler: Sampler) -> Generator[tuple[Any, int], None, None]:
         """Each batch, and how many rows it has."""
@@ -368,3 +370,9 @@ class Loader:
         self._steps(position)
         self._seed, self._epoch, self._position = seed, epoch, position
         self._pass_batches, self._pass_token = 0, object()
+
+
+class TupleViewLoader(Loader):
+    """For TensorFlow and Keras, to which a list is one value, and a tuple several."""
+
+    _views = tuple

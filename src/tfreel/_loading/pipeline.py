@@ -1,6 +1,6 @@
 """A loader's steps, compiled for its data: all that `set_transform` replaces."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -15,12 +15,16 @@ from tfreel._dataset.dataset import Dataset, reader_of
 from tfreel._dataset.stream import Stream, stream_reader
 from tfreel._errors import DataError, RecordLocation, UsageError
 from tfreel._executors.cpu import CpuExecutor
+from tfreel._executors.cuda.builder import CardBuilder
+from tfreel._executors.cuda.card import Card
+from tfreel._executors.cuda.choice import why_on_cpu
 from tfreel._executors.executor import Executor
 from tfreel._executors.python_stage import ProcessRunner, ThreadRunner
 from tfreel._loading.explain import Facts, explain
 from tfreel._schema.kinds import Array, Label
 from tfreel._schema.spatial_kinds import Image
 from tfreel._transforms.base import BuiltinStep, Mapped, name_of
+from tfreel._transforms.output import BFLOAT16, Normalize, PixelFormat
 from tfreel._transforms.program import compile_program
 
 _PREFETCH_BYTES = 512 << 20
@@ -28,7 +32,7 @@ _NATIVE_PREFETCH_BYTES = 128 << 20  # the core's threads share a batch, so fewer
 _CHUNK_BYTES = 256 << 10  # of encoded images; raw ones take far less time for their size
 _RAW_CHUNK_BYTES = 2 << 20
 _EXAMPLES_TRIED = 16
-_WAITING_THREADS = 2  # wait for worker processes, while the others read
+_WAITING_THREADS = 2  # wait for worker processes or a GPU, while the others read
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,8 @@ class PipelineOptions:
     threads: int
     processes: int
     prefetch: int | None
+    card: Card | None
+    decode: str
 
 
 class Pipeline:
@@ -59,9 +65,16 @@ class Pipeline:
         self.program = compile_program([*maps, *steps], channels_first=options.channels_first)
         self.selection = Selection(data.schema, options.fields, options.as_tuple, self.program)
         self._hot_classes = self._count_hot_classes()
+        self._ends_in_normalize = bool(steps) and isinstance(steps[-1], Normalize)
+        self.deferred: PixelFormat | None = None  # a normalisation that is left to the framework
+        self.why_on_cpu = why_on_cpu(options.card, options.decode, lambda: self.builder)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key != "builder"}
+        return {
+            key: value
+            for key, value in vars(self).items()
+            if key not in ("builder", "_card_builder")
+        }
 
     def _count_hot_classes(self) -> int | None:
         """How long the label vectors are, if labels become vectors."""
@@ -126,6 +139,13 @@ class Pipeline:
         return BatchBuilder(self.selection, self.program, options, self._example(), self._skips)
 
     @cached_property
+    def _card_builder(self) -> CardBuilder | None:
+        card = self.options.card
+        if card is None or (self.why_on_cpu and card.framework_uploads):
+            return None
+        return CardBuilder(self.builder, card, decodes=not self.why_on_cpu)
+
+    @cached_property
     def _record_size(self) -> int:
         if isinstance(self._data, Dataset):
             return reader_of(self._data).shards.mean_record_size
@@ -146,48 +166,64 @@ class Pipeline:
         size = max(self._record_size, builder.reader.row_bytes // 8)
         rows = (_CHUNK_BYTES if is_slow else _RAW_CHUNK_BYTES) // size
         rows = max(1, min(rows, -(-self.options.batch_size * 2 // threads)))
-        if not (with_processes and self._processes):
-            return CpuExecutor(builder, ThreadRunner(self.selection.spatial), threads, rows)
-        runner = ProcessRunner(self.program, self.selection.spatial, self._processes)
-        return CpuExecutor(builder, runner, threads + _WAITING_THREADS, rows)
+        processes, spatial = self._processes * with_processes, self.selection.spatial
+        on_card = self._card_builder and self._card_builder.for_pass()
+        runner = (
+            ProcessRunner(self.program, spatial, processes) if processes else ThreadRunner(spatial)
+        )
+        threads += _WAITING_THREADS * bool(processes or on_card)
+        return CpuExecutor(on_card or builder, runner, threads, rows)
 
     def batches_ahead(self) -> int:
         threads, batch_size, builder = self.options.threads, self.options.batch_size, self.builder
         if self.options.prefetch is not None:
             return self.options.prefetch + 1
         row_bytes = builder.reader.row_bytes
-        if builder.works_by_sample:
+        if not self.why_on_cpu:
+            row_bytes, wanted = 2 * self._record_size, 2 + _WAITING_THREADS + threads // 4
+        elif builder.works_by_sample:
             # Python finishes a whole batch on one thread, so then each thread needs one.
             row_bytes += self._record_size
             wanted = threads + 2 + _WAITING_THREADS * bool(self._processes)
         else:
             fitting = max(2, _NATIVE_PREFETCH_BYTES // (batch_size * row_bytes + 1))
-            wanted = min(3, fitting) + threads // 8 + builder.needs_python
+            wanted = (
+                min(3, fitting) + threads // 8 + (builder.needs_python or bool(self._card_builder))
+            )
         small = min(16, (8 << 20) // (batch_size * max(row_bytes, self._record_size)))
         return max(1, min(max(wanted, small), _PREFETCH_BYTES // (batch_size * row_bytes + 1)))
 
-    def map_fields(self, function: Callable[[str, Any], Any], batch: Batch) -> Batch:
-        """`function` is given each field's name and value."""
-        if isinstance(batch, dict):
-            return {name: function(name, value) for name, value in batch.items()}
-        return tuple(map(function, self.selection.names or (), batch))
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether a batch can hold neither views nor bfloat16, which frameworks differ in."""
+        has_halves = any(stage.format.dtype == BFLOAT16 for stage in self.program.last_stages)
+        return not (has_halves or self.program.has_views or self.program.python_stages)
 
-    def bfloat16_fields(self, batch: Batch) -> list[str]:
-        """The names of those whose uint16 stands for bfloat16."""
-        if all(stage.format.element.name != "BFLOAT16" for stage in self.program.last_stages):
-            return []
-        roles, spatial = self._data.schema.roles, self.selection.spatial
-        keys = {name: roles.get(name, name) for name in self.selection.names or batch}
-        return [n for n, key in keys.items() if key in spatial.images or key not in spatial.stored]
+    @property
+    def ends_in_look_up(self) -> bool:
+        """Whether the last step is a `Normalize` of one array of bytes a field."""
+        schema, images = self._data.schema, self.selection.spatial.images
+        fields = [schema[key] for key in images]
+        are_bytes = all(
+            isinstance(f, Image) and f.dtype == "uint8" and not f.optional for f in fields
+        )
+        is_simple = self.program.is_native and not self.program.has_views
+        return bool(images) and are_bytes and is_simple and self._ends_in_normalize
 
-    def view_fields(self, names: Iterable[str]) -> list[str]:
-        """Those of the names whose field comes as a list of views."""
-        roles, moved = self._data.schema.roles, self.selection.spatial.moved
-        return [n for n in names if self.program.has_views and roles.get(n, n) in moved]
+    def images_in(self, batch: Batch) -> list[Any]:
+        named = (
+            batch
+            if isinstance(batch, dict)
+            else dict(zip(self.selection.names or (), batch, strict=True))
+        )
+        roles, images = self._data.schema.roles, self.selection.spatial.images
+        return [value for name, value in named.items() if roles.get(name, name) in images]
 
     def explain(self) -> str:
         example, images = self._example(), self.selection.spatial.images
         stored = example[0][images[0]] if example and images else None
         first_file = stored[0] if isinstance(stored, list) else b""
         threads = self.options.threads
-        return explain(Facts(self.builder, self.reader, first_file, threads, self._processes))
+        why = self.why_on_cpu if self.options.card else None
+        facts = Facts(self.builder, self.reader, first_file, threads, self._processes, why)
+        return explain(facts, defers_normalize=bool(self.deferred))

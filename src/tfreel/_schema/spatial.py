@@ -81,7 +81,9 @@ class Spatial:
     def size_of(self, sample: dict[str, Any]) -> tuple[int, int] | None:
         """That of the first single picture. A function may have left a stack of views instead."""
         pictures: list[Any] = [sample.get(key) for key in self.images + self.masks]
-        pictures += [frame for key in self.frames for frame in (sample.get(key) or [])[:1]]
+        pictures += [
+            sample[k][0] for k in self.frames if sample.get(k) is not None and len(sample[k])
+        ]
         shapes = (
             np.shape(picture) for picture in pictures if not isinstance(picture, list | tuple)
         )

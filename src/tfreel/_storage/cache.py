@@ -13,7 +13,7 @@ from tfreel._errors import UsageError
 from tfreel._storage.portable import fork_safe_lock, locked
 from tfreel._text import format_size, parse_size
 
-KINDS = ("offsets", "checkpoints", "classes", "inflated", "fetched")
+KINDS = ("offsets", "checkpoints", "classes", "inflated", "fetched", "kernels")
 DEFAULT_LIMIT = "50GB"
 _OWN_FILE = re.compile(r"[0-9a-f]{32}(\.[0-9a-f]+\.part)?")
 _ABANDONED_AFTER = 3600  # seconds without a write to a part

@@ -18,7 +18,8 @@ _FROM_PILLOW = {"ToTensor", "PILToTensor", "MaybePILToTensor", "ToNumpy"}
 
 
 def _parts(transform: Any) -> list[Any]:
-    inner = getattr(transform, "transforms", ())
+    is_sequential = type(transform).__name__ == "Sequential"
+    inner = transform if is_sequential else getattr(transform, "transforms", ())
     return [transform, *(part for child in inner for part in _parts(child))]
 
 
@@ -41,7 +42,9 @@ class _Adapter(SampleStep):
         self._transform = transform
 
     def __repr__(self) -> str:
-        names = ", ".join(type(part).__name__ for part in _parts(self._transform))
+        is_sequential = type(self._transform).__name__ == "Sequential"  # saved states list no parts
+        parts = [self._transform] if is_sequential else _parts(self._transform)
+        names = ", ".join(type(part).__name__ for part in parts)
         return f"{type(self).__name__}({names})"
 
 

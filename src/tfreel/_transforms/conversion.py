@@ -104,6 +104,9 @@ class _Conversion:
         self._is_pillow = any(_is(p, "ToTensor", "MaybeToTensor", "PILToTensor") for p in parts)
         self._floats: str | None = None  # the type that the bytes are still to be scaled into
         self._is_normalized = False
+        self._run: list[Any] = []
+        self._run_takes_pillow = False
+        self._last_wrapped: Torchvision | None = None
         for part in parts:
             self._add(part)
         self._scale()
@@ -163,7 +166,22 @@ class _Conversion:
     def _wrap(self, part: Any) -> None:
         self._scale()
         self.wrapped.append(type(part).__name__)
-        self.steps.append(Torchvision(part)._with_pillow(self._is_pillow))
+        from torchvision import transforms
+        from torchvision.transforms import v2
+
+        # Neighbours stay together, since one may hand the next anything, such as ten crops.
+        if self.steps and self.steps[-1] is self._last_wrapped:
+            self.steps.pop()
+            self._run.append(part)
+        else:
+            self._run, self._run_takes_pillow = [part], self._is_pillow
+        is_v2 = all(".v2." in type(member).__module__ for member in self._run)
+        joined = (
+            part if len(self._run) == 1 else (v2 if is_v2 else transforms).Compose(self._run[:])
+        )
+        self._last_wrapped = Torchvision(joined)._with_pillow(self._run_takes_pillow)
+        self.steps.append(self._last_wrapped)
+        self._is_normalized |= _is(part, *_TO_FLOATS)
 
     def _add(self, part: Any) -> None:
         if _is(part, *_WRAPPINGS) or type(part).__name__ == "Identity":

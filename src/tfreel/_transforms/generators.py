@@ -45,6 +45,12 @@ def _torch_mode() -> Any:
                 return (like.uniform_ if name == "rand_like" else like.normal_)(
                     generator=self.generator
                 )
+            if name == "randint_like":
+                like = torch.empty_like(args[0], dtype=kwargs.get("dtype")).as_subclass(
+                    torch.Tensor
+                )
+                bounds = *args[1:], *(kwargs[end] for end in ("low", "high") if end in kwargs)
+                return like.random_(*bounds, generator=self.generator)
             if name in _TORCH_CALLS and kwargs.get("generator") is None:
                 kwargs = {**kwargs, "generator": self.generator}
             return call(*args, **kwargs)

@@ -14,8 +14,10 @@ from tfreel._native import Element
 from tfreel._text import check_count
 from tfreel._transforms import arguments as read
 from tfreel._transforms.base import BatchStep, Mix
+from tfreel._transforms.output import BFLOAT16
 
-_ELEMENTS = {"uint8": Element.UINT8, "float32": Element.FLOAT32, "float16": Element.FLOAT16}
+_ELEMENTS = {np.dtype(name): Element[name.upper()] for name in ("uint8", "float32", "float16")}
+_ELEMENTS[BFLOAT16] = Element.BFLOAT16
 
 
 @dataclass(frozen=True)
@@ -67,13 +69,13 @@ class CutMix(_Mixing):
         ]
 
 
-def mix_images(images: Pixels, mix: Mix, *, is_planar: bool, is_bfloat16: bool) -> None:
+def mix_images(images: Pixels, mix: Mix, *, is_planar: bool) -> None:
     """In place."""
     if mix.box:
         top, left, bottom, right = mix.box
         area = (images if is_planar else np.moveaxis(images, -1, 1))[..., top:bottom, left:right]
         area[...] = np.roll(area, 1, axis=0)
-    elif element := Element.BFLOAT16 if is_bfloat16 else _ELEMENTS.get(images.dtype.name):
+    elif element := _ELEMENTS.get(images.dtype):
         _native.mix_up(images, len(images), element, mix.share, 1 - mix.share)
     else:
         raise UsageError(f"MixUp cannot blend {images.dtype} images. Put Normalize before it.")

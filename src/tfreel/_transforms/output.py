@@ -18,8 +18,16 @@ from tfreel._transforms.base import BuiltinStep, pixels_of
 Shape = tuple[int, ...]
 
 
-def as_bfloat16(bits: NDArray[np.uint16]) -> Pixels:
-    """NumPy has no such type of its own. JAX, TensorFlow and Keras bring this one."""
+# NumPy has no bfloat16, so its bits travel under this type until a framework takes the batch.
+BFLOAT16 = np.dtype([("bfloat16", "u2")])
+
+
+def is_bfloat16(array: object) -> bool:
+    return isinstance(array, np.ndarray) and array.dtype == BFLOAT16
+
+
+def as_bfloat16(bits: Pixels) -> Pixels:
+    """In the type that JAX, TensorFlow and Keras use."""
     try:
         import ml_dtypes
     except ImportError:
@@ -70,12 +78,15 @@ class Normalize(BuiltinStep):
         white = 65535 if pixels.dtype == np.uint16 else 1 if pixels.dtype.kind == "f" else 255
         return (pixels.astype(np.float32) / np.float32(white) - mean) / std
 
+    def _unrounded(self, image: Pixels) -> Pixels:
+        """Through `__call__` where that gives float32, since a subclass may have its own."""
+        return self(image) if self.dtype == "float32" else self._floats(image)
+
     def _rounded(self, values: NDArray[np.float32]) -> Pixels:
-        """bfloat16 travels as uint16, until a framework takes the batch."""
         if self.dtype != "bfloat16":
             return values.astype(self.dtype, copy=False)
         bits = values.view(np.uint32)
-        return ((bits + 0x7FFF + (bits >> 16 & 1)) >> 16).astype(np.uint16)
+        return ((bits + 0x7FFF + (bits >> 16 & 1)) >> 16).astype(np.uint16).view(BFLOAT16)
 
     def __call__(self, image: Pixels) -> Pixels:
         """Applies the step to one array with its channels last, as for inference."""
@@ -90,18 +101,22 @@ class PixelFormat:
         self.normalize, self.is_planar = normalize, is_planar
         name = normalize.dtype if normalize else "uint8"
         self.element = Element[name.upper()]
-        self.dtype = np.dtype("uint16" if name == "bfloat16" else name)
+        self.dtype = BFLOAT16 if name == "bfloat16" else np.dtype(name)
         self.output = functools.lru_cache(64)(self._output)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return functools.partial(PixelFormat, is_planar=self.is_planar), (self.normalize,)
 
+    def levels(self, channels: int) -> Pixels:
+        """What each channel's 256 values become. All else only looks them up here."""
+        assert self.normalize is not None
+        ramp = np.arange(256, dtype=np.uint8).repeat(channels).reshape(1, 256, -1)
+        return self.normalize._rounded(self.normalize._unrounded(ramp))[0].T.ravel()
+
     def _output(self, shape: Shape) -> _native.Output:
         if self.normalize is None:
             return _native.Output(shape, self.is_planar)
-        # The core only looks values up, so normalisation is written once, above.
-        ramp = np.arange(256, dtype=np.uint8).repeat(shape[2]).reshape(1, 256, -1)
-        levels = self.normalize._rounded(self.normalize._floats(ramp))[0].T.ravel()
+        levels = self.levels(shape[2])
         bits = levels.view(f"u{levels.itemsize}").astype(np.uint32)
         return _native.Output(shape, self.is_planar, self.element, bits)
 

@@ -45,8 +45,8 @@ class PlacedStep(NamedTuple):
     step: Step
 
 
-class ViewList(list[Pixels]):
-    """Views of different sizes. They batch as one array a view."""
+class ViewList(list[Any]):
+    """One entry a view: a sample's pictures of different sizes, or a batch's arrays."""
 
 
 class PixelWork:
@@ -102,7 +102,7 @@ class NativeStage:
         if normalize:
             late = [op for op in all_ops if op.kind == OpKind.ERASE_OUTPUT]
             pixels = normalize._rounded(
-                functools.reduce(deep.apply, late, normalize._floats(pixels))
+                functools.reduce(deep.apply, late, normalize._unrounded(pixels))
             )
         return pixels
 
@@ -134,7 +134,9 @@ class NativeStage:
     def _views(self, value: Any, seeds: Sequence[int]) -> Any:
         """What a function has left: a picture, a stack or a list of them, or something else."""
         if isinstance(value, list | tuple) and all(np.ndim(view) == 3 for view in value):
-            return type(value)(self._views(view, seeds) for view in value)
+            views = type(value)(self._views(view, seeds) for view in value)
+            is_even = self.format.normalize and len({view.shape for view in views}) == 1
+            return np.stack(views) if is_even else views
         if np.ndim(value) == 4 and len(value) and np.shape(value)[3] <= MAX_CHANNELS:
             return np.stack([self._views(view, seeds) for view in value])
         if np.ndim(value) != 3:
@@ -142,7 +144,7 @@ class NativeStage:
             if self.placed:
                 name = name_of(self.placed[0].source)
                 raise TypeError(f"{name} takes height x width x channels, not {np.shape(value)}")
-            return normalize._rounded(normalize._floats(value)) if normalize else value
+            return normalize._rounded(normalize._unrounded(value)) if normalize else value
         pixels, work = np.asarray(value), PixelWork()
         out = self.image(pixels, self.steps.draw(pixels.shape[0], pixels.shape[1], seeds), work)
         work.run()
@@ -160,7 +162,7 @@ class NativeStage:
             if sample.get(key):
                 sample[key] = [render_instance(mask, ops) for mask in sample[key]]
         for key in spatial.frames:
-            if sample.get(key):
+            if sample.get(key) is not None and len(sample[key]):
                 self.check_input(sample[key][0])
                 sample[key] = [render(frame, ops) for frame in sample[key]]
 
@@ -183,7 +185,8 @@ class NativeStage:
         for key in spatial.made_views(sample):
             sample[key] = self._views(sample[key], seeds)
         for key in spatial.images:
-            if (image := sample.get(key)) is None:
+            image, is_idle = sample.get(key), not (self.changes_pixels or self.format.is_planar)
+            if image is None or (is_idle and not isinstance(image, np.ndarray)):
                 continue
             if ops and not isinstance(image, list | tuple) and np.ndim(image) in (2, 3):
                 place = functools.partial(allocate, key)

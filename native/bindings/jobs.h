@@ -1,0 +1,52 @@
+// Programs and jobs, as Python holds them.
+#pragma once
+
+#include <deque>
+
+#include "bindings/bindings.h"
+#include "pipeline/job.h"
+
+namespace tfreel {
+
+// Threads drop programs without the GIL, so Python must not be their owner.
+struct BoundProgram {
+  std::shared_ptr<const Program> program;
+};
+
+using Seeds = nb::ndarray<const uint64_t, nb::ndim<2>, nb::c_contig, nb::device::cpu>;
+
+// A job, and the arrays that it writes into.
+struct BoundJob {
+  BoundJob(const BoundProgram& bound, const ShardTable& table, Vector<int64_t> numbers,
+           std::optional<Seeds> seeds, nb::list outputs) {
+    const std::vector<size_t> sizes = bound.program->row_sizes();
+    if (outputs.size() != sizes.size() || (seeds && seeds->shape(0) != numbers.size())) {
+      throw std::invalid_argument("a job needs all its outputs, and seeds for every row");
+    }
+    std::vector<uint8_t*> addresses;
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      // An image's output is None if the image is sent elsewhere.
+      if (i >= bound.program->columns.size() && outputs[i].is_none()) {
+        addresses.push_back(nullptr);
+        continue;
+      }
+      const Buffer& buffer = buffers.emplace_back(outputs[i], PyBUF_WRITABLE);
+      if (buffer.bytes().size() != numbers.size() * sizes[i]) {
+        throw std::invalid_argument("an output has the wrong size");
+      }
+      addresses.push_back(buffer.data());
+    }
+    std::vector<Job::Row> rows(numbers.size());
+    for (size_t i = 0; i < rows.size(); ++i) rows[i].address = table.locate(numbers(i));
+    std::vector<uint64_t> all_seeds;
+    if (seeds) all_seeds.assign(seeds->data(), seeds->data() + seeds->size());
+    job = std::make_shared<Job>(bound.program, std::move(rows), std::move(all_seeds),
+                                std::move(addresses));
+  }
+  BoundJob(const BoundJob&) = delete;
+
+  std::deque<Buffer> buffers;
+  std::shared_ptr<Job> job;
+};
+
+}  // namespace tfreel

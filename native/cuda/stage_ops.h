@@ -1,0 +1,13 @@
+// Turns a view's ops into passes.
+#pragma once
+
+#include "cuda/staged_row.h"
+#include "pipeline/augmenter.h"
+
+namespace tfreel::cuda {
+
+// `source` is filled below kDecodedLevel.
+void stage_view(const Surface& source, int channels, const View& view, size_t output,
+                StagedRow& row);
+
+}  // namespace tfreel::cuda
