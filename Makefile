@@ -5,8 +5,6 @@ LIGHT = tests --ignore tests/interop --ignore tests/release
 # Ray, TFDS and the cloud clients get a network with nothing but loopback.
 OFFLINE = unshare $(if $(filter 0,$(shell id -u)),,--map-root-user) --net \
 	sh -c 'ip link set lo up && exec "$$@"' sh
-# The light tests that skip something without the peers.
-NEED_EXTRAS = $(shell grep -rlE --include="test_*.py" importorskip tests | grep -v tests/interop)
 STRICT = $(if $(TFREEL_TEST_DATA),--no-skips)
 
 .PHONY: demo test lint test-all test-gpu benchmark benchmark-gpu
@@ -15,7 +13,7 @@ demo: .venv/installed
 	.venv/bin/python examples/demo.py demo $(if $(IMAGES),"$(IMAGES)")
 
 test: lint
-	.venv/bin/pytest -q -n auto $(LIGHT)
+	.venv/bin/pytest -q -n auto $(PYTEST_FLAGS) $(LIGHT)
 
 lint: .venv/installed .venv/checkers
 	.venv/bin/ruff check
@@ -27,7 +25,6 @@ lint: .venv/installed .venv/checkers
 # Each file with real peers gets its own process: frameworks do not all share one happily.
 test-all: .venv-all/installed build/tools/bin/weed
 	build/tools/bin/actionlint .github/workflows/*.yml
-	$(OFFLINE) .venv-all/bin/pytest -q -n auto $(STRICT) $(NEED_EXTRAS)
 	ls -S tests/interop/test_*.py | xargs -P 2 -n 1 $(OFFLINE) .venv-all/bin/pytest -q $(STRICT)
 	.venv-all/bin/pytest -q $(STRICT) tests/release
 

@@ -46,6 +46,7 @@ def tfreel_steps(kind):
     return {
         "train": crops,
         "eval": [T.Resize(256), T.CenterCrop(224)],
+        "normalized": [*crops, T.Normalize()],
         "recipe": [*crops, policy, T.Normalize(), T.RandomErasing(0.1)],
         "simclr": [T.Views([[*crops, *colour_steps(T)]] * 2), T.Normalize()],
         "python": [*crops, slow],

@@ -53,6 +53,11 @@ class Data:
     def photos_packed(self, path):
         self._pack(self.get("photo_files"), path)
 
+    def many_photos_packed(self, path):
+        """So that an epoch on a GPU is more than a few batches."""
+        once = tfreel.open(self.get("photos_packed"))
+        self._pack(once[np.arange(8 * len(once)) % len(once)], path)
+
     def large_packed(self, path):
         self._pack(self.get("large_files"), path)
 
