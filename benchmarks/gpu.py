@@ -149,17 +149,14 @@ def main():
         for cores in (every, 2) if kind == "normalized" else (every,):
             ours = rate(cores, source="from_tfreel", kind=kind, **shared)
             theirs = peer_rate(cores, kind, best_load)
-            print(
-                f"{name}, {cores} cores: {ours:,.0f} and {theirs:,.0f} images/s, {ours / theirs:.2f}x",
-                flush=True,
-            )
+            rates = f"{ours:,.0f} and {theirs:,.0f} images/s"
+            print(f"{name}, {cores} cores: {rates}, {ours / theirs:.2f}x", flush=True)
     training = shared | {"trains": True, "seconds": 3 * options.seconds}
     synthetic = rate(2, source="from_nothing", **training)
     ours = rate(2, source="from_tfreel", kind="recipe", **training)
     theirs = peer_rate(2, "recipe", best_load, **training)
-    print(
-        f"ResNet-50, 2 cores: {ours / synthetic:.0%} and {theirs / synthetic:.0%} of {synthetic:,.0f} images/s"
-    )
+    shares = f"{ours / synthetic:.0%} and {theirs / synthetic:.0%}"
+    print(f"ResNet-50, 2 cores: {shares} of {synthetic:,.0f} images/s on synthetic data")
 
 
 if __name__ == "__main__":

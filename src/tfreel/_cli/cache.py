@@ -13,7 +13,7 @@ def run(
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """Show or clear the cache of offsets, seek points, GPU kernels, and inflated or fetched shards."""
+    """Show or clear the cache of indexes, GPU kernels, and inflated or fetched shards."""
     from tfreel._tools.index import cache_report
 
     emit(cache_report(clear=clear), as_json)
