@@ -181,6 +181,14 @@ std::shared_ptr<const OpenFile> LazyFile::open() {
   return open_;
 }
 
+bool LazyFile::is_rewritten() {
+  std::unique_lock lock(registry.mutex);
+  const std::shared_ptr<const OpenFile> file = is_fixed_ ? open_ : nullptr;
+  const std::optional<OpenFile::Identity> first = identity_;
+  lock.unlock();
+  return file && first != file->identity();
+}
+
 LargeMemory allocate_large(size_t size) {
   constexpr size_t kHugePage = 2 << 20;
   const size_t alignment = size >= kHugePage ? kHugePage : 64;

@@ -41,6 +41,8 @@ class LazyFile {
   ~LazyFile();
 
   std::shared_ptr<const OpenFile> open();  // null on failure
+  // Whether a fixed file has been written to since it was opened.
+  bool is_rewritten();
 
  private:
   std::string path_;

@@ -62,6 +62,19 @@ nb::object read_frame(const ShardTable& table, int64_t row) {
   return is_read ? nb::object(framed) : nb::none();
 }
 
+// The shards of these rows whose files have been written to since they were opened.
+std::vector<size_t> rewritten(const ShardTable& table, Vector<int64_t> rows) {
+  std::set<size_t> seen;
+  std::vector<size_t> found;
+  for (int64_t row : span_of(rows)) {
+    const size_t index = table.shard_of(row);
+    if (!seen.insert(index).second) continue;
+    const auto shard = table.locate(row).shard;
+    if (shard && shard->file && shard->file->is_rewritten()) found.push_back(index);
+  }
+  return found;
+}
+
 }  // namespace
 
 void bind_shards(nb::module_& module) {
@@ -95,6 +108,7 @@ void bind_shards(nb::module_& module) {
              if (!shard) return {};
              return shard->offsets[record];
            })
+      .def("rewritten", &rewritten)
       .def("read_frame", &read_frame);
 }
 

@@ -37,6 +37,10 @@ class StorageError(Error):
     """Storage did not answer. Unlike a fault in the data, this is never skipped."""
 
 
+class ForbiddenError(StorageError):
+    """HTTP 403, which a store that may not be listed also says of what is not there."""
+
+
 class RecordLocation(NamedTuple):
     file: str
     record: int

@@ -1,5 +1,6 @@
 """The loader for Keras, on any backend."""
 
+from collections.abc import Generator
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,50 @@ from tfreel._loading.loader import TupleViewLoader
 
 __all__ = ["Dataset"]
 
-_PyDataset: Any = import_extra("keras", "keras", "tfreel.keras").utils.PyDataset
+_keras: Any = import_extra("keras", "keras", "tfreel.keras")
+_PyDataset: Any = _keras.utils.PyDataset
+_Callback: Any = _keras.callbacks.Callback
+
+
+class _Course(_Callback):
+    """The batches of one `fit`, in the loader's own order.
+
+    Keras shuffles the step numbers that it asks for, and reads ahead across its epochs' ends. But
+    it trains on every batch that it takes, in turn, so the numbers can be ignored.
+    """
+
+    def __init__(self, loader: TupleViewLoader) -> None:
+        super().__init__()
+        self._loader, self._is_announced = loader, False
+        self.batches: Generator[Any, None, None] | None = None
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        spread = _keras.distribution.distribution()
+        if (
+            getattr(spread, "auto_shard_dataset", False)
+            and getattr(spread, "num_data_shards", 1) > 1
+        ):
+            raise UsageError(
+                "Keras divides the steps among its processes, which callback() cannot follow. Give "
+                "the distribution auto_shard_dataset=False, and the dataset rank= and world_size=."
+            )
+        self.batches = None
+
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        self._is_announced, length = True, len(self._loader)
+        if self.batches is None and length:
+            steps = self.params.get("steps") or length
+            passes, part = divmod(epoch, -(-length // steps))  # Keras ends an epoch with the data
+            self.batches = self._loader.batches_from(passes, part * steps)
+
+    def on_train_end(self, logs: Any = None) -> None:
+        self.batches = None
+
+    def keras_begins_to_read(self) -> None:
+        """Without an epoch of ours, it is for `evaluate` or `predict`, which go by step numbers."""
+        if not self._is_announced:
+            self.batches = None
+        self._is_announced = False
 
 
 class Dataset(_PyDataset):
@@ -35,12 +79,24 @@ class Dataset(_PyDataset):
         if isinstance(data, Stream):
             raise UsageError("A stream has no random access, which Keras needs. Use tfreel.open.")
         self.loader = TupleViewLoader(data, batch_size, **{"as_tuple": True, **options})
+        self._course: _Course | None = None
+
+    def callback(self) -> Any:
+        """For `fit(callbacks=[...])`: tells the dataset which epoch `fit` is in.
+
+        With it, `initial_epoch`, `steps_per_epoch` and `BackupAndRestore` get the right batches.
+        They come in the loader's order and are made ahead by its threads, so `workers` becomes 1.
+        """
+        self.workers = 1
+        self._course = self._course or _Course(self.loader)
+        return self._course
 
     def __len__(self) -> int:
         return len(self.loader)
 
     def __getitem__(self, step: int) -> Any:
-        batch = self.loader.batch(self.loader.epoch, step)
+        batches = self._course and self._course.batches
+        batch = next(batches) if batches else self.loader.batch(self.loader.epoch, step)
         values = batch if isinstance(batch, tuple) else batch.values()
         arrays = (part[0] if isinstance(part, tuple) else part for part in values)
         if not all(isinstance(value, np.ndarray) for value in arrays):
@@ -53,6 +109,10 @@ class Dataset(_PyDataset):
                 p.astype(np.float32) if getattr(p, "dtype", None) == np.bool_ else p for p in batch
             )
         return batch
+
+    def on_epoch_begin(self) -> None:
+        if self._course:
+            self._course.keras_begins_to_read()
 
     def on_epoch_end(self) -> None:
         self.loader.set_epoch(self.loader.epoch + 1)

@@ -1,14 +1,14 @@
 """The loader for PyTorch."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 
 from tfreel._batching.collate import Batch, map_arrays
 from tfreel._dataset.dataset import Dataset
 from tfreel._dataset.stream import Stream
-from tfreel._errors import import_extra
+from tfreel._errors import UsageError, import_extra
 from tfreel._executors.cuda.card import Card
 from tfreel._executors.cuda.device import Lane
 from tfreel._loading import loader
@@ -45,6 +45,29 @@ def _from_numpy(array: Any) -> Any:
         return _torch.from_numpy(array.copy())
 
 
+def _process_group() -> tuple[int, int] | None:
+    distributed = _torch.distributed
+    if distributed.is_available() and distributed.is_initialized():
+        return distributed.get_rank(), distributed.get_world_size()
+    return None
+
+
+class _NoBatchSampler:
+    """Lightning expects one wherever it finds a `sampler`, and Accelerate skips batches with it."""
+
+    def __bool__(self) -> bool:
+        return False
+
+    def __len__(self) -> NoReturn:
+        raise UsageError(
+            "This loader has no batch sampler, so skip_first_batches cannot wrap it. It resumes by "
+            "itself: call accelerator.register_for_checkpointing(loader) before save_state and "
+            "load_state, or use loader.load_state_dict."
+        )
+
+    __iter__ = __len__
+
+
 @dataclass(frozen=True)
 class _TorchCard(Card):
     """Its arrays come from PyTorch's allocator, which then knows of all the memory in use."""
@@ -74,7 +97,7 @@ class Loader(loader.Loader):
         **options: Those of `tfreel.Loader`.
     """
 
-    batch_sampler = None  # Lightning expects one wherever it finds a `sampler`
+    batch_sampler = _NoBatchSampler()
 
     def __init__(
         self, data: Dataset | Stream, batch_size: int, *, device: Any = None, **options: Any
@@ -82,17 +105,9 @@ class Loader(loader.Loader):
         for keyword, advice in _DATA_LOADER_KEYWORDS.items():
             if keyword in options:
                 raise TypeError(f"{keyword} is DataLoader's keyword, not this loader's. {advice}")
-        distributed = _torch.distributed
-        if (
-            "world_size" not in options
-            and distributed.is_available()
-            and distributed.is_initialized()
-        ):
-            options = {
-                "rank": distributed.get_rank(),
-                "world_size": distributed.get_world_size(),
-                **options,
-            }
+        self._stated_rank, self._follows_group = options.get("rank"), "world_size" not in options
+        if self._follows_group and (group := _process_group()):
+            options = {"rank": group[0], "world_size": group[1], **options}
         self.device: Any = None if device is None else _torch.device(device)
         super().__init__(data, batch_size, **{"as_tuple": True, "channels_first": True, **options})
         self._upload_stream: Any = None
@@ -101,6 +116,11 @@ class Loader(loader.Loader):
     def sampler(self) -> "Loader":
         """Lightning and many training loops call `loader.sampler.set_epoch`."""
         return self
+
+    def _group(self) -> tuple[int, int]:
+        if not self._follows_group or not (group := _process_group()):
+            return super()._group()
+        return group[0] if self._stated_rank is None else self._stated_rank, group[1]
 
     def _card(self, device: Any) -> Card | None:
         is_cuda = self.device is not None and self.device.type == "cuda"

@@ -1,6 +1,5 @@
 """Finds the shards and splits that a path, pattern, folder or URL stands for."""
 
-import json
 import os
 import re
 from collections.abc import Iterable
@@ -11,11 +10,13 @@ from tfreel._dataset import manifest as packed
 from tfreel._dataset import tfds_folder
 from tfreel._dataset.manifest import Manifest, read_manifest
 from tfreel._dataset.shard import ShardFile
-from tfreel._errors import DataError, StorageError, UsageError
+from tfreel._errors import DataError, ForbiddenError, StorageError, UsageError
+from tfreel._json import load_json
 from tfreel._records.sniff import HEAD_SIZE, starts_with_record
 from tfreel._schema.descriptions import parse_label_map
 from tfreel._schema.kinds import Field
 from tfreel._storage import Local, Location, PathLike, Stat, locate
+from tfreel._storage.location import is_pattern, unless_forbidden
 from tfreel._text import listed, suggestion
 
 Data: TypeAlias = PathLike | Iterable[PathLike]
@@ -115,9 +116,9 @@ def _of_manifest(folder: Location, manifest: Manifest) -> Catalog:
 
 def _of_tfds(folder: Location, info: bytes) -> Catalog:
     catalog = Catalog(str(folder), is_tfds=True)
-    present = folder.children()
+    present = unless_forbidden(folder.children) or {}
     try:
-        description = json.loads(info)
+        description = load_json(info)
         if (stored_as := description.get("fileFormat", "tfrecord")) != "tfrecord":
             raise UsageError(f"{folder} is stored as {stored_as}, not as TFRecord.")
         for split in description.get("splits", []):
@@ -128,7 +129,7 @@ def _of_tfds(folder: Location, info: bytes) -> Catalog:
             elif files:
                 catalog.absent[split["name"]] = files[0].name
         catalog.hints = tfds_folder.hints(folder)
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
         if isinstance(error, UsageError):
             raise
         raise DataError(
@@ -147,12 +148,13 @@ def is_shard(location: Location, stat: Stat) -> bool:
 
 
 def _described(folder: Location) -> Catalog | None:
-    manifest, pending = read_manifest(folder), packed.pending_folder(folder, is_file=False)
-    if (pending / (packed.JOURNAL if manifest else packed.PLAN)).exists():
+    manifest = unless_forbidden(lambda: read_manifest(folder))
+    pending = packed.pending_folder(folder, is_file=False)
+    if unless_forbidden((pending / (packed.JOURNAL if manifest else packed.PLAN)).exists):
         raise packed.unfinished(folder)
     if manifest:
         return _of_manifest(folder, manifest)
-    info = (folder / tfds_folder.INFO).read_if_present()
+    info = unless_forbidden((folder / tfds_folder.INFO).read_if_present)
     catalog = _of_tfds(folder, info) if info else None
     return catalog if catalog and catalog.splits else None
 
@@ -161,6 +163,8 @@ def _of_folder(folder: Location, depth: int = 0) -> Catalog:
     if catalog := _described(folder):
         return catalog
     children = folder.children()
+    for name in children.keys() & {packed.MANIFEST, tfds_folder.INFO}:
+        (folder / name).read()  # it is listed, so a refusal is a true one
     files = [
         ShardFile(folder / n, stat) for n, stat in children.items() if is_shard(folder / n, stat)
     ]
@@ -233,21 +237,24 @@ def _merged(name: str, catalogs: list[Catalog]) -> Catalog:
 
 
 def _expand(path: PathLike) -> list[tuple[Location, Stat]]:
-    location = locate(path)
-    is_pattern = bool(set("*?[") & set(str(location)))
-    stat = location.stat() if isinstance(location, Local) or not is_pattern else None
-    if stat:
-        return [(location, stat)]
-    if is_pattern:
+    """A name is taken literally first, and as a pattern only if nothing is called so."""
+    location, refusal = locate(path), None
+    try:
+        if stat := location.stat():
+            return [(location, stat)]
+    except ForbiddenError as error:
+        refusal = error
+    descriptions = () if isinstance(location, Local) else (packed.MANIFEST, tfds_folder.INFO)
+    if any(unless_forbidden((location / name).exists) for name in descriptions):
+        return [(location, Stat(0, "", is_folder=True))]  # a server need not list folders
+    if is_pattern(str(location)):
         found = [(match, stat) for match in location.matches() if (stat := match.stat())]
         if wanted := [pair for pair in found if not _NEVER_SHARD.search(pair[0].name)] or found:
             return wanted
+    elif refusal:
+        raise refusal
     elif (packed.pending_folder(location, is_file=True) / packed.PLAN).exists():
         raise packed.unfinished(location)
-    elif not isinstance(location, Local) and any(
-        (location / name).exists() for name in (packed.MANIFEST, tfds_folder.INFO)
-    ):
-        return [(location, Stat(0, "", is_folder=True))]  # a web server need not list folders
     raise location.not_found()
 
 

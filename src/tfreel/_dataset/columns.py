@@ -89,6 +89,7 @@ def _read_chunk(
     shards.require(rows)
     job = _native.Job(program, shards.table, rows, None, outputs)
     job.run()
+    shards.check_unchanged(rows)
     if is_native and not job.failures:
         found = [column.values(job, i, outputs[i]) for i, column in enumerate(columns)]
         if all(values is not None for values in found):

@@ -12,6 +12,7 @@ from tfreel._dataset.catalog import Catalog
 from tfreel._dataset.columns import read_columns
 from tfreel._dataset.shards import ShardSet
 from tfreel._errors import CorruptRecordError, DataError, UsageError
+from tfreel._json import load_json
 from tfreel._schema.descriptions import with_placeholders
 from tfreel._schema.infer import SAMPLE_BYTES, SAMPLE_RECORDS, infer_schema, override
 from tfreel._schema.kinds import Field, Label, Sequence, Text
@@ -117,7 +118,9 @@ class Description:
         # Names in the records come first: a label map in the same folder may be another's.
         own = {number: name for number, name in enumerate(scanned) if name != str(number)}
         agrees = beside and all(beside.get(number) == name for number, name in own.items())
-        return with_placeholders(beside, len(scanned)) if beside and agrees else scanned
+        return (
+            with_placeholders(beside, len(scanned), len(scanned)) if beside and agrees else scanned
+        )
 
     def _scanned_names(self, schema: Schema, key: str) -> list[str]:
         """From every split, so that all of them number the classes alike."""
@@ -125,7 +128,7 @@ class Description:
         identity = cache.key_of(key, repr(schema[key]), [file.cache_key for file in files])
         if path := cache.find("classes", identity):
             with contextlib.suppress(OSError, ValueError, TypeError):
-                checksum, names = json.loads(path.read_bytes())
+                checksum, names = load_json(path.read_bytes())
                 if checksum == cache.key_of(names):
                     return names
         is_same = len(files) == len(self._shards.files)
@@ -135,8 +138,7 @@ class Description:
         except DataError:  # damage in another split must not stop this one
             shards = ShardSet(forgiving)
         names = _scan(shards, schema, key)
-        with cache.writing("classes", identity, "The list of classes") as sink:
-            sink.write(json.dumps([cache.key_of(names), names]).encode())
+        cache.keep("classes", identity, json.dumps([cache.key_of(names), names]).encode())
         return names
 
 
@@ -164,4 +166,4 @@ def _scan(shards: ShardSet, schema: Schema, key: str) -> list[str]:
                 names |= {
                     n: name for n, name in zip(numbers, spelled, strict=True) if name and n >= 0
                 }
-    return with_placeholders(names, count)
+    return with_placeholders(names, count, len(shards))

@@ -5,8 +5,10 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from tfreel._errors import DataError
+from tfreel._json import load_json
 from tfreel._schema.schema import Schema
 from tfreel._storage import Location
+from tfreel._storage.location import is_plain_name
 
 FORMAT_VERSION = 1
 MANIFEST = "tfreel.json"
@@ -51,8 +53,10 @@ class Manifest:
             name: SplitEntry([ShardEntry(**s) for s in split["shards"]], split["class_counts"])
             for name, split in content["splits"].items()
         }
+        if odd := [name for name in splits if not is_plain_name(name)]:
+            raise ValueError(f"{odd[0]!r} is no valid split")
         for shard in (shard for split in splits.values() for shard in split.shards):
-            if shard.name[:1] in ("", ".") or set(shard.name) & set("/\\:") or shard.records < 0:
+            if shard.name[:1] in ("", ".") or set(shard.name) & set("/\\:\0") or shard.records < 0:
                 raise ValueError(f"{shard.name!r} is no valid shard")
         return cls(content["options"], Schema.from_json(content), content["classes"], splits)
 
@@ -69,12 +73,12 @@ def read_manifest(folder: Location) -> Manifest | None:
     if data is None:
         return None
     try:
-        content = json.loads(data)
+        content = load_json(data)
         if content["format_version"] > FORMAT_VERSION:
             version = content["format_version"]
             raise DataError(f"{location} has format version {version}. Upgrade tfreel to read it.")
         return Manifest.from_json(content)
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise DataError(
             f"{location} is damaged ({type(error).__name__}: {error}). The shards are plain "
             f"TFRecord and open without it, as {folder / '*.tfrecord'}."

@@ -2,22 +2,26 @@
 
 import contextlib
 import os
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
 from tfreel import _native
 from tfreel._dataset import index
+from tfreel._dataset.checksum import ChecksumReader, crc32c_of
 from tfreel._dataset.index import Offsets
-from tfreel._dataset.manifest import sidecar
-from tfreel._errors import CorruptRecordError, DataError, StorageError
+from tfreel._dataset.manifest import read_manifest, sidecar
+from tfreel._errors import CorruptRecordError, DataError, Error, StorageError
 from tfreel._records.scanner import OVERHEAD, Block, Gap, RecordScanner, scan_offsets
 from tfreel._records.sniff import HEAD_SIZE, Compression, compression_of
 from tfreel._storage import Local, Location, Stat, cache
 
 _COPY_SIZE = 4 << 20
+NOT_AS_LISTED = "not the shard that the manifest lists: its records are sound, but are other ones"
 
 
 @dataclass
@@ -55,16 +59,69 @@ class ShardFile:
             raise DataError(f"{self.name} is missing, though the dataset's description lists it.")
         return self.stat
 
-    def check_unchanged(self) -> None:
-        if self.known_stat() != self.location.stat():
-            kind = DataError if self.is_local else StorageError
-            raise kind(f"{self.name} changed or vanished after it was opened. Open the data again.")
+    def _changed(self) -> Error:
+        kind = DataError if self.is_local else StorageError
+        return kind(f"{self.name} changed or vanished after it was opened. Open the data again.")
+
+    @contextlib.contextmanager
+    def _expected(self) -> Iterator[None]:
+        """Around what reads a file that was there when the data was opened."""
+        try:
+            yield
+        except FileNotFoundError:
+            raise self._changed() from None
+
+    @contextlib.contextmanager
+    def opened(self) -> Iterator[BinaryIO]:
+        with self._expected():
+            file = self.location.open(self.known_stat())
+        with file:
+            yield file
+
+    def check_unchanged(self, now: Stat | None = None) -> None:
+        known, now = self.known_stat(), now or self.location.stat()
+        if now == known:
+            return
+        # Jobs that keep scratch space from being purged touch files, and change nothing in them.
+        if now and self.is_local and self._is_as_packed() and now.size == known.size:
+            with self.opened() as file:
+                if crc32c_of(file) == self.crc32c:
+                    self.stat = now
+                    return
+        raise self._changed()
+
+    def check_still_listed(self) -> None:
+        """A remote shard is first seen long after `open`, and may have no ETag to go by."""
+        if self.is_local or self.crc32c is None:
+            return
+        with contextlib.suppress(OSError, StorageError):  # the index vouches in a few bytes
+            header = sidecar(self.location, "offsets").read(0, index.HEADER_SIZE)
+            if index.decode_header(self.packed_identity, header):
+                return
+        manifest = read_manifest(self.location.parent)
+        listed = (s for split in manifest.splits.values() for s in split.shards) if manifest else ()
+        if (self.location.name, self.crc32c) not in ((s.name, s.crc32c) for s in listed):
+            raise self._changed()
+
+    def walk(self, *, is_hasty: bool = False, compares: bool = True) -> Iterator[Block | Gap]:
+        """Front to back, past the cache. With `compares`, another shard's bytes end in a gap."""
+        size, is_sound = self.known_stat().size, True
+        with self.opened() as file:
+            summed = ChecksumReader(file) if compares and self._is_as_packed() else None
+            for found in RecordScanner(summed or file, size, is_hasty=is_hasty):  # type: ignore[arg-type]
+                self.check_unchanged(self.location.stat_of_open(file) or self.stat)
+                is_sound &= isinstance(found, Block)
+                yield found
+            self.check_unchanged(self.location.stat_of_open(file) or self.stat)
+        if summed and is_sound and summed.crc32c != self.crc32c:
+            yield Gap(0, size, 0, NOT_AS_LISTED, is_foreign=True)
 
     @cached_property
     def _ends(self) -> tuple[Compression, int]:
         size = self.known_stat().size
-        head = self.location.read(0, min(size, HEAD_SIZE))
-        tail = self.location.read(max(0, size - HEAD_SIZE), HEAD_SIZE) if self.is_local else b""
+        with self._expected():
+            head = self.location.read(0, min(size, HEAD_SIZE))
+            tail = self.location.read(max(0, size - HEAD_SIZE), HEAD_SIZE) if self.is_local else b""
         return compression_of(head), _native.crc32c(tail, _native.crc32c(head))
 
     @property
@@ -81,7 +138,8 @@ class ShardFile:
         stat = self.known_stat()
         if isinstance(self.location, Local):
             # The change time shows a rewrite that kept both the size and the modification time.
-            found = self.location.path.stat()
+            with self._expected():
+                found = self.location.path.stat()
             origin: object = found.st_ino, found.st_ctime_ns, self._ends
         else:
             # With no ETag or time, a copy cannot be trusted beyond this process.
@@ -114,17 +172,17 @@ class ShardFile:
         return None
 
     def _remember(self, offsets: Offsets) -> None:
-        with cache.writing("offsets", self.cache_key, f"The index of {self.name}") as sink:
-            sink.write(index.encode_offsets(self.cache_key, offsets))
+        self.check_unchanged()
+        cache.keep("offsets", self.cache_key, index.encode_offsets(self.cache_key, offsets))
 
     def offsets(self) -> Offsets:
         offsets = self._packed_offsets() if self.is_local and self._is_as_packed() else None
         if offsets is None:
             offsets = self.known_offsets()
         if offsets is None:
-            offsets = self._scan(self.plain_path())
-            self.check_unchanged()
-            self._remember(offsets)
+            offsets = (
+                self._plain_offsets() if self.compression == "none" else self._inflated_offsets()
+            )
         if self.records not in (None, len(offsets) - 1) and not self.forgives_damage:
             raise CorruptRecordError(
                 f"{self.name} holds {len(offsets) - 1:,} records, but the dataset's description "
@@ -135,24 +193,43 @@ class ShardFile:
             )
         return offsets
 
-    def _scan(self, path: Path) -> Offsets:
-        with path.open("rb", buffering=0) as file:
-            size = os.fstat(file.fileno()).st_size
-            try:
-                return scan_offsets(file, size, self.name)
-            except CorruptRecordError:
-                if not self.forgives_damage:
-                    raise
-            file.seek(0)
-            ends = [np.zeros(1, np.uint64)]
-            for found in RecordScanner(file, size):
-                if isinstance(found, Block):
-                    ends.append(found.offsets[1:] + np.uint64(found.start))
-                elif found.is_foreign:
-                    raise found.error(self.name)
-                elif OVERHEAD <= found.end - found.start <= _native.MAX_PAYLOAD_SIZE:
-                    ends.append(np.array([found.end], np.uint64))
-            return np.concatenate(ends)
+    def _plain_offsets(self) -> Offsets:
+        offsets = None
+        if not self.is_local:
+            # Only the source is believed about damage, since the fault may be the copy's.
+            with contextlib.suppress(cache.CacheUnwritableError, CorruptRecordError, OSError):
+                size = self.known_stat().size
+                with self._whole_path(size).open("rb", buffering=0) as copy:
+                    offsets = scan_offsets(copy, size, self.name)
+        if offsets is None:
+            with self.opened() as file:
+                offsets = self._scan(file, self.known_stat().size)
+        self._remember(offsets)
+        return offsets
+
+    def _inflated_offsets(self) -> Offsets:
+        """Found as the source is inflated, since a copy could have lost its last records."""
+        with contextlib.suppress(cache.CacheUnwritableError):
+            self.plain_path()
+        offsets = self.known_offsets()
+        return self._inflate(lambda _: None) if offsets is None else offsets
+
+    def _scan(self, file: BinaryIO, size: int) -> Offsets:
+        try:
+            return scan_offsets(file, size, self.name)
+        except CorruptRecordError:
+            if not self.forgives_damage:
+                raise
+        file.seek(0)
+        ends = [np.zeros(1, np.uint64)]
+        for found in RecordScanner(file, size):
+            if isinstance(found, Block):
+                ends.append(found.offsets[1:] + np.uint64(found.start))
+            elif found.is_foreign:
+                raise found.error(self.name)
+            elif OVERHEAD <= found.end - found.start <= _native.MAX_PAYLOAD_SIZE:
+                ends.append(np.array([found.end], np.uint64))
+        return np.concatenate(ends)
 
     @cached_property
     def extent(self) -> tuple[int, int]:
@@ -177,7 +254,10 @@ class ShardFile:
     def plain_path(self) -> Path:
         if self.compression != "none":
             return cache.obtain(
-                "inflated", self.cache_key, f"{self.name}, inflated,", self._inflate
+                "inflated",
+                self.cache_key,
+                f"{self.name}, inflated,",
+                lambda sink: self._inflate(sink.write),
             )
         if isinstance(self.location, Local):
             return self.location.path
@@ -187,9 +267,17 @@ class ShardFile:
             again = partial(self._fetch, accepts_damage=True)
             return cache.obtain("fetched", self.cache_key, self.name, again)
 
+    def _whole_path(self, plain_size: int) -> Path:
+        """A copy that was cut short, as by a power cut, is made again."""
+        if self.is_cached and (copy := self.cached_copy()):
+            with contextlib.suppress(OSError):
+                if copy.stat().st_size < plain_size:
+                    self.discard_copy()
+        return self.plain_path()
+
     def _fetch(self, sink: cache.Sink, accepts_damage: bool = False) -> None:
         crc = 0
-        with self.location.open(self.known_stat()) as file:
+        with self.opened() as file:
             while piece := file.read(_COPY_SIZE):
                 crc = _native.crc32c(piece, crc)
                 sink.write(piece)
@@ -198,22 +286,25 @@ class ShardFile:
         if not accepts_damage:
             raise _WrongChecksum
         # Wrong twice. Lasting damage is reported record by record; sound records are other data.
-        with self.location.open(self.known_stat()) as file:
-            if not any(isinstance(found, Gap) for found in RecordScanner(file)):
-                raise StorageError(
-                    f"{self.name} is not the shard that the manifest lists: the dataset was "
-                    "rewritten. Open the data again."
-                )
+        if all(isinstance(found, Block) for found in self.walk(is_hasty=True, compares=False)):
+            raise StorageError(
+                f"{self.name} is not the shard that the manifest lists: the dataset was "
+                "rewritten. Open the data again."
+            )
 
-    def _inflate(self, sink: cache.Sink) -> None:
-        with self.location.open(self.known_stat()) as file:
-            for found in RecordScanner(file):
-                if isinstance(found, Block):
-                    sink.write(found.data)
-                elif self.forgives_damage and not found.is_foreign:
-                    sink.write(_native.frame(b"")[:-4] + bytes(4))  # a record that fails its CRC
-                else:
-                    raise found.error(self.name)
+    def _inflate(self, write: Callable[[bytes | memoryview], None]) -> Offsets:
+        ends = [np.zeros(1, np.uint64)]
+        for found in self.walk(is_hasty=not self.forgives_damage, compares=not self.is_local):
+            if isinstance(found, Block):
+                write(found.data)
+                ends.append(found.offsets[1:] + ends[-1][-1])
+            elif self.forgives_damage and not found.is_foreign:
+                write(_native.frame(b"")[:-4] + bytes(4))  # a record that fails its CRC
+                ends.append(ends[-1][-1:] + np.uint64(OVERHEAD))
+            else:
+                raise found.error(self.name)
+        self._remember(offsets := np.concatenate(ends))
+        return offsets
 
     def seek_point_path(self) -> Path | None:
         if self._is_as_packed():
@@ -222,7 +313,7 @@ class ShardFile:
                 if packed.exists():
                     return packed.path
             else:
-                with contextlib.suppress(StorageError):
+                with contextlib.suppress(StorageError, cache.CacheUnwritableError):
                     return cache.obtain(
                         "checkpoints",
                         self.cache_key,
@@ -240,7 +331,7 @@ class ShardFile:
             if self.is_local:
                 self.check_unchanged()
             paths = (
-                os.fsencode(self.plain_path()),
+                os.fsencode(self._whole_path(int(offsets[-1]))),
                 os.fsencode(seek_points if seek_points and table else b""),
             )
             shard = _native.Shard.of_file(

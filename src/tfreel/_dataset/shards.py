@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
@@ -26,6 +27,9 @@ class Records(Protocol):
     def payload(self, row: int) -> tuple[bytes, RecordLocation]: ...
 
     def place(self, row: int) -> RecordLocation: ...
+
+    def check_unchanged(self, rows: Rows) -> None:
+        """Called once the rows have been read."""
 
 
 class ShardSet:
@@ -56,11 +60,15 @@ class ShardSet:
     def close(self) -> None:
         self.table = _native.ShardTable(self.counts)
         self._detached = {i for i, count in enumerate(self.counts) if count}
-        self._reloaded: set[int] = set()
+        self._damaged_at_source: set[int] = set()
 
     @property
     def mean_record_size(self) -> int:
         return sum(self.sizes) // max(len(self), 1) + 1
+
+    @cached_property
+    def has_copies(self) -> bool:
+        return any(file.is_cached for file in self.files)
 
     def attach(self, shard: int) -> None:
         self.table.attach(shard, self.files[shard].load(preload=self.preload))
@@ -69,6 +77,14 @@ class ShardSet:
     def detach(self, shard: int) -> None:
         self._detached.add(shard)
         self.table.attach(shard, None)
+
+    def attached(self) -> set[int]:
+        return set(np.flatnonzero(self.counts).tolist()) - self._detached
+
+    def check_unchanged(self, rows: Rows) -> None:
+        """An open file keeps its old records when it is replaced, but not when it is rewritten."""
+        for shard in self.table.rewritten(rows):
+            self.attach(shard)  # which refuses, unless only the file's time is new
 
     def missing(self, rows: Rows) -> list[int]:
         if not self._detached:
@@ -98,6 +114,8 @@ class ShardSet:
             return file.location.read(start, end - start), place._replace(offset=start)
         finally:
             file.check_unchanged()
+            if not file.known_stat().has_exact_version:
+                file.check_still_listed()
 
     def _read(self, row: int, shard: int) -> tuple[bytes | None, RecordLocation]:
         if not self.table.is_attached(shard):
@@ -109,20 +127,21 @@ class ShardSet:
     def payload(self, row: int) -> tuple[bytes, RecordLocation]:
         shard = self.table.shard_of(row)
         record, place = self._read(row, shard)
+        self.check_unchanged(np.array([row], np.int64))
         if fault := fault_of(record):
             was_read, file = record is not None, self.files[shard]
-            # A copy is made again once, in case the fault lay in the copy and not in the data.
-            if was_read and file.is_cached and shard not in self._reloaded:
-                self._reloaded.add(shard)
+            # A copy is made again, in case the fault lay in the copy and not in the data.
+            if was_read and file.is_cached and shard not in self._damaged_at_source:
                 file.discard_copy()
                 self.detach(shard)
-            elif not was_read and file.is_cached:
-                self.detach(shard)  # the cache has evicted it
+            elif not was_read:
+                self.detach(shard)  # the cache has evicted it, or the file was touched
             try:
                 record, place = self._read(row, shard)
             except DataError:
                 raise place.corrupt(fault) from None
             if lasting := fault_of(record):
+                self._damaged_at_source.add(shard)
                 raise place.corrupt(lasting)
             if was_read:
                 _log.warning("%s was damaged when first read, and whole the second time.", place)
@@ -145,3 +164,6 @@ class RecordsInMemory:
 
     def place(self, row: int) -> RecordLocation:
         return self._records[row][1]
+
+    def check_unchanged(self, rows: Rows) -> None:
+        return

@@ -5,29 +5,37 @@ import io
 import itertools
 import os
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, BinaryIO
 
 from tfreel._dataset.catalog import Catalog, Data, find
 from tfreel._dataset.description import check_arguments, described_schema, stated_names
 from tfreel._dataset.shard import ShardFile
 from tfreel._errors import CorruptRecordError, DataError, RecordLocation, UsageError
-from tfreel._records.scanner import HEADER_SIZE, Gap, RecordScanner
+from tfreel._records.scanner import HEADER_SIZE, Block, Gap, RecordScanner
 from tfreel._schema.infer import SAMPLE_BYTES, SAMPLE_RECORDS
 from tfreel._schema.kinds import Field, Label, Text
 from tfreel._schema.schema import Schema
-from tfreel._storage import Local, locate
+from tfreel._storage import Local, Location, locate
 
 # A framed record, or the damage that stands in its place.
 Entry = tuple[bytes, RecordLocation] | CorruptRecordError
 
 
-def _entries(file: BinaryIO, name: str, size: int | None, expected: int | None) -> Iterator[Entry]:
+class LongDamageError(CorruptRecordError):
+    """Damage whose end has not been looked for yet."""
+
+
+def _entries(walk: Iterable[Block | Gap], name: str, expected: int | None) -> Iterator[Entry]:
     count = end = 0
-    for found in RecordScanner(file, size):
+    for found in walk:
         if isinstance(found, Gap):
-            expected = None
-            yield found.error(name)
+            expected, error = None, found.error(name)
+            yield (
+                LongDamageError(str(error), name, found.record, found.start)
+                if found.runs_on
+                else error
+            )
             continue
         bounds = found.offsets.tolist()
         for number, (begin, stop) in enumerate(itertools.pairwise(bounds), found.first_record):
@@ -47,11 +55,11 @@ class StreamReader:
         self.files: list[ShardFile] = []
         self.catalog = Catalog(str(getattr(data, "name", "<stream>")))
         if isinstance(data, str) and data == "-":
-            self._pipe = _entries(sys.stdin.buffer.raw, "<stdin>", None, None)  # type: ignore[union-attr]
+            self._pipe = _from_pipe(sys.stdin.buffer.raw, "<stdin>")  # type: ignore[union-attr]
         elif hasattr(data, "readinto"):
-            self._pipe = _entries(data, self.catalog.name, None, None)  # type: ignore[arg-type]
+            self._pipe = _from_pipe(data, self.catalog.name)  # type: ignore[arg-type]
         elif isinstance(data, str | os.PathLike) and _is_pipe(path := locate(data)):
-            self._pipe = _read(ShardFile(path), None)
+            self._pipe = _from_named_pipe(path)
         else:
             self.catalog = find(data)  # type: ignore[arg-type]
             self.files = self.catalog.files(split)
@@ -68,7 +76,11 @@ class StreamReader:
     @staticmethod
     def _from_files(files: Sequence[ShardFile]) -> Iterator[Entry]:
         for file in files:
-            yield from _read(file, file.known_stat().size)
+            if not file.is_local:
+                file.check_unchanged()
+                file.check_still_listed()
+            walk = file.walk(is_hasty=True, compares=not file.is_local)
+            yield from _entries(walk, file.name, file.records)
 
     def entries(self, file_order: Sequence[int] | None = None) -> Iterator[Entry]:
         if self._pipe is None:
@@ -126,9 +138,13 @@ def _is_pipe(location: object) -> bool:
     return isinstance(location, Local) and location.is_pipe()
 
 
-def _read(file: ShardFile, size: int | None) -> Iterator[Entry]:
-    with file.location.open(file.stat) as opened:
-        yield from _entries(opened, file.name, size, file.records)
+def _from_pipe(file: BinaryIO, name: str) -> Iterator[Entry]:
+    yield from _entries(RecordScanner(file, is_hasty=True), name, None)
+
+
+def _from_named_pipe(path: Location) -> Iterator[Entry]:
+    with path.open() as file:
+        yield from _from_pipe(file, str(path))
 
 
 def _take_head(entries: Iterator[Entry]) -> list[Entry]:
@@ -136,7 +152,7 @@ def _take_head(entries: Iterator[Entry]) -> list[Entry]:
     for entry in entries:
         head.append(entry)
         size += len(entry[0]) if isinstance(entry, tuple) else 0
-        if len(head) == SAMPLE_RECORDS or size > SAMPLE_BYTES:
+        if len(head) == SAMPLE_RECORDS or size > SAMPLE_BYTES or isinstance(entry, LongDamageError):
             break
     return head
 

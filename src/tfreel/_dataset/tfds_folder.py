@@ -1,20 +1,27 @@
 """The files with which TFDS describes a folder of shards."""
 
-import json
 import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 from tfreel._dataset.manifest import ShardEntry, to_json_bytes
+from tfreel._json import load_json
 from tfreel._records.scanner import OVERHEAD
-from tfreel._schema.descriptions import tfds_fields
 from tfreel._schema.kinds import Field, Label
+from tfreel._schema.tfds_features import tfds_fields
 from tfreel._storage import Location
+from tfreel._storage.location import is_plain_name, unless_forbidden
 
 INFO = "dataset_info.json"
 _FEATURES = "features.json"
 _TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
+
+
+def _checked(name: str) -> str:
+    if not is_plain_name(name) or "\\" in name:
+        raise ValueError(f"the name {name!r} leaves the folder")
+    return name
 
 
 def _shard_name(dataset: str, split: Any, number: int) -> str:
@@ -29,22 +36,24 @@ def _shard_name(dataset: str, split: Any, number: int) -> str:
     }
     template = split.get("filepathTemplate") or _TEMPLATE
     name = re.sub(r"\{(\w+)\}", lambda match: parts[match[1]], template)
-    if "/" in name or "\\" in name:
-        raise ValueError(f"the shard name {name!r} leaves the folder")
-    return name
+    return _checked(name)
 
 
 def shard_lengths(description: Any, split: Any) -> list[tuple[str, int]]:
     """The name of each of the split's shards, with its number of records."""
+    _checked(split["name"])
     lengths = enumerate(split.get("shardLengths", []))
     return [(_shard_name(description.get("name", ""), split, i), int(n)) for i, n in lengths]
 
 
 def hints(folder: Location) -> dict[str, Field]:
+    def beside(name: str) -> bytes | None:
+        return unless_forbidden((folder / _checked(name)).read_if_present)
+
     found = {}
-    features = json.loads((folder / _FEATURES).read_if_present() or "{}")
+    features = load_json(beside(_FEATURES) or "{}")
     for key, labels_name, hint in tfds_fields(features):
-        if isinstance(hint, Label) and (text := (folder / labels_name).read_if_present()):
+        if isinstance(hint, Label) and (text := beside(labels_name)):
             lines = map(str.strip, text.decode("utf-8-sig").split("\n"))
             hint = replace(hint, names=tuple(filter(None, lines)))
         found[key] = hint
@@ -53,7 +62,7 @@ def hints(folder: Location) -> dict[str, Field]:
 
 def recounted(folder: Location, copies: Mapping[str, ShardEntry]) -> dict[str, bytes]:
     """The folder's description, for copies of its shards that may have lost records."""
-    description, kept = json.loads((folder / INFO).read()), []
+    description, kept = load_json((folder / INFO).read()), []
     for split in description["splits"]:
         names = [name for name, _ in shard_lengths(description, split)]
         if entries := [copies[name] for name in names if name in copies]:

@@ -85,6 +85,9 @@ def _samples(image: Any, data: bytes, info: ImageInfo) -> Pixels:
         return values.astype(np.uint16) << (16 - info.bits if 8 < info.bits < 16 else 0)
     if info.bits > 8 and image.mode != "CMYK" and info.format in ("png", "tiff", "heif"):
         return _deep_colour(image, data, info)
+    if info.format == "jpeg" and image.mode == "CMYK" and "adobe" not in image.info:
+        # Pillow takes every file's inks for inverted, which only Adobe's marker says.
+        image = image.point(lambda level: 255 - level)
     is_keyed = info.format == "png" and image.mode != "P"
     has_alpha = image.mode[-1] in "Aa" or (image.has_transparency_data and not is_keyed)
     mode = ("L" if info.colours == 1 else "RGB") + "A" * has_alpha

@@ -108,22 +108,35 @@ def look_the_same(first: Pixels, second: Pixels) -> bool:
     return bool(overall <= 2 + 0.09 * contrast and worst <= 7 + 0.08 * contrast)
 
 
-def _roots(count: int, pairs: Iterator[tuple[int, int]]) -> NDArray[np.intp]:
-    """Union-find: the lowest node that each is joined to."""
-    parents = np.arange(count)
+class _Groups:
+    """Union-find, in which a group's root is its lowest node."""
 
-    def root(node: int) -> int:
+    def __init__(self, parents: NDArray[np.intp]) -> None:
+        self._parents = parents.copy()
+
+    def _root(self, node: int) -> int:
+        parents = self._parents
         while parents[node] != node:
             parents[node] = parents[parents[node]]
             node = parents[node]
         return node
 
-    for first, second in pairs:
-        low, high = sorted((root(first), root(second)))
-        parents[high] = low
-    while (parents != parents[parents]).any():
-        parents = parents[parents]
-    return parents
+    def join(self, first: int, second: int) -> None:
+        low, high = sorted((self._root(first), self._root(second)))
+        self._parents[high] = low
+
+    def roots(self) -> NDArray[np.intp]:
+        parents = self._parents
+        while (parents != parents[parents]).any():
+            parents = parents[parents]
+        return parents
+
+
+def _first_pairs(pairs: NDArray[np.int64], roots: NDArray[np.intp], count: int) -> NDArray[np.intp]:
+    """The indices of each group's first `count` pairs with lower groups."""
+    owners = roots[pairs].max(axis=1)
+    order = np.argsort(owners, kind="stable")
+    return order[np.arange(len(order)) - np.searchsorted(owners[order], owners[order]) < count]
 
 
 def group_copies(
@@ -138,6 +151,15 @@ def group_copies(
     _, firsts, inverse = np.unique(hashes, return_index=True, return_inverse=True)
     distinct = np.sort(firsts)
     distinct = distinct[~are_blank(signatures)[distinct]]
-    pairs = _candidates(signatures, distinct).tolist() if len(distinct) > 1 else []
-    confirmed = (pair for pair, verdict in zip(pairs, confirm(pairs), strict=True) if verdict)
-    return _roots(len(hashes), confirmed)[firsts[inverse]]
+    pairs = _candidates(signatures, distinct) if len(distinct) > 1 else np.empty((0, 2), np.int64)
+    roots, tries = np.arange(len(hashes)), 1
+    # A frame of a video is close to dozens. Once it has joined their group, the rest are spared.
+    while len(pairs):
+        groups, chosen = _Groups(roots), _first_pairs(pairs, roots, tries)
+        asked = pairs[chosen].tolist()
+        for pair, verdict in zip(asked, confirm(asked), strict=True):
+            if verdict:
+                groups.join(*pair)
+        roots, pairs, tries = groups.roots(), np.delete(pairs, chosen, axis=0), 2 * tries
+        pairs = pairs[roots[pairs[:, 0]] != roots[pairs[:, 1]]]
+    return roots[firsts[inverse]]

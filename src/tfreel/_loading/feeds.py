@@ -95,7 +95,8 @@ def stream_feed(
     records = _through_buffer(records, shuffle, key) if shuffle else records
     shape = sampler.steps
     # Two steps are held back, since the last two may have to be evened out.
-    window, start = 2 * shape.batch_size * shape.world_size, 0
+    window, start = 2 * shape.batch_size * shape.world_size, shape.start
+    records = itertools.islice(records, start, None)  # a resumed pass reads up to its place again
     held: list[_Numbered] = []
     spares: list[_Numbered] = []
     while held := held + list(itertools.islice(records, window - len(held))):
@@ -112,5 +113,7 @@ def stream_feed(
             chosen += spares if len(set(indices.tolist())) < _SPARE_RECORDS else []
         redraw = partial(_neighbour, [index for index, _ in chosen])
         memory = RecordsInMemory([record for _, record in chosen])
-        yield BatchRequest(memory, rows, indices, positions < steps.size, seeds, redraw)
+        yield BatchRequest(
+            memory, rows, indices, positions < steps.size, seeds, redraw, steps.begin(1)
+        )
         held, start = held[steps.begin(1) - start :], steps.begin(1)

@@ -1,5 +1,6 @@
 """Brings remote and compressed shards into the cache before the loader needs them."""
 
+import contextlib
 import queue
 import threading
 from collections.abc import Callable
@@ -18,7 +19,7 @@ _STEPS_AT_ONCE = 256
 
 
 def uses_cache(shards: ShardSet) -> bool:
-    return not shards.preload and any(file.is_cached for file in shards.files)
+    return not shards.preload and shards.has_copies
 
 
 def _fits_whole(size: float) -> bool:
@@ -42,6 +43,51 @@ def check_fits(shards: ShardSet, order: Order) -> None:
             f"This order needs {format_size(needed)} of shards at once, "
             f"and the cache holds {format_size(cache.limit())}. {advice} TFREEL_CACHE_SIZE."
         )
+
+
+class Lookahead:
+    """What `Fetcher` is to a pass, for batches that are asked for one by one. It holds no lock."""
+
+    def __init__(self) -> None:
+        self._last_step: int | None = None
+        self._under_way: set[int] = set()
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return Lookahead, ()
+
+    def _fetch(self, shards: ShardSet, shard: int) -> None:
+        with contextlib.suppress(Exception):  # the batch that needs it tries again, and raises
+            shards.attach(shard)
+        self._under_way.discard(shard)
+
+    def prepare(
+        self, shards: ShardSet, rows_of: Callable[[int], Rows], step: int, steps: int
+    ) -> None:
+        holds_all, attached = _fits_whole(sum(shards.sizes)), shards.attached()
+        if holds_all and len(attached) == np.count_nonzero(shards.counts):
+            return
+        last, self._last_step = self._last_step, step
+        goes_on = last is not None and (holds_all or abs(step - last) <= _CONNECTIONS)
+        room = cache.limit() * _SHARE_OF_CACHE - max(shards.sizes)
+        needed = shards.table.shards_of(rows_of(step))
+        wanted = dict.fromkeys(needed)
+        for ahead in (step + 2**power for power in range(_STEPS_AT_ONCE.bit_length() * goes_on)):
+            more = wanted | dict.fromkeys(shards.table.shards_of(rows_of(min(ahead, steps - 1))))
+            if not holds_all and sum(shards.sizes[shard] for shard in more) > room:
+                break
+            wanted = more
+        for shard in () if holds_all else attached - wanted.keys():
+            shards.detach(shard)  # an open file would keep its space after eviction
+        for shard in wanted:
+            if shard in attached:
+                shards.files[shard].cached_copy()  # marks it as used
+            elif (
+                shard not in (*needed[:1], *self._under_way) and len(self._under_way) < _CONNECTIONS
+            ):
+                self._under_way.add(shard)
+                threading.Thread(
+                    target=self._fetch, args=(shards, shard), name="tfreel-fetch", daemon=True
+                ).start()
 
 
 class Fetcher:

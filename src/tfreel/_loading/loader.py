@@ -1,10 +1,13 @@
 """The public loader: options, passes and checkpoints."""
 
+import contextlib
+import itertools
 import logging
 import os
 import time
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -15,14 +18,15 @@ from tfreel._batching.collate import Batch, map_arrays
 from tfreel._batching.reading import Skips
 from tfreel._dataset.dataset import Dataset, reader_of
 from tfreel._dataset.reader import RecordReader
-from tfreel._dataset.stream import Stream
+from tfreel._dataset.stream import Stream, stream_reader
 from tfreel._errors import UsageError
 from tfreel._executors.cuda.card import Card
+from tfreel._executors.executor import Executor
 from tfreel._loading.feeds import Feed, dataset_feed, stream_feed
-from tfreel._loading.fetch import check_fits, uses_cache
+from tfreel._loading.fetch import Lookahead, check_fits, uses_cache
 from tfreel._loading.pipeline import Pipeline, PipelineOptions
 from tfreel._sampling.order import Epoch, Order, Steps
-from tfreel._sampling.sampler import Sampler
+from tfreel._sampling.sampler import BatchRequest, Sampler
 from tfreel._sampling.weights import make_order, shard_counts
 from tfreel._storage.cache import key_of
 from tfreel._text import check_choice, check_count, count_of
@@ -32,6 +36,7 @@ from tfreel._transforms.output import as_bfloat16, is_bfloat16
 
 _log = logging.getLogger("tfreel")
 _FEWEST_SKIPS_ALLOWED = 10
+_LASTS = ("keep", "drop", "pad")
 
 
 def _checked_shuffle(shuffle: object) -> bool | int:
@@ -78,6 +83,7 @@ class Loader:
     """
 
     _views: ClassVar[type] = list  # what holds a field's views
+    _transform: list[BuiltinStep]
 
     def __init__(
         self,
@@ -109,17 +115,13 @@ class Loader:
             raise UsageError(
                 f"A loader reads from tfreel.open(...) or tfreel.stream(...), not {data!r:.60}."
             )
-        check_choice("last", last, ("keep", "drop", "pad"))
+        check_choice("last", last, _LASTS)
         check_choice("decode", decode, ("auto", "cpu", "gpu"))
         check_choice("on_error", on_error, ("raise", "skip"))
         self.dataset = data
         self.batch_size = check_count("batch_size", batch_size)
-        self.world_size = check_count("world_size", world_size)
-        self.rank = check_count("rank", rank, 0, self.world_size - 1)
-        if self.world_size % check_count("hosts", hosts):
-            raise UsageError(f"world_size ({world_size}) must be a multiple of hosts ({hosts}).")
-        host, local_rank = divmod(self.rank, self.world_size // hosts)
-        self._lane = local_rank * hosts + host  # so that a host's positions are every `hosts`-th
+        self._take_place(rank, world_size, hosts)
+        self._threads, self._lookahead = threads, Lookahead()
         self._seed, self._last = check_count("seed", seed, -(2**63)), last
         self._shuffle = _checked_shuffle(shuffle)
         repeats = check_count("repeats", repeats, 1, 1 << 20)
@@ -143,7 +145,7 @@ class Loader:
             one_hot,
             last == "pad" or on_error == "skip",
             reduced_decode,
-            thread_count(threads, local_rank_count() or self.world_size // hosts),
+            self._thread_count(),
             0 if processes is None else check_count("processes", processes, 0, MAX_THREADS),
             None if prefetch is None else check_count("prefetch", prefetch, 0),
             self._card(device),
@@ -158,6 +160,29 @@ class Loader:
         self._epoch = self._position = 0
         # Where the latest pass began, how many batches it gave, and which pass that is.
         self._pass_start, self._pass_batches, self._pass_token = 0, 0, object()
+
+    def _take_place(self, rank: int, world_size: int, hosts: int) -> None:
+        self.world_size = check_count("world_size", world_size)
+        self.rank = check_count("rank", rank, 0, self.world_size - 1)
+        if self.world_size % check_count("hosts", hosts):
+            raise UsageError(f"world_size ({world_size}) must be a multiple of hosts ({hosts}).")
+        host, local_rank = divmod(self.rank, self.world_size // hosts)
+        self._lane = local_rank * hosts + host  # so that a host's positions are every `hosts`-th
+
+    def _thread_count(self) -> int:
+        ranks_here = local_rank_count() or self.world_size // self._order.hosts
+        return thread_count(self._threads, ranks_here)
+
+    def _group(self) -> tuple[int, int]:
+        """The rank and world size as they are now. A framework's may come to be later."""
+        return self.rank, self.world_size
+
+    def _follow_group(self) -> None:
+        if (group := self._group()) != (self.rank, self.world_size):
+            self._take_place(*group, self._order.hosts)
+            card = self._options.card and replace(self._options.card, rank=self.rank)
+            self._options = replace(self._options, threads=self._thread_count(), card=card)
+            self._pipeline = self._compiled(self._transform)
 
     def _why_empty(self) -> str:
         if not self._order.size:
@@ -201,7 +226,14 @@ class Loader:
         return dict(self._stats)
 
     def _steps(self, start: int) -> Steps:
-        return Steps(self._order.size, self.batch_size, self.world_size, self._last, start)
+        size = self._order.size
+        try:
+            return Steps(size, self.batch_size, self.world_size, self._last, start)
+        except UsageError:
+            if not start:
+                raise
+        # A resumed epoch has fewer records left than there are ranks, and each needs a batch.
+        return Steps(size, 1, self.world_size, "pad", start)
 
     def _sampler(self, pipeline: Pipeline, epoch: int, start: int) -> Sampler:
         order = Epoch(self._order, self._seed, epoch)
@@ -215,6 +247,7 @@ class Loader:
     def __len__(self) -> int:
         if isinstance(self.dataset, Stream):
             raise TypeError("A loader over a stream has no length. Use tfreel.open for that.")
+        self._follow_group()
         return len(self._steps(0))
 
     @property
@@ -229,17 +262,28 @@ class Loader:
 
     def batch(self, epoch: int, step: int) -> Any:
         """That step's batch. It changes nothing, and may be called from several threads."""
-        reader, pipeline = self._reader("random access"), self._pipeline
-        if not 0 <= step < len(self):
-            raise IndexError(f"No step {step} among {len(self):,}.")
-        request = self._sampler(pipeline, check_count("epoch", epoch, 0), 0).request(reader, step)
+        reader, count = self._reader("random access"), len(self)
+        if not 0 <= step < count:
+            raise IndexError(f"No step {step} among {count:,}.")
+        pipeline = self._pipeline
+        sampler = self._sampler(pipeline, check_count("epoch", epoch, 0), 0)
+        if uses_cache(reader.shards):
+            self._lookahead.prepare(
+                reader.shards, lambda at: sampler.request(reader, at).rows, step, count
+            )
+        request = sampler.request(reader, step)
         reader.shards.require(request.rows)
         executor = pipeline.executor(with_processes=False)  # starting them would take longer
         try:
             executor.submit(request)
-            return self._convert(executor.take(), pipeline)
+            return self._taken(executor, request, pipeline)
         finally:
             executor.close()
+
+    def _taken(self, executor: Executor, request: BatchRequest, pipeline: Pipeline) -> Any:
+        batch = executor.take()
+        request.records.check_unchanged(request.rows)
+        return self._convert(batch, pipeline)
 
     def _convert(self, batch: Batch, pipeline: Pipeline) -> Any:
         """Into the framework's types."""
@@ -247,8 +291,10 @@ class Loader:
             return batch
         return map_arrays(lambda a: as_bfloat16(a) if is_bfloat16(a) else a, batch, self._views)
 
-    def _run(self, pipeline: Pipeline, sampler: Sampler) -> Generator[tuple[Any, int], None, None]:
-        """Each batch, and how many rows it has."""
+    def _run(
+        self, pipeline: Pipeline, sampler: Sampler
+    ) -> Generator[tuple[Any, int, int], None, None]:
+        """Each batch, how many rows it has, and the position after it."""
         ahead, process = pipeline.batches_ahead(), os.getpid()
         executor = pipeline.executor(with_processes=True)
         feed: Feed
@@ -256,19 +302,20 @@ class Loader:
             feed = dataset_feed(reader_of(self.dataset), sampler, executor.__len__)
         else:
             feed = stream_feed(self.dataset, self._shuffle, self._seed, sampler, self._skips)
-        failure, sizes = None, deque[int]()
+        failure, requests = None, deque[BatchRequest]()
         try:
             while True:
                 try:
                     while len(executor) < ahead and (request := next(feed, None)):
                         executor.submit(request)
-                        sizes.append(len(request))
+                        requests.append(request)
                 except Exception as error:  # the batches before it are still delivered
                     failure = error
                     feed.close()  # and none after it
                 if not len(executor):
                     break
-                yield self._convert(executor.take(), pipeline), sizes.popleft()
+                oldest = requests.popleft()
+                yield self._taken(executor, oldest, pipeline), len(oldest), oldest.end
                 if os.getpid() != process:
                     raise UsageError("A pass cannot go on in a forked process. Start a new one.")
             if failure:
@@ -287,15 +334,15 @@ class Loader:
 
     def __iter__(self) -> Iterator[Any]:
         self._settle()
+        self._follow_group()
         token, self._pass_start = self._pass_token, self._position
         sampler = self._sampler(self._pipeline, self._epoch, self._position)
         batches, stats = self._run(self._pipeline, sampler), self._stats
         asked = time.perf_counter()
         try:
-            for count, (batch, rows) in enumerate(batches, 1):
+            for count, (batch, rows, end) in enumerate(batches, 1):
                 if token is self._pass_token:
-                    self._pass_batches = count
-                    self._position = min(sampler.steps.begin(count), self._order.size)
+                    self._pass_batches, self._position = count, end
                 given = time.perf_counter()
                 stats["samples"] += rows
                 stats["batches"] += 1
@@ -328,13 +375,17 @@ class Loader:
         self._position = start if epoch == self._epoch and self._pass_batches < 2 else 0
         self._epoch, self._pass_batches, self._pass_token = epoch, 0, object()
 
-    def _fingerprint(self) -> str:
-        return key_of(
-            self._reader("checkpoint").fingerprint,
-            self._order_identity,
-            list(filter(None, (step._identity() for step in self._transform))),
-            self._last,
-        )
+    def _fingerprint(self, last: str) -> str:
+        if isinstance(self.dataset, Stream):
+            files = stream_reader(self.dataset).files
+            data: object = [(file.location.name, file.stored_size) for file in files], self._shuffle
+        else:
+            data = reader_of(self.dataset).fingerprint
+        steps = list(filter(None, (step._identity() for step in self._transform)))
+        return key_of(data, self._order_identity, steps, last)
+
+    def _map_count(self) -> int:
+        return len(reader_of(self.dataset).maps) if isinstance(self.dataset, Dataset) else 0
 
     @cached_property
     def _order_identity(self) -> tuple[object, ...]:
@@ -345,20 +396,23 @@ class Loader:
     def state_dict(self) -> dict[str, Any]:
         """Where the loader stands, counting batches delivered. It is the same on every rank."""
         place = {"seed": self._seed, "epoch": self._epoch, "samples": self._position}
-        maps = len(self._reader("checkpoint").maps)
-        return {"version": 1, **place, "fingerprint": self._fingerprint(), "maps": maps}
+        return {
+            "version": 1,
+            **place,
+            "fingerprint": self._fingerprint(self._last),
+            "maps": self._map_count(),
+        }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """The next pass goes on from there, with the state's seed, at any batch or world size."""
         if not isinstance(state, Mapping) or state.get("version") != 1:
             raise UsageError("This is not a state that this version's Loader.state_dict() gives.")
-        if state.get("fingerprint") != self._fingerprint():
+        if state.get("fingerprint") not in [self._fingerprint(last) for last in _LASTS]:
             raise UsageError(
-                "This state is from other data, or other shuffle, sampling, repeats, hosts, "
-                "transform or last options. To start an epoch afresh, use "
-                "set_epoch(state['epoch'])."
+                "This state is from other data, or other shuffle, sampling, repeats, hosts or "
+                "transform options. To start an epoch afresh, use set_epoch(state['epoch'])."
             )
-        maps = len(self._reader("checkpoint").maps)
+        maps = self._map_count()
         if state.get("maps", maps) != maps:  # states of release 1.0 do not say
             raise UsageError(
                 "This state is from data with another number of maps, which changes the steps' "
@@ -366,8 +420,8 @@ class Loader:
             )
         seed = check_count("The state's seed", state.get("seed"), -(2**63))
         epoch = check_count("The state's epoch", state.get("epoch"), 0)
-        position = check_count("The state's samples", state.get("samples"), 0, self._order.size)
-        self._steps(position)
+        most = self._order.size if isinstance(self.dataset, Dataset) else 2**63 - 1
+        position = check_count("The state's samples", state.get("samples"), 0, most)
         self._seed, self._epoch, self._position = seed, epoch, position
         self._pass_batches, self._pass_token = 0, object()
 
@@ -376,3 +430,12 @@ class TupleViewLoader(Loader):
     """For TensorFlow and Keras, to which a list is one value, and a tuple several."""
 
     _views = tuple
+
+    def batches_from(self, epoch: int, step: int) -> Generator[Any, None, None]:
+        """That batch and all that follow it, epoch after epoch. The loader's own place stays."""
+        start = self._steps(0).begin(step)
+        for number in itertools.count(epoch):
+            batches = self._run(self._pipeline, self._sampler(self._pipeline, number, start))
+            with contextlib.closing(batches):
+                yield from (batch for batch, _, _ in batches)
+            start = 0

@@ -1,5 +1,6 @@
 """Reads GZIP and ZLIB streams to their true end, and past damage when asked to."""
 
+import math
 import zlib
 from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO, NamedTuple
@@ -21,6 +22,7 @@ class Break(NamedTuple):
     start: int
     end: int
     reason: str
+    runs_on: bool = False  # the search for its end was put off
 
 
 def _bit_prefix(bits: int) -> tuple[bytes, int]:
@@ -71,8 +73,10 @@ def _start_at(data: bytes, at: int, bit: int) -> tuple[Any, bytes]:
 
 
 class _Inflation:
-    def __init__(self, read: Callable[[int], bytes], head: bytes, compression: Compression) -> None:
-        self._read, self._compression = read, compression
+    def __init__(
+        self, read: Callable[[int], bytes], head: bytes, compression: Compression, patience: float
+    ) -> None:
+        self._read, self._compression, self._patience = read, compression, patience
         self._pending, self._total_read = head, len(head)
         self._is_headless = False  # a stream taken up in its middle leaves its trailer unread
 
@@ -107,8 +111,8 @@ class _Inflation:
                 raise zlib.error("it is cut short")
             yield data
 
-    def _resynchronise(self) -> Any:
-        while self._fill(_INPUT_SIZE + _TRIAL_SIZE) or self._pending:
+    def _resynchronise(self, until: float) -> Any:
+        while (self._fill(_INPUT_SIZE + _TRIAL_SIZE) or self._pending) and self._position < until:
             for at, bit in _block_candidates(self._pending[: _INPUT_SIZE + 16]):
                 trial, data = _start_at(self._pending[at : at + _TRIAL_SIZE], 0, bit)
                 try:
@@ -140,10 +144,16 @@ class _Inflation:
             except zlib.error as error:
                 reason = str(error).rpartition(": ")[2]
             start = self._position
-            inflater = self._resynchronise()
-            yield Break(start, self._position, f"the {self._compression} stream is bad: {reason}")
+            inflater = self._resynchronise(start + self._patience)
+            runs_on = inflater is None and bool(self._pending)
+            reason = f"the {self._compression} stream is bad: {reason}"
+            yield Break(start, self._position, reason, runs_on)
+            if runs_on:
+                inflater = self._resynchronise(math.inf)
 
 
-def inflate(file: BinaryIO, head: bytes, compression: Compression) -> Iterator[bytes | Break]:
+def inflate(
+    file: BinaryIO, head: bytes, compression: Compression, patience: float = math.inf
+) -> Iterator[bytes | Break]:
     """The content in pieces of bounded size. `head` is what was already read from `file`."""
-    return _Inflation(file.read, head, compression).pieces()
+    return _Inflation(file.read, head, compression, patience).pieces()

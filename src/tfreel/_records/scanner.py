@@ -1,6 +1,7 @@
 """Reads a file front to back, checking everything, and finds its feet again after damage."""
 
 import itertools
+import math
 from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
 
@@ -20,6 +21,7 @@ BAD_PAYLOAD = "the checksum of the record's content is wrong"
 TOO_LARGE = f"the record declares more than the limit of {_native.MAX_PAYLOAD_SIZE:,} bytes"
 CUT_SHORT = "the file ends inside this record, so it was cut short or its writer was not closed"
 _READ_SIZE = 1 << 20
+_PATIENCE = 16 << 20  # bytes of junk; a search through compressed junk gets a sixteenth
 _POOLED_SIZE, _SPARE_ROOMS = _READ_SIZE * 3 // 2, 8
 
 
@@ -49,6 +51,7 @@ class Gap(NamedTuple):
     record: int
     reason: str
     is_foreign: bool = False  # the whole file is something else
+    runs_on: bool = False  # it ends somewhere after `end`
 
     def error(self, file: str) -> CorruptRecordError:
         if self.is_foreign:
@@ -72,15 +75,19 @@ class RecordScanner:
     """Iterates over the blocks and gaps of one file, in constant memory but for the largest record.
 
     `size` lets a plain file's impossible lengths be refused before anything is read for them.
+    With `is_hasty`, a long gap is given before its end has been found.
     """
 
-    def __init__(self, file: BinaryIO, size: int | None = None) -> None:
+    def __init__(self, file: BinaryIO, size: int | None = None, *, is_hasty: bool = False) -> None:
+        self._patience = _PATIENCE if is_hasty else math.inf
         self._file = file
         self._head = read_head(file)
         self.compression = compression_of(self._head)
         self._size = size if self.compression == "none" else None
         is_plain = self.compression == "none"
-        self._pieces = None if is_plain else inflate(file, self._head, self.compression)
+        self._pieces = (
+            None if is_plain else inflate(file, self._head, self.compression, self._patience / 16)
+        )
         self._data = memoryview(self._head if is_plain else b"")
         self._start = self._record = 0
         self._break: Break | None = None
@@ -95,15 +102,14 @@ class RecordScanner:
         return self._read_to(size) if self._pieces is None else self._inflate_to(size, self._pieces)
 
     def _inflate_to(self, size: int, pieces: Iterator[bytes | Break]) -> bool:
-        parts, have = [self._data], len(self._data)
-        while have < size and not self._break and (piece := next(pieces, None)) is not None:
+        data = bytearray(self._data)  # it grows in place, where joined parts would be held twice
+        while len(data) < size and not self._break and (piece := next(pieces, None)) is not None:
             if isinstance(piece, Break):
                 self._break = piece
             else:
-                parts.append(memoryview(piece))
-                have += len(piece)
-        self._data = memoryview(b"".join(parts))
-        return have >= size
+                data += piece
+        self._data = memoryview(data)
+        return len(data) >= size
 
     def _room_for(self, size: int) -> memoryview:
         """Used memory where it will do: touching new memory costs as much as reading into it."""
@@ -127,13 +133,17 @@ class RecordScanner:
         self._data = self._data[count:]
         self._start += count
 
-    def _skip_to_header(self) -> None:
+    def _skip_to_header(self, until: float) -> bool:
+        """False if it has given up."""
         while (found := _native.find_header(self._data)) is None:
             self._drop(max(0, len(self._data) - HEADER_SIZE + 1))
+            if self._start > until:
+                return False
             if not self._fill(HEADER_SIZE):
                 found = len(self._data)
                 break
         self._drop(found)
+        return True
 
     def _pass_damage(self, reason: str) -> Gap:
         start, length = self._start, _native.read_header(self._data)
@@ -144,17 +154,19 @@ class RecordScanner:
             has_next = self._fill(end + HEADER_SIZE)
             if len(self._data) == end or (has_next and _is_header(self._data[end:])):
                 self._drop(end)
+        runs_on = False
         if self._start == start:
             self._drop(1)
-            self._skip_to_header()
+            runs_on = not self._skip_to_header(start + self._patience)
         self._record += 1
-        return Gap(start, self._start, self._record - 1, reason)
+        return Gap(start, self._start, self._record - 1, reason, runs_on=runs_on)
 
     def _report_break(self, start: int, record: int) -> Gap:
         assert self._break is not None
         found, self._break = self._break, None
-        where = f"bytes {found.start} to {found.end} of the compressed file"
-        return Gap(start, self._start, record, f"{found.reason} ({where})")
+        end = "on" if found.runs_on else f"to {found.end}"
+        reason = f"{found.reason} (bytes {found.start} {end} of the compressed file)"
+        return Gap(start, self._start, record, reason, runs_on=found.runs_on)
 
     def __iter__(self) -> Iterator[Block | Gap]:
         if description := lookalike(self._head):
@@ -167,7 +179,9 @@ class RecordScanner:
                 self._record += len(offsets) - 1
                 self._drop(end)
             elif stop != ScanStop.NEED_MORE:
-                yield self._pass_damage(_REASONS[stop])
+                yield (gap := self._pass_damage(_REASONS[stop]))
+                if gap.runs_on:
+                    self._skip_to_header(math.inf)
             elif not self._data:
                 yield self._report_break(self._start, self._record)
             else:
@@ -176,6 +190,8 @@ class RecordScanner:
                     gap = self._pass_damage(CUT_SHORT)
                     at_break = self._break and not self._data
                     yield self._report_break(gap.start, gap.record) if at_break else gap
+                    if gap.runs_on:
+                        self._skip_to_header(math.inf)
 
     def blocks(self, name: str) -> Iterator[Block]:
         """Raises at the first damage."""

@@ -21,6 +21,7 @@ class BatchRequest:
     valid: NDArray[np.bool_] | None  # None if all are
     seeds: NDArray[np.uint64] | None
     redraw: Callable[[int, int], tuple[int, int]]  # (slot, attempt) -> (index, row)
+    end: int  # the position at which the next step begins
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -54,4 +55,5 @@ class Sampler:
         valid = positions < self.steps.size if positions[-1] >= self.steps.size else None
         seeds = epoch.seeds(positions) if self.needs_seeds else None
         rows = reader.rows_at(indices)
-        return BatchRequest(reader.shards, rows, indices.copy(), valid, seeds, redraw)
+        end = min(self.steps.begin(step + 1), self.steps.size)
+        return BatchRequest(reader.shards, rows, indices.copy(), valid, seeds, redraw, end)

@@ -276,7 +276,9 @@ def infer_schema(
     for key in keys:
         if key in fields and _describes_itself(key, fields):
             del fields[f"{key}/shape"], fields[f"{key}/dtype"]
-    fields |= {key: field for key, field in (hints or {}).items() if key in fields}
+    for key, hint in (hints or {}).items():
+        if hint.optional or any(stored in keys for stored in (key, *hint._helper_keys())):
+            fields[key] = hint
     if recognises:
         layouts.recognise(fields, records)
     return Schema(fields, layouts.find_roles(fields, records), kind)

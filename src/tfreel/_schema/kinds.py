@@ -128,8 +128,8 @@ def is_blank(value: Any) -> bool:
 class Array(Field):
     """Numbers. `shape=()` is a scalar, and None stands for a length that varies.
 
-    `encoding` is "values" (an int64 or float list), "raw" (bytes) or "tensor" (a serialised
-    tensor). It and `dtype` are found from the data when left out.
+    `encoding` is "values" (an int64 or float list), "raw" (bytes), "bfloat16" (such bytes) or
+    "tensor" (a serialised tensor). It and `dtype` are found from the data when left out.
     """
 
     shape: tuple[int | None, ...] = (None,)
@@ -146,6 +146,9 @@ class Array(Field):
             if tensor is None:
                 raise Mismatch("it is not a serialised tensor", Bytes(optional=self.optional))
             return tensor
+        if self.encoding == "bfloat16":
+            halves = Array(dtype="uint16", encoding="raw")._values(value)
+            return (halves.astype(np.uint32) << 16).view(np.float32)
         if self.encoding == "raw":
             data, dtype = self._one_bytes(value), np.dtype(self.dtype or "uint8")
             if len(data) % dtype.itemsize:
@@ -155,7 +158,8 @@ class Array(Field):
             if value:
                 raise Mismatch(f"it holds {kind_of(value)}", Sequence(optional=self.optional))
             return np.empty(0, self.dtype)
-        return value
+        # An Example has no unsigned numbers, so writers store their bits.
+        return value.view(np.uint64) if (self.dtype, value.dtype) == ("uint64", np.int64) else value
 
     def _decode(self, value: Any, features: Features) -> Any:
         if self.optional and self.encoding != "raw" and is_blank(value):

@@ -118,7 +118,7 @@ def _find_boxes(fields: dict[str, Field], records: list[Features]) -> Boxes | No
 
 
 def _box_label_key(boxes: Boxes) -> str | None:
-    prefix = OBJECT_PREFIX if len(boxes.keys) == 4 else boxes.keys[0].removesuffix("bbox")
+    prefix = OBJECT_PREFIX if len(boxes.keys) == 4 else boxes.keys[0].rpartition("/")[0] + "/"
     return next((prefix + name for name in _BOX_LABELS if prefix + name in boxes.parallel), None)
 
 
@@ -126,8 +126,9 @@ def recognise(fields: dict[str, Field], records: list[Features]) -> None:
     """Turns the fields that conventions name into labels and boxes."""
     if "boxes" not in fields and (boxes := _find_boxes(fields, records)):
         fields["boxes"] = boxes
-        if (key := _box_label_key(boxes)) and (label := _as_label(key, fields, records)):
-            fields[key] = replace(label, multiple=True)
+    key = _box_label_key(found) if isinstance(found := fields.get("boxes"), Boxes) else None
+    if key and (label := _as_label(key, fields, records)):
+        fields[key] = replace(label, multiple=True)
     key = next((key for key in _LABELS if key in fields), None)
     if key and (label := _as_label(key, fields, records)):
         fields[key] = label
@@ -165,7 +166,7 @@ def find_roles(fields: Mapping[str, Field], records: list[Features]) -> dict[str
         "image": first(Image, _FIRST_IMAGES) or _raw_picture_key(fields, records),
         "label": first(Label, _LABELS)
         or (named if type(fields.get(named or "")) is not Mask else None),
-        "boxes": first(Boxes),
+        "boxes": first(Boxes, ("boxes",)),
         "box_labels": _box_label_key(boxes) if isinstance(boxes, Boxes) else None,
         "mask": first(Mask),
     }

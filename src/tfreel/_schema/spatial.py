@@ -25,6 +25,7 @@ class Spatial:
     immovable: tuple[str, ...] = ()  # coordinates in a form that cannot be moved
     stored: frozenset[str] = frozenset()  # the fields that no function has made
     pixel_types: frozenset[tuple[str, int]] = frozenset()  # the type and channels of the images
+    more_boxes: tuple[str, ...] = ()  # further boxes, with no fields beside them
 
     @classmethod
     def of(cls, schema: Schema, keys: Collection[str]) -> "Spatial":
@@ -44,10 +45,11 @@ class Spatial:
             key
             for key in keys
             if key in schema.object_keys
-            and key not in (*instances, *boxes[:1])
+            and key not in (*instances, *boxes)
             and (key in field.keys or "keypoint" in key or key.endswith(("mask", "min", "max")))
         ]
-        immovable = (*boxes[1:], *coordinates)
+        more = tuple(key for key in boxes[1:] if not getattr(schema[key], "parallel", ()))
+        immovable = (*(key for key in boxes[1:] if key not in more), *coordinates)
         frames = lists_of(Image)
         pictures = [field for field in schema.values() if type(field) is Image]
         types = {(picture.dtype, picture.channels or 3) for picture in pictures}
@@ -63,13 +65,14 @@ class Spatial:
             immovable,
             frozenset(stored),
             frozenset(types or {("uint8", 1), ("uint8", 3)}),
+            more,
         )
 
     @property
     def moved(self) -> frozenset[str]:
         """All the fields that geometry can change."""
         lists = (*self.frames, *self.instances, *filter(None, [self.boxes]), *self.parallel)
-        return frozenset((*self.images, *self.masks, *lists))
+        return frozenset((*self.images, *self.masks, *lists, *self.more_boxes))
 
     def check_movable(self, also: tuple[str, ...] = ()) -> None:
         if stuck := self.immovable + also:

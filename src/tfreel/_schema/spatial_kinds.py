@@ -27,7 +27,8 @@ class Image(Field):
 
     Raw pixels need `shape`, or `size_keys`: a height and a width feature, or one that lists both.
     `layout="chw"` says that they are stored plane by plane. `encoding` is "encoded" (an image
-    file), "raw", "base64", "values" or "tensor", and is found from the data when left out.
+    file), "raw", "base64", "values" or "tensor", and is found from the data when left out; or
+    "float_png", as TFDS stores float32: each number's four bytes are one pixel of a PNG.
     """
 
     shape: tuple[int, ...] | None = None
@@ -40,9 +41,8 @@ class Image(Field):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_choice("layout", self.layout, ("hwc", "chw"))
-        check_choice(
-            "encoding", self.encoding, (None, "encoded", "raw", "base64", "values", "tensor")
-        )
+        encodings = None, "encoded", "raw", "base64", "values", "tensor", "float_png"
+        check_choice("encoding", self.encoding, encodings)
         if self.shape is None:
             return
         shape = tuple(self.shape) if isinstance(self.shape, tuple) else ()
@@ -76,13 +76,15 @@ class Image(Field):
         return height, width
 
     def _size(self, value: Any, features: Features) -> tuple[int, int]:
-        if self.encoding == "encoded":
+        if self.encoding in ("encoded", "float_png"):
             return probe(self._one_bytes(value))[1:3]
         if self.encoding == "tensor":
             return self._array(value, features).shape[:2]
         return self._stored_size(features)
 
     def _array(self, value: Any, features: Features) -> NDArray[Any]:
+        if self.encoding == "float_png":
+            return decode(self._one_bytes(value), 4).view("<f4")
         if self.encoding == "tensor":
             pixels = Array(encoding="tensor")._values(value)
             if pixels.ndim not in (2, 3) or not pixels.size:

@@ -8,6 +8,7 @@ import unicodedata
 from typing import Any
 
 from tfreel._errors import DataError, UsageError
+from tfreel._json import MAX_DEPTH, load_json
 
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -92,12 +93,14 @@ def read_text(data: bytes, encoding: str | None, name: str) -> str:
 
 def parse_json(text: str, name: str, first_line: int = 1) -> Any:
     try:
-        return json.loads(text)
+        return load_json(text)
     except json.JSONDecodeError as error:
         where = f"{name}, line {first_line + error.lineno - 1}, column {error.colno}"
         raise DataError(f"{where}: this is not JSON ({error.msg}). Mend it there.") from None
-    except (RecursionError, ValueError):
-        raise DataError(f"{name}: its JSON nests too deeply or holds an absurd number.") from None
+    except ValueError:
+        raise DataError(
+            f"{name}: its JSON nests too deeply (over {MAX_DEPTH}) or holds an absurd number."
+        ) from None
 
 
 def class_name(text: str) -> str:

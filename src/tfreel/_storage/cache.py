@@ -24,6 +24,10 @@ _allowance: dict[tuple[Path, int], float] = {}
 _room = fork_safe_lock()
 
 
+class CacheUnwritableError(UsageError):
+    """The cache has no room for an entry, or may not be written."""
+
+
 class Entry(NamedTuple):
     used: float
     size: int
@@ -42,8 +46,6 @@ def _is_usable(folder: Path) -> bool:
 
 def root() -> Path:
     if chosen := os.environ.get("TFREEL_CACHE"):
-        if not _is_usable(Path(chosen)):
-            raise UsageError(f"TFREEL_CACHE names {chosen}, which is not a writable folder.")
         return Path(chosen).absolute()
     import platformdirs
 
@@ -52,10 +54,28 @@ def root() -> Path:
         return usual
     import tempfile
 
-    spare = Path(tempfile.gettempdir(), f"tfreel-cache-{key_of(usual)[:12]}")
-    if not _is_usable(spare):
-        raise UsageError(f"Cannot write to {usual}. Set TFREEL_CACHE to a writable folder.")
-    return spare
+    with contextlib.suppress(OSError):  # there may be no temporary folder either
+        spare = Path(tempfile.gettempdir(), f"tfreel-cache-{key_of(usual)[:12]}")
+        if _is_usable(spare):
+            return spare
+    return usual
+
+
+@contextlib.contextmanager
+def _explaining_refusal(subject: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise CacheUnwritableError(
+            f"{subject} cannot be kept in the cache at {root()} ({error.strerror}). Set "
+            "TFREEL_CACHE to a writable folder with room, or read with tfreel.stream."
+        ) from None
+
+
+def _folder(name: str) -> Path:
+    root().mkdir(parents=True, exist_ok=True, mode=0o700)
+    (root() / name).mkdir(exist_ok=True)
+    return root() / name
 
 
 def key_of(*parts: object) -> str:
@@ -67,7 +87,7 @@ def find(kind: str, key: str) -> Path | None:
     try:
         os.utime(path)  # eviction goes by this time
     except OSError:
-        return path if path.exists() else None
+        return path if os.path.exists(path) else None
     return path
 
 
@@ -85,7 +105,7 @@ def _remove(path: Path) -> bool:
 
 def entries(kind: str) -> list[Entry]:
     found = []
-    with contextlib.suppress(FileNotFoundError):
+    with contextlib.suppress(FileNotFoundError, NotADirectoryError):
         for entry in os.scandir(root() / kind):
             if _OWN_FILE.fullmatch(entry.name):
                 with contextlib.suppress(FileNotFoundError):
@@ -127,23 +147,27 @@ class Sink:
     def write(self, data: bytes | memoryview) -> None:
         self._size += len(data)
         if self._size > limit():
-            raise UsageError(
+            raise CacheUnwritableError(
                 f"{self._subject} needs more room than the cache's {format_size(limit())}. "
                 "Raise TFREEL_CACHE_SIZE, or read it front to back with tfreel.stream."
             )
-        with _room:  # the file grows now, so that no other thread takes the same room
-            _make_room(len(data))
-            self._file.truncate(self._size)
-        self._file.write(data)
+        with _explaining_refusal(self._subject):
+            with _room:  # the file grows now, so that no other thread takes the same room
+                _make_room(len(data))
+                self._file.truncate(self._size)
+            rest = memoryview(data).cast("B")
+            while rest:
+                rest = rest[self._file.write(rest) :]
 
 
 @contextlib.contextmanager
 def writing(kind: str, key: str, subject: str) -> Iterator[Sink]:
-    path = root() / kind / key
-    path.parent.mkdir(exist_ok=True)
-    part = path.with_suffix(f".{os.urandom(6).hex()}.part")
+    with _explaining_refusal(subject):
+        path = _folder(kind) / key
+        part = path.with_suffix(f".{os.urandom(6).hex()}.part")
+        file = part.open("xb", buffering=0)
     try:
-        with part.open("xb") as file:
+        with file:
             yield Sink(file, subject)
         with contextlib.suppress(PermissionError):  # on Windows: a twin is there, and open
             os.replace(part, path)
@@ -151,13 +175,19 @@ def writing(kind: str, key: str, subject: str) -> Iterator[Sink]:
         part.unlink(missing_ok=True)
 
 
-def obtain(kind: str, key: str, subject: str, build: Callable[[Sink], None]) -> Path:
+def keep(kind: str, key: str, data: bytes) -> None:
+    """For what can be worked out again: if it cannot be kept, only time is lost."""
+    with contextlib.suppress(CacheUnwritableError), writing(kind, key, kind) as sink:
+        sink.write(data)
+
+
+def obtain(kind: str, key: str, subject: str, build: Callable[[Sink], object]) -> Path:
     """The entry's path. However many processes ask at once, one of them builds it."""
     if path := find(kind, key):
         return path
-    locks = root() / "locks"
-    locks.mkdir(exist_ok=True)
-    with locked(locks / f"{kind}-{key[:2]}", wait=True):
+    with contextlib.ExitStack() as stack:
+        with _explaining_refusal(subject):
+            stack.enter_context(locked(_folder("locks") / f"{kind}-{key[:2]}", wait=True))
         if not find(kind, key):
             with writing(kind, key, subject) as sink:
                 build(sink)

@@ -7,12 +7,12 @@ import re
 import shutil
 import stat
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from pathlib import Path, PurePath
+from typing import BinaryIO, NamedTuple, TypeVar
 
-from tfreel._errors import UsageError
+from tfreel._errors import ForbiddenError, UsageError
 from tfreel._storage.portable import publish, sync_folder
 from tfreel._storage.synced_file import SyncedFile
 from tfreel._text import suggestion
@@ -20,10 +20,37 @@ from tfreel._text import suggestion
 URL = re.compile(r"[a-z][a-z0-9+]+://", re.IGNORECASE)
 
 
+T = TypeVar("T")
+
+
+def is_pattern(path: str) -> bool:
+    return bool(set("*?[") & set(path))
+
+
+def is_plain_name(name: object) -> bool:
+    """Whether it names something directly within a folder. Names read from files are asked this."""
+    if not isinstance(name, str) or name in ("", "..") or "\0" in name:
+        return False
+    return PurePath(name).name == name
+
+
+def unless_forbidden(look: Callable[[], T]) -> T | None:
+    """For what need not be there. S3 says 403 of an absent key to those who may not list."""
+    try:
+        return look()
+    except ForbiddenError:
+        return None
+
+
 class Stat(NamedTuple):
     size: int
     version: str  # changes when the content does
     is_folder: bool = False
+
+    @property
+    def has_exact_version(self) -> bool:
+        """A web server's Last-Modified counts only whole seconds."""
+        return bool(self.version) and not self.version.endswith("GMT")
 
 
 class Location(ABC):
@@ -76,6 +103,10 @@ class Location(ABC):
         """Raises early if nothing can ever be written here."""
         return
 
+    def stat_of_open(self, file: BinaryIO) -> Stat | None:
+        """That of the file which `open` gave, if it can differ from the one now at this name."""
+        return None
+
     def exists(self) -> bool:
         return self.stat() is not None
 
@@ -90,7 +121,7 @@ class Location(ABC):
             file.write(data)
 
     def not_found(self) -> UsageError:
-        near = suggestion(self.name, self.parent.children())
+        near = suggestion(self.name, unless_forbidden(self.parent.children) or ())
         return UsageError(f"{self}: no such file or folder, and no match as a pattern.{near}")
 
 
@@ -125,6 +156,9 @@ class Local(Location):
             raise
         except (OSError, ValueError):
             return None
+
+    def stat_of_open(self, file: BinaryIO) -> Stat:
+        return _stat_of(os.fstat(file.fileno()))
 
     def is_pipe(self) -> bool:
         return self.path.exists() and not self.path.is_file() and not self.path.is_dir()

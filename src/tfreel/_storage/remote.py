@@ -1,57 +1,58 @@
-"""URLs, through fsspec."""
+"""Object stores, through fsspec. Only those of its calls are used that take a name literally."""
 
 import contextlib
 import io
-import os
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
-from urllib.parse import quote, unquote
 
-from tfreel._errors import StorageError, UsageError, import_extra, missing_extra
-from tfreel._storage.location import Location, Stat
+from tfreel._errors import StorageError, UsageError
+from tfreel._storage import backends
+from tfreel._storage.location import Location, Stat, is_pattern
 from tfreel._storage.retry import redact, with_retries
+from tfreel._threads import ordered_map
 
 T = TypeVar("T")
 
 PIECE_SIZE = 16 << 20
-_EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs"}
-_VERSION_KEYS = ("ETag", "etag", "generation", "Last-Modified", "LastModified", "mtime", "created")
-_serves_ranges: dict[str, bool] = {}  # by server
+CONNECTIONS = 16  # for many small requests
+_MAX_DEPTH = 32  # of `**`; a served folder may link to itself
+_VERSION_KEYS = (
+    "ETag", "etag", "generation", "blob_id", "xet_hash",
+    "Last-Modified", "LastModified", "last_modified", "mtime", "created",
+)  # fmt: skip
 
 
-def _file_system(scheme: str) -> Any:
-    extra, purpose = _EXTRAS.get(scheme, "http"), f"A {scheme}:// address"
-    fsspec = import_extra("fsspec", extra, purpose)
-    stall = float(os.environ.get("TFREEL_TIMEOUT", 30))
-    options: dict[str, Any] = {"use_listings_cache": False}
-    if scheme in ("http", "https"):
-        aiohttp = import_extra("aiohttp", extra, purpose)
-        timeout = aiohttp.ClientTimeout(sock_connect=stall, sock_read=stall)
-        options["client_kwargs"] = {"timeout": timeout, "trust_env": True}
-        options["headers"] = {"Accept-Encoding": "identity"}
-    elif extra == "s3":
-        once = {"total_max_attempts": 1}  # retries would otherwise multiply
-        options["config_kwargs"] = {"read_timeout": stall, "retries": once}
-    elif extra == "gcs":
-        options["requests_timeout"] = 10 * stall  # for a whole request, not for a pause in it
-    try:
-        system = fsspec.filesystem(scheme, **options)
-    except ImportError:
-        raise UsageError(missing_extra(extra, purpose)) from None
-    except ValueError:
-        raise UsageError(f"{scheme}:// is not known. Use s3, gs, http or https.") from None
-    if extra == "s3":
-        system.retries = 1
-    return system
-
-
-def _stat_of(info: dict[str, Any]) -> Stat:
+def stat_of(info: dict[str, Any]) -> Stat:
     version = next((str(info[key]).strip('"') for key in _VERSION_KEYS if info.get(key)), "")
     size = info.get("size")
     return Stat(-1 if size is None else size, version, info["type"] == "directory")
+
+
+def _tree(folder: Location, depth: int = 0) -> Iterator[tuple[Location, Stat]]:
+    """Everything below a folder that is not hidden."""
+    if depth > _MAX_DEPTH:
+        raise UsageError(f"{folder} lies over {_MAX_DEPTH} folders deep. Use * in place of **.")
+    for name, found in folder.children().items():
+        if not name.startswith("."):
+            yield folder / name, found
+            yield from _tree(folder / name, depth + 1) if found.is_folder else ()
+
+
+def _matching(folder: Location, pattern: str, *, only_folders: bool) -> list[Location]:
+    """One part of a path, read as Python's glob reads it."""
+    if pattern == "**":
+        found = [(folder, Stat(0, "", is_folder=True)), *_tree(folder)]
+    else:
+        found = [
+            (folder / name, stat)
+            for name, stat in folder.children().items()
+            if fnmatchcase(name, pattern) and (pattern[0] == "." or not name.startswith("."))
+        ]
+    return [location for location, stat in found if stat.is_folder or not only_folders]
 
 
 @dataclass(frozen=True, repr=False)
@@ -59,98 +60,92 @@ class Remote(Location):
     url: str
 
     def __str__(self) -> str:
-        return redact(self.url) if self.is_web else redact(self.url.replace("?", "*"))
+        return redact(self.url.replace("?", "*"))
 
-    __repr__ = __str__
+    def __repr__(self) -> str:
+        return str(self)
 
     @property
-    def is_web(self) -> bool:
-        return self.url.lower().startswith("http")
+    def _scheme(self) -> str:
+        return self.url.partition(":")[0].lower()
+
+    @property
+    def address(self) -> str:
+        """What fsspec is given."""
+        return self.url
 
     def _parts(self) -> tuple[str, str]:
-        base, mark, query = self.url.partition("?") if self.is_web else (self.url, "", "")
-        return base.rstrip("/"), mark + query
+        """The address up to its last name, and its query."""
+        return self.url.rstrip("/"), ""
+
+    @staticmethod
+    def _spelled(name: str) -> str:
+        return name
+
+    @staticmethod
+    def _meant(segment: str) -> str:
+        return segment
 
     @property
     def name(self) -> str:
-        name = self._parts()[0].rpartition("/")[2]
-        return unquote(name) if self.is_web else name
+        return self._meant(self._parts()[0].rpartition("/")[2])
 
     @property
     def parent(self) -> "Remote":
         base, query = self._parts()
-        return Remote(base.rpartition("/")[0] + query) if base.count("/") > 2 else self
+        return type(self)(base.rpartition("/")[0] + query) if base.count("/") > 2 else self
 
     def __truediv__(self, name: str) -> "Remote":
         base, query = self._parts()
-        return Remote(f"{base}/{quote(name) if self.is_web else name}{query}")
+        return type(self)(f"{base}/{self._spelled(name)}{query}")
 
     def _call(self, action: Callable[[Any], T]) -> T:
-        system = _file_system(self.url.partition(":")[0].lower())
-        return with_retries(str(self), lambda: action(system))
+        system = backends.file_system(self._scheme, self.url)
+        was_retried = backends.retries_by_itself(self._scheme)
+        return with_retries(str(self), lambda: action(system), was_retried=was_retried)
 
-    def stat(self) -> Stat | None:
+    def _info(self) -> dict[str, Any] | None:
         try:
-            info = self._call(lambda system: system.info(self.url))
+            return self._call(lambda system: system.info(self.address))
         except FileNotFoundError:
             return None
-        found = _stat_of(info)
-        if self.is_web and info.get("mimetype") == "text/html" and "." not in self.name:
-            return found._replace(is_folder=True)  # a server's index page
-        if found.size < 0:
-            with self._reader(None) as reader:
-                size = sum(map(len, iter(lambda: reader.read(PIECE_SIZE), b"")))
-            return found._replace(size=size)
-        return found
+
+    def stat(self) -> Stat | None:
+        return None if (info := self._info()) is None else stat_of(info)
 
     def children(self) -> dict[str, Stat]:
-        base, query = self._parts()
+        base = self._parts()[0]
+
+        def listing(system: Any) -> dict[str, Stat]:
+            own = system._strip_protocol(base).strip("/")  # noqa: SLF001
+            stats = {e["name"].strip("/"): stat_of(e) for e in system.ls(base, detail=True)}
+            return {k.rpartition("/")[2]: v for k, v in sorted(stats.items()) if k != own}
+
         try:
-            if not self.is_web:
-                entries = self._call(lambda system: system.ls(base, detail=True))
-                own = base.partition("://")[2]
-                stats = {e["name"].strip("/"): _stat_of(e) for e in entries}
-                return {k.rpartition("/")[2]: v for k, v in sorted(stats.items()) if k != own}
-            links = self._call(lambda system: system.ls(f"{base}/{query}", detail=False))
+            return self._call(listing)
         except FileNotFoundError:
             return {}
-        names = sorted({Remote(link).name for link in links} - {"", self.name})
-        return {name: found for name in names if (found := (self / name).stat())}
 
     def matches(self) -> list[Location]:
-        from fnmatch import fnmatchcase
+        base, query = self._parts()
+        segments = base.split("/")
+        found: list[Location] = [type(self)("/".join(segments[:3]) + query)]
+        for number, segment in enumerate(segments[3:], 4):
+            name, is_last = self._meant(segment), number == len(segments)
+            if is_pattern(segment):
+                found = [m for f in found for m in _matching(f, name, only_folders=not is_last)]
+            else:
+                found = [f / name for f in found if not is_last or (f / name).exists()]
+        return sorted(set(found), key=str) if segments[3:] else []
 
-        if not set("*?[") & set(self._parts()[0]):
-            return [self] if self.exists() else []
-        is_root = self.parent == self
-        folders = self.parent.matches() if "*" in self.parent._parts()[0] else [self.parent]
-        return [
-            folder / name
-            for folder in ([] if is_root else folders)
-            for name in folder.children()
-            if fnmatchcase(name, self.name)
-        ]
-
-    def serves_ranges(self) -> bool:
-        server = "/".join(self.url.split("/")[:3])
-        if self.is_web and server not in _serves_ranges:
-            from fsspec.asyn import sync
-
-            async def probe(system: Any) -> bool:
-                session = await system.set_session()
-                address = system.encode_url(self.url)
-                async with session.get(address, headers={"Range": "bytes=0-0"}) as response:
-                    if response.status != 416:  # an empty file
-                        response.raise_for_status()
-                    return response.status != 200
-
-            _serves_ranges[server] = self._call(lambda system: sync(system.loop, probe, system))
-        return _serves_ranges.get(server, True)
+    def _range(self, system: Any, offset: int, size: int) -> bytes:
+        data: bytes = system.cat_file(self.address, start=offset, end=offset + size)
+        return data
 
     def read(self, offset: int = 0, size: int | None = None) -> bytes:
         """A range must lie within the object: fewer bytes count as a fault in transit."""
         if size is None:
-            return self._call(lambda system: system.cat_file(self.url))[offset:]
+            return self._call(lambda system: system.cat_file(self.address))[offset:]
         if size == 0:
             return b""
         if not self.serves_ranges():
@@ -159,7 +154,7 @@ class Remote(Location):
                 return reader.read(size)
 
         def fetch(system: Any) -> bytes:
-            data: bytes = system.cat_file(self.url, start=offset, end=offset + size)
+            data = self._range(system, offset, size)
             if len(data) != size:
                 raise ConnectionError(f"{len(data)} bytes came instead of {size}")
             return data
@@ -181,8 +176,11 @@ class Remote(Location):
             raise StorageError(f"{self} changed while it was being read. Open the data again.")
 
     def check_writable(self) -> None:
-        if self.is_web:
-            raise UsageError(f"{self}: http(s) is read-only. Write to s3://, gs:// or a folder.")
+        if not backends.is_writable(self._scheme):
+            raise UsageError(
+                f"{self}: a dataset cannot be written safely to {self._scheme}://. Write to a "
+                "folder, and upload that with the store's own tool."
+            )
 
     @contextlib.contextmanager
     def writing(self, *, replace: bool = True) -> Iterator[BinaryIO]:
@@ -201,8 +199,16 @@ class Remote(Location):
         self._call(lambda system: system.rm_file(self.url))
 
     def remove(self) -> None:
+        """fsspec's `rm` would read the name as a pattern."""
+
+        def remove_file(path: str) -> None:
+            with contextlib.suppress(FileNotFoundError):
+                self._call(lambda system: system.rm_file(path))
+
         with contextlib.suppress(FileNotFoundError):
-            self._call(lambda system: system.rm(self.url, recursive=True))
+            paths = self._call(lambda system: system.find(self.url))
+            for _ in ordered_map(remove_file, paths, CONNECTIONS):
+                pass
 
 
 class _Reader(io.RawIOBase):
@@ -228,7 +234,7 @@ class _Reader(io.RawIOBase):
     def _read_body(self, system: Any, size: int) -> bytes:
         body, self._body = self._body, None  # dropped if this call fails
         if body is None or self._body_position > self._position:
-            body, self._body_position = system.open(self._remote.url, "rb", block_size=0), 0
+            body, self._body_position = system.open(self._remote.address, "rb", block_size=0), 0
         while behind := self._position - self._body_position:
             if not (passed := len(body.read(min(behind, PIECE_SIZE)))):
                 break
@@ -256,7 +262,7 @@ class _Reader(io.RawIOBase):
             raise
         buffer[: len(data)] = data
         self._position += len(data)
-        if self._found and self._position == self._found.size:
+        if self._found and (self._in_ranges or self._position == self._found.size):
             self._remote.check_unchanged(self._found)
         return len(data)
 

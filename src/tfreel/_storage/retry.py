@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from tfreel._errors import Error, StorageError
+from tfreel._errors import Error, ForbiddenError, StorageError
 
 T = TypeVar("T")
 
@@ -27,6 +27,10 @@ def _status(error: BaseException | None) -> int | None:
         response = getattr(error, "response", None)
         metadata = response.get("ResponseMetadata", {}) if isinstance(response, dict) else {}
         status = metadata.get("HTTPStatusCode") or getattr(error, "status", None)
+        # Azure's, and the Hub's.
+        status = status or getattr(error, "status_code", getattr(response, "status_code", None))
+        if type(error) is OSError and str(error).startswith("Forbidden"):  # gcsfs's 403
+            status = 403
         if type(error).__name__ == "HttpError":  # gcsfs's; aiohttp has a `code` for a short body
             status = getattr(error, "code", None)
         if isinstance(status, int) and status >= 400:
@@ -38,8 +42,11 @@ def _status(error: BaseException | None) -> int | None:
 def _is_absence(error: Exception, status: int | None) -> bool:
     if status is not None:
         return status == 404
+    # Over HTTP, fsspec also says "not found" if the server was never reached.
     cause = error.__cause__
-    return isinstance(error, FileNotFoundError) and isinstance(cause, FileNotFoundError | None)
+    is_in_transit = isinstance(cause, OSError) or type(cause).__module__.startswith("aiohttp")
+    is_in_transit &= not isinstance(cause, FileNotFoundError)
+    return isinstance(error, FileNotFoundError) and not is_in_transit
 
 
 def _is_lasting(error: Exception, status: int | None) -> bool:
@@ -49,8 +56,11 @@ def _is_lasting(error: Exception, status: int | None) -> bool:
     return isinstance(error, lasting) or "Credentials" in type(error).__name__
 
 
-def with_retries(name: str, call: Callable[[], T]) -> T:
-    """Errors are raised without their cause, which may quote a signed URL."""
+def with_retries(name: str, call: Callable[[], T], *, was_retried: bool = False) -> T:
+    """Errors are raised without their cause, which may quote a signed URL.
+
+    `was_retried` says that the client itself tries again, except after a stall or a short body.
+    """
     attempt = 0
     while True:
         attempt += 1
@@ -61,15 +71,19 @@ def with_retries(name: str, call: Callable[[], T]) -> T:
         except Exception as error:
             status = _status(error)
             absent, lasting = _is_absence(error, status), _is_lasting(error, status)
+            is_spent = was_retried and type(error) is not ConnectionError
+            is_spent &= not isinstance(error, TimeoutError)
             root = error.__cause__ or error
             found = f"HTTP {status}" if status else redact(f"{type(root).__name__} {root}").strip()
         if absent:
             raise FileNotFoundError(2, "No such object", name)
         if lasting:
-            raise StorageError(f"{name}: refused ({found}). Check the address and credentials.")
-        if attempt == ATTEMPTS:
+            kind = ForbiddenError if status == 403 else StorageError
+            raise kind(f"{name}: refused ({found}). Check the address and credentials.")
+        if attempt == ATTEMPTS or is_spent:
+            times = "several" if is_spent else ATTEMPTS
             raise StorageError(
-                f"{name}: failed {ATTEMPTS} times, last with {found}. "
+                f"{name}: failed {times} times, last with {found}. "
                 "Check the server and the network, then try again."
             )
         time.sleep(FIRST_PAUSE * 2 ** (attempt - 1) * _jitter.uniform(0.5, 1))

@@ -69,7 +69,7 @@ def _build_seek_points(file: ShardFile, key: str, threads: int | None, result: I
         writer = formats.SeekPointWriter(sink.write, key)
         for made in ordered_map(
             lambda block: _seek_points(block, key),
-            RecordScanner(records).blocks(file.name),
+            RecordScanner(records, is_hasty=True).blocks(file.name),
             threads,
         ):
             for seek_points, crc in made:

@@ -9,9 +9,9 @@ import numpy as np
 from tfreel._dataset import index, tfds_folder
 from tfreel._dataset.catalog import Catalog
 from tfreel._dataset.manifest import Manifest, ShardEntry, SplitEntry
-from tfreel._dataset.shard import ShardFile
+from tfreel._dataset.shard import NOT_AS_LISTED, ShardFile
 from tfreel._errors import DataError, UsageError
-from tfreel._records.scanner import Gap, RecordScanner
+from tfreel._records.scanner import Gap
 from tfreel._report import Line, Part, Report, Table
 from tfreel._storage import Location, PathLike, cache, locate
 from tfreel._text import count_of, listed
@@ -19,8 +19,6 @@ from tfreel._tools.opening import Opened, catalog_of
 from tfreel._writing.destination import Destination
 from tfreel._writing.shard_writer import ShardWriter
 from tfreel._writing.writer import compression_for
-
-_PLAN = "repair"
 
 
 class Loss(NamedTuple):
@@ -50,13 +48,19 @@ class Repair(Report):
 def _copy_file(file: ShardFile, shard: ShardWriter) -> list[Loss]:
     losses, before, end = [], shard.records, 0
     if file.stat or file.location.exists():
-        with file.location.open(file.known_stat()) as opened:
-            for found in RecordScanner(opened, file.known_stat().size):
-                if isinstance(found, Gap):
-                    losses.append(Loss(file.name, found.start, found.end, found.reason))
-                else:
-                    shard.write(found.data, np.diff(found.offsets).tolist())
-                    end = found.start + len(found.data)
+        for found in file.walk():
+            if isinstance(found, Gap):
+                losses.append(Loss(file.name, found.start, found.end, found.reason))
+            else:
+                shard.write(found.data, np.diff(found.offsets).tolist())
+                end = found.start + len(found.data)
+    if (
+        not losses
+        and file.stat
+        and file.size not in (None, file.stat.size)
+        and shard.records - before >= (file.records or 0)
+    ):
+        losses.append(Loss(file.name, 0, file.size or 0, NOT_AS_LISTED))
     missing = (file.records or 0) - (shard.records - before)
     if missing > 0 and not losses:  # a cut between two records leaves no other trace
         reason = f"the description lists {count_of(missing, 'more record')}"
@@ -129,10 +133,16 @@ def repair(
     outputs, result = _outputs(catalog, splits, destination), Repair(str(destination.location))
     manifest = None if destination.is_file else catalog.manifest
     with destination.exclusive():
-        destination.staging.replay()
+        sources = [(file.name, file.stat) for files in outputs.values() for file in files]
+        plan, completed = cache.key_of("repair", sources), destination.staging.replay()
+        if completed and completed["plan"] == plan:  # this same repair, killed in its commit
+            report = completed["report"]
+            return replace(
+                result, recovered=report["recovered"], lost=[Loss(*loss) for loss in report["lost"]]
+            )
         if not overwrite:
             destination.check_free()
-        work, entries = destination.staging.begin(_PLAN), {}
+        work, entries = destination.staging.begin(plan), {}
         try:
             for name, files in outputs.items():
                 compression = (
@@ -155,5 +165,6 @@ def repair(
             beside |= tfds_folder.recounted(folder, entries)
         else:
             names = [name for name, entry in entries.items() if entry.records]
-        destination.commit(_PLAN, manifest, {name: ["offsets"] for name in names}, beside, {})
+        report = {"recovered": result.recovered, "lost": result.lost}
+        destination.commit(plan, manifest, {name: ["offsets"] for name in names}, beside, report)
     return result

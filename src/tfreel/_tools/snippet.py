@@ -68,11 +68,10 @@ def _decoding(key: str, field: Field) -> str | None:
             if field.shape_key
             else [side or -1 for side in field.shape]
         )
-        return (
-            f"tf.reshape(tf.io.decode_raw({value}, tf.{dtype}), {shape})"
-            if field.encoding == "raw"
-            else None
-        )
+        stored = {"raw": dtype, "bfloat16": "bfloat16"}.get(field.encoding or "")
+        return stored and f"tf.reshape(tf.io.decode_raw({value}, tf.{stored}), {shape})"
+    if field.encoding == "float_png":
+        return f"tf.bitcast(tf.io.decode_png({value}, 4), tf.float32)[..., None]"
     if field.encoding == "encoded":
         channels = 1 if isinstance(field, Mask) else field.channels or 3
         return f"tf.io.decode_image({value}, {channels}, tf.{dtype}, expand_animations=False)"

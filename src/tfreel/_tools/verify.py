@@ -14,7 +14,7 @@ from tfreel._dataset.shard import ShardFile
 from tfreel._errors import DataError, RecordLocation
 from tfreel._images.codec import SUSPECT_JPEG, is_suspect_jpeg
 from tfreel._records.example import Features, parse
-from tfreel._records.scanner import Block, Gap, RecordScanner
+from tfreel._records.scanner import Block, Gap
 from tfreel._report import Line, Part, Report
 from tfreel._schema.infer import SAMPLE_BYTES, SAMPLE_RECORDS
 from tfreel._schema.schema import Schema
@@ -70,14 +70,9 @@ class Verification(Report):
         self._has_gaps |= part._has_gaps
 
 
-def _walk(file: ShardFile) -> Iterator[Block | Gap]:
-    with file.location.open(file.known_stat()) as opened:
-        yield from RecordScanner(opened, file.known_stat().size)
-
-
 def _schema_for(catalog: Catalog, files: list[ShardFile], shape: Shape) -> Schema:
     present = (file for file in files if file.stat or file.location.exists())
-    blocks = (found for file in present for found in _walk(file) if isinstance(found, Block))
+    blocks = (found for file in present for found in file.walk() if isinstance(found, Block))
     payloads, size = [], 0
     for _, payload in (pair for block in blocks for pair in block.payloads()):
         payloads.append(payload)
@@ -189,7 +184,7 @@ class _Checker:
         result, check = Verification(file.name), partial(self.check, file.name)
         problem: str | None = "it is missing, though the dataset's description lists it"
         if file.stat or file.location.exists():
-            found = _walk(file)
+            found = file.walk()
             for part in ordered_map(check, found, threads) if threads > 1 else map(check, found):
                 result._add(part)
             problem = _whole_file_problem(file, result)

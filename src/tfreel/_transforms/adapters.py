@@ -106,7 +106,7 @@ class Torchvision(_Adapter):
                 "Only torchvision.transforms.v2 moves boxes, masks and pairs together."
             )
         else:
-            spatial.check_movable(also=spatial.instances + spatial.frames)
+            spatial.check_movable(also=spatial.instances + spatial.frames + spatial.more_boxes)
             inputs = {k: v if as_pillow else tv_tensors.Image(v) for k, v in inputs.items()}
             inputs |= {key: tv_tensors.Mask(np.array(sample[key])) for key in spatial.masks}
             if spatial.boxes:
@@ -142,7 +142,7 @@ class Albumentations(_Adapter):
         return type(self), (self._transform,)
 
     def _apply(self, sample: Sample, seed: int, spatial: Spatial) -> Sample:
-        spatial.check_movable(also=spatial.instances + spatial.frames)
+        spatial.check_movable(also=spatial.instances + spatial.frames + spatial.more_boxes)
         first, *others = spatial.images
         targets = {f"image{i}": key for i, key in enumerate(others)} | {"image": first}
         targets |= {f"mask{i or ''}": key for i, key in enumerate(spatial.masks)}

@@ -152,6 +152,9 @@ class NativeStage:
 
     def move_annotations(self, sample: Sample, ops: Ops, spatial: Spatial) -> None:
         """All but single images and masks, which can be moved while they are decoded."""
+        for key in spatial.more_boxes if self.moves else ():
+            if key in sample:
+                sample[key] = move_boxes(np.reshape(sample[key], (-1, 4)), ops)[0]
         if self.moves and spatial.boxes in sample:
             count = len(sample[spatial.boxes])
             sample[spatial.boxes], kept = move_boxes(

@@ -22,7 +22,7 @@ class Destination:
     def __init__(self, location: Location) -> None:
         self.location = location
         self.is_file = _ONE_FILE.search(location.name) is not None
-        self.staging = Staging(location, is_file=self.is_file)
+        self.staging = Staging(location, self._is_own, is_file=self.is_file)
 
     def exclusive(self) -> contextlib.AbstractContextManager[None]:
         found = self.location.stat()
@@ -54,6 +54,12 @@ class Destination:
         """Beside a single file, its own name sets it apart from the others in that folder."""
         return f"{_ONE_FILE.sub('', self.location.name)}.{name}" if self.is_file else name
 
+    def _is_own(self, name: str) -> bool:
+        if self.is_file:
+            return name in (self.location.name, *map(self.companion, _COMPANIONS))
+        is_shard = _OWN_SHARD.fullmatch(name.removeprefix(f"{PRIVATE_FOLDER}/"))
+        return bool(is_shard or name in _COMPANIONS or tfds.FILE_NAME.fullmatch(name))
+
     def _obsolete(self) -> list[str]:
         """Only files that a pack could have written. Whatever else is in the folder stays."""
         if self.is_file:
@@ -62,8 +68,7 @@ class Destination:
         names = [
             name
             for name in self.location.children()
-            if _OWN_SHARD.fullmatch(name)
-            or (was_packed and (name in _COMPANIONS or tfds.FILE_NAME.fullmatch(name)))
+            if _OWN_SHARD.fullmatch(name) or (was_packed and self._is_own(name))
         ]
         private = (self.location / PRIVATE_FOLDER).children()
         return names + [

@@ -5,13 +5,21 @@ in this run or the next; until it is gone again, `open` calls the dataset unfini
 """
 
 import contextlib
-import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from tfreel._dataset.manifest import JOURNAL, MANIFEST, PLAN, pending_folder, to_json_bytes
-from tfreel._errors import UsageError
+from tfreel._dataset.manifest import (
+    JOURNAL,
+    MANIFEST,
+    PLAN,
+    PRIVATE_FOLDER,
+    pending_folder,
+    to_json_bytes,
+)
+from tfreel._errors import DataError, UsageError
+from tfreel._json import load_json
 from tfreel._storage import Local, Location
+from tfreel._storage.location import is_plain_name
 from tfreel._storage.portable import locked, sync_folder
 from tfreel._threads import ordered_map
 
@@ -19,13 +27,53 @@ _REMOTE_THREADS = 16
 
 
 class Staging:
-    def __init__(self, destination: Location, *, is_file: bool) -> None:
-        self.destination = destination
+    def __init__(
+        self, destination: Location, is_own: Callable[[str], bool], *, is_file: bool
+    ) -> None:
+        """`is_own` says of a name whether a pack to this destination could have written it."""
+        self.destination, self._is_own, self._is_file = destination, is_own, is_file
         self.home = destination.parent if is_file else destination  # names are relative to this
         self._pending = pending_folder(destination, is_file=is_file)
 
     def _busy(self) -> UsageError:
         return UsageError(f"Another pack is writing {self.destination}. Wait for it to end.")
+
+    def _check_no_links(self, *paths: Location) -> None:
+        for path in paths:
+            if isinstance(path, Local) and path.path.is_symlink():
+                raise DataError(
+                    f"{path} is a link, which could lead out of the dataset. Delete it."
+                )
+
+    def _check_names(self, journal: dict[str, Any]) -> None:
+        """A dataset may have come from anyone, with any journal in it."""
+        moves, files, removals = journal["moves"], journal["files"], journal["removals"]
+        if not all(isinstance(text, str) for text in files.values()):
+            raise ValueError("a file's content is not text")
+        if not isinstance(journal["report"], dict) or not isinstance(removals, list):
+            raise ValueError("its report or removals have the wrong form")
+        written = [*moves.values(), *files]
+        inner = [name.removeprefix(f"{PRIVATE_FOLDER}/") for name in written + removals]
+        odd = [name for name in (journal["plan"], *moves, *inner) if not is_plain_name(name)]
+        # Beside a single file lie other people's.
+        odd += [name for name in removals + written * self._is_file if not self._is_own(name)]
+        if odd:
+            raise ValueError(f"{odd[0]!r} is no file of this dataset")
+
+    def _read_journal(self) -> dict[str, Any] | None:
+        data = (self._pending / JOURNAL).read_if_present()
+        if data is None:
+            return None
+        try:
+            journal: dict[str, Any] = load_json(data)
+            self._check_names(journal)
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            raise DataError(
+                f"{self._pending / JOURNAL} is damaged ({type(error).__name__}: {error}), so "
+                f"nothing was changed. Delete {self._pending}, and write the dataset again."
+            ) from None
+        self._check_no_links(self.work_folder(journal["plan"]))
+        return journal
 
     @contextlib.contextmanager
     def exclusive(self) -> Iterator[None]:
@@ -35,6 +83,8 @@ class Staging:
             yield
             return
         lock = self._pending.path.with_name(self._pending.name + ".lock")
+        private = () if self._is_file else (self._pending.parent,)
+        self._check_no_links(*private, self._pending, self._pending.parent / lock.name)
         new_folders = [folder for folder in lock.parents if not folder.exists()]
         lock.parent.mkdir(parents=True, exist_ok=True)
         with contextlib.ExitStack() as stack:
@@ -59,6 +109,7 @@ class Staging:
             self._pending.remove()
             (self._pending / PLAN).write(plan_id.encode())
         work = self.work_folder(plan_id)
+        self._check_no_links(work)
         for name in work.children() if isinstance(work, Local) else ():
             if name.endswith(".part"):
                 (work / name).remove()
@@ -90,10 +141,9 @@ class Staging:
 
     def replay(self) -> dict[str, Any] | None:
         """Completes a commit that has begun, and returns its journal."""
-        data = (self._pending / JOURNAL).read_if_present()
-        if data is None:
+        journal = self._read_journal()
+        if journal is None:
             return None
-        journal: dict[str, Any] = json.loads(data)
 
         def move(names: tuple[str, str]) -> None:
             source = self._pending / journal["plan"] / names[0]

@@ -42,6 +42,5 @@ def cubin(architecture: int) -> bytes:
         if stored[4:] and stored[:4] == _native.crc32c(stored[4:]).to_bytes(4):
             return stored[4:]
     code = compile_kernels(architecture)
-    with contextlib.suppress(Error, OSError), cache.writing("kernels", key, "The kernels") as sink:
-        sink.write(_native.crc32c(code).to_bytes(4) + code)
+    cache.keep("kernels", key, _native.crc32c(code).to_bytes(4) + code)
     return code
