@@ -3,6 +3,7 @@
 import io
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -58,6 +59,36 @@ def flip_bit(path, offset, bit=0):
 def contents(folder):
     files = (path for path in Path(folder).rglob("*") if path.is_file())
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
+
+
+def marked_arrays(mark, count=40):
+    """Records of one size, to pack. Every image begins with `mark`."""
+    pixels = np.random.default_rng(mark).integers(0, 256, (count, 8, 8, 3), np.uint8)
+    pixels[:, 0, 0, 0] = mark
+    return {"x": pixels, "y": np.arange(count) % 4}
+
+
+def numbered_samples(count, side=4):
+    """Each image is filled with its own number."""
+    return [{"image": np.full((side, side, 3), i, np.uint8), "label": i % 2} for i in range(count)]
+
+
+def python_calls(action):
+    """A measure of work that does not depend on the clock."""
+    calls = []
+
+    def count(frame, event, argument):
+        if event == "call":
+            calls.append(None)
+
+    threading.setprofile(count)
+    sys.setprofile(count)
+    try:
+        action()
+    finally:
+        sys.setprofile(None)
+        threading.setprofile(None)
+    return len(calls)
 
 
 def run_cli(*arguments, **options):

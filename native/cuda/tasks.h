@@ -8,15 +8,15 @@
 namespace tfreel::cuda {
 
 // Each has a function of that name in kernels.h, and an entry point.
-#define TFREEL_KERNELS(X)                                                                 \
-  X(make_codes)                                                                           \
-  X(make_taps)                                                                            \
-  X(decode_bits)                                                                          \
-  X(decode_blocks)                                                                        \
-  X(decode_colours)                                                                       \
-  X(resample)                                                                             \
-  X(clear_summary) X(count_levels) X(make_tables) X(map_pixels) X(apply_op) X(put_output) \
-      X(mix_batch)
+#define TFREEL_KERNELS(X) \
+  X(make_codes)           \
+  X(make_taps)            \
+  X(decode_bits)          \
+  X(decode_blocks)        \
+  X(decode_colours)       \
+  X(resample)             \
+  X(clear_summary)        \
+  X(count_levels) X(make_tables) X(map_pixels) X(apply_op) X(put_output) X(mix_batch)
 
 #define TFREEL_ENUMERATOR(name) name,
 enum class Kernel : uint32_t { TFREEL_KERNELS(TFREEL_ENUMERATOR) kCount };

@@ -273,3 +273,17 @@ def test_a_web_server_without_ranges(only_loopback, local, cache):
                 tfreel.pack(local, f"{address}-copy")
         finally:
             web.shutdown()
+
+
+def test_brackets_in_a_name_are_no_pattern(proxy):
+    pixels = np.zeros((8, 4, 4, 3), np.uint8)
+    for name in ("pets1", "pets[1]"):
+        tfreel.pack({"x": pixels}, f"s3://{BUCKET}/{name}", shards=2)
+    neighbour = download(proxy, "pets1")
+    tfreel.pack({"x": pixels[:6]}, f"s3://{BUCKET}/pets[1]", shards=1, overwrite=True)
+    assert download(proxy, "pets1") == neighbour
+    assert not [
+        name for name in download(proxy, "pets[1]") if "pending" in name or "-00001." in name
+    ]
+    assert len(tfreel.open(f"s3://{BUCKET}/pets[1]")) == 6
+    assert len(tfreel.open(f"s3://{BUCKET}/pets[0-9]/**/*.tfrecord")) == 8

@@ -18,6 +18,7 @@ from tfreel._sources.tree import Entry, Tree, join
 _MASK_FOLDER = re.compile(
     r"(^|/)(masks?|\w+_masks|segmentation\w*|annotations?|panoptic\w*)(/|$)", re.IGNORECASE
 )
+_FEW_NAMESAKES = 8
 
 Parts = tuple[str, ...]  # the folders of a path, outermost first
 
@@ -57,6 +58,8 @@ class Finder:
     def __init__(self, tree: Tree, base: str = "") -> None:
         self.tree, self._base = tree, base
         self._expected_folders: set[str] = set()
+        # Where every file is called image.png, each wrong row would search them all again.
+        self._costly_answers: dict[object, list[Entry]] = {}
 
     @cached_property
     def images(self) -> list[Entry]:
@@ -69,6 +72,7 @@ class Finder:
         """If a list names cat/ and dog/, then dog/1.jpg is not its missing cat/1.jpg."""
         self._expected_folders = {posixpath.dirname(_with_slashes(name)) for name in names}
         self.__dict__.pop("_claims", None)
+        self._costly_answers.clear()
 
     def exact(self, name: str) -> Entry | None:
         entry = self.tree.get(join(self._base, _with_slashes(name)))
@@ -84,15 +88,20 @@ class Finder:
         folder, last = posixpath.split(_with_slashes(name))
         stated = _parts(folder)
         shared, folders = self._folders_like(stated)
-        if shared:
-            found = self._in_folders(folders, _stem(last))
-        elif stated and self.tree.get(join(self._base, folder)):
+        if not shared and stated and self.tree.get(join(self._base, folder)):
             return []  # the folder is there, so a namesake elsewhere is another picture
-        else:
-            found = self._anywhere(last)
-        if shared < len(stated):
+        is_loose, hints = shared < len(stated), _words(near) & self._folder_words
+        question = stated[len(stated) - shared :], is_loose, last, frozenset(hints)
+        if question in self._costly_answers:
+            return self._costly_answers[question]
+        found = self._in_folders(folders, _stem(last)) if shared else self._anywhere(last)
+        is_costly = len(found) > _FEW_NAMESAKES
+        if is_loose:
             found = [entry for entry in found if self._claims.get(entry.folder, 0) <= shared]
-        return self._best(found, last, near)
+        found = self._best(found, last, near)
+        if is_costly:
+            self._costly_answers[question] = found
+        return found
 
     def annotated_by(self, annotation: Entry, name: str) -> list[Entry]:
         """Images called `name` beside the annotation, in a parallel folder, or in its split."""
@@ -159,6 +168,10 @@ class Finder:
     @cached_property
     def _folders(self) -> set[str]:
         return {entry.folder for entry in self.images}
+
+    @cached_property
+    def _folder_words(self) -> set[str]:
+        return {word for folder in self._folders for word in _words(folder)}
 
     @cached_property
     def _folders_by_ending(self) -> dict[Parts, set[str]]:
