@@ -98,6 +98,7 @@ class Loader(loader.Loader):
     """
 
     batch_sampler = _NoBatchSampler()
+    prefetch_factor = None  # or Accelerate fails over its own default before it gets that far
 
     def __init__(
         self, data: Dataset | Stream, batch_size: int, *, device: Any = None, **options: Any

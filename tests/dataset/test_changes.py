@@ -141,7 +141,8 @@ def test_single_batches_keep_to_the_cache_and_fetch_ahead(tmp_path, cache, monke
         loader.batch(0, step)
         held = list((cache / "inflated").iterdir())
         was_ahead |= max(shards.attached()) > step // 5
-        assert len(shards.attached()) * shards.sizes[0] < 200_000 and len(held) < 20
+        assert len(shards.attached()) * shards.sizes[0] < 200_000
+        assert len(held) < 20
     assert was_ahead
 
 

@@ -33,7 +33,12 @@ def test_a_list_with_wrong_folders_is_refused_in_linear_time(tmp_path):
             save(root / f"case{number}/image.png", picture(0, 4, 4))
         rows = "".join(f"case_{number}/image.png,c{number % 2}\n" for number in range(count))
         listing = save(root / "list.csv", "image,label\n" + rows)
-        return python_calls(lambda: pytest.raises(tfreel.Error, tfreel.pack, listing, root / "out"))
+
+        def pack():
+            with pytest.raises(tfreel.Error):
+                tfreel.pack(listing, root / "out")
+
+        return python_calls(pack)
 
     work(5)
     assert work(400) < 6 * work(100)

@@ -173,7 +173,7 @@ def test_the_cache_stays_within_its_limit(tmp_path, cache, monkeypatch):
         )
     assert sorted(ids) == list(range(480))
     with pytest.raises(tfreel.UsageError, match="Raise TFREEL_CACHE_SIZE"):
-        tfreel.open(numbered(tmp_path / "big.tfrecord.gz", range(3), padding=400_000))
+        tfreel.open(numbered(tmp_path / "big.tfrecord.gz", range(3), padding=400_000))[0]
 
 
 @pytest.mark.parametrize("name", ["a.tfrecord", "a.tfrecord.gz"])

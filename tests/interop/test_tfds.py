@@ -131,12 +131,13 @@ def test_the_older_description_means_the_same(tfds, build):
         size=node("tensor_feature.Tensor", shape=[1, 2], dtype="int32", encoding="none"),
         people=node("sequence_feature.Sequence", feature=faces, length=None),
     )
-    features = dict(tfds.features.FeatureConnector.from_json(older).items())
+    older = json.dumps(older)
+    features = dict(tfds.features.FeatureConnector.from_json(json.loads(older)).items())
     features["label"] = tfds.features.ClassLabel(names=["cat", "dog"])
     row = {"ids": picture(0, 100, 200, 1), "label": 1, "size": [[3, 4]]}
-    builder = build(features, row | {"people": [{"bbox": tfds.features.BBox(0, 0, 1, 1)}]})
+    builder = build(features, row | {"people": [{"bbox": tfds.features.BBox(0.0, 0.0, 1.0, 1.0)}]})
     present = dict(tfreel.open(builder.data_dir).schema)
-    (builder.data_path / "features.json").write_text(json.dumps(older))
+    (builder.data_path / "features.json").write_text(older)
     data = tfreel.open(builder.data_dir)
     assert (dict(data.schema), data.classes) == (present, ["cat", "dog"])
     assert {"boxes", "mask"} <= data.schema.roles.keys()

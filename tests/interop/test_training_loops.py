@@ -12,7 +12,7 @@ import tfreel
 
 @pytest.fixture
 def path(tmp_path):
-    tfreel.pack(numbered_samples(64), tmp_path / "set", shards=2)
+    tfreel.pack(numbered_samples(64), tmp_path / "set", shards=2, shuffle=False)
     return tmp_path / "set"
 
 
@@ -101,7 +101,8 @@ def numbers(images):
 
 accelerator = Accelerator(cpu=True, gradient_accumulation_steps=2)
 model = torch.nn.Linear(1, 1)
-model, optimizer, loader = accelerator.prepare(model, torch.optim.SGD(model.parameters(), 0), made())
+optimizer = torch.optim.SGD(model.parameters(), 0)
+model, optimizer, loader = accelerator.prepare(model, optimizer, made())
 accelerator.register_for_checkpointing(loader)
 seen, syncs = [], []
 for step, (images, _) in enumerate(loader):

@@ -209,8 +209,8 @@ def test_a_streams_buffer(tmp_path):
     assert max(i - place for place, i in enumerate(first)) == 19
     with pytest.raises(TypeError, match="no length"):
         len(loader)
-    with pytest.raises(tfreel.UsageError, match="no checkpoint"):
-        loader.state_dict()
+    with pytest.raises(tfreel.UsageError, match="no random access"):
+        loader.batch(0, 0)
 
 
 def test_a_window_of_one_is_taken_for_a_slip(numbers):

@@ -87,9 +87,10 @@ def test_a_repair_that_was_killed_in_its_commit_keeps_its_report(packed, tmp_pat
         if self._read_journal():
             raise KeyboardInterrupt
 
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+    with monkeypatch.context() as patch:
         patch.setattr(Staging, "replay", killed)
-        tfreel.repair(packed, tmp_path / "out")
+        with pytest.raises(KeyboardInterrupt):
+            tfreel.repair(packed, tmp_path / "out")
     again = tfreel.repair(packed, tmp_path / "out")
     assert (again.recovered, again.lost) == (39, whole.lost) != (39, [])
     assert contents(tmp_path / "out") == contents(tmp_path / "whole")

@@ -127,16 +127,15 @@ class ShardSet:
     def payload(self, row: int) -> tuple[bytes, RecordLocation]:
         shard = self.table.shard_of(row)
         record, place = self._read(row, shard)
-        self.check_unchanged(np.array([row], np.int64))
         if fault := fault_of(record):
             was_read, file = record is not None, self.files[shard]
             # A copy is made again, in case the fault lay in the copy and not in the data.
             if was_read and file.is_cached and shard not in self._damaged_at_source:
                 file.discard_copy()
                 self.detach(shard)
-            elif not was_read:
-                self.detach(shard)  # the cache has evicted it, or the file was touched
             try:
+                if not was_read:
+                    self.attach(shard)  # the cache has evicted it, or the file was touched
                 record, place = self._read(row, shard)
             except DataError:
                 raise place.corrupt(fault) from None
@@ -145,6 +144,7 @@ class ShardSet:
                 raise place.corrupt(lasting)
             if was_read:
                 _log.warning("%s was damaged when first read, and whole the second time.", place)
+        self.check_unchanged(np.array([row], np.int64))
         assert record is not None
         return record[HEADER_SIZE:-4], place
 
