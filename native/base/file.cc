@@ -162,13 +162,18 @@ std::shared_ptr<const OpenFile> LazyFile::open() {
     if (open_) return open_;
   }
   const intptr_t handle = open_path(path_);  // may be slow, so it is done without the lock
-  if (handle == -1) return nullptr;
+  if (handle == -1) {
+    const std::lock_guard lock(registry.mutex);
+    was_lost_ = true;
+    return nullptr;
+  }
   const auto file = std::make_shared<const OpenFile>(handle);
   const OpenFile::Identity identity = file->identity();
   const size_t limit = open_file_limit();
 
   const std::lock_guard lock(registry.mutex);
-  if (is_fixed_ && identity_ && *identity_ != identity) return nullptr;
+  was_lost_ = is_fixed_ && identity_ && *identity_ != identity;
+  if (was_lost_) return nullptr;
   identity_ = identity;
   if (!open_) {
     auto& open_files = registry.open_files;
@@ -183,6 +188,7 @@ std::shared_ptr<const OpenFile> LazyFile::open() {
 
 bool LazyFile::is_rewritten() {
   std::unique_lock lock(registry.mutex);
+  if (is_fixed_ && was_lost_) return true;
   const std::shared_ptr<const OpenFile> file = is_fixed_ ? open_ : nullptr;
   const std::optional<OpenFile::Identity> first = identity_;
   lock.unlock();

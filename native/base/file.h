@@ -41,12 +41,13 @@ class LazyFile {
   ~LazyFile();
 
   std::shared_ptr<const OpenFile> open();  // null on failure
-  // Whether a fixed file has been written to since it was opened.
+  // Whether a fixed file has been written to since it was opened, or was lost.
   bool is_rewritten();
 
  private:
   std::string path_;
   bool is_fixed_;
+  bool was_lost_ = false;  // it was closed, and could not be opened again as it had been
   std::optional<OpenFile::Identity> identity_;
   std::shared_ptr<const OpenFile> open_;
 };

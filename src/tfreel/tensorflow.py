@@ -63,7 +63,8 @@ def _map_fields(function: Callable[[Any], Any], batch: Any) -> Any:
 def _example_batch(data: Dataset | Stream, options: dict[str, Any]) -> Any:
     """A batch of one record, from which the types and shapes are learnt."""
     if isinstance(data, Stream):
-        data = Stream(stream_reader(data).for_a_look(), data.schema)
+        schema = data.schema
+        data = Stream(stream_reader(data).for_a_look(), lambda: schema)
     batch = next(iter(TupleViewLoader(data, 1, **(options | _FIRST_RECORD_ONLY))), None)
     if batch is None:
         raise UsageError("There are no records to make a tf.data.Dataset from.")

@@ -81,8 +81,38 @@ def test_one_shard_copied_over_another_is_a_fault(packed, tmp_path):
     sizes = {shard.stat().st_size: shard for shard in sorted(packed.glob("*.tfrecord"))}
     victim = next(s for s in sorted(packed.glob("*.tfrecord")) if s != sizes[s.stat().st_size])
     shutil.copy(sizes[victim.stat().st_size], victim)
-    for found in (tfreel.verify(packed).faults, tfreel.repair(packed, tmp_path / "out").lost):
-        assert [(f.file, "not the shard" in f[-1]) for f in found] == [(str(victim), True)]
+    faults, repair = tfreel.verify(packed).faults, tfreel.repair(packed, tmp_path / "out")
+    assert [(f.file, "not the shard" in f.problem) for f in faults] == [(str(victim), True)]
+    assert [(loss.file, "a copy of" in loss.reason) for loss in repair.lost] == [
+        (str(victim), True)
+    ]
+    assert (
+        len({s["image"].tobytes() for s in tfreel.open(tmp_path / "out")}) == repair.recovered == 30
+    )
+
+
+@pytest.mark.skipif(os.name != "posix", reason="It needs RLIMIT_NOFILE.")
+def test_a_changed_shard_that_had_been_closed_is_not_skipped(tmp_path):
+    tfreel.pack(marked_arrays(1), tmp_path / "set", shards=40)
+    code = """
+import pathlib, resource, sys, tfreel
+resource.setrlimit(resource.RLIMIT_NOFILE, (32, 32))
+loader = tfreel.Loader(tfreel.open(sys.argv[1]), 4, on_error="skip")
+list(loader)
+pathlib.Path(sys.argv[1], "train-00000.tfrecord").write_bytes(b"")
+try:
+    list(loader)
+except tfreel.DataError as error:
+    print(error)
+"""
+    assert "changed or vanished" in run_python(code, tmp_path / "set")
+
+
+def test_a_folder_that_exists_is_no_part_of_a_pattern(tmp_path):
+    for name in ("pets1", "pets[1]"):
+        write_records(tmp_path / name / "a.tfrecord", [{"name": name}])
+    assert list(tfreel.open(f"{tmp_path}/pets[1]/*.tfrecord")) == [{"name": "pets[1]"}]
+    assert list(tfreel.open(f"{tmp_path}/pets[12]/*.tfrecord")) == [{"name": "pets1"}]
 
 
 DAMAGE = {

@@ -56,6 +56,17 @@ def test_damage_is_reported_before_the_junk_behind_it_is_read(tmp_path, is_insid
     assert ([len(batch["value"]) for batch in skipping], len(skipping.skipped)) == ([2], 1)
 
 
+def test_junk_at_the_start_is_reported_at_once_or_skipped(tmp_path):
+    record = write_records(tmp_path / "a.tfrecord", [{"value": 1}]).read_bytes()
+    source = io.BytesIO(b"\1" * (40 << 20) + record)
+    with pytest.raises(tfreel.CorruptRecordError, match="record 0"):
+        list(tfreel.stream(source))
+    assert source.tell() < 20 << 20
+    for data in (io.BytesIO(source.getvalue()), save(tmp_path / "b.tfrecord", source.getvalue())):
+        batches = tfreel.Loader(tfreel.stream(data), 4, on_error="skip")
+        assert [batch["value"].tolist() for batch in batches] == [[1]]
+
+
 def test_a_large_compressed_record_is_held_once(tmp_path, cache):
     path = write_records(tmp_path / "a.tfrecord.gz", [{"value": bytes(40 << 20)}])
     tracemalloc.start()
@@ -66,11 +77,12 @@ def test_a_large_compressed_record_is_held_once(tmp_path, cache):
         tracemalloc.stop()
 
 
-def test_one_huge_label_makes_no_huge_list(tmp_path):
+def test_one_huge_label_makes_no_huge_list(tmp_path, caplog):
     data = tfreel.open(write_records(tmp_path / "a.tfrecord", [{"label": 9_999_999}]))
     assert data[0]["label"] == 9_999_999
-    with pytest.raises(tfreel.DataError, match=r"9,999,999.*may go unused.*tfreel\.Array"):
-        _ = data.classes
+    assert data.classes is None
+    assert "may go unused" in caplog.text
+    assert "1 record" in str(tfreel.inspect(tmp_path / "a.tfrecord"))
 
 
 def test_depth_counts_brackets_outside_strings_only():

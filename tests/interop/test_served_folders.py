@@ -12,7 +12,7 @@ from support import flip_bit, marked_arrays, write_records
 
 import tfreel
 from tfreel._errors import StorageError
-from tfreel._storage import retry
+from tfreel._storage import locate, retry
 
 
 class Handler(SimpleHTTPRequestHandler):
@@ -138,3 +138,30 @@ def test_a_store_whose_absences_have_a_cause(tmp_path, cache):
     url = f"memory://{tmp_path.name}/set"
     tfreel.pack(marked_arrays(1), url)
     assert tfreel.open(url)[0]["image"][0, 0, 0] == 1
+    for name in ("tfreel.json", "dataset_info.json"):
+        (locate(url) / name).remove()
+    for spelling in (url, f"{url}/*.tfrecord", f"{url.replace('//', '///')}/*.tfrecord"):
+        assert len(tfreel.open(spelling)) == 40
+
+
+def test_a_listed_description_that_is_forbidden_is_not_taken_for_absent(
+    site, tmp_path, monkeypatch
+):
+    tfreel.pack(marked_arrays(1), tmp_path / "set")
+    (tmp_path / "set/tfreel.json").unlink()
+    get = Handler.do_GET
+    monkeypatch.setattr(
+        Handler,
+        "do_GET",
+        lambda self: self.send_error(403) if "features" in self.path else get(self),
+    )
+    with pytest.raises(StorageError, match=r"features\.json: refused"):
+        tfreel.open(f"{site.url}/set")
+
+
+def test_another_shards_records_are_never_just_skipped(site, tmp_path):
+    for name, mark in (("set", 1), ("other", 2)):
+        tfreel.pack(marked_arrays(mark), tmp_path / name)
+    (tmp_path / "other/train-00000.tfrecord").replace(tmp_path / "set/train-00000.tfrecord")
+    with pytest.raises(StorageError, match="not the shard"):
+        list(tfreel.Loader(tfreel.stream(f"{site.url}/set"), 8, on_error="skip"))

@@ -285,5 +285,6 @@ def test_brackets_in_a_name_are_no_pattern(proxy):
     assert not [
         name for name in download(proxy, "pets[1]") if "pending" in name or "-00001." in name
     ]
-    assert len(tfreel.open(f"s3://{BUCKET}/pets[1]")) == 6
+    for rest in ("", "/*.tfrecord"):
+        assert len(tfreel.open(f"s3://{BUCKET}/pets[1]{rest}")) == 6
     assert len(tfreel.open(f"s3://{BUCKET}/pets[0-9]/**/*.tfrecord")) == 8

@@ -128,7 +128,7 @@ def _of_tfds(folder: Location, info: bytes) -> Catalog:
                 catalog.splits[split["name"]] = files
             elif files:
                 catalog.absent[split["name"]] = files[0].name
-        catalog.hints = tfds_folder.hints(folder)
+        catalog.hints = tfds_folder.hints(folder, present)
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         if isinstance(error, UsageError):
             raise
@@ -239,13 +239,15 @@ def _merged(name: str, catalogs: list[Catalog]) -> Catalog:
 def _expand(path: PathLike) -> list[tuple[Location, Stat]]:
     """A name is taken literally first, and as a pattern only if nothing is called so."""
     location, refusal = locate(path), None
+    # Some web servers refuse a star in a path, and none would have it in a name.
+    may_be_literal = not re.match(r"https?://.*\*", str(location), re.IGNORECASE)
     try:
-        if stat := location.stat():
+        if may_be_literal and (stat := location.stat()):
             return [(location, stat)]
     except ForbiddenError as error:
         refusal = error
     descriptions = () if isinstance(location, Local) else (packed.MANIFEST, tfds_folder.INFO)
-    if any(unless_forbidden((location / name).exists) for name in descriptions):
+    if may_be_literal and any(unless_forbidden((location / name).exists) for name in descriptions):
         return [(location, Stat(0, "", is_folder=True))]  # a server need not list folders
     if is_pattern(str(location)):
         found = [(match, stat) for match in location.matches() if (stat := match.stat())]

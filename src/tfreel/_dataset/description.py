@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import logging
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -13,7 +14,7 @@ from tfreel._dataset.columns import read_columns
 from tfreel._dataset.shards import ShardSet
 from tfreel._errors import CorruptRecordError, DataError, UsageError
 from tfreel._json import load_json
-from tfreel._schema.descriptions import with_placeholders
+from tfreel._schema.descriptions import UnusedClassesError, with_placeholders
 from tfreel._schema.infer import SAMPLE_BYTES, SAMPLE_RECORDS, infer_schema, override
 from tfreel._schema.kinds import Field, Label, Sequence, Text
 from tfreel._schema.schema import Schema
@@ -108,6 +109,15 @@ class Description:
 
     @cached_property
     def classes(self) -> list[str] | None:
+        try:
+            return self._class_names()
+        except UnusedClassesError as error:
+            logging.getLogger("tfreel").warning(
+                "%s has no list of classes. %s", self.catalog.name, error
+            )
+            return None
+
+    def _class_names(self) -> list[str] | None:
         schema, key = self.schema, self.schema.class_key
         if (names := stated_names(schema)) is not None or key is None:
             return None if names is None else list(names)

@@ -5,13 +5,14 @@ import io
 import itertools
 import os
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
 from typing import Any, BinaryIO
 
 from tfreel._dataset.catalog import Catalog, Data, find
 from tfreel._dataset.description import check_arguments, described_schema, stated_names
-from tfreel._dataset.shard import ShardFile
-from tfreel._errors import CorruptRecordError, DataError, RecordLocation, UsageError
+from tfreel._dataset.shard import NOT_AS_LISTED, ShardFile
+from tfreel._errors import CorruptRecordError, DataError, RecordLocation, StorageError, UsageError
 from tfreel._records.scanner import HEADER_SIZE, Block, Gap, RecordScanner
 from tfreel._schema.infer import SAMPLE_BYTES, SAMPLE_RECORDS
 from tfreel._schema.kinds import Field, Label, Text
@@ -30,6 +31,10 @@ def _entries(walk: Iterable[Block | Gap], name: str, expected: int | None) -> It
     count = end = 0
     for found in walk:
         if isinstance(found, Gap):
+            if (
+                found.reason == NOT_AS_LISTED
+            ):  # its records have been given, so it cannot be skipped
+                raise StorageError(f"{name} is {NOT_AS_LISTED}. Copy it again.")
             expected, error = None, found.error(name)
             yield (
                 LongDamageError(str(error), name, found.record, found.start)
@@ -69,6 +74,18 @@ class StreamReader:
             raise DataError(f"{self.catalog.name} is empty: it holds no records.")
 
     @property
+    def starts_with_junk(self) -> bool:
+        return isinstance(self.head[-1], LongDamageError) and not any(
+            isinstance(entry, tuple) for entry in self.head
+        )
+
+    def look_past_junk(self) -> None:
+        if self._pipe is None:
+            self.head = _take_head(self._from_files(self.files), is_patient=True)
+        else:
+            self.head += _take_head(self._pipe, is_patient=True)
+
+    @property
     def sound_head(self) -> list[tuple[bytes, RecordLocation]]:
         """The payloads of the head's undamaged records."""
         return [(e[0][HEADER_SIZE:-4], e[1]) for e in self.head if isinstance(e, tuple)]
@@ -101,8 +118,12 @@ class StreamReader:
 class Stream:
     """What `tfreel.stream` returns: samples to iterate. Files can be read again, a pipe once."""
 
-    def __init__(self, reader: StreamReader, schema: Schema) -> None:
-        self._reader, self.schema = reader, schema
+    def __init__(self, reader: StreamReader, schema: Callable[[], Schema]) -> None:
+        self._reader, self._find_schema = reader, schema
+
+    @cached_property
+    def schema(self) -> Schema:
+        return self._find_schema()
 
     @property
     def classes(self) -> list[str] | None:
@@ -123,6 +144,8 @@ def stream_reader(data: Stream) -> StreamReader:
 
 
 def _schema_of(reader: StreamReader, declared: Mapping[str, Field]) -> Schema:
+    if reader.starts_with_junk:
+        reader.look_past_junk()
     payloads = [payload for payload, _ in reader.sound_head]
     if not payloads and isinstance(reader.head[0], CorruptRecordError):
         raise reader.head[0]
@@ -147,12 +170,16 @@ def _from_named_pipe(path: Location) -> Iterator[Entry]:
         yield from _from_pipe(file, str(path))
 
 
-def _take_head(entries: Iterator[Entry]) -> list[Entry]:
+def _take_head(entries: Iterator[Entry], *, is_patient: bool = False) -> list[Entry]:
     head, size = [], 0
     for entry in entries:
         head.append(entry)
         size += len(entry[0]) if isinstance(entry, tuple) else 0
-        if len(head) == SAMPLE_RECORDS or size > SAMPLE_BYTES or isinstance(entry, LongDamageError):
+        if (
+            len(head) == SAMPLE_RECORDS
+            or size > SAMPLE_BYTES
+            or (isinstance(entry, LongDamageError) and not is_patient)
+        ):
             break
     return head
 
@@ -168,4 +195,7 @@ def stream(
         raise UsageError("The file is open as text. Open it as binary, with 'rb'.")
     check_arguments(split, schema)
     reader = StreamReader(data, split)
-    return Stream(reader, _schema_of(reader, schema or {}))
+    samples = Stream(reader, partial(_schema_of, reader, schema or {}))
+    if not reader.starts_with_junk:  # else it waits, since reading may only report the junk
+        _ = samples.schema
+    return samples

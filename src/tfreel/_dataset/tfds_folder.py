@@ -1,7 +1,7 @@
 """The files with which TFDS describes a folder of shards."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -46,9 +46,10 @@ def shard_lengths(description: Any, split: Any) -> list[tuple[str, int]]:
     return [(_shard_name(description.get("name", ""), split, i), int(n)) for i, n in lengths]
 
 
-def hints(folder: Location) -> dict[str, Field]:
+def hints(folder: Location, listed: Collection[str]) -> dict[str, Field]:
     def beside(name: str) -> bytes | None:
-        return unless_forbidden((folder / _checked(name)).read_if_present)
+        read = (folder / _checked(name)).read_if_present
+        return read() if name in listed else unless_forbidden(read)
 
     found = {}
     features = load_json(beside(_FEATURES) or "{}")

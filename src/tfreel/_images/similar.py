@@ -44,9 +44,13 @@ def signature(pixels: Pixels) -> bytes:
     )
 
 
-def are_blank(signatures: NDArray[np.uint8]) -> NDArray[np.bool_]:
+def _contrasts(signatures: NDArray[np.uint8]) -> NDArray[np.float64]:
     parts = (signatures[s.start : s.stop, :_GREY_SIZE] for s in spans(len(signatures), _CHUNK))
-    return np.concatenate([np.empty(0, bool), *(p.std(axis=1) < _BLANK_SPREAD for p in parts)])
+    return np.concatenate([np.empty(0), *(part.std(axis=1) for part in parts)])
+
+
+def are_blank(signatures: NDArray[np.uint8]) -> NDArray[np.bool_]:
+    return _contrasts(signatures) < _BLANK_SPREAD
 
 
 def _structure(signatures: NDArray[np.uint8], rows: NDArray[np.intp]) -> NDArray[np.float32]:
@@ -61,16 +65,18 @@ def _structure(signatures: NDArray[np.uint8], rows: NDArray[np.intp]) -> NDArray
     return out
 
 
-def _are_close(first: NDArray[np.uint8], second: NDArray[np.uint8]) -> NDArray[np.bool_]:
-    difference = np.abs(first.astype(np.float32) - second)
+def _are_close(
+    first: NDArray[np.uint8], second: NDArray[np.uint8], contrast: NDArray[np.float64]
+) -> NDArray[np.bool_]:
+    difference = (np.maximum(first, second) - np.minimum(first, second)).astype(np.float32)
     grey, colour = difference[:, :_GREY_SIZE], difference[:, _GREY_SIZE:]
-    allowed = 1 + 0.06 * first[:, :_GREY_SIZE].std(axis=1)
-    return (np.sqrt((grey**2).mean(axis=1)) <= allowed) & (colour.mean(axis=1) <= 4)
+    error = np.sqrt(np.einsum("ij,ij->i", grey, grey) / _GREY_SIZE)
+    return (error <= 1 + 0.06 * contrast) & (colour.mean(axis=1) <= 4)
 
 
 def _candidates(signatures: NDArray[np.uint8], rows: NDArray[np.intp]) -> NDArray[np.int64]:
     """The pairs among `rows` that some sorting brings together, and whose signatures are close."""
-    structure = _structure(signatures, rows)
+    structure, contrasts = _structure(signatures, rows), _contrasts(signatures)
     structure -= structure.mean(axis=0)
     # Evening out the frequencies, though not fully, makes the bits of a key more independent.
     weights = (structure.std(axis=0) + 1) ** -0.7
@@ -90,7 +96,7 @@ def _candidates(signatures: NDArray[np.uint8], rows: NDArray[np.intp]) -> NDArra
                 steps = values[gap:] - values[:-gap]
                 at = np.flatnonzero(np.einsum("ij,ij->i", steps, steps) < (8 * _SIDE) ** 2)
                 first, second = np.sort([rows[near[at]], rows[near[at + gap]]], axis=0)
-                close = _are_close(signatures[first], signatures[second])
+                close = _are_close(signatures[first], signatures[second], contrasts[first])
                 found.append(first[close].astype(np.int64) * len(signatures) + second[close])
     return np.stack(np.divmod(np.unique(np.concatenate(found)), len(signatures)), axis=1)
 
@@ -100,12 +106,17 @@ def look_the_same(first: Pixels, second: Pixels) -> bool:
     height, width = (
         min(a, b, _DETAIL_SIDE) for a, b in zip(first.shape[:2], second.shape[:2], strict=True)
     )
-    a, b = (resized(displayable(p), height, width).mean(axis=2) for p in (first, second))
+    small = (displayable(pixels) for pixels in (first, second))
+    fitted = (p if p.shape[:2] == (height, width) else resized(p, height, width) for p in small)
+    a, b = (pixels @ np.full(pixels.shape[2], 1 / pixels.shape[2]) for pixels in fitted)
     errors, contrast = (a - b) ** 2, float(a.std())
+    if errors.mean() ** 0.5 > 2 + 0.09 * contrast:
+        return False
+    if errors.max() <= (allowed := (7 + 0.08 * contrast) ** 2):
+        return True
     # Two shirts of one cut differ only in their print, which the mean over all would hide.
     patches = sliding_window_view(errors, (min(height, _PATCH), min(width, _PATCH)))
-    overall, worst = errors.mean() ** 0.5, patches.mean(axis=(2, 3)).max() ** 0.5
-    return bool(overall <= 2 + 0.09 * contrast and worst <= 7 + 0.08 * contrast)
+    return bool(patches.mean(axis=(2, 3)).max() <= allowed)
 
 
 class _Groups:

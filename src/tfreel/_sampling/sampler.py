@@ -27,6 +27,7 @@ class BatchRequest:
         return len(self.rows)
 
     def replace_damaged(self, slot: int, attempt: int) -> None:
+        self.records.check_unchanged(self.rows[slot : slot + 1])  # a change is no damage to skip
         self.valid = np.ones(len(self), bool) if self.valid is None else self.valid
         self.valid[slot] = False
         self.indices[slot], self.rows[slot] = self.redraw(slot, attempt)

@@ -12,11 +12,15 @@ _ID = re.compile("[0-9]{1,18}")
 _TOKEN = re.compile(r"""\#[^\n]*|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|[{}<>]|[^\s:,;{}<>#]+""")
 
 
+class UnusedClassesError(DataError):
+    """The numbers are too far apart to be listed."""
+
+
 def with_placeholders(names: Mapping[int, str], count: int = 0, used: int = 0) -> list[str]:
     """Names by number. One that has none is called by its digits. `used` may have records."""
     count = max(count, max(names, default=-1) + 1)
     if count > min(MAX_CLASSES, max(len(names), used) + MAX_UNUSED_CLASSES):
-        raise DataError(
+        raise (DataError if count > MAX_CLASSES else UnusedClassesError)(
             f"A class number is {count - 1:,}, past the limit of {MAX_CLASSES:,} classes, of which "
             f"{MAX_UNUSED_CLASSES:,} may go unused. "
             "If the labels are no classes, declare them as tfreel.Array(shape=())."

@@ -136,7 +136,10 @@ def _boxes(leaf: _Leaf, keys: set[str]) -> Boxes:
 
 def tfds_fields(description: Any) -> Iterator[tuple[str, str, Field]]:
     """The key, the name of its labels file and the field, for the features that we can use."""
-    leaves = sorted(_leaves(description, (), ()), key=lambda leaf: (not leaf.lists, leaf.key))
+    leaves = sorted(
+        _leaves(description, (), ()),
+        key=lambda leaf: (leaf.key != "objects/bbox", not leaf.lists, leaf.key),
+    )
     for leaf in leaves:
         if field := _field(leaf):
             labels_file = "-".join(part.replace("/", ".") for part in leaf.path) + ".labels.txt"

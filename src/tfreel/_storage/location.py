@@ -174,7 +174,13 @@ class Local(Location):
         return found
 
     def matches(self) -> list[Location]:
-        return [local(path) for path in sorted(glob.glob(self.shown, recursive=True))]
+        # The folders that exist as they are written are no part of the pattern.
+        given = Path(self.shown)
+        known = next((f for f in given.parents if is_pattern(f.name) and f.is_dir()), None)
+        pattern = (
+            os.path.join(glob.escape(str(known)), given.relative_to(known)) if known else self.shown
+        )
+        return [local(path) for path in sorted(glob.glob(pattern, recursive=True))]
 
     def open(self, known: Stat | None = None) -> BinaryIO:
         return self.path.open("rb", buffering=0)

@@ -5,13 +5,14 @@ import io
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
 from tfreel._errors import StorageError, UsageError
 from tfreel._storage import backends
-from tfreel._storage.location import Location, Stat, is_pattern
+from tfreel._storage.location import Location, Stat, is_pattern, unless_forbidden
 from tfreel._storage.retry import redact, with_retries
 from tfreel._threads import ordered_map
 
@@ -27,7 +28,10 @@ _VERSION_KEYS = (
 
 
 def stat_of(info: dict[str, Any]) -> Stat:
-    version = next((str(info[key]).strip('"') for key in _VERSION_KEYS if info.get(key)), "")
+    mark = next((info[key] for key in _VERSION_KEYS if info.get(key)), "")
+    if isinstance(mark, float):  # a store may list as a number the time that it gives as a date
+        mark = datetime.fromtimestamp(mark, UTC)
+    version = str(mark).strip('"')
     size = info.get("size")
     return Stat(-1 if size is None else size, version, info["type"] == "directory")
 
@@ -129,14 +133,21 @@ class Remote(Location):
     def matches(self) -> list[Location]:
         base, query = self._parts()
         segments = base.split("/")
-        found: list[Location] = [type(self)("/".join(segments[:3]) + query)]
-        for number, segment in enumerate(segments[3:], 4):
+        first = next((n for n in range(3, len(segments)) if is_pattern(segments[n])), None)
+        if first is None:
+            return []
+        found: list[Location] = [type(self)("/".join(segments[:first]) + query)]
+        for number, segment in enumerate(segments[first:], first + 1):
             name, is_last = self._meant(segment), number == len(segments)
-            if is_pattern(segment):
-                found = [m for f in found for m in _matching(f, name, only_folders=not is_last)]
-            else:
+            if not is_pattern(segment):
                 found = [f / name for f in found if not is_last or (f / name).exists()]
-        return sorted(set(found), key=str) if segments[3:] else []
+            elif "*" not in name and (
+                own := [f / name for f in found if unless_forbidden((f / name).exists)]
+            ):
+                found = own
+            else:
+                found = [m for f in found for m in _matching(f, name, only_folders=not is_last)]
+        return sorted(set(found), key=str)
 
     def _range(self, system: Any, offset: int, size: int) -> bytes:
         data: bytes = system.cat_file(self.address, start=offset, end=offset + size)

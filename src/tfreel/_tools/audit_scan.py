@@ -1,5 +1,7 @@
 """The audit's pass over the pixels."""
 
+import functools
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -93,10 +95,12 @@ class Scan:
         return moments, faults
 
     def _confirm(self, pairs: list[list[int]]) -> Iterator[bool]:
-        def are_alike(pair: list[int]) -> bool:
-            return similar.look_the_same(self._pixels(pair[0]), self._pixels(pair[1]))
+        def are_alike(span: range) -> list[bool]:
+            pixels = functools.lru_cache(2)(self._pixels)  # neighbouring pairs often share one
+            return [similar.look_the_same(*map(pixels, pairs[number])) for number in span]
 
-        return ordered_map(are_alike, pairs, self._threads)
+        chunks = ordered_map(are_alike, spans(len(pairs), 8), self._threads)
+        return itertools.chain.from_iterable(chunks)
 
     def copies(self) -> list[list[int]]:
         """The groups of records that show one picture."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from tfreel._dataset import index, tfds_folder
 from tfreel._dataset.catalog import Catalog
+from tfreel._dataset.checksum import crc32c_of
 from tfreel._dataset.manifest import Manifest, ShardEntry, SplitEntry
 from tfreel._dataset.shard import NOT_AS_LISTED, ShardFile
 from tfreel._errors import DataError, UsageError
@@ -68,13 +69,33 @@ def _copy_file(file: ShardFile, shard: ShardWriter) -> list[Loss]:
     return losses
 
 
+def _twins(files: list[ShardFile]) -> dict[str, str]:
+    """The files that hold another listed shard's bytes, while that one is there too."""
+    sums, sizes = {}, {file.size for file in files}
+    for file in files:
+        stat = file.crc32c is not None and (file.stat or file.location.stat())
+        if stat and stat.size in sizes:
+            with file.opened() as opened:
+                sums[file.name] = crc32c_of(opened)
+    sound = {f.crc32c: f.location.name for f in files if sums.get(f.name, -1) == f.crc32c}
+    wrong = (f for f in files if sums.get(f.name, f.crc32c) != f.crc32c)
+    return {f.name: sound[sums[f.name]] for f in wrong if sums[f.name] in sound}
+
+
 def _copy(
-    files: list[ShardFile], target: Location, compression: str | None, result: Repair
+    files: list[ShardFile],
+    twins: dict[str, str],
+    target: Location,
+    compression: str | None,
+    result: Repair,
 ) -> ShardEntry:
     with target.writing() as output:
         shard = ShardWriter(output, compression)
         for file in files:
-            result.lost += _copy_file(file, shard)
+            if twin := twins.get(file.name):
+                result.lost.append(Loss(file.name, 0, file.size or 0, f"it is a copy of {twin}"))
+            else:
+                result.lost += _copy_file(file, shard)
         offsets = shard.finish()
     identity = cache.key_of(shard.size, shard.crc32c)
     (target.parent / f"{target.name}.offsets").write(index.encode_offsets(identity, offsets))
@@ -142,13 +163,14 @@ def repair(
             )
         if not overwrite:
             destination.check_free()
+        twins = _twins([file for files in outputs.values() for file in files])
         work, entries = destination.staging.begin(plan), {}
         try:
             for name, files in outputs.items():
                 compression = (
                     manifest.options.get("compression") if manifest else compression_for(name, None)
                 )
-                entries[name] = _copy(files, work / name, compression, result)
+                entries[name] = _copy(files, twins, work / name, compression, result)
             if not result.recovered:
                 found = f" {result.lost[0].file}: {result.lost[0].reason}." if result.lost else ""
                 raise DataError(f"No record survives in {catalog.name}.{found}")
