@@ -26,7 +26,7 @@ lint: .venv/installed .venv/checkers
 test-all: .venv-all/installed build/tools/bin/weed
 	build/tools/bin/actionlint .github/workflows/*.yml
 	ls -S tests/interop/test_*.py | xargs -P 2 -n 1 $(OFFLINE) .venv-all/bin/pytest -q $(STRICT)
-	.venv-all/bin/pytest -q $(STRICT) tests/release
+	.venv-all/bin/pytest -q -n 2 $(STRICT) tests/release
 
 # These two need an NVIDIA GPU. GPU_PYTHON names another Python that has tfreel and the peers.
 GPU_PYTHON ?= .venv-all/bin/python

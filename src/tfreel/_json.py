@@ -13,7 +13,8 @@ def _depth(data: bytes) -> int:
     unescaped = data.replace(b"\\\\", b"").replace(b'\\"', b"")
     marks = np.frombuffer(unescaped.translate(None, _NO_STRUCTURE), np.uint8)
     is_quote = marks == ord('"')
-    brackets = marks[~(is_quote | np.logical_xor.accumulate(is_quote))]
+    is_quoted = is_quote.cumsum(dtype=np.uint8) % 2 == 1
+    brackets = marks[~(is_quote | is_quoted)]
     steps = np.where(np.isin(brackets, list(b"[{")), np.int8(1), np.int8(-1))
     return int(steps.cumsum(dtype=np.int32).max(initial=0))
 

@@ -114,7 +114,7 @@ def test_what_the_kernels_cannot_decode_joins_the_batch(gpu, tmp_path):
     ]
     steps = [T.RandomResizedCrop(40, (0.6, 1)), T.RandAugment(), T.Normalize(), T.MixUp()]
     gpu.check(indexed(tmp_path, files), steps)
-    assert (gpu.decoded, gpu.redone) == (bool(_native.JPEG_DECODER), 0)
+    assert (gpu.decoded, gpu.redone) == (1, 0)
 
 
 def test_jpegs_without_seek_points_work_and_the_remedy_is_named(gpu, tmp_path):
