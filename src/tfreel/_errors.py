@@ -41,6 +41,13 @@ class ForbiddenError(StorageError):
     """HTTP 403, which a store that may not be listed also says of what is not there."""
 
 
+class Skip(NamedTuple):
+    """An input that was left out."""
+
+    source: str
+    reason: str
+
+
 class RecordLocation(NamedTuple):
     file: str
     record: int

@@ -2,6 +2,7 @@
 
 import dataclasses
 import html
+import io
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -42,19 +43,17 @@ def as_text(part: Part) -> str:
     if isinstance(part, Line):
         lines = part.text.split("\n") if part.style == "code" else [part.text]
         return "Warning: " * (part.style == "warning") + "\n".join(map(printable, lines))
-    from rich.cells import cell_len
+    from rich import console, table, text
 
-    cells = part.cells()
-    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-    is_numeric = [part.is_numeric(column) for column in range(len(widths))]
-
-    def padded(column: int, text: str) -> str:
-        space = " " * (widths[column] - cell_len(text))
-        return space + text if is_numeric[column] else text + space
-
-    return "\n".join(
-        "  " + "  ".join(padded(*cell) for cell in enumerate(row)).rstrip() for row in cells
-    )
+    grid = table.Table(box=None, padding=(0, 0, 0, 2))
+    header, *rows = ([text.Text(cell) for cell in row] for row in part.cells())
+    for column, name in enumerate(header):
+        grid.add_column(name, justify="right" if part.is_numeric(column) else "left")
+    for row in rows:
+        grid.add_row(*row)
+    page = io.StringIO()
+    console.Console(file=page, width=1 << 16, color_system=None, force_jupyter=False).print(grid)
+    return "\n".join(line.rstrip() for line in page.getvalue().splitlines())
 
 
 def as_html(part: Part) -> str:

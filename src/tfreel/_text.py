@@ -4,6 +4,8 @@ import difflib
 import re
 from collections.abc import Collection, Iterable
 
+from rich import filesize
+
 from tfreel._errors import UsageError
 
 # Control characters, surrogates, line separators and the marks that reorder a line.
@@ -37,11 +39,7 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 
 
 def format_size(size: float) -> str:
-    for unit in ("B", "kB", "MB", "GB"):
-        if size < 999.95:
-            return f"{size:.0f} B" if unit == "B" else f"{size:.1f} {unit}"
-        size /= 1000
-    return f"{size:.1f} TB"
+    return filesize.decimal(round(size))
 
 
 def parse_size(size: int | str, option: str) -> int:

@@ -1,10 +1,8 @@
 """How many threads to use, and a bounded parallel map."""
 
-import math
 import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
-from pathlib import Path
 from typing import TypeVar
 
 from tfreel._text import check_count
@@ -13,33 +11,14 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 MAX_THREADS = 1024
-_CGROUP = Path("/sys/fs/cgroup")
 _LOCAL_RANK_COUNTS = ("LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "SLURM_NTASKS_PER_NODE")
 
 
-def _read_words(path: Path) -> list[str]:
-    try:
-        return path.read_text().split()
-    except OSError:
-        return []
-
-
-def _cpu_quota() -> float:
-    """A container's limit, which neither the affinity nor the CPU count shows."""
-    own = [line[4:] for line in _read_words(Path("/proc/self/cgroup")) if line.startswith("0::/")]
-    group = Path(own[0] if own else "")
-    limits = [_read_words(_CGROUP / folder / "cpu.max") for folder in (group, *group.parents)]
-    old = _CGROUP / "cpu"
-    limits.append(_read_words(old / "cpu.cfs_quota_us") + _read_words(old / "cpu.cfs_period_us"))
-    shares = [
-        int(words[0]) / int(words[1]) for words in limits if len(words) == 2 and words[0].isdigit()
-    ]
-    return min(shares, default=math.inf)
-
-
 def usable_cpus() -> int:
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return max(1, math.ceil(min(allowed or 1, _cpu_quota())))
+    """Within the process's affinity and its container's quota."""
+    import loky
+
+    return loky.cpu_count()
 
 
 def local_rank_count() -> int | None:

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 
+import loky
 import numpy as np
 import pytest
 from support import encoded, picture, run_python, write_records
@@ -198,13 +199,14 @@ def test_a_record_costs_one_plain_read(numbers):
         assert ".tfrecord" not in maps.read()
 
 
-def test_threads_respect_a_quota_and_the_hosts_ranks(numbers, tmp_path, monkeypatch):
+def test_threads_respect_a_quota_and_the_hosts_ranks(numbers, monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
-    monkeypatch.setattr(_threads, "_CGROUP", tmp_path)
+    monkeypatch.setattr(os, "cpu_count", lambda: 64)
+    monkeypatch.setattr(loky.backend.context, "_cpu_count_cgroup", lambda count: count)
     assert Loader(numbers, 4)._options.threads == 64
     assert Loader(numbers, 4, world_size=8)._options.threads == 8
     monkeypatch.setenv("LOCAL_WORLD_SIZE", "4")
     assert Loader(numbers, 4, world_size=8)._options.threads == 16
     monkeypatch.delenv("LOCAL_WORLD_SIZE")
-    (tmp_path / "cpu.max").write_text("200000 100000\n")
+    monkeypatch.setattr(loky.backend.context, "_cpu_count_cgroup", lambda _: 2)
     assert Loader(numbers, 4)._options.threads == 2

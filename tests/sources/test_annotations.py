@@ -1,28 +1,11 @@
-import json
+import hashlib
 
 import numpy as np
 import pytest
+from annotated import CAT, YOLO_CAT, coco, index_mask, voc
 from support import picture, save
 
 import tfreel
-
-CAT = ("cat", 4, 6, 12, 18)  # in a picture of 24x32
-YOLO_CAT = "0 0.25 0.5 0.25 0.5"
-
-
-def voc(name="cat", filename="a"):
-    box = "<xmax>12</xmax><xmin>4.0</xmin><ymin>6</ymin><ymax>18</ymax>"
-    objects = f"<object><name>{name}</name><bndbox>{box}</bndbox></object>" if name else ""
-    return f"<annotation><filename>{filename}</filename>{objects}</annotation>"
-
-
-def coco(**changes):
-    annotation = {"id": 9, "image_id": 7, "category_id": 5, "bbox": [4, 6, 8, 12], "iscrowd": 1}
-    return json.dumps({
-        "images": [{"id": 7, "file_name": "a.png"}, {"id": 8, "file_name": "b.png"}],
-        "annotations": [annotation | changes],
-        "categories": [{"id": 5, "name": "cat"}, {"id": 0, "name": "dog"}],
-    })  # fmt: skip
 
 
 def test_voc_accounts_for_every_file(pack, images):
@@ -133,12 +116,6 @@ def test_a_table_of_boxes(pack, images, text):
     assert pack(path).objects == {"a.png": [CAT], "b.png": []}
 
 
-def index_mask(value):
-    mask = np.zeros((24, 32, 1), np.uint8)
-    mask[:12] = value
-    return mask
-
-
 @pytest.mark.parametrize(
     ("image", "mask"),
     [("images/{}.jpg", "masks/{}.png"), ("{}.png", "{}_mask.png"), ("{}.jpg", "{}.png"),
@@ -196,3 +173,88 @@ def test_coco_keeps_what_voc_says_of_an_object(pack, images):
     assert [list(records["a.png"][key]) for key in keys] == [[1], [0], ["Left"]]
     assert [list(records["b.png"][key]) for key in keys] == [[], [], []]
     assert not set(keys) & set(pack(save(root / "a.json", coco())).records["a.png"])
+
+
+def test_fractions_in_coco_and_voc(pack, images):
+    root = images("a.png", "b.png")
+    packed = pack(save(root / "a.json", coco(bbox=[0.125, 0.25, 0.25, 0.5], area=0.125)))
+    assert packed.objects["a.png"] == [CAT]
+    assert packed.records["a.png"]["image/object/area"].tolist() == [96]
+    box = "<xmin>.125</xmin><ymin>.25</ymin><xmax>.375</xmax><ymax>.75</ymax>"
+    xml = f"<annotation><object><name>cat</name><bndbox>{box}</bndbox></object></annotation>"
+    assert pack(save(root / "a.xml", xml)).objects == {"a.png": [CAT]}
+
+
+def test_boxes_that_cvat_turned(pack, images):
+    root, turned = images("a.png", "b.png"), [("cat", 2, 8, 14, 16)]
+    assert pack(save(root / "a.json", coco(attributes={"rotation": 90}))).objects["a.png"] == turned
+    angle = (
+        "<attributes><attribute><name>rotation</name><value>270</value></attribute></attributes>"
+    )
+    xml = voc().replace("</object>", angle + "</object>")
+    assert pack(save(root / "a.xml", xml)).objects["a.png"] == turned
+
+
+@pytest.mark.parametrize(("outline", "area"), [([], 96), ([[4, 6, 12, 6, 12, 10, 4, 10]], 32)])
+def test_a_missing_area_is_measured(pack, images, outline, area):
+    path = save(images("a.png", "b.png") / "a.json", coco(segmentation=outline))
+    assert pack(path).records["a.png"]["image/object/area"].tolist() == [area]
+
+
+def test_coco_with_nan_and_further_keys(pack, images):
+    packed = pack(save(images("a.png", "b.png") / "a.json", coco(area=float("nan"), score=0.5)))
+    assert packed.objects["a.png"] == [CAT]
+    assert "not stored: score" in packed.notes
+
+
+def test_coco_categories_with_one_name(pack, images):
+    root, text = images("a.png", "b.png"), coco().replace("dog", "cat")
+    assert pack(save(root / "a.json", text)).classes == ["background", "cat", "cat (2)"]
+    of_roboflow = text.replace('"id": 5,', '"id": 5, "supercategory": "cat",')
+    assert pack(save(root / "a.json", of_roboflow)).classes == ["background", "cat"]
+
+
+def test_voc_names_may_end_in_a_digit_beside_previews(pack, images):
+    names = ["frame 0", "frame 1"]
+    root = images(
+        *(f"{f}/{n}.jpg" for f in ("JPEGImages", "AnnotationsVisualization") for n in names)
+    )
+    for name in names:
+        save(root / f"Annotations/{name}.xml", voc())
+    save(root / "ImageSets/Main/val.txt", "\n".join(names))
+    packed = pack(root)
+    assert packed.splits == {"frame 0.jpg": "val", "frame 1.jpg": "val"}
+    stored = tfreel.open(packed.report.destination).column("image/key/sha256")
+    photos = (root / f"JPEGImages/{name}.jpg" for name in names)
+    assert set(stored) == {hashlib.sha256(path.read_bytes()).hexdigest() for path in photos}
+
+
+@pytest.mark.parametrize(
+    "stated",
+    ["val: ../other/images/val", "Validation: {root}/other/images/val", "val: ../other/val.txt",
+     'val: "..\\other\\images\\val"'],
+)  # fmt: skip
+def test_yolo_paths_resolve_as_in_ultralytics(pack, images, stated):
+    root = images("own/images/train/a.png", "own/images/val/a.png", "other/images/val/a.png")
+    for number, folder in enumerate(["own/labels/train", "own/labels/val", "other/labels/val"]):
+        save(root / folder / "a.txt", f"{number}{YOLO_CAT[1:]}")
+    save(root / "other/val.txt", "./images/val/a.png\n")
+    settings = f"train: images/train\n{stated.format(root=root)}\nNames: [crane, dog, crane]"
+    packed = pack(save(root / "own/data.yaml", settings))
+    found = {packed.splits[name]: own[0][0] for name, own in packed.objects.items()}
+    assert found == {"train": "crane", "val": "crane (2)"}
+
+
+def test_yolo_poses_without_a_shape(pack, images):
+    root = images("a.png")
+    save(root / "a.txt", YOLO_CAT + " 0.2 0.4 2 0.3 0.6 1")
+    assert pack(root).objects == {"a.png": [("0", *CAT[1:])]}
+    save(root / "a.txt", (YOLO_CAT + " 0.2 0.4 0.3 0.6\n") * 10)
+    with pytest.raises(tfreel.UsageError, match=r"kpt_shape: \[2, 2\]"):
+        pack(root)
+
+
+def test_yolo_oriented_boxes_are_called_so(pack, images):
+    root = images("a.png")
+    save(root / "a.txt", "0 0.5 0.1 0.9 0.5 0.5 0.9 0.1 0.5")
+    assert "oriented boxes" in pack(root).notes

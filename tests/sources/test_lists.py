@@ -145,7 +145,7 @@ def test_a_namesake_never_stands_in_for_a_missing_file(pack, images, missing):
     [
         ("", "has no rows"),
         ("id,a,b\nc,x,y\n", "which column is the label"),
-        ("c,1,2,30,40,cat\n", "If each row is a box, add a first line"),
+        ("c,1,2,30,40,cat,0.9\n", "If each row is a box, add a first line"),
         ("id,label\nnone.png,x\n", "--images"),
         ("id,label\nc,x\nd,y,z\n", "line 3: 3 cells"),
         ('id,label\nc.png,x\nd.png,"y\na b.png,z\n', "line 3: a quote is not closed"),

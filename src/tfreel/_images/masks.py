@@ -63,7 +63,7 @@ def _polygon(points: Pixels, height: int, width: int) -> Pixels:
     return np.bitwise_xor.accumulate(flips, axis=1)[:, :width]
 
 
-def from_outline(outline: Any, height: int, width: int) -> Pixels:
+def from_outline(outline: Any, height: int, width: int, *, fractions: bool = False) -> Pixels:
     """A 0/1 mask from a COCO segmentation. Run lengths bring their own size."""
     if isinstance(outline, np.ndarray):
         return outline
@@ -79,7 +79,8 @@ def from_outline(outline: Any, height: int, width: int) -> Pixels:
         mask = np.zeros((height, width), np.uint8)
         is_flat = outline and not isinstance(outline[0], list)
         for flat in [outline] if is_flat else outline or ():
-            mask |= _polygon(np.nan_to_num(np.array(flat, float)).reshape(-1, 2), height, width)
+            points = np.nan_to_num(np.array(flat, float)).reshape(-1, 2)
+            mask |= _polygon(points * (width, height) if fractions else points, height, width)
         return mask
     except (ValueError, TypeError, LookupError) as error:
         raise ImageError(f"unreadable segmentation: {error}") from None

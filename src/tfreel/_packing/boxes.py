@@ -16,6 +16,7 @@ from tfreel._sources.items import Objects
 
 LOST = "boxes dropped"
 MOSTLY_OUTSIDE = "boxes clipped to less than half"
+SPECK = "boxes smaller than a pixel kept"
 _UNSURE = "annotations on a turned photo taken as upright; check them with `tfreel show`"
 _MENDED = {
     "mostly past the edge": MOSTLY_OUTSIDE,
@@ -117,6 +118,7 @@ class Scene:
                 self.changes.append(_MENDED[fault])
             else:
                 self.changes.append(f"{LOST}: {fault}")
+        self.changes += [SPECK] * int((mended[kept, 2:] - mended[kept, :2] < 1).all(axis=1).sum())
         moved, survives = move_boxes(mended[kept], self.ops)
         self.changes += ["boxes cropped away by --fit crop"] * int((~survives).sum())
         return Placed(moved, np.array(kept, int)[survives].tolist(), is_unturned)
@@ -135,10 +137,12 @@ class Scene:
             if outline is None or (isinstance(outline, list) and not outline):
                 yield from_outline([[x0, y0, x1, y0, x1, y1, x0, y1]], *self.image.shape[:2])
             elif placed.was_unturned:
-                unturned = from_outline(outline, width, height)
+                unturned = from_outline(outline, width, height, fractions=objects.fractions)
                 yield self.instance(upright(unturned, self.image.orientation))
             else:
-                yield self.instance(from_outline(outline, height, width))
+                yield self.instance(
+                    from_outline(outline, height, width, fractions=objects.fractions)
+                )
 
     def class_mask(self, objects: Objects, placed: Placed, numbers: list[int]) -> Pixels:
         """Where objects overlap the smaller one shows, so that it is not hidden."""

@@ -9,8 +9,10 @@ from tfreel._dataset.catalog import is_shard
 from tfreel._dataset.dataset import Dataset, open_dataset
 from tfreel._errors import DataError, UsageError
 from tfreel._schema.descriptions import parse_label_map, with_placeholders
-from tfreel._sources.items import Item, Source
-from tfreel._sources.text import read_names, read_text
+from tfreel._sources.files.class_files import read_class_file
+from tfreel._sources.files.text import read_text
+from tfreel._sources.items import Item
+from tfreel._sources.source import Source
 from tfreel._storage import Location, locate
 from tfreel._text import is_integer, listed, sorted_names, suggestion
 
@@ -60,7 +62,10 @@ def _order_at(location: Location, encoding: str | None) -> ClassOrder:
         return _order_in_dataset(open_dataset(location, "all"))
     text = read_text(location.read(), encoding, str(location))
     if not location.name.endswith(".pbtxt"):
-        return ClassOrder(read_names(text))
+        file = read_class_file(text)
+        if file.numbered and file.counts_up:
+            return ClassOrder([n for _, n in sorted(file.numbered.items())], min(file.numbered))
+        return ClassOrder(file.lines)
     names = with_placeholders({0: BACKGROUND} | parse_label_map(text, str(location)))
     first = int(names[0] == BACKGROUND)
     return ClassOrder(names[first:], first)
@@ -143,6 +148,8 @@ def map_classes(
     """
     labels = source.class_names - {""}
     fixed = given or ClassOrder(source.class_order or [])
+    if not given and base and source.first_class:  # the layout has its own place holder
+        fixed = ClassOrder(fixed.names[1:], 1)
     if given and base and _is_background(given.names[0]) and given.names[0] not in labels:
         fixed = ClassOrder(given.names[1:], given.first + 1)  # the layout has its own
     if not labels and not existing:

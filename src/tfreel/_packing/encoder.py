@@ -17,8 +17,8 @@ from tfreel._images.pixels import Pixels
 from tfreel._packing import layouts
 from tfreel._packing.boxes import Placed, Scene
 from tfreel._packing.classes import ClassMap, labels_in
+from tfreel._packing.config import RecordOptions
 from tfreel._packing.layouts import ImageShape, Layout, field_key, needs_description
-from tfreel._packing.options import Options
 from tfreel._records.example import Features
 from tfreel._schema.layouts import BOX_KEYS, OBJECT_PREFIX
 from tfreel._sources.items import Item, Objects, Ref, read_ref
@@ -50,7 +50,7 @@ def _utf8(text: str) -> bytes:
 
 @dataclass(frozen=True)
 class ItemEncoder:
-    options: Options
+    options: RecordOptions
     for_images: ImageOptions
     layout: Layout
     classes: ClassMap
@@ -159,17 +159,24 @@ class ItemEncoder:
         height, width = scene.image.shape[:2]
         fractions = (placed.boxes / np.array([width, height] * 2, np.float64)).astype(np.float32)
         features: Features = dict(zip(BOX_KEYS, np.ascontiguousarray(fractions.T), strict=True))
+        masks = list(scene.instances(objects, placed)) if self.layout.has_instances else []
         for name in self.object_extras:
             given = (objects.extras or {}).get(name) or [0] * len(objects.boxes)
             key, values = OBJECT_PREFIX + name, [given[i] for i in placed.kept]
             if name == "view":
                 features[key] = [_utf8(str(value or "")) for value in values]
             elif name == "area":
-                features[key] = scene.areas(values)
+                # COCO's size bands go by the area, so a missing one is measured.
+                areas = scene.areas(
+                    [math.nan if objects.fractions else v or math.nan for v in values]
+                )
+                boxed = (placed.boxes[:, 2:] - placed.boxes[:, :2]).prod(axis=1)
+                for n in np.flatnonzero(np.isnan(areas)):
+                    areas[n] = np.count_nonzero(masks[n]) if masks else boxed[n]
+                features[key] = areas
             else:
                 features[key] = np.array(values, np.int64)
         if self.layout.has_instances:
-            masks = scene.instances(objects, placed)
             features[layouts.INSTANCE_MASK] = [encode(mask, "png") for mask in masks]
         return features
 

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from tfreel._errors import UsageError
 from tfreel._images.convert import Converted
-from tfreel._packing.options import Options
+from tfreel._packing.config import RecordOptions
 from tfreel._schema.kinds import Array, Field, Label, Sequence, Text
 from tfreel._schema.layouts import BOX_KEYS, OBJECT_PREFIX
 from tfreel._schema.schema import Schema
 from tfreel._schema.spatial_kinds import Boxes, Image, Mask
-from tfreel._sources.items import Source
+from tfreel._sources.source import Source
 
 FOLD = "fold"
 BOX_LABEL, BOX_TEXT, INSTANCE_MASK = (
@@ -87,7 +87,7 @@ def default_layout(source: Source) -> str:
     return "detection" if source.has_boxes else "deeplab" if source.has_masks else "plain"
 
 
-def choose_layout(source: Source, options: Options) -> Layout:
+def choose_layout(source: Source, options: RecordOptions) -> Layout:
     name = options.layout or default_layout(source)
     is_semantic = name == "deeplab"
     if is_semantic and not (source.has_masks or source.has_outlines):
@@ -119,7 +119,7 @@ def choose_layout(source: Source, options: Options) -> Layout:
     return replace(layout, images=source.image_keys or (options.image_key or layout.images[0],))
 
 
-def field_key(layout: Layout, options: Options, key: str) -> str:
+def field_key(layout: Layout, options: RecordOptions, key: str) -> str:
     """A column whose name the layout needs is kept under another."""
     is_taken = key in layout.own_keys or (key == FOLD and options.folds)
     return f"source_{key}" if is_taken else key
@@ -143,7 +143,7 @@ def _image_field(layout: Layout, key: str, forms: set[ImageShape]) -> Image:
 
 def schema_of(
     layout: Layout,
-    options: Options,
+    options: RecordOptions,
     source: Source,
     forms: set[ImageShape],
     has_classes: bool,
@@ -191,4 +191,6 @@ def schema_of(
         fields[field_key(layout, options, key)] = replace(
             declared, optional=declared.optional or is_partial
         )
+    if source.caption_key:
+        roles["caption"] = field_key(layout, options, source.caption_key)
     return Schema(fields | ({FOLD: INTEGER} if options.folds else {}), roles)

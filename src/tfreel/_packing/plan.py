@@ -8,32 +8,21 @@ import numpy as np
 
 from tfreel import _native
 from tfreel._dataset.manifest import Manifest
-from tfreel._errors import UsageError
+from tfreel._errors import Skip, UsageError
 from tfreel._images.similar import content_hash
 from tfreel._packing import sharding
+from tfreel._packing.config import PackConfig, check_split_name
 from tfreel._packing.encoder import ItemEncoder
 from tfreel._packing.layouts import field_key
-from tfreel._packing.options import Options, check_split_name
 from tfreel._packing.relayout import NewLayout
 from tfreel._packing.splitting import Numbers, Pool, join_groups
 from tfreel._packing.survey import Existing, Hashes, Survey, largest_source_id, value_hash
-from tfreel._sources.items import Skip
 from tfreel._sources.records import RecordSource
 from tfreel._storage import Location
 from tfreel._text import count_of, listed, suggestion
 
 DUPLICATE = "duplicate"
 _COLUMNS = _NAME, _PICTURE, _LABEL, _GROUP = range(4)  # of the hashes that appending compares
-
-
-class Request(NamedTuple):
-    """Options that concern this run, and are not recorded."""
-
-    only_split: str | None
-    as_split: str | None
-    shards: int | None
-    drop_duplicates: bool
-    file_name: str | None  # if the destination is one file
 
 
 class ShardPlan(NamedTuple):
@@ -62,9 +51,12 @@ class Plan:
 class Planner:
     """Narrows `_indices` to the items to write, and moves them between splits."""
 
-    def __init__(self, survey: Survey, options: Options, request: Request) -> None:
+    def __init__(self, survey: Survey, config: PackConfig, file_name: str | None) -> None:
+        """`file_name` is the destination's, if that is one file."""
+        options = config.records
         self._survey, self._source = survey, survey.source
-        self._options, self._request = options, request
+        self._options, self._request = options, config.selection
+        self._shard_count, self._file_name = config.run.shards, file_name
         self._is_dealt = bool(options.split or options.folds)
         self._plan = Plan()
         self._names: list[str] = []  # of the splits, by their codes
@@ -247,7 +239,7 @@ class Planner:
             raise UsageError(f"There are too few images or groups to give any to {listed(empty)}.")
 
     def _splits_to_write(self) -> list[str]:
-        present, file_name = self._present_splits(), self._request.file_name
+        present, file_name = self._present_splits(), self._file_name
         if file_name and len(present) > 1:
             raise UsageError(
                 f"{file_name} is one file, which holds one split, but there are {listed(present)}. "
@@ -256,7 +248,7 @@ class Planner:
         return sorted(map(check_split_name, present), key=lambda s: (s != "train", s == "test"))
 
     def _cut_shards(self, manifest: Manifest | None) -> None:
-        options, request, splits = self._options, self._request, self._splits_to_write()
+        options, splits = self._options, self._splits_to_write()
         existing = {name: len(s.shards) for name, s in manifest.splits.items()} if manifest else {}
         if len({name.lower() for name in (*splits, *existing)}) < len(
             names := {*splits, *existing}
@@ -275,10 +267,10 @@ class Planner:
                 count = len(indices)
                 positions = np.arange(count, dtype=np.int64)
                 indices = indices[_native.permute(positions, count, count, self._key(split))]
-            if request.file_name:
-                self._plan.shards.append(ShardPlan(split, request.file_name, indices))
+            if self._file_name:
+                self._plan.shards.append(ShardPlan(split, self._file_name, indices))
                 continue
             first = existing.get(split, 0)
-            pieces = sharding.cut(indices, sizes, options.shard_size, request.shards, first)
+            pieces = sharding.cut(indices, sizes, options.shard_size, self._shard_count, first)
             for number, piece in enumerate(pieces, first):
                 self._plan.shards.append(ShardPlan(split, f"{split}-{number:05}.tfrecord", piece))

@@ -6,8 +6,8 @@ from tfreel._dataset.manifest import Manifest
 from tfreel._errors import DataError, UsageError
 from tfreel._packing import layouts
 from tfreel._packing.classes import ClassMap, ClassOrder, map_classes
+from tfreel._packing.config import RecordOptions
 from tfreel._packing.encoder import Encoder, ItemEncoder
-from tfreel._packing.options import Options
 from tfreel._packing.relayout import NewLayout, prepare_new_layout, take_background
 from tfreel._packing.rewriter import Rewriter, check_has_pictures
 from tfreel._packing.shard_task import PackStats
@@ -15,9 +15,9 @@ from tfreel._schema.kinds import Field
 from tfreel._schema.schema import Schema
 from tfreel._schema.spatial import Spatial
 from tfreel._schema.spatial_kinds import Boxes, Image
-from tfreel._sources.items import Source
-from tfreel._sources.masks import find_colours
+from tfreel._sources.files.masks import find_colours
 from tfreel._sources.records import RecordSource
+from tfreel._sources.source import Source
 from tfreel._text import listed
 
 
@@ -28,7 +28,7 @@ class Recipe:
     encoder: Encoder
 
     def __init__(
-        self, source: Source, options: Options, order: ClassOrder | None, old: Manifest | None
+        self, source: Source, options: RecordOptions, order: ClassOrder | None, old: Manifest | None
     ) -> None:
         self.source, self.options, self._order, self._old = source, options, order, old
         if not isinstance(source, RecordSource):
@@ -149,7 +149,7 @@ def _check_images_agree(source: RecordSource) -> None:
             )
 
 
-def _needs_new_layout(source: RecordSource, options: Options) -> bool:
+def _needs_new_layout(source: RecordSource, options: RecordOptions) -> bool:
     schema = source.datasets[0].schema
     spatial = Spatial.of(schema, list(schema))
     # Stretching leaves every coordinate that is a fraction as it is.

@@ -5,11 +5,11 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+from tfreel._errors import Skip
 from tfreel._report import Line, Part, Report, Table, shortened
-from tfreel._sources.items import Skip
 from tfreel._text import count_of, format_size, listed, printable
 
 SKIPPED = "skipped.csv"
@@ -51,13 +51,15 @@ class PackReport(Report):
     warnings: list[str]
     skipped_file: str | None
     read_with: str
+    dry_run: bool = False  # nothing was written
+    roles: dict[str, str] = field(default_factory=dict)  # the field that plays each
 
     def _parts(self) -> Iterator[Part]:
         size = format_size(sum(split["bytes"] for split in self.splits.values()))
-        yield Line(
-            f"Packed {count_of(self.written, 'record')} into {self.destination} ({size})", "title"
-        )
-        yield Line(f"Source: {self.kind}.")
+        verb, records = "Would pack" if self.dry_run else "Packed", count_of(self.written, "record")
+        yield Line(f"{verb} {records} into {self.destination} ({size})", "title")
+        held = [role for role in self.roles if role != "box_labels"]
+        yield Line(f"Source: {self.kind}." + f" A record has: {', '.join(held)}." * bool(held))
         yield from (Line(note) for note in self.notes)
         splits = self.splits.items()
         if splits:
@@ -86,7 +88,8 @@ class PackReport(Report):
         )
         if self.skipped:
             found = f"{count_of(len(self.skipped), 'input')} skipped ({skip_summary(self.skipped)})"
-            yield Line(f"{found}; all are in {self.skipped_file}.", "warning")
+            where = "--json lists all" if self.dry_run else f"all are in {self.skipped_file}"
+            yield Line(f"{found}; {where}.", "warning")
             yield shortened(["skipped", "reason"], self.skipped, 10)
         yield from (Line(warning, "warning") for warning in self.warnings)
-        yield Line(self.read_with, "code")
+        yield Line("Nothing was written.") if self.dry_run else Line(self.read_with, "code")

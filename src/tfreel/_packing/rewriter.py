@@ -13,9 +13,9 @@ from tfreel._images.convert import Converted, ImageOptions, convert
 from tfreel._images.pixels import Pixels
 from tfreel._packing.boxes import Scene
 from tfreel._packing.classes import ClassMap, labels_in
+from tfreel._packing.config import RecordOptions
 from tfreel._packing.encoder import Encoded
 from tfreel._packing.layouts import FOLD, INTEGER, SHA256, ImageShape, needs_description
-from tfreel._packing.options import Options
 from tfreel._records.example import Features
 from tfreel._schema.kinds import Bytes, Field, Label
 from tfreel._schema.layouts import OBJECT_PREFIX
@@ -44,7 +44,7 @@ def stored_picture(schema: Schema, key: str, features: Features, place: RecordLo
     return schema.read(key, features, place)
 
 
-def options_for(options: Options, field: Any) -> ImageOptions:
+def options_for(options: RecordOptions, field: Any) -> ImageOptions:
     # Readers of records ignore EXIF, and any boxes were drawn accordingly.
     own = replace(options.for_images, upright=False)
     return replace(
@@ -133,7 +133,7 @@ def _describe_converted(fields: dict[str, Field], schema: Schema, forms: set[Ima
 
 @dataclass(frozen=True)
 class Rewriter:
-    options: Options
+    options: RecordOptions
     classes: ClassMap
     datasets: tuple[Dataset, ...]
 

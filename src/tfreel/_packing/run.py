@@ -9,7 +9,7 @@ import numpy as np
 
 from tfreel._dataset.manifest import Manifest, SplitEntry
 from tfreel._errors import DataError, UsageError
-from tfreel._packing.boxes import LOST, MOSTLY_OUTSIDE
+from tfreel._packing.boxes import LOST, MOSTLY_OUTSIDE, SPECK
 from tfreel._packing.encoder import Encoder, ItemEncoder
 from tfreel._packing.plan import DUPLICATE, Plan, ShardPlan
 from tfreel._packing.recipe import Recipe
@@ -147,6 +147,11 @@ def check_losses(tally: PackStats, inputs: int, max_skipped: float | None, stric
         raise DataError(
             f"{len(lost):,} of {inputs:,} inputs cannot be packed ({skip_summary(lost)}), "
             f"{verdict}{examples}"
+        )
+    if 0 < tally.boxes_given == tally.changes[SPECK]:
+        raise DataError(
+            f"Every box is smaller than a pixel, as in {tally.examples[SPECK]}. Their sizes may be "
+            "fractions of the image, or they were divided by its size twice. Mend the source."
         )
     bad = {c: n for c, n in tally.changes.items() if c.startswith(LOST) or c == MOSTLY_OUTSIDE}
     if sum(bad.values()) > max(grace, share * tally.boxes_given):

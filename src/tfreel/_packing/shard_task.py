@@ -13,7 +13,7 @@ import numpy as np
 from tfreel import _native
 from tfreel._dataset import index
 from tfreel._dataset.manifest import ShardEntry, to_json_bytes
-from tfreel._errors import DataError, ImageError
+from tfreel._errors import DataError, ImageError, Skip
 from tfreel._images.codec import SUSPECT_JPEG
 from tfreel._images.convert import convert_array
 from tfreel._packing.boxes import BadBox
@@ -21,7 +21,7 @@ from tfreel._packing.encoder import Encoder, ItemEncoder
 from tfreel._packing.layouts import FOLD, ImageShape, field_key
 from tfreel._packing.splitting import Numbers
 from tfreel._sources.arrays import ArraySource
-from tfreel._sources.items import Item, Skip
+from tfreel._sources.items import Item
 from tfreel._storage import Location, cache
 from tfreel._writing.shard_writer import ShardWriter
 from tfreel._writing.values import encode_record

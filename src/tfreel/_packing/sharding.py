@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfreel._errors import UsageError
-from tfreel._packing.options import Options
+from tfreel._packing.config import RecordOptions
 from tfreel._packing.splitting import Numbers
 from tfreel._packing.survey import Survey
 from tfreel._text import format_size
@@ -23,7 +23,7 @@ def given_sizes(survey: Survey) -> Sizes:
     return np.array(survey.source.sizes, np.float64) + _RECORD_OVERHEAD
 
 
-def stored_sizes(survey: Survey, options: Options, indices: Numbers) -> Sizes:
+def stored_sizes(survey: Survey, options: RecordOptions, indices: Numbers) -> Sizes:
     """Estimated by converting a few of the items."""
     sizes, source = given_sizes(survey), survey.source
     if not options.changes_pixels or not len(indices):

@@ -22,7 +22,8 @@ from tfreel._packing.splitting import Numbers
 from tfreel._packing.workers import Workers
 from tfreel._records.example import parse
 from tfreel._schema.kinds import Sequence
-from tfreel._sources.items import Item, Source
+from tfreel._sources.items import Item
+from tfreel._sources.source import Source
 from tfreel._storage import Location
 from tfreel._text import is_integer
 from tfreel._threads import spans

@@ -15,6 +15,7 @@ from tfreel._schema.spatial_kinds import Boxes, Image, Mask
 from tfreel._text import listed, suggestion
 
 NAME_KEYS = ("filename", "image/filename", "file_name", "image_name", "image/file_name", "path")
+_CAPTION_KEYS = ("caption", "captions", "image/caption", "txt", "text")
 _SIZE_KEYS = (("image/height", "image/width"), ("height", "width"))
 
 
@@ -49,8 +50,18 @@ class Schema(Mapping[str, Field]):
         payload: PayloadKind = "Example",
     ) -> None:
         self._fields = dict(fields)
-        self.roles = dict(roles)
+        self.roles = dict(roles) | {r: k for r, k in self._implied(roles).items() if r not in roles}
         self.payload = payload
+
+    def _implied(self, roles: Mapping[str, str]) -> dict[str, str]:
+        """The roles that follow from the fields, so that no manifest has to list them."""
+        texts = (key for key in _CAPTION_KEYS if _is_text(self._fields.get(key)))
+        found = {"caption": next(texts, None) if "image" in roles else None}
+        return {
+            role: key
+            for role, key in found.items()
+            if key and self._fields.get(role) in (None, self._fields[key])
+        }
 
     def __getitem__(self, name: str) -> Field:
         return self._fields[name if name in self._fields else self.roles[name]]
@@ -196,7 +207,9 @@ class Schema(Mapping[str, Field]):
     def to_json(self) -> dict[str, Any]:
         """Class names are left out: they are stored once, beside this."""
         fields = {key: _to_json(_without_names(field)) for key, field in self._fields.items()}
-        return {"payload": self.payload, "fields": fields, "roles": self.roles}
+        implied = self._implied(self.roles).items()
+        roles = {role: key for role, key in self.roles.items() if (role, key) not in implied}
+        return {"payload": self.payload, "fields": fields, "roles": roles}
 
     @classmethod
     def from_json(cls, description: Mapping[str, Any]) -> "Schema":
@@ -209,6 +222,10 @@ class Schema(Mapping[str, Field]):
         field = self._fields[self.class_key]
         assert isinstance(field, Label | Mask)
         return self.with_field(self.class_key, replace(field, names=tuple(names)))
+
+
+def _is_text(field: Field | None) -> bool:
+    return isinstance(field.item if isinstance(field, Sequence) else field, Text)
 
 
 def _without_names(field: Field) -> Field:

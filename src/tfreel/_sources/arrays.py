@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from tfreel._errors import DataError, UsageError
 from tfreel._schema.kinds import Array, Text
-from tfreel._sources.items import Item, Source
+from tfreel._sources.items import Item
+from tfreel._sources.source import Source
 
 MAX_INFLATED = 16 << 30
 

@@ -11,7 +11,8 @@ from tfreel import _native
 from tfreel._errors import UsageError
 from tfreel._records.scanner import HEADER_SIZE
 from tfreel._schema.infer import SAMPLE_RECORDS, infer_schema
-from tfreel._sources.items import Item, Objects, Ref, Source
+from tfreel._sources.items import Item, Objects, Ref
+from tfreel._sources.source import Source
 from tfreel._storage import Local, locate
 from tfreel._text import listed
 from tfreel._writing.values import encode_record, features_of

@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from tfreel._dataset.catalog import UNNAMED_SPLIT, Catalog
+from tfreel._dataset.catalog import UNNAMED_SPLIT, Catalog, find_parts
 from tfreel._dataset.columns import read_columns
 from tfreel._dataset.dataset import Dataset, open_catalog, reader_of
 from tfreel._errors import UsageError
 from tfreel._schema.kinds import Label
-from tfreel._sources.items import Item, RecordRef, Source
+from tfreel._sources.items import Item, RecordRef
+from tfreel._sources.options import SourceOptions
+from tfreel._sources.source import Source
 
 
 class RecordSource(Source):
@@ -66,3 +68,15 @@ def _names(label: Any, classes: list[str]) -> str | tuple[str, ...] | None:
     if isinstance(label, np.ndarray):
         return tuple(classes[n] for n in label.tolist() if 0 <= n < len(classes))
     return classes[label] if label is not None and 0 <= label < len(classes) else None
+
+
+def read_records(given: Any, options: SourceOptions) -> RecordSource:
+    """`given` is a dataset, or whatever `tfreel.open` takes for one."""
+    source = RecordSource(options)
+    if isinstance(given, Dataset):
+        is_named = reader_of(given).split not in ("all", UNNAMED_SPLIT)
+        source.add_dataset(given, reader_of(given).split if is_named else None)
+    else:
+        for part in find_parts(given):
+            source.add_catalog(part, options.shape)
+    return source

@@ -2,9 +2,10 @@
 
 import random
 import re
-import time
 from collections.abc import Callable
 from typing import TypeVar
+
+import tenacity
 
 from tfreel._errors import Error, ForbiddenError, StorageError
 
@@ -56,34 +57,47 @@ def _is_lasting(error: Exception, status: int | None) -> bool:
     return isinstance(error, lasting) or "Credentials" in type(error).__name__
 
 
+def _pause(state: tenacity.RetryCallState) -> float:
+    return FIRST_PAUSE * 2 ** (state.attempt_number - 1) * _jitter.uniform(0.5, 1)
+
+
+def _verdict(name: str, error: Exception, times: object) -> Exception:
+    status, root = _status(error), error.__cause__ or error
+    found = f"HTTP {status}" if status else redact(f"{type(root).__name__} {root}").strip()
+    if _is_absence(error, status):
+        return FileNotFoundError(2, "No such object", name)
+    if _is_lasting(error, status):
+        kind = ForbiddenError if status == 403 else StorageError
+        return kind(f"{name}: refused ({found}). Check the address and credentials.")
+    return StorageError(
+        f"{name}: failed {times} times, last with {found}. "
+        "Check the server and the network, then try again."
+    )
+
+
 def with_retries(name: str, call: Callable[[], T], *, was_retried: bool = False) -> T:
     """Errors are raised without their cause, which may quote a signed URL.
 
     `was_retried` says that the client itself tries again, except after a stall or a short body.
     """
-    attempt = 0
-    while True:
-        attempt += 1
-        try:
-            return call()
-        except Error:
-            raise
-        except Exception as error:
-            status = _status(error)
-            absent, lasting = _is_absence(error, status), _is_lasting(error, status)
-            is_spent = was_retried and type(error) is not ConnectionError
-            is_spent &= not isinstance(error, TimeoutError)
-            root = error.__cause__ or error
-            found = f"HTTP {status}" if status else redact(f"{type(root).__name__} {root}").strip()
-        if absent:
-            raise FileNotFoundError(2, "No such object", name)
-        if lasting:
-            kind = ForbiddenError if status == 403 else StorageError
-            raise kind(f"{name}: refused ({found}). Check the address and credentials.")
-        if attempt == ATTEMPTS or is_spent:
-            times = "several" if is_spent else ATTEMPTS
-            raise StorageError(
-                f"{name}: failed {times} times, last with {found}. "
-                "Check the server and the network, then try again."
-            )
-        time.sleep(FIRST_PAUSE * 2 ** (attempt - 1) * _jitter.uniform(0.5, 1))
+
+    def may_pass(error: BaseException) -> bool:
+        if not isinstance(error, Exception) or isinstance(error, Error):
+            return False
+        if _is_absence(error, _status(error)) or _is_lasting(error, _status(error)):
+            return False
+        return not was_retried or type(error) is ConnectionError or isinstance(error, TimeoutError)
+
+    retrying = tenacity.Retrying(
+        retry=tenacity.retry_if_exception(may_pass),
+        stop=tenacity.stop_after_attempt(ATTEMPTS),
+        wait=_pause,
+        reraise=True,
+    )
+    try:
+        return retrying(call)
+    except Error:
+        raise
+    except Exception as error:
+        verdict = _verdict(name, error, ATTEMPTS if may_pass(error) else "several")
+    raise verdict

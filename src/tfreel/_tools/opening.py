@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from tfreel._dataset.catalog import UNNAMED_SPLIT, Catalog, Data, find
-from tfreel._dataset.dataset import Dataset, check_not_empty, open_catalog, reader_of
+from tfreel._dataset.dataset import Dataset, check_not_empty, open_catalog, open_dataset, reader_of
 from tfreel._errors import UsageError
 from tfreel._schema.spatial_kinds import Image, declared_image
 
@@ -66,3 +66,6 @@ def joined(splits: dict[str, Dataset]) -> Dataset:
     """All the records of `open_splits`, split after split."""
     first = next(iter(splits.values()))
     return first if len(splits) == 1 else Dataset(reader_of(first).whole())
+
+
+open = open_dataset

@@ -16,7 +16,7 @@ import numpy as np
 
 from tfreel._dataset.dataset import Dataset, reader_of
 from tfreel._dataset.preview import class_name
-from tfreel._errors import DataError, ImageError, RecordLocation, UsageError
+from tfreel._errors import DataError, ImageError, RecordLocation, Skip, UsageError
 from tfreel._images.codec import encode
 from tfreel._images.masks import to_run_lengths
 from tfreel._images.probe import format_of, has_image_extension
@@ -28,8 +28,7 @@ from tfreel._report import Line, Part, Report, shortened
 from tfreel._schema.kinds import Label
 from tfreel._schema.layouts import OBJECT_PREFIX
 from tfreel._schema.spatial import Spatial
-from tfreel._sources.detect import UNPACKED_LIST
-from tfreel._sources.items import Skip
+from tfreel._sources.formats.list import UNPACKED_LIST
 from tfreel._storage import Local, Location, PathLike, locate
 from tfreel._text import count_of
 from tfreel._threads import ordered_map

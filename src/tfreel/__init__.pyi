@@ -1,0 +1,32 @@
+from . import keras as keras
+from . import tensorflow as tensorflow
+from . import torch as torch
+from . import transforms as transforms
+from ._dataset.dataset import Dataset as Dataset
+from ._dataset.stream import stream as stream
+from ._errors import CorruptRecordError as CorruptRecordError
+from ._errors import DataError as DataError
+from ._errors import Error as Error
+from ._errors import UsageError as UsageError
+from ._loading.loader import Loader as Loader
+from ._packing.pack import pack as pack
+from ._schema.kinds import Array as Array
+from ._schema.kinds import Bytes as Bytes
+from ._schema.kinds import Label as Label
+from ._schema.kinds import Sequence as Sequence
+from ._schema.kinds import Text as Text
+from ._schema.spatial_kinds import Boxes as Boxes
+from ._schema.spatial_kinds import Image as Image
+from ._schema.spatial_kinds import Mask as Mask
+from ._tools.audit import audit as audit
+from ._tools.cat import cat as cat
+from ._tools.index import index as index
+from ._tools.inspect import inspect as inspect
+from ._tools.opening import open as open
+from ._tools.repair import repair as repair
+from ._tools.show import show as show
+from ._tools.unpack import unpack as unpack
+from ._tools.verify import verify as verify
+from ._writing.writer import Writer as Writer
+
+__version__: str

@@ -1,0 +1,1 @@
+"""The files of a source: listing, finding and reading them."""

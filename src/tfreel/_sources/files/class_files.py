@@ -1,0 +1,52 @@
+"""Text files that name the classes, by their place in the file or by numbers beside them."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from tfreel._sources.files.text import class_name, read_names
+
+_NUMBER_FIRST = re.compile(r"""\{?\s*(?P<number>\d{1,6})(?:\s*[:,;.=]\s+|[:,;=]|\s+)(?P<name>.+)""")
+_NUMBER_LAST = re.compile(r"(?P<name>.+?)(?:\s*[:,;=]\s*|\s+)(?P<number>\d{1,6})")
+_HEADER = re.compile(r"\b(id|index|idx|number|value|label|class|name)|_(id|name)\b", re.IGNORECASE)
+
+
+class ClassFile(NamedTuple):
+    lines: list[str]
+    numbered: dict[int, str] | None  # if every line has a number of its own
+
+    @property
+    def counts_up(self) -> bool:
+        """`10 km/h` and `50 km/h` are names, whereas numbers from 0 or 1 are meant as numbers."""
+        numbers = sorted(self.numbered or ())
+        return numbers[:1] in ([0], [1]) and numbers[-1] - numbers[0] == len(numbers) - 1
+
+
+def distinct(names: Iterable[str]) -> list[str]:
+    """Classes are matched by name, so a second `crane` becomes `crane (2)`."""
+    names = list(names)
+    taken, seen, found = set(names), Counter[str](), []
+    for name in names:
+        seen[name] += 1
+        while seen[name] > 1 and f"{name} ({seen[name]})" in taken:
+            seen[name] += 1
+        found.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
+    return found
+
+
+def _numbered(lines: list[str], pattern: re.Pattern[str]) -> dict[int, str] | None:
+    if lines and not pattern.fullmatch(lines[0]) and _HEADER.search(lines[0]):
+        lines = lines[1:]
+    matches = list(filter(None, map(pattern.fullmatch, lines)))
+    numbers = [int(match["number"]) for match in matches]
+    names = [class_name(match["name"].rstrip(",}").strip("\"' ")) for match in matches]
+    # In `class 1` and `class 2` the number is a part of the name.
+    is_numbered = len(set(numbers)) == len(lines) > 0 and 2 * len(set(names)) > len(names)
+    return dict(zip(numbers, distinct(names), strict=True)) if is_numbered else None
+
+
+def read_class_file(text: str) -> ClassFile:
+    lines = read_names(text)
+    numbered = _numbered(lines, _NUMBER_FIRST) or _numbered(lines, _NUMBER_LAST)
+    return ClassFile(distinct(lines), numbered)

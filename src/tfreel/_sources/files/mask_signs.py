@@ -1,0 +1,71 @@
+"""Tells masks from photos, by their names and by their pixels."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from tfreel._errors import ImageError
+from tfreel._images.masks import colour_codes
+from tfreel._images.pillow import load_indices
+from tfreel._images.probe import format_of
+from tfreel._sources.files.tree import Entry
+from tfreel._sources.items import read_ref
+
+MASK_AFFIX = re.compile(
+    r"[-_.](masks?|seg|segmentation|gt|labels?|l|gtfine_labelids)$|^mask[-_]", re.IGNORECASE
+)
+MASK_FOLDER = re.compile(
+    r"(.*[-_ ])?(masks?|labels?|gt|ground[-_ ]?truths?|segs?|segmentations?|trimaps)([-_ ].*)?"
+    r"|annotations?|annot|ann_dir|segmentation(class|object)\w*|gt(fine|coarse)|\w+annot",
+    re.IGNORECASE,
+)
+PREVIEW_FOLDER = re.compile(
+    r".*visuali[sz]ations?|(.*[-_])?(viz|vis|previews?|overlays?|thumb(nail)?s)", re.IGNORECASE
+)
+_JUDGED_PAIRS = 5
+_FEW_VALUES, _COVERED = 48, 0.85  # JPEG leaves noise along a mask's edges
+
+
+class Look(NamedTuple):
+    values: int  # how many different ones; 0 if they are those of a photo
+    is_lossless: bool
+    is_single_channel: bool
+
+    @property
+    def rank(self) -> int:
+        return bool(self.values) * (1 + self.is_lossless + self.is_single_channel)
+
+
+def look_of(entry: Entry) -> Look:
+    try:
+        data = read_ref(entry.ref)
+        pixels = load_indices(data)
+    except ImageError:
+        return Look(0, False, False)
+    step = max(pixels.shape) // 256 + 1
+    codes = pixels[::step, ::step]
+    counts = np.unique(colour_codes(codes) if codes.ndim == 3 else codes, return_counts=True)[1]
+    is_flat = np.sort(counts)[-_FEW_VALUES:].sum() >= _COVERED * counts.sum()
+    return Look(len(counts) * bool(is_flat), format_of(data) != "jpeg", pixels.ndim == 2)
+
+
+def is_named_as_mask(entry: Entry) -> bool:
+    folders = entry.folder.split("/")
+    return bool(MASK_AFFIX.search(entry.stem) or any(map(MASK_FOLDER.fullmatch, folders)))
+
+
+def _is_mask_of(photo: Look, other: Look, is_named: bool) -> bool:
+    if is_named:
+        return bool(other.values) and other.rank >= photo.rank
+    is_drawn = other.is_single_channel or (other.values > 1 and not photo.values)
+    return (
+        other.is_lossless and other.values <= _FEW_VALUES and other.rank > photo.rank and is_drawn
+    )
+
+
+def are_masks(pairs: list[tuple[Entry, Entry]], *, is_named: bool) -> bool:
+    """Whether the second of each pair is mostly a mask. A name that says so lowers the bar."""
+    judged = pairs[:: len(pairs) // _JUDGED_PAIRS + 1]
+    found = sum(_is_mask_of(look_of(a), look_of(b), is_named) for a, b in judged)
+    return 2 * found > len(judged)

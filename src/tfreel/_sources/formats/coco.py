@@ -1,0 +1,289 @@
+"""COCO's JSON: boxes, polygons, run-length masks, keypoints and captions."""
+
+import contextlib
+import json
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from tfreel._errors import DataError, ImageError, UsageError
+from tfreel._json import load_json
+from tfreel._schema.kinds import Sequence, Text
+from tfreel._sources.files.class_files import distinct
+from tfreel._sources.files.finder import Finder, finder_for_annotations
+from tfreel._sources.files.masks import Add, adding
+from tfreel._sources.files.splits import split_in_name, splits_of
+from tfreel._sources.files.text import class_name, is_true, parse_coordinate, parse_json
+from tfreel._sources.files.tree import HEAD_SIZE, Entry, Tree
+from tfreel._sources.format import Claim, Listing, start_of
+from tfreel._sources.items import Item, Objects
+from tfreel._sources.shapes import TURNED, around_turned, extent
+from tfreel._sources.source import Source
+from tfreel._text import is_integer, listed, printable
+
+Json = dict[str, Any]
+
+_KEY = re.compile(r'"(images|annotations|categories|licenses)"\s*:\s*\[\s*[{\]]')
+# Of a folder's files, those of the first task that it has are read.
+_LATER_TASKS = ("keypoints", "captions", "stuff", "^labels_", "image_info", "panoptic")
+_OWN_KEYS = {
+    "id", "image_id", "category_id", "bbox", "segmentation", "area", "iscrowd", "keypoints",
+    "num_keypoints", "caption", "attributes", "difficult", "truncated", "view", "ignore",
+    "file_name", "height", "width", "license", "coco_url", "flickr_url", "date_captured",
+}  # fmt: skip
+_CAPTION = "caption"
+
+
+def _is_coco(entry: Entry) -> bool:
+    """Categories alone make no dataset, but the rest of a long file is not looked at here."""
+    text = start_of(entry)
+    keys = set(_KEY.findall(text)) if text.lstrip().startswith("{") else set()
+    return "images" in keys or bool(keys and (entry.size > HEAD_SIZE or '"image_id"' in text))
+
+
+def _task(entry: Entry) -> int:
+    return next((n for n, task in enumerate(_LATER_TASKS, 1) if re.search(task, entry.name)), 0)
+
+
+def detect(listing: Listing) -> Claim | None:
+    by_folder = defaultdict(list)
+    for entry in listing.with_suffix(".json"):
+        by_folder[entry.folder].append(entry)
+    found = [entry for entries in by_folder.values() for entry in entries[:64] if _is_coco(entry)]
+    first = min(map(_task, found), default=0)
+    files = [entry for entry in found if _task(entry) == first]
+    lists = [entry for entry in found if "image_info" in entry.name]
+    return Claim(files, listing.image_count, also=lists) if files else None
+
+
+class _File(msgspec.Struct):
+    """Annotations are parsed image by image: all at once, they take six times the file."""
+
+    images: list[Json]
+    annotations: list[msgspec.Raw] | None = None
+    categories: list[Json] | None = None
+
+
+class _Owner(msgspec.Struct):
+    image_id: Any
+
+
+@contextlib.contextmanager
+def _reading(file: str, part: object) -> Iterator[None]:
+    """Any value may be missing or of the wrong type. The message shows the entry at fault."""
+    try:
+        yield
+    except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
+        shown = printable(part if isinstance(part, str) else json.dumps(part), 160)
+        found = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise DataError(
+            f"{file}, at {shown}: {found}. COCO needs images (id, file_name), "
+            "annotations (image_id, category_id, bbox) and categories (id, name)."
+        ) from None
+
+
+def _id(value: Any) -> str:
+    """Exporters write the same id as 7, 7.0 and "7"."""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def _number(value: Any) -> int:
+    return int(_id(value)) if is_integer(_id(value)) else -1
+
+
+def _points(annotation: Json, names: list[str]) -> dict[str, tuple[float, ...]]:
+    values = [float(value) for value in annotation.get("keypoints") or ()]
+    if len(values) % 3:
+        raise ValueError("keypoints should hold x, y and a visibility for each point")
+    count = len(values) // 3
+    # A category's names may fall short, as when they were left out.
+    names = names if len(names) >= count else list(map(str, range(count)))
+    return {names[n]: tuple(values[3 * n : 3 * n + 3]) for n in range(count)}
+
+
+def _box(annotation: Json, source: Source) -> list[float]:
+    box, polygons = annotation.get("bbox"), annotation.get("segmentation")
+    if not box and isinstance(polygons, list) and polygons:
+        xs, ys = ([float(v) for polygon in polygons for v in polygon[axis::2]] for axis in (0, 1))
+        return [min(xs), min(ys), max(xs), max(ys)]
+    if not box and (known := [point for point in _points(annotation, []).values() if point[2]]):
+        return extent(known)
+    values = [math.nan if v is None else parse_coordinate(v) for v in box or [None] * 4]
+    if len(values) != 4:
+        oriented = ". Five numbers are an oriented box, which tfreel does not read"
+        raise ValueError("bbox should be [x, y, width, height]" + oriented * (len(values) == 5))
+    x, y, width, height = values
+    attributes = annotation.get("attributes")
+    # CVAT writes the box before its rotation, and the angle among its attributes.
+    if isinstance(attributes, dict):
+        source.leave_out(key for key, value in attributes.items() if value and key != "rotation")
+        if degrees := float(attributes.get("rotation") or 0):
+            source.note(TURNED)
+            return around_turned([x, y, x + width, y + height], degrees)
+    return [x, y, x + width, y + height]
+
+
+def _voc_extras(annotations: list[Json]) -> dict[str, list[Any]]:
+    """Pascal VOC's attributes, as `tfreel unpack` writes them, if any annotation has them."""
+    extras: dict[str, list[Any]] = {}
+    for key in ("difficult", "truncated", "view"):
+        values = [annotation.get(key) for annotation in annotations]
+        if any(value is not None for value in values):
+            extras[key] = values if key == "view" else [int(is_true(value)) for value in values]
+    return extras
+
+
+def _class_names(file: str, categories: list[Json]) -> dict[str, str]:
+    """By id, in order."""
+    names: dict[str, str] = {}
+    for category in categories:
+        with _reading(file, category):
+            key, stated = _id(category["id"]), category["name"]
+            name = class_name("" if stated is None else str(stated)) or key
+            if names.setdefault(key, name) != name:
+                raise ValueError(f"{names[key]!r} has the same id")
+    # Roboflow lists the project itself as category 0, often under the name of its one class.
+    is_project = any(c.get("supercategory") == names.get("0", ()) for c in categories)
+    keys = [key for key in sorted(names, key=_number) if not (is_project and key == "0")]
+    own = dict(zip(keys, distinct(names[key] for key in keys), strict=True))
+    return {key: own.get(key, names[key]) for key in sorted(names, key=_number)}
+
+
+def _images_by_id(file: str, images: list[Json]) -> dict[str, Json]:
+    found: dict[str, Json] = {}
+    for image in images:
+        with _reading(file, image):
+            image["file_name"] = str(image["file_name"])
+            if found.setdefault(_id(image["id"]), image) is not image:
+                raise ValueError("an earlier image has the same id")
+    return found
+
+
+def _load(tree: Tree, entry: Entry) -> tuple[list[Json], list[Any], list[Json]]:
+    """The images, annotations and categories."""
+    with contextlib.suppress(ValueError, RecursionError):
+        content = msgspec.json.decode(tree.read(entry), type=_File)
+        return content.images, content.annotations or [], content.categories or []
+    # Python's parser takes what the standard forbids, such as NaN, and names the place of a fault.
+    file = tree.shown(entry.path)
+    loose = parse_json(tree.text(entry), file)
+    with _reading(file, "its top level"):
+        annotations, categories = (list(loose.get(k) or ()) for k in ("annotations", "categories"))
+        return list(loose["images"]), annotations, categories
+
+
+class _Reader:
+    """Of one file."""
+
+    def __init__(self, tree: Tree, entry: Entry, source: Source) -> None:
+        self._entry, self._source, self._file = entry, source, tree.shown(entry.path)
+        images, annotations, categories = _load(tree, entry)
+        self._names = _class_names(self._file, categories)
+        self._point_names = {
+            _id(category["id"]): distinct(map(str, category["keypoints"]))
+            for category in categories
+            if isinstance(category.get("keypoints"), list)
+        }
+        self._images = _images_by_id(self._file, images)
+        self._by_image = defaultdict(list)
+        owner_of = msgspec.json.Decoder(_Owner).decode
+        for annotation in annotations:
+            try:
+                image_id = owner_of(annotation).image_id
+            except (ValueError, TypeError):
+                with _reading(self._file, parsed := self._parsed(annotation)):
+                    image_id = parsed["image_id"]
+            self._by_image[_id(image_id)].append(annotation)
+        first = self._parsed(annotations[0]) if annotations else {}
+        if "segments_info" in first:
+            raise UsageError(
+                f"{self._file} is COCO panoptic, which tfreel does not read. "
+                "Name a file of instances instead."
+            )
+        self._has_captions = _CAPTION in first and "bbox" not in first
+
+    def _parsed(self, annotation: Any) -> Any:
+        if not isinstance(annotation, msgspec.Raw):
+            return annotation
+        with _reading(self._file, "an annotation"):
+            return load_json(bytes(annotation))
+
+    def _declare(self) -> None:
+        source = self._source
+        if self._has_captions:
+            source.caption_key = _CAPTION
+            return source.declare(_CAPTION, Sequence(Text()))
+        source.has_boxes = True
+        source.class_order = list(
+            dict.fromkeys([*(source.class_order or ()), *self._names.values()])
+        )
+        numbers = {name: str(number) for number, name in enumerate(source.class_order, 1)}
+        if any(numbers[name] != key for key, name in self._names.items()):
+            source.note(
+                "Classes are numbered from 1; COCO's own ids are in image/object/category_id."
+            )
+
+    def _objects(self, image: Json, annotations: list[Json]) -> Objects:
+        boxes, labels, points = [], [], []
+        extras: dict[str, list[Any]] = {
+            key: [] for key in ("is_crowd", "area", "category_id", "annotation_id")
+        }
+        for annotation in annotations:
+            with _reading(self._file, annotation):
+                category = _id(annotation["category_id"])
+                boxes.append(_box(annotation, self._source))
+                labels.append(self._names.get(category, ""))
+                points.append(_points(annotation, self._point_names.get(category, [])))
+                extras["is_crowd"].append(int(is_true(annotation.get("iscrowd"))))
+                extras["area"].append(float(annotation.get("area") or math.nan))
+                extras["category_id"].append(_number(category))
+                extras["annotation_id"].append(_number(annotation.get("id")))
+        extras |= _voc_extras(annotations)
+        size = max(_number(image.get("height")), 0), max(_number(image.get("width")), 0)
+        outlines = [annotation.get("segmentation") for annotation in annotations]
+        return Objects(boxes, labels, size=size, extras=extras, outlines=outlines, points=points)
+
+    def _item(self, image: Json, annotations: list[Json], item: Item) -> Item:
+        for entry in (image, *annotations):
+            if not entry.keys() <= _OWN_KEYS:
+                self._source.leave_out(k for k, v in entry.items() if v and k not in _OWN_KEYS)
+        if self._has_captions:
+            texts = [str(a.get(_CAPTION) or "").encode(errors="replace") for a in annotations]
+            return item._replace(fields={_CAPTION: texts})
+        number = _number(image["id"])
+        objects = self._objects(image, annotations)
+        return item._replace(objects=objects, source_id=number if number >= 0 else None)
+
+    def read(self, finder: Finder, add: Add, split: str | None) -> None:
+        entry, source = self._entry, self._source
+        self._declare()
+        finder.expect(image["file_name"] for image in self._images.values())
+        for image_id, image in self._images.items():
+            name, own = image["file_name"].replace("\\", "/"), self._by_image.pop(image_id, [])
+            try:
+                found = finder.find(name, f"{entry.path} {split or ''}")
+            except ImageError as error:
+                source.skip(name, f"{error}: {entry.name} lists it", split)
+                continue
+            item = Item(name, found.ref, split=split)
+            add(self._item(image, list(map(self._parsed, own)), item), found)
+        for image_id, orphans in self._by_image.items():
+            reason = f"image not listed: {len(orphans)} annotations in {entry.name} refer to it"
+            source.skip(f"image id {image_id}", reason, split)
+
+
+def read(listing: Listing, files: list[Entry], source: Source) -> Source:
+    tree, files = listing.tree, listing.require(files, "coco")
+    if len(files) > 1:
+        source.note(f"The annotations are those of {listed([entry.path for entry in files])}.")
+    splits = splits_of(dict.fromkeys(entry.folder for entry in files))
+    finders = {folder: finder_for_annotations(tree, folder, source) for folder in splits}
+    with adding(source) as add:
+        for entry in files:
+            split = None if listing.named else split_in_name(entry.stem) or splits[entry.folder]
+            _Reader(tree, entry, source).read(finders[entry.folder], add, split)
+    return source

@@ -1,0 +1,150 @@
+"""CVAT for images: one XML file, with the shapes and tags of every image."""
+
+import re
+from xml.etree.ElementTree import Element, ParseError
+
+import numpy as np
+
+from tfreel._errors import DataError, ImageError, UsageError
+from tfreel._images.probe import check_pixel_count
+from tfreel._sources.files.finder import Finder, finder_for_annotations
+from tfreel._sources.files.markup import read_xml, text_at
+from tfreel._sources.files.masks import Add, adding
+from tfreel._sources.files.splits import split_in_name, split_of_folder, split_of_path
+from tfreel._sources.files.text import class_name, is_true, parse_coordinate
+from tfreel._sources.files.tree import Entry, Tree
+from tfreel._sources.format import Claim, Listing, start_of
+from tfreel._sources.items import Item
+from tfreel._sources.shapes import (
+    TURNED,
+    Point,
+    Shape,
+    corners_of,
+    ellipse,
+    objects_of,
+    patch_shape,
+    turned,
+)
+from tfreel._sources.source import Source
+
+_ROOT = re.compile(r"<annotations[\s>]")
+_NOT_SHAPES = ("tag", "attribute")
+
+
+def detect(listing: Listing) -> Claim | None:
+    files = [entry for entry in listing.with_suffix(".xml")[:64] if _ROOT.search(start_of(entry))]
+    return Claim(files, listing.image_count) if files else None
+
+
+def _numbers(element: Element, *names: str) -> list[float]:
+    return [parse_coordinate(element.attrib[name]) for name in names]
+
+
+def _points(element: Element) -> list[Point]:
+    pairs = (pair.split(",") for pair in element.attrib["points"].split(";") if pair.strip())
+    return [(float(x), float(y)) for x, y in pairs]
+
+
+def _visibility(element: Element) -> int:
+    return 0 if is_true(element.get("outside")) else 1 if is_true(element.get("occluded")) else 2
+
+
+def _mask(element: Element, label: str, size: tuple[int, int]) -> Shape:
+    """Run lengths go along the rows of the mask's box, and begin with one of zeros."""
+    left, top, width, height = map(int, _numbers(element, "left", "top", "width", "height"))
+    counts = [int(count) for count in element.attrib["rle"].split(",")]
+    check_pixel_count(height, width)
+    if sum(counts) != height * width or min(counts) < 0:
+        raise ValueError("its run lengths do not add up to its size")
+    patch = (np.arange(len(counts)) % 2).astype(np.uint8).repeat(counts).reshape(height, width)
+    return patch_shape(label, patch, left, top, size)
+
+
+def _shape(element: Element, size: tuple[int, int], source: Source) -> Shape:
+    label, kind = class_name(element.get("label", "")), element.tag
+    if kind == "mask":
+        return _mask(element, label, size)
+    if kind == "skeleton":
+        parts = element.findall("points")
+        return Shape(
+            label, points={p.attrib["label"]: (*_points(p)[0], _visibility(p)) for p in parts}
+        )
+    if kind == "points":
+        places = _points(element)
+        names = [label] if len(places) == 1 else list(map(str, range(len(places))))
+        named = {name: (*at, _visibility(element)) for name, at in zip(names, places, strict=True)}
+        return Shape(label, points=dict(named), is_loose=True)
+    if kind == "box":
+        corners = corners_of(_numbers(element, "xtl", "ytl", "xbr", "ybr"))
+    elif kind == "ellipse":
+        corners = ellipse(*_numbers(element, "cx", "cy", "rx", "ry"))
+    elif kind == "cuboid":
+        names = [f"{side}{face}" for side in ("tl", "tr", "bl", "br") for face in "12"]
+        corners = [_numbers(element, f"x{name}", f"y{name}") for name in names]
+    else:
+        corners = _points(element)
+    if degrees := parse_coordinate(element.get("rotation") or 0):
+        source.note(TURNED)
+        corners = turned(corners, degrees)
+    return Shape(label, corners, is_filled=kind in ("polygon", "ellipse"))
+
+
+def _item(image: Element, item: Item, has_shapes: bool, source: Source) -> Item:
+    size = int(image.get("height") or 0), int(image.get("width") or 0)
+    shapes = []
+    for element in (element for element in image if element.tag not in _NOT_SHAPES):
+        group = element.get("group_id")
+        shape = _shape(element, size, source)
+        # Boxes that are grouped stay objects of their own, unlike the parts of an outline.
+        is_part = element.tag != "box" or image.find("points") is not None
+        shapes.append(shape._replace(group=group if is_part and group != "0" else None))
+    source.leave_out(attribute.get("name", "") for attribute in image.iter("attribute"))
+    tags = tuple(dict.fromkeys(class_name(tag.get("label", "")) for tag in image.iterfind("tag")))
+    return item._replace(
+        label=tags[0] if len(tags) == 1 else tags or None,
+        objects=objects_of(shapes, size) if has_shapes else None,
+    )
+
+
+def _read_file(
+    tree: Tree, entry: Entry, finder: Finder, source: Source, add: Add, split: str | None
+) -> None:
+    file = tree.shown(entry.path)
+    try:
+        root = read_xml(tree.read(entry), source.options.encoding, file, "annotations")
+    except UsageError:
+        raise
+    except (ParseError, ValueError, LookupError) as error:
+        raise DataError(f"{file} is not CVAT's XML: {error}. Export it again.") from None
+    if root.find("track") is not None:
+        raise UsageError(f"{file} is CVAT for video. Export the task as CVAT for images instead.")
+    labels = (label for label in root.iterfind("meta//label") if label.find("parent") is None)
+    names = [class_name(text_at(label, "name")) for label in labels]
+    images = root.findall("image")
+    used = (class_name(element.get("label", "")) for image in images for element in image)
+    source.class_order = [
+        n for n in dict.fromkeys([*(source.class_order or ()), *names, *used]) if n
+    ]
+    has_shapes = any(element.tag not in _NOT_SHAPES for image in images for element in image)
+    finder.expect(image.get("name", "") for image in images)
+    for image in images:
+        name, subset = image.get("name", ""), image.get("subset", "")
+        own = split_of_folder(subset) or (subset if subset.lower() != "default" else "") or split
+        try:
+            found = finder.find(name, f"{subset} {entry.path}")
+            add(_item(image, Item(name, found.ref, split=own), has_shapes, source), found)
+        except ImageError as error:
+            source.skip(name, f"{error}: {entry.name} lists it", own)
+        except (ValueError, LookupError, OverflowError) as error:
+            problem = f"a shape lacks {error}" if isinstance(error, KeyError) else error
+            source.skip(name, f"unreadable annotation: {problem}", own)
+
+
+def read(listing: Listing, files: list[Entry], source: Source) -> Source:
+    tree = listing.tree
+    with adding(source) as add:
+        for entry in listing.require(files, "cvat"):
+            split = split_in_name(entry.stem) or split_of_path(entry.folder)
+            finder = finder_for_annotations(tree, entry.folder, source)
+            _read_file(tree, entry, finder, source, add, None if listing.named else split)
+    return source

@@ -1,0 +1,117 @@
+"""LabelMe: one JSON file an image, with the shapes that were drawn on it."""
+
+import base64
+import math
+import re
+from typing import Any
+
+from tfreel._errors import DataError, ImageError, UsageError
+from tfreel._images.pillow import load_indices
+from tfreel._sources.files.finder import Finder, image_finder, only_one
+from tfreel._sources.files.masks import adding
+from tfreel._sources.files.splits import splits_of
+from tfreel._sources.files.text import class_name, parse_json
+from tfreel._sources.files.tree import Entry, Tree, join
+from tfreel._sources.format import Claim, Listing
+from tfreel._sources.items import Item
+from tfreel._sources.shapes import Shape, ellipse, objects_of, patch_shape
+from tfreel._sources.source import Source
+
+SIGN = re.compile(r'"shapes"\s*:\s*\[|"imageData"\s*:')
+
+
+def detect(listing: Listing) -> Claim | None:
+    claim = listing.claim_each(listing.with_suffix(".json"), SIGN.search)
+    return claim and claim._replace(also=listing.called("labels.txt", "flags.txt"))
+
+
+def _shape(drawn: dict[str, Any], size: tuple[int, int]) -> Shape:
+    label, kind = class_name(str(drawn["label"])), drawn.get("shape_type") or "polygon"
+    points = [(float(x), float(y)) for x, y in drawn["points"]]
+    if not points:
+        raise ValueError(f"the shape {label!r} has no points")
+    if kind == "mask":
+        patch = load_indices(base64.b64decode(drawn["mask"]))
+        shape = patch_shape(label, patch, int(points[0][0]), int(points[0][1]), size)
+    elif kind == "circle":
+        radius = math.dist(*points)
+        shape = Shape(label, ellipse(*points[0], radius, radius), is_filled=True)
+    elif kind == "point":
+        shape = Shape(label, points={label: (*points[0], 2)}, is_loose=True)
+    elif kind in ("polygon", "oriented_rectangle", "rotation"):  # the last is AnyLabeling's
+        shape = Shape(label, points, is_filled=True)
+    elif kind in ("rectangle", "line", "linestrip", "points"):
+        shape = Shape(label, points)
+    else:
+        raise ValueError(f"its shape_type {kind!r} is not known")
+    return shape._replace(group=drawn.get("group_id"))
+
+
+def _image_of(entry: Entry, content: dict[str, Any], finder: Finder) -> Entry:
+    # Renaming a pair of files leaves the old name inside the JSON, so its own comes first.
+    stated = str(content.get("imagePath") or "").replace("\\", "/")
+    found = finder.annotated_by(entry, entry.stem)
+    if len(found) != 1 and stated:
+        exact = finder.tree.get(join(entry.folder, stated))
+        found = [exact] if exact and exact.ref else finder.annotated_by(entry, stated) or found
+    if len(found) != 1 and content.get("imageData"):
+        data = base64.b64decode(content["imageData"])
+        name = join(entry.folder, stated.rpartition("/")[2] or entry.stem)
+        return Entry(name, len(data), entry.version, data)
+    return only_one(found)
+
+
+def _item(tree: Tree, entry: Entry, finder: Finder, source: Source) -> tuple[Item, Entry]:
+    content = parse_json(tree.text(entry), tree.shown(entry.path))
+    size = int(content.get("imageHeight") or 0), int(content.get("imageWidth") or 0)
+    shapes = [_shape(drawn, size) for drawn in content["shapes"]]
+    for drawn in content["shapes"]:
+        source.leave_out(name for name, is_set in (drawn.get("flags") or {}).items() if is_set)
+    flags = content.get("flags") or {}
+    tags = tuple(class_name(name) for name, is_set in flags.items() if is_set)
+    image = _image_of(entry, content, finder)
+    return Item(
+        finder.name_of(image),
+        image.ref,
+        label=(tags[0] if len(tags) == 1 else tags or None),
+        # With flags and no shapes, the task is to classify.
+        objects=objects_of(shapes, size) if shapes or not flags else None,
+    ), image
+
+
+def read(listing: Listing, files: list[Entry], source: Source) -> Source:
+    tree, folders = listing.tree, {entry.folder for entry in listing.require(files, "labelme")}
+    finder = image_finder(tree, "", source)
+    strangers = {entry.path for entry in listing.files} - {entry.path for entry in files}
+    annotations = listing.named or [
+        entry
+        for entry in tree.walk(counts=True)
+        if entry.suffix == ".json" and entry.path not in strangers
+    ]
+    splits, used = splits_of(folders | {entry.folder for entry in annotations}), set()
+    with adding(source) as add:
+        for entry in annotations:
+            split = splits[entry.folder]
+            try:
+                item, image = _item(tree, entry, finder, source)
+            except UsageError:
+                raise
+            except ImageError as error:
+                source.skip(entry.path, str(error), split)
+            except (
+                DataError,
+                ValueError,
+                TypeError,
+                LookupError,
+                AttributeError,
+                OverflowError,
+            ) as error:
+                found = f"it lacks {error}" if isinstance(error, KeyError) else error
+                source.skip(entry.path, f"unreadable annotation: {found}", split)
+            else:
+                used.add(image.path)
+                add(item._replace(split=split), image)
+    if not listing.named:
+        bare = sum(image.path not in used for image in finder.images)
+        source.passed_over["images with no annotation file"] += bare
+    return source

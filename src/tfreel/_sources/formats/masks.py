@@ -1,0 +1,134 @@
+"""Photos with segmentation masks: beside them, in a parallel folder, or in Pascal VOC's folders."""
+
+from collections import defaultdict
+
+from tfreel._errors import UsageError
+from tfreel._images.probe import has_image_extension
+from tfreel._schema.descriptions import with_placeholders
+from tfreel._sources.files.class_files import read_class_file
+from tfreel._sources.files.mask_signs import (
+    MASK_AFFIX,
+    MASK_FOLDER,
+    PREVIEW_FOLDER,
+    are_masks,
+    is_named_as_mask,
+    look_of,
+)
+from tfreel._sources.files.masks import MaskFinder, adding, key_of
+from tfreel._sources.files.splits import splits_of
+from tfreel._sources.files.tree import Entry
+from tfreel._sources.format import Claim, Listing
+from tfreel._sources.formats.folders import add_images
+from tfreel._sources.formats.voc import image_sets
+from tfreel._sources.items import Item
+from tfreel._sources.source import Source
+
+_CLASS_FILES = ("_classes.csv", "class_names.txt", "classes.txt")
+_FACE_MASKS = ("with", "without", "no")  # as in with_mask and no_mask, which are classes
+
+
+def _is_aside(entry: Entry) -> bool:
+    """Previews, and masks of objects beside those of classes."""
+    folders = entry.folder.split("/")
+    return any(PREVIEW_FOLDER.fullmatch(f) or f.startswith("SegmentationObject") for f in folders)
+
+
+def _pairs(photos: list[Entry], masks: list[Entry]) -> list[tuple[Entry, Entry]]:
+    by_key = {key_of(photo.stem): photo for photo in photos}
+    return [(by_key[key], mask) for mask in masks if (key := key_of(mask.stem)) in by_key]
+
+
+def _named_pairs(images: list[Entry]) -> list[tuple[Entry, Entry]]:
+    if any(entry.folder.rpartition("/")[2].lower().startswith(_FACE_MASKS) for entry in images):
+        return []
+    masks = [entry for entry in images if is_named_as_mask(entry)]
+    return _pairs([entry for entry in images if not is_named_as_mask(entry)], masks)
+
+
+def _png_twins(images: list[Entry]) -> list[tuple[Entry, Entry]]:
+    photos = {(e.folder, e.stem): e for e in images if e.suffix != ".png"}
+    pngs = (entry for entry in images if entry.suffix == ".png")
+    return [(photos[e.folder, e.stem], e) for e in pngs if (e.folder, e.stem) in photos]
+
+
+def _unnamed_folder(images: list[Entry]) -> list[tuple[Entry, Entry]]:
+    """The pairs of two folders whose files have the same names, if one of them holds masks."""
+    by_folder = defaultdict(list)
+    for entry in images:
+        by_folder[entry.folder].append(entry)
+    groups = list(by_folder.values()) if len(by_folder) <= 6 else []
+    for photos in groups:
+        for masks in (group for group in groups if group is not photos):
+            pairs = _pairs(photos, masks)
+            if len(pairs) >= 0.9 * len(masks) and are_masks(pairs, is_named=False):
+                return pairs
+    return []
+
+
+def detect(listing: Listing) -> Claim | None:
+    if listing.named or listing.options.masks:
+        return None
+    images = [entry for entry in listing.images if not _is_aside(entry)]
+    pairs = _named_pairs(images)
+    if not are_masks(pairs, is_named=True) and not are_masks(
+        pairs := _png_twins(images), is_named=False
+    ):
+        pairs = _unnamed_folder(images)
+    lists = [entry for entry in listing.files if "ImageSets" in entry.path.split("/")]
+    also = [*lists, *listing.called(*_CLASS_FILES)]
+    return Claim([mask for _, mask in pairs], len(pairs), also=also) if pairs else None
+
+
+def _check_readable(listing: Listing, mask: Entry, is_found_by_name: bool) -> None:
+    tree = listing.tree
+    remedy = (
+        f"To pack them as masks, name the folder of photos and pass --masks "
+        f"{tree.shown(mask.folder)}. To pack them as photos, pass --from folders."
+    )
+    if not is_found_by_name:
+        found = "look like masks of the images with the same names"
+        raise UsageError(f"The images in {tree.shown(mask.folder)} {found}. {remedy}")
+    if not look_of(mask).is_lossless:
+        found = "is a mask stored as JPEG, which blurs its class numbers. Save the masks as PNG"
+        raise UsageError(f"{tree.shown(mask.path)} {found}, or take them as they are. {remedy}")
+
+
+def _take_class_names(listing: Listing, source: Source) -> None:
+    for entry in listing.called(*_CLASS_FILES)[: source.class_order is None]:
+        file = read_class_file(listing.tree.text(entry))
+        source.class_order = with_placeholders(file.numbered) if file.numbered else file.lines
+        source.note(f"The classes are those of {entry.name}.")
+
+
+def read(listing: Listing, files: list[Entry], source: Source) -> Source:
+    tree, first = listing.tree, listing.require(files, "masks")[0]
+    is_named = is_named_as_mask(first)
+    is_twin = any(e.folder == first.folder and e.suffix != ".png" for e in listing.images)
+    _check_readable(listing, first, is_named or is_twin)
+    is_in_folder = any(map(MASK_FOLDER.fullmatch, first.folder.split("/")))
+
+    def is_mask(entry: Entry) -> bool:
+        if _is_aside(entry) or not has_image_extension(entry.name):
+            return False
+        if is_in_folder:
+            return any(map(MASK_FOLDER.fullmatch, entry.folder.split("/")))
+        return bool(MASK_AFFIX.search(entry.stem)) if is_named else entry.suffix == ".png"
+
+    base = first.folder.rpartition("/")[0]
+    sets = image_sets(tree, base, "Segmentation", lambda _: False)
+    splits = splits_of({entry.folder for entry in listing.images if not is_mask(entry)})
+    source.note(f"The masks are those like {first.path}.")
+    with adding(source, MaskFinder(source, tree, is_mask=is_mask)) as add:
+
+        def add_listed(item: Item, image: Entry) -> None:
+            if _is_aside(image):
+                source.passed_over["previews, and masks of objects"] += 1
+            elif sets and image.stem not in sets:
+                source.passed_over["images that no ImageSets list names"] += 1
+            else:
+                split = sets.get(image.stem) or splits.get(image.folder) or item.split
+                add(item._replace(split=split), image)
+
+        add_images(listing, source, add_listed, is_mask, has_classes=False)
+    _take_class_names(listing, source)
+    return source

@@ -1,0 +1,204 @@
+"""Pascal VOC: one XML file an image."""
+
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from xml.etree import ElementTree
+
+from tfreel._errors import DataError, ImageError, UsageError
+from tfreel._sources.files.finder import Finder, image_finder, only_one
+from tfreel._sources.files.markup import read_xml, text_at
+from tfreel._sources.files.masks import Add, MaskFinder, adding
+from tfreel._sources.files.splits import splits_of
+from tfreel._sources.files.text import class_name, is_true, parse_coordinate, read_names
+from tfreel._sources.files.tree import Entry, Tree, join
+from tfreel._sources.format import Claim, Listing
+from tfreel._sources.items import Item, Objects
+from tfreel._sources.shapes import TURNED, around_turned
+from tfreel._sources.source import Source
+
+_ROOT = re.compile(r"<(\w+:)?annotation[\s>/]", re.IGNORECASE)
+_OWN_TAGS = {"name", "pose", "truncated", "difficult", "bndbox", "attributes", "occluded", "type"}
+_SIDES = ("xmin", "ymin", "xmax", "ymax")
+_FLAG = re.compile(r"\s+(-1|0|1)$")
+_SETS = ("train", "val", "valid", "test", "trainval")  # trainval takes only what is left
+VOC_CLASSES = (
+    "background", "aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair",
+    "cow", "diningtable", "dog", "horse", "motorbike", "person", "pottedplant", "sheep", "sofa",
+    "train", "tvmonitor",
+)  # fmt: skip
+
+
+def detect(listing: Listing) -> Claim | None:
+    claim = listing.claim_each(listing.with_suffix(".xml"), _ROOT.search)
+    sets = [entry for entry in listing.files if "ImageSets" in entry.path.split("/")]
+    return claim and claim._replace(also=[*sets, *listing.called("labelmap.txt")])
+
+
+def _turn(element: ElementTree.Element) -> float:
+    """CVAT writes the box before its rotation, and the angle among its attributes."""
+    stated = {text_at(a, "name"): text_at(a, "value") for a in element.iterfind("attributes/*")}
+    return parse_coordinate(stated.get("rotation") or 0)
+
+
+def _box(element: ElementTree.Element, number: int, source: Source) -> list[float]:
+    try:
+        box = [parse_coordinate(text_at(element, f"bndbox/{side}")) for side in _SIDES]
+    except ValueError:
+        raise ValueError(f"object {number} needs a number for {', '.join(_SIDES)}") from None
+    if degrees := _turn(element):
+        source.note(TURNED)
+        return around_turned(box, degrees)
+    return box
+
+
+def _stated_side(root: ElementTree.Element, side: str) -> int:
+    try:
+        return int(parse_coordinate(text_at(root, f"size/{side}")))
+    except (ValueError, OverflowError):
+        return 0
+
+
+def _objects(root: ElementTree.Element, source: Source) -> Objects:
+    found = root.findall("object")
+    source.leave_out(part.tag for element in found for part in element if part.tag not in _OWN_TAGS)
+    return Objects(
+        boxes=[_box(element, number, source) for number, element in enumerate(found, 1)],
+        names=[class_name(text_at(element, "name")) for element in found],
+        size=(_stated_side(root, "height"), _stated_side(root, "width")),
+        extras={
+            "difficult": [int(is_true(text_at(element, "difficult"))) for element in found],
+            "truncated": [int(is_true(text_at(element, "truncated"))) for element in found],
+            "view": [text_at(element, "pose") or "Unspecified" for element in found],
+        },
+    )
+
+
+def image_sets(
+    tree: Tree, base: str, task: str, is_known: Callable[[str], object]
+) -> dict[str, str]:
+    """The split of each image, by its stem."""
+    splits: dict[str, str] = {}
+    for name in _SETS:
+        paths = (join(base, "ImageSets", folder, f"{name}.txt") for folder in (task, "Main", ""))
+        if entry := next(filter(None, map(tree.get, paths)), None):
+            lines = read_names(tree.text(entry))
+            # A copy of a class's list has a flag after every name. `frame 1` is a name.
+            has_flags = all(map(_FLAG.search, lines)) and not is_known(lines[0] if lines else "")
+            for line in lines:
+                stated = (_FLAG.sub("", line) if has_flags else line).replace("\\", "/")
+                stem = re.sub(r"(?i)\.(jpe?g|png|xml)$", "", stated)
+                splits.setdefault(stem, "train" if name == "trainval" else name)
+    return splits
+
+
+class _Collection:
+    """Annotations with their images, ImageSets and masks, such as one year of VOCdevkit."""
+
+    def __init__(self, tree: Tree, base: str, source: Source) -> None:
+        self._tree, self._base, self._source = tree, base, source
+        options, mask_folder = source.options, join(base, "SegmentationClass")
+        self._finder: Finder = image_finder(tree, base, source)
+        if not self._finder.images and not options.images:  # they lie further up
+            above = tree if base else Tree(tree.root.parent, source)
+            self._finder = image_finder(above, "", source)
+        has_masks = options.masks or (options.wants_masks and tree.get(mask_folder))
+        self._masks = MaskFinder(source, tree, mask_folder) if has_masks else None
+        task = "Segmentation" if options.wants_masks else "Main"
+        self._sets = image_sets(tree, base, task, self._finder.candidates)
+        self._used: set[str] = set()
+        self._add_item: Add
+
+    def read(self, files: list[Entry], splits: dict[str, str | None]) -> None:
+        """`splits` are those that the names of the folders tell."""
+        with adding(self._source, self._masks) as self._add_item:
+            self._read(files, splits)
+
+    def _read(self, files: list[Entry], splits: dict[str, str | None]) -> None:
+        annotated = set()
+        for entry in files:
+            name = self._listed_name(entry)
+            annotated.add(name)
+            if self._sets and name not in self._sets:
+                self._source.passed_over["annotations that no ImageSets list names"] += 1
+            else:
+                self._read_annotation(entry, self._sets.get(name) or splits[entry.folder])
+        for name, split in self._sets.items():
+            if name not in annotated:
+                self._add_without_objects(name, split)
+        self._count_unused({entry.stem for entry in files})
+
+    def _listed_name(self, entry: Entry) -> str:
+        """ImageSets give the path below Annotations, or the stem alone."""
+        below = entry.folder.removeprefix(self._base).strip("/").partition("/")[2]
+        return path if (path := join(below, entry.stem)) in self._sets else class_name(entry.stem)
+
+    def _image_of(self, entry: Entry, stated: str) -> Entry:
+        # Renaming a pair of files leaves the old name inside the XML, so its own comes first.
+        found = self._finder.annotated_by(entry, entry.stem)
+        if len(found) != 1 and stated:
+            found = self._finder.annotated_by(entry, stated) or found
+        return only_one(found)
+
+    def _read_annotation(self, entry: Entry, split: str | None) -> None:
+        tree, source = self._tree, self._source
+        try:
+            name = tree.shown(entry.path)
+            root = read_xml(tree.read(entry), source.options.encoding, name, "annotation")
+            objects = _objects(root, source)
+            image = self._image_of(entry, text_at(root, "filename"))
+        except UsageError:
+            raise
+        except ImageError as error:
+            source.skip(entry.path, str(error), split)
+        except (ElementTree.ParseError, DataError, ValueError, LookupError) as error:
+            source.skip(entry.path, f"unreadable annotation: {error}", split)
+        else:
+            self._add(image, objects, split)
+
+    def _add_without_objects(self, name: str, split: str) -> None:
+        try:
+            image = self._finder.find(name)
+        except ImageError as error:
+            self._source.skip(name, f"{error}: ImageSets lists it", split)
+        else:
+            self._source.note(
+                "Images in ImageSets without an annotation are kept, with no objects."
+            )
+            self._add(image, Objects([], []), split)
+
+    def _add(self, image: Entry, objects: Objects, split: str | None) -> None:
+        self._used.add(image.path)
+        self._add_item(Item(image.name, image.ref, split=split, objects=objects), image)
+
+    def _count_unused(self, annotated: set[str]) -> None:
+        folders = {posixpath.dirname(path) for path in self._used}
+        self._source.passed_over["images with no annotation file"] += sum(
+            image.folder in folders and image.path not in self._used and image.stem not in annotated
+            for image in self._finder.images
+        )
+
+
+def _base_of(entry: Entry) -> str:
+    """The folder that holds the file's Annotations folder; the top, if it is in none."""
+    folders = entry.folder.split("/")
+    names = [name.lower() for name in folders]
+    return "/".join(folders[: names.index("annotations")]) if "annotations" in names else ""
+
+
+def read(listing: Listing, files: list[Entry], source: Source) -> Source:
+    tree, source.has_boxes = listing.tree, True
+    by_base = defaultdict(list)
+    for entry in listing.named or tree.walk(counts=True):
+        if entry.suffix == ".xml":
+            by_base[_base_of(entry)].append(entry)
+    if not by_base:
+        raise UsageError(f"{tree.root} holds no XML annotations.")
+    splits = splits_of({entry.folder for own in by_base.values() for entry in own})
+    for base, own in by_base.items():
+        _Collection(tree, base, source).read(own, splits)
+    is_pascal = source.has_masks and source.class_names <= set(VOC_CLASSES)
+    if is_pascal and source.options.wants_masks and not source.class_order:
+        source.class_order = list(VOC_CLASSES)
+    return source

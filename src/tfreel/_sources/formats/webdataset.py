@@ -1,0 +1,150 @@
+"""WebDataset: tar shards in which the files of a sample share a name and follow each other."""
+
+import contextlib
+import itertools
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from tfreel._errors import DataError, Error, ImageError
+from tfreel._images.probe import has_image_extension
+from tfreel._json import load_json
+from tfreel._sources.files.archives import tar_members
+from tfreel._sources.files.finder import Finder
+from tfreel._sources.files.splits import split_in_name, split_of_path
+from tfreel._sources.files.text import read_text
+from tfreel._sources.files.tree import Entry, is_hidden
+from tfreel._sources.format import Claim, Listing, start_of
+from tfreel._sources.formats import captions, labelme
+from tfreel._sources.items import read_ref
+from tfreel._sources.source import Source
+from tfreel._sources.tables.embedded import EmbeddedRows
+from tfreel._sources.tables.rows import read_rows
+from tfreel._text import is_integer
+
+_TAR = re.compile(r".*\.(tar(\.(gz|bz2|xz))?|tgz)", re.IGNORECASE)
+_NUMBERED = re.compile(r"(.*[-_.])?\d{3,}\.t.*")
+_LABELS = ("cls", "cls2", "class", "index", "inx", "label")
+_TEXTS = ("txt", "text", "caption")
+_PICTURE_KINDS = 4  # more in one sample are the frames of a video, or names with dots in them
+# What img2dataset says of the download, and of the size that pack measures itself.
+_DOWNLOAD_KEYS = ("key", "status", "error_message", "width", "height")
+
+Sample = dict[str, Entry]  # by extension
+
+
+def _parts(entry: Entry) -> tuple[str, str]:
+    """The key and the extension, which is all that follows the first dot."""
+    stem, _, extension = entry.name.partition(".")
+    return f"{entry.folder}/{stem}", extension.lower()
+
+
+def _samples(entries: Iterable[Entry]) -> Iterator[Sample]:
+    visible = (entry for entry in entries if not is_hidden(entry.name))
+    for _, members in itertools.groupby(visible, key=lambda entry: _parts(entry)[0]):
+        yield {_parts(entry)[1]: entry for entry in members}
+
+
+def _is_sample(sample: Sample) -> bool:
+    """Other formats put files beside images too, and a tar of those is read as its folder."""
+    pictures = [entry for entry in sample.values() if has_image_extension(entry.name)]
+    if not 0 < len(pictures) <= _PICTURE_KINDS:
+        return False
+    if "json" in sample:
+        return not labelme.SIGN.search(start_of(sample["json"]))
+    is_captioned = any(captions.is_caption(start_of(sample[k])) for k in _TEXTS if k in sample)
+    is_flat = pictures[0].folder.count("/") == 0 and not re.search(r"[^\d./]", pictures[0].folder)
+    return any(key in sample for key in _LABELS) or (
+        is_flat and (is_captioned or len(pictures) > 1)
+    )
+
+
+def _is_shard(listing: Listing, entry: Entry, is_one_of_many: bool) -> bool:
+    if not _TAR.fullmatch(entry.name):
+        return False
+    scratch = Source(listing.options)
+    with contextlib.suppress(Error), contextlib.closing(scratch):
+        members = tar_members(listing.tree.root / entry.path, scratch, only_first=1 << 24)
+        first = list(itertools.islice(_samples(members), 4))
+        return any(map(_is_sample, first)) or (
+            is_one_of_many and bool(_NUMBERED.fullmatch(entry.name))
+        )
+    return False
+
+
+def _unpacked(listing: Listing) -> list[Entry]:
+    """A shard that was unpacked, or what img2dataset writes as plain files."""
+    jsons = listing.beside_images(".json")
+    is_download = jsons and all(f'"{key}"' in start_of(jsons[0]) for key in _DOWNLOAD_KEYS[:2])
+    return listing.beside_images(".cls") or (jsons if is_download else [])
+
+
+def detect(listing: Listing) -> Claim | None:
+    tars = [entry for entry in listing.files if _TAR.fullmatch(entry.name)]
+    is_many = len(tars) > 1 or not listing.named
+    if tars and listing.may_be_arrays and _is_shard(listing, tars[0], is_many):
+        files, labelled = tars, listing.image_count
+    else:
+        files = _unpacked(listing)
+        labelled = len(files)
+    own = [e for e in listing.files if re.fullmatch(r"\d+(\.parquet|_stats\.json)", e.name)]
+    sidecars = listing.beside_images(".json", ".txt")
+    return Claim(files, labelled, also=[*own, *sidecars]) if files else None
+
+
+def _row(sample: Sample, source: Source) -> tuple[dict[str, Any], list[str]]:
+    """The cells, and which of them are images. Raises DataError or ValueError with the reason."""
+    row: dict[str, Any] = {}
+    pictures = []
+    if "json" in sample:
+        described = load_json(read_ref(sample["json"].ref))
+        row = described if isinstance(described, dict) else {"json": described}
+        for key in _DOWNLOAD_KEYS if "status" in row else ():
+            row.pop(key, None)
+    for extension, entry in sample.items():
+        if has_image_extension(extension):
+            # A shard may mix jpg with png. A second picture is called by what precedes its type.
+            key = extension.rpartition(".")[0] or (extension if "image" in pictures else "image")
+            row[key] = entry
+            pictures.append(key)
+        elif extension in _LABELS or extension in _TEXTS:
+            text = read_text(read_ref(entry.ref), source.options.encoding, entry.path).strip()
+            is_number = extension in _LABELS and is_integer(text)
+            source.is_numbered |= is_number
+            row["label" if extension in _LABELS else "caption"] = int(text) if is_number else text
+        elif extension != "json":
+            row[extension] = read_ref(entry.ref)
+    if not pictures:
+        raise ImageError("no image: the sample has only " + ", ".join(sample))
+    return row, pictures
+
+
+def read(listing: Listing, files: list[Entry], source: Source) -> Source:
+    tree, rows = listing.tree, defaultdict[str | None, EmbeddedRows](EmbeddedRows)
+    everything = listing.named or list(tree.walk())
+    shards = [e for e in everything if _TAR.fullmatch(e.name) or listing.named]
+    by_shard = {shard: split_in_name(shard.name) or split_of_path(shard.folder) for shard in shards}
+
+    def add(sample: Sample, split: str | None) -> None:
+        first = next(iter(sample.values()))
+        try:
+            rows[split or split_of_path(first.folder)].add(*_row(sample, source))
+        except (DataError, ValueError) as error:
+            reason = error if isinstance(error, ImageError) else f"unreadable annotation: {error}"
+            source.skip(first.path, str(reason), split)
+
+    for shard, split in by_shard.items():
+        for sample in _samples(tar_members(tree.root / shard.path, source)):
+            add(sample, split)
+    for sample in () if shards else _samples(e for e in everything if e.folder or not _is_log(e)):
+        add(sample, None)
+    name = tree.shown(shards[0].path if len(shards) == 1 else "")
+    for split, own in rows.items():
+        if len(own):
+            read_rows(own.table(name), Finder(tree), source, split, "")
+    return source
+
+
+def _is_log(entry: Entry) -> bool:
+    return entry.suffix == ".parquet" or entry.name.endswith("_stats.json")

@@ -1,0 +1,251 @@
+"""YOLO: one text file an image, described by data.yaml or by Darknet's obj.data."""
+
+import contextlib
+import posixpath
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from tfreel._errors import DataError, ImageError, UsageError
+from tfreel._images.probe import has_image_extension
+from tfreel._schema.descriptions import with_placeholders
+from tfreel._sources.files import yolo_rows
+from tfreel._sources.files.class_files import distinct, read_class_file
+from tfreel._sources.files.finder import image_finder
+from tfreel._sources.files.masks import adding
+from tfreel._sources.files.splits import splits_of
+from tfreel._sources.files.text import class_name, read_names
+from tfreel._sources.files.tree import Entry, Tree, join
+from tfreel._sources.format import Claim, Listing, start_of
+from tfreel._sources.items import Item
+from tfreel._sources.source import Source
+from tfreel._text import is_integer
+
+_SPLIT_KEYS = {"train": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
+_NAME_FILES = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
+_IMAGE_FOLDER = re.compile(r"(.*)/(?:jpeg)?images/(.*)", re.IGNORECASE)
+_NAMES_KEY = re.compile(r"(?mi)^[ \t]*\W?(names|nc)\W?\s*[:=]")
+_CONFIG_SUFFIXES = (".yaml", ".yml", ".data")
+_JUDGED_FILES = 200
+
+
+def detect(listing: Listing) -> Claim | None:
+    configs = listing.with_suffix(*_CONFIG_SUFFIXES)
+    configs = [entry for entry in configs if listing.named or _NAMES_KEY.search(start_of(entry))]
+    texts = listing.with_suffix(".txt")
+    in_labels = [entry for entry in texts if "labels" in entry.folder.lower().split("/")]
+    named_so = [] if listing.named else [*listing.beside_images(".txt"), *in_labels]
+    rows = listing.claim_each(list(dict.fromkeys(named_so)), yolo_rows.ROW.match)
+    if not configs:
+        return rows and Claim([], rows.labelled, also=[*rows.files, *listing.called(*_NAME_FILES)])
+    # A folder of classes for Ultralytics may have a data.yaml too, which then explains little.
+    labelled, weight = (listing.image_count, rows.weight) if rows else (1, 1)
+    return Claim(configs[:1], labelled, weight, also=texts)
+
+
+def _settings(tree: Tree, entry: Entry) -> dict[str, Any]:
+    text = tree.text(entry).replace("\u00a0", " ")  # as pasted from a web page
+    if entry.suffix == ".data":
+        pairs = (line.partition("=") for line in text.split("\n"))
+        return {key.strip().lower(): value.strip() for key, _, value in pairs}
+    import yaml
+
+    # Windows paths in double quotes would be read as escapes.
+    text = re.sub(r'"[^"\n]*\\[^"\n]*"', _with_slashes_if_a_path, text)
+    try:
+        # The base loader keeps every value as text, so a class called "no" or "007" stays that.
+        settings = yaml.load(text.expandtabs(2), yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError) as error:
+        found = " ".join(str(error).replace('in "<unicode string>",', "at").split())[:200]
+        raise DataError(f"{tree.shown(entry.path)} is not YAML: {found}. Mend it there.") from None
+    items = settings.items() if isinstance(settings, dict) else ()
+    return {str(key).lower(): value for key, value in items}
+
+
+def _with_slashes_if_a_path(match: re.Match[str]) -> str:
+    """PyYAML itself writes names that are not ASCII as escapes."""
+    is_name = "\\" not in re.sub(r"\\(u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2})", "", match[0])
+    return match[0] if is_name else match[0].replace("\\", "/")
+
+
+def _locate(tree: Tree, base: str, stated: str) -> Entry | None:
+    """As it is stated. Failing that by its end, since it was often written for another folder."""
+    stated = stated.replace("\\", "/")
+    parts = [part for part in stated.split("/") if part not in ("", ".", "..")]
+    swapped = [{"valid": "val", "val": "valid"}.get(part, part) for part in parts]
+    tails = (join(base, *path[start:]) for start in range(len(parts)) for path in (parts, swapped))
+    return next(filter(None, map(tree.get, [tree.within(join(base, stated)), *tails])), None)
+
+
+def _label_file(tree: Tree, image: Entry) -> Entry | None:
+    folders = [image.folder, join("labels", image.folder), join("../labels", image.folder)]
+    if match := _IMAGE_FOLDER.fullmatch(f"/{image.folder}/"):
+        folders[:0] = [f"{match[1]}/{name}/{match[2]}"[1:] for name in ("labels", "Labels")]
+    paths = (join(folder, image.stem + suffix) for suffix in (".txt", ".TXT") for folder in folders)
+    return next(filter(None, map(tree.get, paths)), None)
+
+
+class _Reader:
+    def __init__(self, tree: Tree, config: Entry | None, source: Source) -> None:
+        self._tree, self._source = tree, source
+        self._home, self._settings = (
+            (config.folder, _settings(tree, config)) if config else ("", {})
+        )
+        self._config = tree.shown(config.path if config else "")
+        root = self._settings.get("path")
+        found = _locate(tree, self._home, root) if isinstance(root, str) else None
+        self._base = found.path if found else self._home
+        self._finder = image_finder(tree, self._base, source)
+        self._images = self._all_images()
+
+    def _listed_images(self, entry: Entry, split: str) -> Iterator[Entry]:
+        tree, finder = self._tree, self._finder
+        names = [name.replace("\\", "/") for name in read_names(tree.text(entry))]
+        finder.expect(names)
+        for name in names:
+            # Ultralytics starts ./a.jpg from the list's folder.
+            own = tree.get(join(entry.folder, name)) if name.startswith(("./", "../")) else None
+            try:
+                found = own or finder.exact(name) or tree.get(join(entry.folder, name))
+                found = found or finder.find(name, f"{split} {entry.folder}")
+                yield found._replace(path=tree.within(found.path))
+            except ImageError as error:
+                self._source.skip(name, f"{error}: {entry.name} lists it", split)
+
+    def _images_at(self, stated: Any, split: str) -> Iterator[Entry]:
+        """A split is a folder, a text file of paths, or several of those."""
+        for path in stated if isinstance(stated, list) else [stated]:
+            entry = _locate(self._tree, self._base, path) if isinstance(path, str) else None
+            if entry is None:
+                self._source.note(f"The {split} images are not at {path!r:.200}.")
+            elif entry.ref is None:
+                files = self._tree.walk(entry.path, counts=True)
+                yield from (file for file in files if has_image_extension(file.name))
+            else:
+                yield from self._listed_images(entry, split)
+
+    def _all_images(self) -> dict[Entry, str | None]:
+        """Each with its split."""
+        found: dict[Entry, str | None] = {}
+        for key, split in _SPLIT_KEYS.items():
+            if self._settings.get(key) and not self._source.options.images:
+                for image in self._images_at(self._settings[key], split):
+                    if image in found:
+                        self._source.passed_over["images that an earlier split already holds"] += 1
+                    found.setdefault(image, split)
+        if found or self._source.skipped:
+            return found
+        splits = splits_of({image.folder for image in self._finder.images})
+        return {image: splits[image.folder] for image in self._finder.images}
+
+    def _some_rows(self) -> list[yolo_rows.Row]:
+        rows = []
+        for image in list(self._images)[:: len(self._images) // _JUDGED_FILES + 1]:
+            if labels := _label_file(self._tree, image):
+                with contextlib.suppress(ValueError, DataError):
+                    rows += yolo_rows.rows_of(self._tree.text(labels))
+        return rows
+
+    def _class_names(self, rows: list[yolo_rows.Row]) -> dict[int, str] | None:
+        tree, stated = self._tree, self._settings.get("names")
+        if stated and not isinstance(stated, str):
+            pairs = list(enumerate(stated) if isinstance(stated, list) else stated.items())
+            if not all(re.fullmatch("[0-9]{1,5}", str(n)) and isinstance(v, str) for n, v in pairs):
+                raise DataError(f"{self._config}: `names` should be a list, or numbers with names.")
+            names = with_placeholders({int(n): class_name(name) or str(n) for n, name in pairs})
+            return dict(enumerate(distinct(names)))
+        found = _locate(tree, self._home, stated) if stated else None
+        found = found or next((e for e in tree.survey if e.name.lower() in _NAME_FILES), None)
+        file = read_class_file(tree.text(found) if found and found.ref else "")
+        if file.numbered and file.counts_up and {row.label for row in rows} <= file.numbered.keys():
+            return dict(sorted(file.numbered.items()))
+        return dict(enumerate(file.lines)) or None
+
+    def _whole_numbers(self, key: str) -> list[int] | None:
+        stated = self._settings.get(key)
+        if stated and not (isinstance(stated, list) and all(is_integer(str(n)) for n in stated)):
+            raise DataError(f"{self._config}: `{key}` should be a list of whole numbers.")
+        return list(map(int, stated)) if stated else None
+
+    def _point_shape(self, rows: list[yolo_rows.Row]) -> yolo_rows.PointShape | None:
+        stated, source = self._whole_numbers("kpt_shape"), self._source
+        if stated and (len(stated) != 2 or stated[1] not in (2, 3) or not 0 < stated[0] <= 10_000):
+            raise DataError(f"{self._config}: `kpt_shape` should be [points, 2] or [points, 3].")
+        guessed = None if stated else yolo_rows.guess_points(rows)
+        if guessed and guessed[1] == 2 and len(rows) < 10:
+            guessed = None  # so few polygons may fit by chance
+        if guessed and guessed[1] == 2:
+            raise UsageError(
+                f"The rows under {self._tree.root} may be polygons, or boxes with keypoints. For "
+                f"keypoints, add `kpt_shape: {list(guessed)}` to data.yaml; else `kpt_shape: []`."
+            )
+        if guessed:
+            source.note(f"There is no kpt_shape, but each row has {guessed[0]} keypoints.")
+        if not (shape := stated or guessed):
+            return None
+        named = self._settings.get("kpt_names")
+        named = next(iter(named.values()), None) if isinstance(named, dict) else named
+        is_named = isinstance(named, list) and len(named) == shape[0]
+        names = distinct(map(str, named if is_named else range(shape[0])))  # type: ignore[arg-type]
+        source.point_names = dict.fromkeys(names)
+        source.flip_order = order = self._whole_numbers("flip_idx")
+        if order and sorted(order) != list(range(shape[0])):
+            raise DataError(f"{self._config}: `flip_idx` should list each of the points once.")
+        return yolo_rows.PointShape(names, shape[1])
+
+    def read(self) -> None:
+        tree, source, sample = self._tree, self._source, self._some_rows()
+        names = self._class_names(sample)
+        shape = None if self._settings.get("kpt_shape") == [] else self._point_shape(sample)
+        source.class_order, source.is_numbered = list(names.values()) if names else None, not names
+        if names is None:
+            source.note("No class names were found, so the classes are called by their numbers.")
+        if sample and not shape and all(map(yolo_rows.is_oriented_box, sample)):
+            source.note(
+                "These are oriented boxes. Each is stored as a mask, and the box around it."
+            )
+        used = set()
+        with adding(source) as add:
+            for image, split in self._images.items():
+                if labels := _label_file(tree, image):
+                    used.add(labels.path)
+                try:
+                    rows = yolo_rows.rows_of(tree.text(labels) if labels else "")
+                    objects = yolo_rows.objects_of(rows, names, shape)
+                except (ValueError, DataError) as error:
+                    source.skip((labels or image).path, f"unreadable annotation: {error}", split)
+                else:
+                    add(
+                        Item(self._finder.name_of(image), image.ref, None, split, objects=objects),
+                        image,
+                    )
+        self._account(used)
+
+    def _account(self, used: set[str]) -> None:
+        tree, source = self._tree, self._source
+        if self._images and not used:
+            raise DataError(
+                f"No image under {tree.shown(self._base)} has a label file. Those of images/a.jpg "
+                "are labels/a.txt or images/a.txt."
+            )
+        folders = {f for f in map(posixpath.dirname, used) if "labels" in f.lower().split("/")}
+        source.passed_over["label files with no image"] += sum(
+            entry.suffix == ".txt" and entry.path not in used and entry.name not in _NAME_FILES
+            for folder in folders
+            for entry in tree.children(folder)
+        )
+        if (bare := len(self._images) - len(used)) > 0:
+            source.note(
+                f"Images with no label file are kept with no objects, as YOLO does: {bare:,}."
+            )
+        if self._settings and not source.options.images:
+            others = (image for image in self._finder.images if image not in self._images)
+            source.passed_over["labelled images that no split of the settings names"] += sum(
+                _label_file(tree, image) is not None for image in others
+            )
+
+
+def read(listing: Listing, files: list[Entry], source: Source) -> Source:
+    source.has_boxes = True
+    _Reader(listing.tree, files[0] if files else None, source).read()
+    return source

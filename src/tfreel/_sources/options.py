@@ -1,0 +1,71 @@
+"""The options that say how a source is read."""
+
+import codecs
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from tfreel._errors import UsageError
+from tfreel._options import choice, option
+from tfreel._sources.registry import KINDS
+from tfreel._storage import Location, locate
+from tfreel._text import check_choice
+
+_PANEL = "Source"
+
+
+def _kind(flag: str, kind: str) -> str:
+    check_choice(flag, kind, KINDS)
+    return kind
+
+
+def _encoding(flag: str, encoding: str) -> str | None:
+    if not encoding:
+        return None
+    try:
+        "".encode(encoding)  # refuses codecs that are not for text, such as hex
+        return codecs.lookup(encoding).name
+    except LookupError:
+        known = "Try utf-8, gbk, big5 or cp1252."
+        raise UsageError(f"{flag} {encoding!r} is not known. {known}") from None
+
+
+def _columns(_flag: str, columns: Any) -> tuple[tuple[str, str], ...]:
+    if isinstance(columns, Mapping):
+        return tuple(columns.items())
+    parts = columns.split(",") if isinstance(columns, str) else columns
+    return tuple(
+        (name, kind or (name if name in ("image", "label", "mask", "split") else "field"))
+        for name, _, kind in (part.strip().partition(":") for part in parts)
+    )
+
+
+def _raw_pixels(_flag: str, shape: Any) -> Any:
+    from tfreel._schema.spatial_kinds import declared_image, parse_shape
+
+    return declared_image(parse_shape(shape) if isinstance(shape, str) else shape)
+
+
+@dataclass(frozen=True)
+class SourceOptions:
+    kind: str | None = option(None, _PANEL, "KIND", _kind)
+    images: Location | None = option(None, _PANEL, "DIR", lambda _, path: locate(path))
+    masks: Location | None = option(None, _PANEL, "DIR", lambda _, path: locate(path))
+    encoding: str | None = option(None, _PANEL, "NAME", _encoding)
+    decimal: str | None = choice(None, _PANEL, ",", ".")
+    image_column: str | None = option(None, _PANEL, "NAME")
+    label_column: str | None = option(None, _PANEL, "NAME")
+    label_sep: str | None = option(None, _PANEL, "TEXT")
+    label_pattern: str | None = option(None, "Labels", "REGEX")
+    columns: tuple[tuple[str, str], ...] = option((), _PANEL, "NAME:KIND,...", _columns)
+    box_format: str | None = choice(None, _PANEL, "xyxy", "xywh", "cxcywh", "yxyx")
+    shape: Any = option(None, _PANEL, "H,W,C", _raw_pixels)  # kept as overrides of a schema
+    # These follow from other options.
+    wants_labels: bool | None = None  # None: if there seem to be any
+    wants_masks: bool = False
+    has_class_names: bool = False
+    destination: Location | None = None  # never read, should it lie within the source
+
+    @property
+    def names_columns(self) -> bool:
+        return bool(self.label_column or self.image_column or self.columns)

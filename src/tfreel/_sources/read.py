@@ -1,0 +1,169 @@
+"""Reads whatever was given as a source."""
+
+import contextlib
+import itertools
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from tfreel._dataset import catalog
+from tfreel._dataset.dataset import Dataset, reader_of
+from tfreel._dataset.manifest import MANIFEST, PLAN, PRIVATE_FOLDER
+from tfreel._errors import UsageError
+from tfreel._images.probe import format_of
+from tfreel._records.sniff import HEAD_SIZE, starts_with_record
+from tfreel._sources.choose import REMEDY_BY_SUFFIX, account_for, choose
+from tfreel._sources.dicts import read_dicts
+from tfreel._sources.files.archives import is_archive, open_tree
+from tfreel._sources.files.splits import split_and_rest
+from tfreel._sources.files.tree import Entry, Tree
+from tfreel._sources.format import Listing, head_of
+from tfreel._sources.formats import parquet, webdataset
+from tfreel._sources.formats.numpy import read_arrays_in_memory
+from tfreel._sources.merge import merged
+from tfreel._sources.options import SourceOptions
+from tfreel._sources.records import read_records
+from tfreel._sources.registry import format_called
+from tfreel._sources.review import review
+from tfreel._sources.source import Source
+from tfreel._storage import Location, PathLike, Stat, locate
+from tfreel._storage.location import is_pattern
+
+_ZIPS_THAT_ARE_FILES = (".npz", ".xlsx", ".ods")
+_RANGE = re.compile(r"\{(\d{1,6})\.\.(\d{1,6})\}")
+
+Found = tuple[Location, Stat]
+
+
+def _holds_records(location: Location, found: Stat) -> bool:
+    if found.is_folder:
+        signs = (MANIFEST, "dataset_info.json", f"{PRIVATE_FOLDER}/pending/{PLAN}")
+        return any((location / name).exists() for name in signs)
+    head = location.read(0, min(found.size, HEAD_SIZE))
+    return catalog.is_shard(location, found) or starts_with_record(head)
+
+
+def _expanded(path: PathLike) -> Iterator[tuple[Location, Stat | None]]:
+    """A name is taken literally first; then as WebDataset's {000..099}, or as a pattern."""
+    location = locate(path)
+    if found := location.stat():
+        yield location, found
+    elif not isinstance(path, Location) and (match := _RANGE.search(text := os.fspath(path))):
+        for number in range(int(match[1]), int(match[2]) + 1):
+            own = locate(text[: match.start()] + f"{number:0{len(match[1])}}" + text[match.end() :])
+            if not (found := own.stat()):
+                raise own.not_found()
+            yield own, found
+    else:
+        matches = location.matches() if is_pattern(str(location)) else []
+        yield from ((match, match.stat()) for match in matches or [location])
+
+
+def _check_named(tree: Tree, entry: Entry) -> None:
+    name = tree.shown(entry.path)
+    if format_of(head_of(entry)):
+        raise UsageError(f"{name} is one image. Name its folder, or a list.")
+    if remedy := REMEDY_BY_SUFFIX.get(entry.suffix):
+        raise UsageError(f"{name}: tfreel does not read {entry.suffix}. {remedy} first.")
+
+
+def _listing(group: list[Found], source: Source) -> Listing:
+    """`group` is one folder or file; or files of one folder that are shards of one dataset."""
+    (location, found), options = group[0], source.options
+    if found.is_folder:
+        return Listing(Tree(location, source), options)
+    tree = Tree(location.parent, source)
+    named = [tree.get(at.name) or Entry(at.name, s.size, s.version, at) for at, s in group]
+    listing = Listing(tree, options, named)
+    is_file = location.name.lower().endswith(_ZIPS_THAT_ARE_FILES)
+    if is_file or not is_archive(location.read(0, min(found.size, HEAD_SIZE))):
+        _check_named(tree, named[0])
+    elif not _are_shards(listing):
+        return Listing(open_tree(location, source), options)
+    return listing
+
+
+def _are_shards(listing: Listing) -> bool:
+    if kind := listing.options.kind:
+        return kind in ("webdataset", "parquet")
+    return bool(webdataset.detect(listing) or parquet.detect(listing))
+
+
+def _groups(found: list[Found], options: SourceOptions) -> Iterator[list[Found]]:
+    def place(pair: Found) -> object:
+        return pair[0].parent, pair[0].name.rpartition(".")[2], pair[1].is_folder
+
+    for _, alike in itertools.groupby(found, key=place):
+        group = list(alike)
+        named = [Entry(at.name, s.size, s.version, at) for at, s in group if not s.is_folder]
+        tree = Tree(group[0][0].parent, Source(options))
+        if len(named) > 1 and _are_shards(Listing(tree, options, named)):
+            yield group
+        else:
+            yield from ([pair] for pair in group)
+
+
+def _read_group(group: list[Found], options: SourceOptions) -> Source:
+    if not options.kind and _holds_records(*group[0]):
+        return read_records(group[0][0], options)
+    source = Source(options)
+    try:
+        listing = _listing(group, source)
+        choice = choose(listing)
+        read = format_called(choice.kind).read(listing, choice.claim.files, source)
+        read.kind = read.kind or choice.kind
+        account_for(listing, choice, read)
+        review(read)
+    except BaseException:
+        source.close()  # an unpacked archive may be large
+        raise
+    if read is not source:
+        source.close()
+    return read
+
+
+def _read_paths(paths: list[PathLike], options: SourceOptions) -> Source:
+    expanded = dict(pair for path in paths for pair in _expanded(path))
+    found = [(location, stat) for location, stat in expanded.items() if stat]
+    # Records have their own ways of being found, and of saying that they are not there.
+    if len(found) < len(expanded):
+        return read_records(paths, options)
+    is_pattern_given = len(found) > len(paths)
+    holding = (_holds_records(*pair) for pair in found)
+    if not options.kind and (any(holding) if is_pattern_given else all(holding)):
+        return read_records(paths if len(paths) > 1 else paths[0], options)
+    groups = list(_groups(found, options))
+    if len(groups) == 1:
+        return _read_group(groups[0], options)
+    with contextlib.ExitStack() as stack:
+        parts = {}
+        for group in groups:
+            parts[str(group[0][0])] = part = _read_group(group, options)
+            stack.callback(part.close)
+        if all(part.kind == "tfrecord" for part in parts.values()):
+            return read_records(paths, options)
+        # train.csv and val.csv are splits, but one bullet_train among other folders is none.
+        splits = [split_and_rest(group[0][0].name)[0] for group in groups]
+        whole = merged(parts, splits if all(splits) else [None] * len(splits), options)
+        stack.pop_all()
+    return whole
+
+
+def read_source(given: Any, options: SourceOptions) -> Source:
+    is_path = isinstance(given, str | os.PathLike | Location)
+    is_list = isinstance(given, list | tuple) and given and isinstance(given[0], str | os.PathLike)
+    if options.kind == "tfrecord" or (isinstance(given, Dataset) and not reader_of(given).maps):
+        return read_records(given, options)
+    if is_path or is_list:
+        return _read_paths([given] if is_path else list(given), options)
+    if isinstance(given, Mapping | np.ndarray):
+        return read_arrays_in_memory(given, options)
+    if not isinstance(given, Iterable):
+        raise UsageError(f"A source is a path, a URL or dicts, not {given!r:.60}.")
+    source = Source(options)
+    read_dicts(given, source)
+    review(source)
+    return source

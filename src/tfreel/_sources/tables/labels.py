@@ -1,0 +1,99 @@
+"""Reads a table's column of labels: classes, tags, a vector of flags or a float target."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from tfreel._errors import DataError
+from tfreel._schema.kinds import Array
+from tfreel._sources.files.text import class_name
+from tfreel._sources.source import Source
+from tfreel._sources.tables import flags
+from tfreel._sources.tables.cells import ColumnType, Reading, structure_in, text_of
+from tfreel._sources.tables.table import LABEL_COLUMNS, plain_name
+from tfreel._text import is_integer
+
+Label = str | tuple[str, ...] | float | None
+LabelReader = Callable[[Any], Label]
+
+_TAG_COLUMNS = ("tags", "labels", "attribute_ids", "genres", "classes")
+_CLASS_COLUMNS = set(LABEL_COLUMNS) - {"target", "y"}
+
+
+def _tag_separator(name: str, cells: set[str]) -> str | None:
+    """Only where the column's name, or a list of nothing but numbers, says that it holds tags."""
+    has_spaces = any(" " in cell for cell in cells)
+    if has_spaces and all(is_integer(tag) for cell in cells for tag in cell.split()):
+        return " "
+    if plain_name(name) not in _TAG_COLUMNS:
+        return None
+    if mark := next((mark for mark in "|;," if any(mark in cell for cell in cells)), None):
+        return mark
+    # "golden retriever" is one class. A tag that is joined by spaces also occurs alone.
+    joined = {tag for cell in cells if " " in cell for tag in cell.split()}
+    return " " if joined & cells or (joined and plain_name(name) == "tags") else None
+
+
+def _tags(cell: Any, separator: str | None) -> tuple[str, ...]:
+    if not isinstance(value := structure_in(cell), list):
+        value = text_of(cell).split(separator) if separator else [cell]
+    return tuple(dict.fromkeys(filter(None, (class_name(text_of(tag)) for tag in value))))
+
+
+def one_class(cell: Any) -> str | None:
+    return class_name(text_of(cell)) or None
+
+
+def _class_number(value: Any) -> str | None:
+    if value is None or isinstance(value, int):
+        return None if value is None else str(value)
+    return str(int(value[0])) if math.isfinite(value[0]) else None
+
+
+def flag_reader(
+    classes: list[str], counts: set[int], source: Source
+) -> Callable[[list[Any]], Label]:
+    """`counts` are the numbers of flags that rows have set."""
+    source.class_order = list(dict.fromkeys([*(source.class_order or ()), *classes]))
+    several = "one class" if counts == {1} else "any number of classes"
+    source.note(f"The labels are flags for {len(classes)} classes, with {several} an image.")
+
+    def label_of(cells: list[Any]) -> Label:
+        found = tuple(
+            name for name, cell in zip(classes, cells, strict=False) if flags.is_set(cell)
+        )
+        return (found[0] if found else None) if counts == {1} else found
+
+    return label_of
+
+
+def label_reader(
+    kind: ColumnType, texts: set[str], settle: Callable[[], Reading], table: str, source: Source
+) -> LabelReader:
+    """`texts` are the column's different cells."""
+    separator = source.options.label_sep
+    if not separator and (length := flags.vector_length(texts)):
+        source.is_numbered = True
+        counts = {sum(map(flags.is_set, flags.vector_in(text))) for text in texts if text}
+        of_flags = flag_reader(list(map(str, range(length))), counts, source)
+        return lambda cell: of_flags(flags.vector_in(text_of(cell)))
+    has_lists = any(isinstance(structure_in(text), list) for text in texts)
+    if not (separator or has_lists or kind.has_fractions):
+        separator = _tag_separator(kind.name, texts)
+    if separator or has_lists:
+        source.note(f"{kind.name!r} has several labels a row; batches give multi-hot vectors.")
+        return lambda cell: _tags(cell, separator)
+    field, convert = settle()
+    if kind.has_fractions and (word := kind.stray_word):
+        raise DataError(
+            f"{table}, line {word.line}: {word.text!r:.40} is not a number, as the "
+            f"rest of {kind.name!r} is. Mend it, or pass --columns {kind.name}:class."
+        )
+    if not isinstance(field, Array):
+        return one_class
+    # pandas writes class numbers as 1.0 and 2.0 once the column has had a gap.
+    is_class = not kind.has_fractions and plain_name(kind.name) in _CLASS_COLUMNS
+    if field.dtype == "float32" and not is_class:
+        source.note(f"{kind.name!r} holds decimals, so it is a float target, not a class.")
+        return lambda cell: None if (value := convert(cell)) is None else float(value[0])
+    return lambda cell: _class_number(convert(cell))

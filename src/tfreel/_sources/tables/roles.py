@@ -1,0 +1,286 @@
+"""Decides which column of a list is the image, the mask, the label and the split."""
+
+import contextlib
+import itertools
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from tfreel._errors import DataError, ImageError, UsageError
+from tfreel._images.probe import has_image_extension
+from tfreel._sources.files.finder import Finder
+from tfreel._sources.files.mask_signs import are_masks, is_named_as_mask
+from tfreel._sources.files.splits import split_of_folder
+from tfreel._sources.files.text import are_sentences
+from tfreel._sources.options import SourceOptions
+from tfreel._sources.tables.box_cells import BOX_COLUMN, BOX_LABELS, boxes_in
+from tfreel._sources.tables.cells import structure_in, text_of
+from tfreel._sources.tables.flags import flag_columns
+from tfreel._sources.tables.table import LABEL_COLUMNS, Table, plain_name
+from tfreel._text import listed, suggestion
+
+_SPLIT_COLUMNS = ("split", "set", "subset", "dataset", "partition")
+_CAPTION_COLUMNS = ("caption", "captions", "text", "txt")
+_BOOKKEEPING = re.compile(r"(original_)?(width|height)|k?fold|index|unnamed.*|column_\d+|is_valid")
+_NEVER_LABELS = re.compile(
+    rf"{_BOOKKEEPING.pattern}|.*id|caption|text|url|key|status|error_message|exif|sha256|md5"
+)
+_CLASS_ID = re.compile(r"(?!image|patient|subject|study|user|group|video).+_id")
+_NUMBER = re.compile(r"-?[\d.,]+")
+_BOXES_NEED_A_HEADER = (
+    " If each row is a box, add a first line that names the columns, such as "
+    "filename,xmin,ymin,xmax,ymax,class."
+)
+_COLUMN_KINDS = ("image", "mask", "label", "class", "split", "caption", "field", "text", "skip")
+_JUDGED_ROWS = 200
+
+
+@dataclass
+class Roles:
+    """Columns, by position."""
+
+    names: list[str]
+    images: list[int] = field(default_factory=list)
+    mask: int | None = None
+    label: int | None = None
+    split: int | None = None
+    filename: int | None = None
+    caption: int | None = None  # a field like any other, but never the label
+    objects: int | None = None  # all of the image's boxes
+    object_labels: int | None = None
+    flags: list[int] = field(default_factory=list)  # one for each class
+    other_labels: list[int] = field(default_factory=list)  # fields that could be the label
+    as_text: set[int] = field(default_factory=set)
+    kept: set[int] = field(default_factory=set)  # declared as fields, so given no other role
+    dropped: set[int] = field(default_factory=set)
+
+    @property
+    def fields(self) -> list[int]:
+        taken = {*self.images, self.mask, self.label, self.split, self.filename, *self.dropped}
+        taken |= {self.objects, self.object_labels, *self.flags}
+        return [column for column in range(len(self.names)) if column not in taken]
+
+    @property
+    def free(self) -> list[int]:
+        return [column for column in self.fields if column not in {*self.kept, self.caption}]
+
+    @property
+    def files(self) -> list[int]:
+        return self.images if self.mask is None else [*self.images, self.mask]
+
+
+def find_column(table: Table, names: list[str], wanted: str, option: str) -> int:
+    """By name, or by position from 1."""
+    for spell in (str, plain_name):
+        if spell(wanted) in (spelled := list(map(spell, names))):
+            return spelled.index(spell(wanted))
+    if wanted.isdecimal() and 0 < int(wanted) <= len(names):
+        return int(wanted) - 1
+    near = suggestion(wanted, names)
+    raise UsageError(
+        f"{option}: {table.name} has no column {wanted!r}.{near} It has {listed(names, 30)}."
+    )
+
+
+def _names(table: Table) -> list[str]:
+    names = [name or f"column_{i + 1}" for i, name in enumerate(table.header or [""] * table.width)]
+    seen = set()
+    for name in names:
+        if name in seen:
+            raise DataError(f"{table.name}: two columns are called {name!r}. Rename one.")
+        seen.add(name)
+    return names
+
+
+def _apply_options(table: Table, roles: Roles, options: SourceOptions) -> None:
+    for position, (name, kind) in enumerate(options.columns):
+        if kind not in _COLUMN_KINDS or (not table.header and position >= table.width):
+            raise UsageError(
+                f"--columns takes name:kind for up to {table.width} columns, where kind is one of "
+                f"{', '.join(_COLUMN_KINDS)}; not {name}:{kind}."
+            )
+        column = find_column(table, roles.names, name, "--columns") if table.header else position
+        if not (table.header and name.isdecimal()):
+            roles.names[column] = name
+        if kind in ("text", "class"):
+            roles.as_text.add(column)
+        if kind == "image":
+            roles.images.append(column)
+        elif kind in ("text", "field"):
+            roles.kept.add(column)
+        elif kind == "skip":
+            roles.dropped.add(column)
+        else:
+            setattr(roles, "label" if kind == "class" else kind, column)
+    if options.image_column:
+        roles.images = [find_column(table, roles.names, options.image_column, "--image-column")]
+    if options.label_column and "," in options.label_column not in roles.names:
+        names = options.label_column.split(",")
+        roles.flags = [find_column(table, roles.names, n.strip(), "--label-column") for n in names]
+        if odd := set(roles.flags) - set(flag_columns(table, roles.flags)):
+            raise UsageError(
+                f"--label-column takes several columns only if each holds flags, such as 0 and 1. "
+                f"{roles.names[min(odd)]!r} of {table.name} does not."
+            )
+    elif options.label_column:
+        roles.label = find_column(table, roles.names, options.label_column, "--label-column")
+
+
+def _is_path(text: str) -> bool:
+    return "." in text and has_image_extension(text)
+
+
+def _find_images(table: Table, roles: Roles, examples: list[str]) -> None:
+    possible = [column for column in table.image_columns if column in roles.free]
+    if not possible:
+        raise UsageError(
+            f"No column of {table.name} names an image that exists; its first row is "
+            f"{listed(examples, 4)}. Say where the images are with --images DIR."
+        )
+    plain = list(map(plain_name, roles.names))
+    if table.is_embedded:
+        roles.images = possible
+        roles.filename = plain.index("filename") if "filename" in plain else None
+        return
+    if "image" in plain and "filename" in plain and plain.index("image") in possible:
+        roles.filename = plain.index("filename")  # as `unpack` writes it
+    # Small numbers match files by chance, so a further image must be named with its extension.
+    paths = {
+        column: examples[column].replace("\\", "/")
+        for column in possible
+        if column != roles.filename and _is_path(examples[column])
+    }
+    if roles.mask is None and len(paths) > 1:
+        roles.mask = next((c for c in paths if re.search("mask|seg", plain[c])), None)
+    paths = {column: path for column, path in paths.items() if column != roles.mask}
+    # A path in one column and its file name in another are one image.
+    file_names = {path.rpartition("/")[2] for path in paths.values()}
+    if len(file_names) == 1 and file_names & set(paths.values()):
+        roles.images = [max(paths, key=lambda column: "/" in paths[column])]
+    else:
+        roles.images = sorted(paths) or possible[:1]
+
+
+def _find_mask(table: Table, roles: Roles, finder: Finder) -> None:
+    """Of two columns of images, one may hold masks. Otherwise they are a pair."""
+    pairs = []
+    for _, cells in itertools.islice(table.full_rows(), 5):
+        with contextlib.suppress(ImageError):
+            first, second = (table.file_in(cells[column], finder, "") for column in roles.images)
+            pairs.append((first, second))
+    for column, own in ((1, pairs), (0, [pair[::-1] for pair in pairs])):
+        name = plain_name(roles.names[roles.images[column]])
+        is_named = bool(re.search("mask|seg|label|annot|^gt", name))
+        is_named |= any(is_named_as_mask(b) and not is_named_as_mask(a) for a, b in own)
+        if name not in ("left", "right") and are_masks(own, is_named=is_named):
+            roles.mask = roles.images.pop(column)
+            return
+    if not table.header:
+        roles.names[roles.images[0]], roles.names[roles.images[1]] = "left", "right"
+
+
+def _holds_boxes(table: Table, column: int, name: str) -> bool:
+    cell = table.first_values[column]
+    try:
+        boxes = boxes_in(cell)
+    except ValueError:
+        return True  # reading it will say what is wrong
+    is_described = isinstance(structure_in(cell), dict) or any(
+        b.order or b.name for b in boxes or ()
+    )
+    return bool(boxes) and (is_described or bool(BOX_COLUMN.fullmatch(name)) or not table.header)
+
+
+def _find_objects(table: Table, roles: Roles) -> None:
+    names = {plain_name(roles.names[column]): column for column in roles.free}
+    roles.objects = next((c for name, c in names.items() if _holds_boxes(table, c, name)), None)
+    boxes = [] if roles.objects is None else boxes_in(table.first_values[roles.objects])
+    if boxes and boxes[0].name is None:
+        stated = (
+            names[name] for name in BOX_LABELS if names.get(name, roles.objects) != roles.objects
+        )
+        roles.object_labels = next(stated, None) if roles.label is None else roles.label
+        roles.label = None
+
+
+def _holds_sentences(table: Table, column: int) -> bool:
+    rows = itertools.islice(table.full_rows(), _JUDGED_ROWS)
+    return are_sentences([text_of(cells[column]) for _, cells in rows])
+
+
+def _is_text(cell: Any) -> bool:
+    return isinstance(cell[0] if isinstance(cell, list) else cell, str)
+
+
+def _find_label(table: Table, roles: Roles, examples: list[str]) -> None:
+    filled = {plain_name(roles.names[c]): c for c in roles.free if examples[c]}
+    stated = [column for column in table.class_names if column in roles.free]
+    if named := [*(filled[name] for name in LABEL_COLUMNS if name in filled), *stated]:
+        roles.label, *roles.other_labels = dict.fromkeys(named)
+        return
+    possible = [
+        column
+        for name, column in filled.items()
+        if not (table.header and _NEVER_LABELS.fullmatch(name)) and not _is_path(examples[column])
+    ]
+    if roles.caption is None:
+        roles.caption = next((c for c in possible if _holds_sentences(table, c)), None)
+        if roles.caption is not None:
+            possible.remove(roles.caption)
+            if not table.header:
+                roles.names[roles.caption] = "caption"
+    # A class may well be called squid.
+    maybe = [c for n, c in filled.items() if not (table.header and _BOOKKEEPING.fullmatch(n))]
+    flags = flag_columns(table, maybe) if len(maybe) > 1 else []
+    if len(flags) > 1 and set(possible) <= set(flags):
+        roles.flags = flags
+        return
+    # Kaggle's hotel_id or landmark_id, where nothing else could be the label.
+    if not possible and table.width == 2:
+        possible = [c for name, c in filled.items() if _CLASS_ID.fullmatch(name)]
+    is_labelled = len(roles.files) > 1 or roles.caption is not None
+    if len(possible) == 1 and not (table.is_embedded and is_labelled):
+        roles.label = possible[0]
+    elif is_labelled or not possible:
+        roles.other_labels = possible
+    else:
+        names = listed([roles.names[column] for column in possible], 12)
+        may_be_boxes = not table.header and sum(bool(_NUMBER.fullmatch(e)) for e in examples) >= 4
+        several = " Several columns of flags are named with commas between." * (len(flags) > 1)
+        raise UsageError(
+            f"{table.name}: which column is the label? Choose from {names} with "
+            f"--label-column, or pass --no-labels. The others are kept as fields.{several}"
+            + _BOXES_NEED_A_HEADER
+            * may_be_boxes
+        )
+
+
+def _names_splits(table: Table, column: int) -> bool:
+    if table.is_json and table.header and table.header[column] == "split":
+        return True  # `unpack` writes splits of any name
+    values = {text_of(cells[column]) for _, cells in table.full_rows()} - {""}
+    return 2 * sum(split_of_folder(value) is not None for value in values) > len(values)
+
+
+def assign_roles(table: Table, finder: Finder, options: SourceOptions) -> Roles:
+    roles, examples = Roles(_names(table)), list(map(text_of, table.first_values))
+    _apply_options(table, roles, options)
+    if not roles.images:
+        _find_images(table, roles, examples)
+        if len(roles.images) == 2 and roles.mask is None:
+            _find_mask(table, roles, finder)
+    names = {plain_name(roles.names[column]): column for column in roles.free}
+    if roles.split is None:
+        named = (column for name, column in names.items() if name in _SPLIT_COLUMNS)
+        roles.split = next((column for column in named if _names_splits(table, column)), None)
+    if roles.caption is None:
+        named = (names[name] for name in _CAPTION_COLUMNS if name in names)
+        roles.caption = next((c for c in named if _is_text(table.first_values[c])), None)
+    roles.dropped |= {
+        c for c in roles.free if not examples[c] and roles.names[c].startswith("column_")
+    }
+    _find_objects(table, roles)
+    is_labelled = roles.label is not None or roles.flags or roles.objects is not None
+    if not is_labelled and options.wants_labels is not False and not options.masks:
+        _find_label(table, roles, examples)
+    return roles

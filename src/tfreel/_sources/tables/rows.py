@@ -1,0 +1,217 @@
+"""Tables with one row an image."""
+
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+from tfreel._errors import DataError, ImageError
+from tfreel._sources.files.finder import Finder
+from tfreel._sources.files.masks import MaskFinder
+from tfreel._sources.files.splits import split_of_folder
+from tfreel._sources.files.tree import Entry
+from tfreel._sources.items import Item, Objects
+from tfreel._sources.source import Source
+from tfreel._sources.spool import Spool
+from tfreel._sources.tables import box_cells, flags, labels
+from tfreel._sources.tables.box_rows import box_columns, one_box_a_row, read_box_rows
+from tfreel._sources.tables.cells import AS_TEXT, ColumnType, Reading, structure_in, text_of
+from tfreel._sources.tables.roles import assign_roles
+from tfreel._sources.tables.table import SPACES, Table
+from tfreel._text import count_of, listed
+
+
+class _RowReader:
+    """Finds the files of each row first, so that a row of totals or units decides no type."""
+
+    def __init__(self, table: Table, finder: Finder, source: Source) -> None:
+        self._table, self._finder, self._source = table, finder, source
+        self._roles = roles = assign_roles(table, finder, source.options)
+        typed = roles.fields if roles.label is None else [roles.label, *roles.fields]
+        self._types = {c: ColumnType(roles.names[c], table.is_json) for c in typed}
+        self._rows = Spool()  # the line, cells, split and files of each row whose files exist
+        self._label_texts: set[str] = set()
+        self._flag_counts: set[int] = set()
+
+    def read(self, split: str | None, near: str) -> set[str]:
+        """Returns the paths of the files that it used."""
+        self._find_files(split, near)
+        self._describe()
+        roles, source = self._roles, self._source
+        label_of, order = self._label_reader(), self._box_order()
+        converters = [(roles.names[c], c, self._field_converter(c)) for c in roles.fields]
+        masks = MaskFinder(source) if source.options.masks and roles.mask is None else None
+        used: set[str] = set()
+        repeats = 0
+        for line, cells, own_split, files in self._rows:
+            if not self._table.is_embedded:
+                repeats += files[0].path in used
+                used.update(file.path for file in files)
+            stated_name = "" if roles.filename is None else text_of(cells[roles.filename])
+            item = Item(
+                name=stated_name or self._finder.name_of(files[0]),
+                image=files[0].ref,
+                label=label_of(cells),
+                split=own_split,
+                fields={name: convert(cells[column]) for name, column, convert in converters},
+                others=tuple(file.ref for file in files[1 : len(roles.images)]),
+                mask=None if roles.mask is None else files[-1].ref,
+                objects=self._objects(line, cells, order) if order else None,
+            )
+            if masks:
+                masks.add(item, files[0])
+            else:
+                source.add(item, sum(f.size for f in files), [f.version for f in files])
+        if masks:
+            masks.finish()
+        if repeats and len(roles.images) == 1:
+            found = f"{count_of(repeats, 'row')} of {self._table.name}"
+            source.note(f"Each row is a record, so an image is stored again for {found}.")
+        return used
+
+    def _find_files(self, split: str | None, near: str) -> None:
+        table, roles = self._table, self._roles
+        if not table.is_embedded:
+            self._finder.expect(text_of(r[c]) for _, r in table.full_rows() for c in roles.files)
+        for line, cells in table.full_rows():
+            stated = "" if roles.split is None else text_of(cells[roles.split])
+            own_split = (stated and split_of_folder(stated)) or stated or split
+            files: list[Entry] = []
+            try:
+                for column in roles.files:
+                    hints = f"{near} {own_split or ''}"
+                    files.append(table.file_in(cells[column], self._finder, hints))
+            except ImageError as error:
+                name = text_of(cells[roles.files[len(files)]]) or f"line {line}"
+                self._source.skip(name, f"{error}: line {line} of {table.name}", own_split)
+            else:
+                self._rows.append((line, cells, own_split, files))
+                self._see(line, cells)
+
+    def _see(self, line: int, cells: list[Any]) -> None:
+        for column, kind in self._types.items():
+            kind.see(line, cells[column])
+        if self._roles.label is not None:
+            self._label_texts.add(text_of(cells[self._roles.label]))
+        if self._roles.flags:
+            self._flag_counts.add(sum(flags.is_set(cells[c]) for c in self._roles.flags))
+
+    def _describe(self) -> None:
+        table, roles, source = self._table, self._roles, self._source
+        keys = tuple(roles.names[column] for column in roles.images)
+        source.image_keys = keys if len(keys) > 1 else ()
+        source.is_numbered |= table.separator == SPACES and not table.header
+        if roles.caption is not None:
+            source.caption_key = roles.names[roles.caption]
+        if not table.header:
+            if roles.mask is not None:
+                source.note("The second image of each row is a mask. --columns overrules that.")
+            return
+        found: dict[str, list[Any]] = {
+            "images": roles.images,
+            "masks": [roles.mask],
+            "boxes": [roles.objects],
+            "captions": [roles.caption],
+            "labels": roles.flags or [roles.label],
+        }
+        names = {k: [repr(roles.names[c]) for c in v if c is not None] for k, v in found.items()}
+        parts = [f"{role} from {listed(own)}" for role, own in names.items() if own]
+        source.note(f"{table.name}: {', '.join(parts)}{', and no labels' * (len(parts) == 1)}.")
+        if roles.other_labels:
+            others = listed([repr(roles.names[column]) for column in roles.other_labels])
+            source.note(f"Kept as plain fields: {others}. --label-column makes one the label.")
+
+    def _settle(self, column: int) -> Reading:
+        if column in self._roles.as_text:
+            return AS_TEXT
+        kind = self._types[column]
+        if any(other.has_decimal_comma for other in self._types.values()):
+            likely = ","
+        else:
+            likely = kind.doubtful_mark if self._table.separator == ";" else "."
+        return kind.settle(self._table.name, self._source.options.decimal, likely)
+
+    def _field_converter(self, column: int) -> Callable[[Any], Any]:
+        kind, reading = self._types[column], self._settle(column)
+        self._source.declare(kind.name, reading.field)
+        if (word := kind.stray_word) and column not in self._roles.as_text:
+            self._source.note(
+                f"{self._table.name}, line {word.line}: {word.text!r:.40} is not a number, "
+                f"so all of {kind.name!r} is stored as text."
+            )
+        return reading.convert
+
+    def _take_class_names(self, column: int) -> None:
+        if names := self._table.class_names.get(column):
+            self._source.class_order = list(
+                dict.fromkeys([*(self._source.class_order or ()), *names])
+            )
+
+    def _label_reader(self) -> Callable[[list[Any]], labels.Label]:
+        table, roles, source = self._table, self._roles, self._source
+        if roles.flags:
+            source.is_numbered |= not table.header
+            names = [roles.names[c] if table.header else str(n) for n, c in enumerate(roles.flags)]
+            of_flags = labels.flag_reader(names, self._flag_counts, source)
+            return lambda cells: of_flags([cells[column] for column in roles.flags])
+        if (column := roles.label) is None:
+            return lambda _: None
+        if column in roles.as_text:
+            return lambda cells: labels.one_class(cells[column])
+        if column in table.class_names:
+            self._take_class_names(column)
+            return lambda cells: _stated_label(table, column, cells[column])
+        kind, texts = self._types[column], self._label_texts
+        read = labels.label_reader(kind, texts, lambda: self._settle(column), table.name, source)
+        return lambda cells: read(cells[column])
+
+    def _boxes(self, line: int, cells: list[Any]) -> list[box_cells.CellBox]:
+        roles = self._roles
+        cell = cells[roles.objects or 0]
+        try:
+            if (boxes := box_cells.boxes_in(cell)) is None:
+                raise ValueError(f"{text_of(cell)!r:.60} is not a list of boxes")
+            if roles.object_labels is None or not boxes:
+                return boxes
+            return box_cells.with_names(boxes, structure_in(cells[roles.object_labels]))
+        except ValueError as error:
+            raise DataError(f"{self._table.name}, line {line}: {error}. Mend it there.") from None
+
+    def _box_order(self) -> str | None:
+        table, roles = self._table, self._roles
+        if roles.objects is None:
+            return None
+        self._source.is_numbered = True
+        self._take_class_names(
+            roles.objects if roles.object_labels is None else roles.object_labels
+        )
+        step = len(self._rows) // box_cells.JUDGED_BOXES + 1
+        rows = map(self._rows.__getitem__, range(0, len(self._rows), step))
+        found = ((b, files[0]) for line, cells, _, files in rows for b in self._boxes(line, cells))
+        judged = list(itertools.islice(found, 5 * box_cells.JUDGED_BOXES))
+        # COCO's order is Hugging Face's too. PyTorch's `boxes`, and lists of boxes, have corners.
+        is_corners = not table.header or roles.names[roles.objects] == "boxes"
+        usual = "xyxy" if is_corners else "xywh"
+        return box_cells.settle_order(judged, usual, table.name, self._source)
+
+    def _objects(self, line: int, cells: list[Any], order: str) -> Objects:
+        boxes, roles = self._boxes(line, cells), self._roles
+        column = roles.objects if roles.object_labels is None else roles.object_labels
+        names = [self._table.named(column or 0, box.name or box_cells.UNNAMED) for box in boxes]
+        return Objects([box.corners(order) for box in boxes], names)
+
+
+def _stated_label(table: Table, column: int, cell: Any) -> labels.Label:
+    """Of a column whose classes the table names. Hugging Face gives a test set the label -1."""
+    if isinstance(cell, list):
+        return tuple(table.named(column, str(number)) for number in cell)
+    return None if cell in (None, -1) else table.named(column, str(cell))
+
+
+def read_rows(
+    table: Table, finder: Finder, source: Source, split: str | None, near: str
+) -> set[str]:
+    """Adds the table's items, and returns the paths of the files that it used."""
+    table = one_box_a_row(table, source)
+    if sides := box_columns(table, source):
+        return read_box_rows(table, sides, finder, source, split)
+    return _RowReader(table, finder, source).read(split, near)

@@ -1,0 +1,85 @@
+"""Formats that tfreel knows by sight but does not read, so that it can say what they are."""
+
+import re
+from typing import NamedTuple
+
+from tfreel._sources.files.tree import Entry
+from tfreel._sources.format import Claim, Listing, start_of
+
+_NUMBER = r"-?\d+(?:\.\d+)?(?:e[-+]?\d+)?"
+_CONVERT = "Convert it to COCO, YOLO or Pascal VOC first, as Datumaro does."
+_EXPORT = "Export it as COCO or YOLO instead."
+
+
+class Unread(NamedTuple):
+    name: str
+    suffix: str
+    sign: str  # a pattern for the first lines
+    is_one_an_image: bool = True
+    remedy: str = _CONVERT
+
+
+_KNOWN = (
+    Unread("KITTI", ".txt", rf"\A\s*[^\d\s][^\s.]*(?: +{_NUMBER}){{14,15}}\s*$"),
+    Unread("oriented boxes (DOTA)", ".txt", rf"^(?:{_NUMBER} +){{8}}[^\d\s]\S*(?: +\d)?\s*$"),
+    Unread("oriented boxes with text (ICDAR)", ".txt", rf"\A(?:{_NUMBER}, ?){{8}}\S"),
+    Unread("oriented boxes (roLabelImg)", ".xml", "<robndbox>|<rotated_bndbox>"),
+    Unread("VisDrone", ".txt", r"\A(?:\d+,){7}\d+,?\s*$"),
+    Unread(
+        "rows of a class name and a box", ".txt", rf"\A[^\d\s][^\n.]*?(?: +{_NUMBER}){{4,5}}\s*$"
+    ),
+    Unread("MOT", ".txt", rf"\A\d+(?:, ?{_NUMBER}){{8,9}}\s*$", False),
+    Unread("WIDER FACE", ".txt", r"\A\S+\.jpg\s*\n\d+\s*\n\d+ \d+ \d+ \d+", False),
+    Unread("CreateML", ".json", r'\A\s*\[[\s\S]*?"annotations"[\s\S]*?"coordinates"', False),
+    Unread(
+        "Label Studio's JSON",
+        ".json",
+        r'"from_name"\s*:|"annotation_id"[\s\S]*?"lead_time"',
+        False,
+        _EXPORT,
+    ),
+    Unread(
+        "VGG Image Annotator's JSON",
+        ".json",
+        r'"shape_attributes"\s*:|"_via_settings"',
+        False,
+        _EXPORT,
+    ),
+    Unread("Supervisely", ".json", r'"classTitle"\s*:', True, _EXPORT),
+    Unread("BDD100K", ".json", r'"box2d"\s*:', False),
+    Unread(
+        "Datumaro's JSON",
+        ".json",
+        r'"dm_format_version"|"categories"\s*:\s*\{[\s\S]*?"items"',
+        False,
+        _EXPORT,
+    ),
+)
+
+
+def find_unread(listing: Listing) -> list[tuple[Unread, Claim]]:
+    starts: dict[Entry, str] = {}
+    by_folder: dict[tuple[str, str], list[Entry]] = {}
+    for entry in listing.with_suffix(".txt", ".xml", ".json"):
+        own = by_folder.setdefault((entry.folder, entry.suffix), [])
+        own.append(entry)
+        if len(own) <= 8:
+            starts[entry] = start_of(entry)[:8192]
+    found = []
+    names = {
+        name for image in listing.images for name in (image.stem, image.name, f"gt_{image.stem}")
+    }
+    for known in _KNOWN:
+        sign = re.compile(known.sign, re.MULTILINE)
+        files = [
+            e for e, start in starts.items() if e.suffix == known.suffix and sign.search(start)
+        ]
+        if known.is_one_an_image and not listing.named:
+            alike = (e for key in {(f.folder, f.suffix) for f in files} for e in by_folder[key])
+            files = sorted(
+                entry for entry in alike if entry.stem in names and files[0].stem in names
+            )
+        if files:
+            count = len(files) if known.is_one_an_image else listing.image_count
+            found.append((known, Claim(files, min(count, listing.image_count))))
+    return found
