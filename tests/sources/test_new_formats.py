@@ -100,8 +100,8 @@ def test_cvat_tags_and_video(pack, images):
         pack(save(path, "<annotations><track/></annotations>"))
 
 
-def write_tar(path, members, mode="w"):
-    with tarfile.open(path, mode) as archive:
+def write_tar(path, members, mode="w", **options):
+    with tarfile.open(path, mode, **options) as archive:
         for name, content in members.items():
             member = tarfile.TarInfo(name)
             member.size = len(content)
@@ -136,6 +136,14 @@ def test_a_shard_with_masks_captions_and_fields(pack, tmp_path):
     }
     record = pack(write_tar(tmp_path / "a.tgz", members, "w:gz")).records["a.jpg"]
     assert (record["mask"].max(), record["caption"], record["score"]) == (3, "a cat", 0.5)
+
+
+@pytest.mark.parametrize("form", [tarfile.USTAR_FORMAT, tarfile.GNU_FORMAT, tarfile.PAX_FORMAT])
+def test_long_names_in_every_form_of_tar(pack, tmp_path, form):
+    members = {f"{'長/' * 30}{name}": content for name, content in samples([1]).items()}
+    assert pack(write_tar(tmp_path / "a.tar", members, format=form)).column("label") == {
+        f"{'長/' * 30}1.png": 2
+    }
 
 
 @pytest.mark.parametrize("kept", [1024, 1100, 2048])

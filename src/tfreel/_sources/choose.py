@@ -18,7 +18,9 @@ REMEDY_BY_SUFFIX = {
     ".arrow": "Save it as Parquet",
     **dict.fromkeys((".rar", ".7z"), "Unpack it"),
 }
-_TABLES = (".xls", ".xlsx", ".ods", ".mat", ".parquet", ".npy", ".npz", ".csv", ".tsv", ".jsonl")
+_TABLES = (
+    ".xls", ".xlsx", ".ods", ".mat", ".parquet", ".arrow", ".npy", ".npz", ".csv", ".tsv", ".jsonl",
+)  # fmt: skip
 _TEXTS = (".txt", ".lst", ".json", ".xml", ".yaml", ".yml", ".names", ".pbtxt", ".pts")
 _NO_LABELS = re.compile(r"submission|readme|licen[sc]e|skipped|^info\.", re.IGNORECASE)
 _SAYS_LABELS = re.compile(r"label|annot|ground.?truth|(?<![a-z])gt(?![a-z])", re.IGNORECASE)
@@ -115,7 +117,7 @@ def account_for(listing: Listing, choice: Choice, source: Source) -> None:
     lines = [f"{listed([e.path for e in files], 3)}; {advice}" for advice, files in unused.items()]
     if (
         unused.keys() - {_CLASSES}
-        and len(source)
+        and not source.skipped
         and not source.has_labels
         and not listing.options.kind
     ):
@@ -127,5 +129,5 @@ def account_for(listing: Listing, choice: Choice, source: Source) -> None:
         source.note(f"Not read: {line}.")
     folders = choice.others.get("folders")
     is_close = folders and 2 * folders.labelled >= choice.claim.labelled > 0
-    if is_close and not (source.label_kind or source.has_masks):
+    if is_close and not (source.label_kind or source.has_masks or source.caption_key):
         source.note("The folders may be classes too; --from folders reads the source that way.")

@@ -47,7 +47,7 @@ def read_ref(ref: Ref) -> Any:
             with open(ref, "rb", buffering=0) as file:
                 return file.read()
         if isinstance(ref, Slice):
-            with open(ref.path, "rb") as buffered:
+            with open(ref.path, "rb", buffering=512) as buffered:
                 buffered.seek(ref.offset)
                 return buffered.read(ref.size)
         if isinstance(ref, Member):

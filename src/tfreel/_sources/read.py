@@ -41,7 +41,8 @@ Found = tuple[Location, Stat]
 def _holds_records(location: Location, found: Stat) -> bool:
     if found.is_folder:
         signs = (MANIFEST, "dataset_info.json", f"{PRIVATE_FOLDER}/pending/{PLAN}")
-        return any((location / name).exists() for name in signs)
+        is_arrow = (location / "state.json").exists()  # Hugging Face has a dataset_info.json too
+        return not is_arrow and any((location / name).exists() for name in signs)
     head = location.read(0, min(found.size, HEAD_SIZE))
     return catalog.is_shard(location, found) or starts_with_record(head)
 

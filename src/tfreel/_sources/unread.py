@@ -24,12 +24,18 @@ _KNOWN = (
     Unread("oriented boxes (DOTA)", ".txt", rf"^(?:{_NUMBER} +){{8}}[^\d\s]\S*(?: +\d)?\s*$"),
     Unread("oriented boxes with text (ICDAR)", ".txt", rf"\A(?:{_NUMBER}, ?){{8}}\S"),
     Unread("oriented boxes (roLabelImg)", ".xml", "<robndbox>|<rotated_bndbox>"),
+    Unread(
+        "the XML of MIT's LabelMe",
+        ".xml",
+        r"\A(?![\s\S]*<bndbox>)[\s\S]*<polygon>\s*<(pt|username)>",
+    ),
+    Unread("SA-1B", ".json", r'\A\s*\{\s*"image"\s*:\s*\{[\s\S]*"segmentation"', False),
     Unread("VisDrone", ".txt", r"\A(?:\d+,){7}\d+,?\s*$"),
     Unread(
         "rows of a class name and a box", ".txt", rf"\A[^\d\s][^\n.]*?(?: +{_NUMBER}){{4,5}}\s*$"
     ),
     Unread("MOT", ".txt", rf"\A\d+(?:, ?{_NUMBER}){{8,9}}\s*$", False),
-    Unread("WIDER FACE", ".txt", r"\A\S+\.jpg\s*\n\d+\s*\n\d+ \d+ \d+ \d+", False),
+    Unread("WIDER FACE", ".txt", rf"\A\S+\.jpg\s*\n\d+\s*\n({_NUMBER} ){{3}}\d", False),
     Unread("CreateML", ".json", r'\A\s*\[[\s\S]*?"annotations"[\s\S]*?"coordinates"', False),
     Unread(
         "Label Studio's JSON",

@@ -5,14 +5,15 @@ import contextlib
 import gzip
 import io
 import lzma
+import os
 import posixpath
 import tarfile
 import zipfile
 import zlib
 from collections.abc import Iterator
-from pathlib import Path
 
 from tfreel._errors import DataError, UsageError
+from tfreel._sources.files.tar_headers import headers
 from tfreel._sources.files.tree import MAX_DEPTH, ROOT, Entry, Tree, join
 from tfreel._sources.items import Member, Slice
 from tfreel._sources.source import Source
@@ -46,6 +47,8 @@ def open_tree(location: Location, source: Source) -> Tree:
 
 def _inside(name: str) -> str:
     """The name with no leading slash and no `..`."""
+    if "/" not in name and "\\" not in name and name.strip("."):
+        return name
     return join("/", name.replace("\\", "/")).lstrip("/")
 
 
@@ -90,17 +93,14 @@ def tar_members(
     """Its plain files in their own order, without holding them all. See `_seekable_path`."""
     with _explaining_damage(archive):
         path = _seekable_path(archive, source, only_first)
-        with tarfile.open(path, "r:", encoding=source.options.encoding or "utf-8") as opened:
-            while member := opened.next():
-                opened.members.clear()  # type: ignore[attr-defined]
-                if member.isreg() and not member.issparse():
-                    where = Slice(path, member.offset_data, member.size)
-                    yield Entry(_inside(member.name), member.size, member.chksum, where)
-                elif not member.isdir():
-                    source.skip(member.name, "unreadable in the archive: not a regular file")
-            # tarfile takes a cut or a damaged header for the end.
-            if Local(Path(path), path).read(opened.offset, 512) != bytes(512):
-                raise tarfile.ReadError(f"there is no header at byte {opened.offset:,}")
+        with open(path, "rb", buffering=4096) as file:
+            for header in headers(file, os.fstat(file.fileno()).st_size):
+                name = header.name.decode(source.options.encoding or "utf-8", "surrogateescape")
+                if header.is_regular:
+                    where = Slice(path, header.offset, header.size)
+                    yield Entry(_inside(name), header.size, header.checksum, where)
+                else:
+                    source.skip(name, "unreadable in the archive: not a regular file")
 
 
 class Archive(Tree):

@@ -23,7 +23,10 @@ from tfreel._text import listed
 from tfreel._threads import ordered_map
 
 _PHOTO_FOLDER = re.compile(r"(.*[-_ ])?(jpeg)?(images?|imgs?|photos?)|img_dir|leftimg8bit", re.I)
-_COLOUR_LINE = re.compile(r"([^#:,;\n][^:,;\n]*)[:,;] *(\d+)[,;] *(\d+)[,;] *(\d+)")
+_COLOUR_LINES = (
+    re.compile(r"(?P<name>[^#:,;\n][^:,;\n]*)[:,;] *(?P<r>\d+)[,;] *(?P<g>\d+)[,;] *(?P<b>\d+)"),
+    re.compile(r"(?P<r>\d+)\s+(?P<g>\d+)\s+(?P<b>\d+)\s+(?P<name>\S.*)"),  # CamVid's
+)
 _COLOUR_FILES = ("labelmap.txt", "class_dict.csv", "label_colors.txt")
 
 
@@ -107,7 +110,8 @@ class MaskFinder:
         paths = (join(self._folder, up, name) for up in ("", "..") for name in _COLOUR_FILES)
         for entry in filter(None, map(self._tree.get, paths)):
             lines = self._tree.text(entry).split("\n")
-            if rows := [match.groups() for match in map(_COLOUR_LINE.match, lines) if match]:
+            matches = (form.match(line) for form in _COLOUR_LINES for line in lines)
+            if rows := [match.group("name", "r", "g", "b") for match in matches if match]:
                 self._source.class_order = [class_name(name) for name, *_ in rows]
                 self._source.mask_colours = [
                     int(r) << 16 | int(g) << 8 | int(b) for _, r, g, b in rows

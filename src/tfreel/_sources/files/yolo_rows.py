@@ -58,12 +58,11 @@ def guess_points(rows: Iterable[Row]) -> tuple[int, int] | None:
     )
 
 
-def is_oriented_box(row: Row) -> bool:
+def are_oriented_boxes(rows: list[Row]) -> bool:
     """A turned rectangle is a parallelogram in fractions of any picture."""
-    if len(row.values) != 8:
-        return False
-    xs, ys = row.values[::2], row.values[1::2]
-    return all(abs(v[0] + v[2] - v[1] - v[3]) < _ROUNDING for v in (xs, ys))
+    sides = [row.values[axis::2] for row in rows for axis in (0, 1)]
+    are_even = all(len(v) == 4 and abs(v[0] + v[2] - v[1] - v[3]) < _ROUNDING for v in sides)
+    return are_even and any(len(set(values)) > 2 for values in sides)
 
 
 def _points(values: list[float], shape: PointShape) -> dict[str, tuple[float, ...]]:

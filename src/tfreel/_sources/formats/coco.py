@@ -205,6 +205,10 @@ class _Reader:
                 "Name a file of instances instead."
             )
         self._has_captions = _CAPTION in first and "bbox" not in first
+        placed = (
+            self._parsed(a).keys() & {"bbox", "segmentation", "keypoints"} for a in annotations
+        )
+        self._has_tags = bool(annotations) and not self._has_captions and not any(placed)
 
     def _parsed(self, annotation: Any) -> Any:
         if not isinstance(annotation, msgspec.Raw):
@@ -217,12 +221,12 @@ class _Reader:
         if self._has_captions:
             source.caption_key = _CAPTION
             return source.declare(_CAPTION, Sequence(Text()))
-        source.has_boxes = True
+        source.has_boxes |= not self._has_tags
         source.class_order = list(
             dict.fromkeys([*(source.class_order or ()), *self._names.values()])
         )
         numbers = {name: str(number) for number, name in enumerate(source.class_order, 1)}
-        if any(numbers[name] != key for key, name in self._names.items()):
+        if source.has_boxes and any(numbers[name] != key for key, name in self._names.items()):
             source.note(
                 "Classes are numbered from 1; COCO's own ids are in image/object/category_id."
             )
@@ -254,6 +258,10 @@ class _Reader:
         if self._has_captions:
             texts = [str(a.get(_CAPTION) or "").encode(errors="replace") for a in annotations]
             return item._replace(fields={_CAPTION: texts})
+        if self._has_tags:
+            with _reading(self._file, annotations):
+                tags = tuple(dict.fromkeys(self._names[_id(a["category_id"])] for a in annotations))
+            return item._replace(label=tags[0] if len(tags) == 1 else tags or None)
         number = _number(image["id"])
         objects = self._objects(image, annotations)
         return item._replace(objects=objects, source_id=number if number >= 0 else None)

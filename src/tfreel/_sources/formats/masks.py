@@ -56,7 +56,10 @@ def _unnamed_folder(images: list[Entry]) -> list[tuple[Entry, Entry]]:
     by_folder = defaultdict(list)
     for entry in images:
         by_folder[entry.folder].append(entry)
-    groups = list(by_folder.values()) if len(by_folder) <= 6 else []
+    # A few folders, or the few beside the first. Many are classes.
+    above = next(iter(by_folder), "").rpartition("/")[0]
+    beside = [own for folder, own in by_folder.items() if folder.rpartition("/")[0] == above]
+    groups = next((found for found in (list(by_folder.values()), beside) if len(found) <= 6), [])
     for photos in groups:
         for masks in (group for group in groups if group is not photos):
             pairs = _pairs(photos, masks)
@@ -76,7 +79,9 @@ def detect(listing: Listing) -> Claim | None:
         pairs = _unnamed_folder(images)
     lists = [entry for entry in listing.files if "ImageSets" in entry.path.split("/")]
     also = [*lists, *listing.called(*_CLASS_FILES)]
-    return Claim([mask for _, mask in pairs], len(pairs), also=also) if pairs else None
+    keys = {key_of(photo.stem) for photo, _ in pairs}
+    labelled = sum(key_of(entry.stem) in keys for entry in images) // 2  # with further masks
+    return Claim([mask for _, mask in pairs], labelled, also=also) if pairs else None
 
 
 def _check_readable(listing: Listing, mask: Entry, is_found_by_name: bool) -> None:

@@ -13,7 +13,8 @@ def detect(listing: Listing) -> Claim | None:
     tree = listing.tree
     if listing.images or listing.named or isinstance(tree, Archive):
         return None
-    shards = [e for e in listing.files[:50] if is_shard(tree.root / e.path, Stat(e.size, ""))]
+    files = [entry for entry in listing.files[:50] if entry.suffix != ".arrow"]
+    shards = [e for e in files if is_shard(tree.root / e.path, Stat(e.size, ""))]
     return Claim(shards, 1, weight=8, also=listing.files) if shards else None
 
 

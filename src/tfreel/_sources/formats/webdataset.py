@@ -41,9 +41,9 @@ def _parts(entry: Entry) -> tuple[str, str]:
 
 
 def _samples(entries: Iterable[Entry]) -> Iterator[Sample]:
-    visible = (entry for entry in entries if not is_hidden(entry.name))
-    for _, members in itertools.groupby(visible, key=lambda entry: _parts(entry)[0]):
-        yield {_parts(entry)[1]: entry for entry in members}
+    visible = ((*_parts(entry), entry) for entry in entries if not is_hidden(entry.name))
+    for _, members in itertools.groupby(visible, key=lambda member: member[0]):
+        yield {extension: entry for _, extension, entry in members}
 
 
 def _is_sample(sample: Sample) -> bool:

@@ -200,7 +200,7 @@ class _Reader:
         source.class_order, source.is_numbered = list(names.values()) if names else None, not names
         if names is None:
             source.note("No class names were found, so the classes are called by their numbers.")
-        if sample and not shape and all(map(yolo_rows.is_oriented_box, sample)):
+        if not shape and yolo_rows.are_oriented_boxes(sample):
             source.note(
                 "These are oriented boxes. Each is stored as a mask, and the box around it."
             )

@@ -181,6 +181,8 @@ def _find_mask(table: Table, roles: Roles, finder: Finder) -> None:
 
 def _holds_boxes(table: Table, column: int, name: str) -> bool:
     cell = table.first_values[column]
+    if cell is None:  # a test set
+        return table.is_embedded and bool(BOX_COLUMN.fullmatch(name))
     try:
         boxes = boxes_in(cell)
     except ValueError:
@@ -194,7 +196,9 @@ def _holds_boxes(table: Table, column: int, name: str) -> bool:
 def _find_objects(table: Table, roles: Roles) -> None:
     names = {plain_name(roles.names[column]): column for column in roles.free}
     roles.objects = next((c for name, c in names.items() if _holds_boxes(table, c, name)), None)
-    boxes = [] if roles.objects is None else boxes_in(table.first_values[roles.objects])
+    boxes = None
+    with contextlib.suppress(ValueError):
+        boxes = None if roles.objects is None else boxes_in(table.first_values[roles.objects])
     if boxes and boxes[0].name is None:
         stated = (
             names[name] for name in BOX_LABELS if names.get(name, roles.objects) != roles.objects
