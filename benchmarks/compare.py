@@ -17,12 +17,24 @@ LOADERS = {"tfreel": "load_tfreel", "tf.data": "load_tf_data", "DALI": "load_dal
 WITH_FILES = LOADERS | {"torchvision": "load_torchvision"}
 WITH_WORKERS = {"tfreel": "load_tfreel", "torchvision": "load_torchvision"}
 AUGMENTERS = WITH_WORKERS | {"DALI": "load_dali"}
+DETECTORS = {"tfreel": "detection.load_tfreel", "torchvision": "detection.load_torchvision"}
+MOSAICS = {"tfreel": "detection.load_tfreel", "Ultralytics": "detection.load_ultralytics"}
 PACKERS = {"tfreel": "pack_tfreel", "script": "pack_script"}
 # Contenders, records, image files, kind, batch size, side.
 WORKLOADS = {
     "recipe": (AUGMENTERS, "photos_packed", "photo_files", "recipe", 64, 0),
     "simclr": (AUGMENTERS, "photos_packed", "photo_files", "simclr", 64, 0),
     "python step": (WITH_WORKERS, "photos_packed", "photo_files", "python", 64, 0),
+    "ssd": (
+        DETECTORS | {"DALI": "detection.load_dali"},
+        "objects_packed",
+        "object_files",
+        "ssd",
+        32,
+        0,
+    ),
+    "large-scale jitter": (DETECTORS, "objects_packed", "object_files", "jitter", 4, 0),
+    "mosaic": (MOSAICS, "objects_packed", "object_files", "mosaic", 16, 0),
     "photos": (WITH_FILES, "photos_packed", "photo_files", "train", 64, 0),
     "photos, no seek points": (WITH_FILES, "photos_foreign", "photo_files", "train", 64, 0),
     "photos, evaluation": (WITH_FILES, "photos_packed", "photo_files", "eval", 64, 0),
@@ -34,11 +46,20 @@ WORKLOADS = {
     "pack 12 megapixels": (PACKERS, None, "large_files", "raw", 0, 224),
     "pack, keeping bytes": (PACKERS, None, "photo_files", "keep", 0, 0),
 }
-LONGER_TURNS = {"recipe": 2, "simclr": 4, "python step": 4}  # a turn needs many batches
+LONGER_TURNS = {
+    "recipe": 2,
+    "simclr": 4,
+    "python step": 4,
+    "large-scale jitter": 3,
+    "mosaic": 3,
+}  # a turn needs many batches
 QUIET = {
     "TF_CPP_MIN_LOG_LEVEL": "3",
     "CUDA_VISIBLE_DEVICES": "",
     "NO_GCE_CHECK": "true",
+    "YOLO_OFFLINE": "true",
+    "YOLO_VERBOSE": "false",
+    "YOLO_CONFIG_DIR": "build/benchmarks",
     "PYTHONWARNINGS": "ignore",
 }
 

@@ -1,5 +1,6 @@
 """Each library's loader and packing loop, in its tuned form. `compare.py` runs this as a child."""
 
+import importlib
 import io
 import itertools
 import json
@@ -281,7 +282,8 @@ def serve(function, settings):
             count += next(counts)
         return count, time.perf_counter() - start
 
-    counts = globals()[function](**settings)
+    module, _, function = function.rpartition(".")
+    counts = (vars(importlib.import_module(module)) if module else globals())[function](**settings)
     next(counts)
     print("{}", flush=True)
     for line in sys.stdin:

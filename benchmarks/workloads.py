@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import json
 import shutil
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from PIL import Image
 
 import tfreel
 
-PHOTO_COUNT, LARGE_COUNT, CLASSES = 3600, 24, 10
+PHOTO_COUNT, OBJECT_PHOTOS, LARGE_COUNT, CLASSES = 3600, 1200, 24, 10
 
 
 class Data:
@@ -35,6 +36,40 @@ class Data:
         for number, photo in zip(range(PHOTO_COUNT), itertools.cycle(self.photos)):
             (path / f"c{number % CLASSES}").mkdir(parents=True, exist_ok=True)
             shutil.copyfile(photo, path / f"c{number % CLASSES}/{number}.jpg")
+
+    def object_files(self, path):
+        """Photos of 640 pixels with about seven outlined objects each, as COCO and as YOLO."""
+        rng, images, annotations = np.random.default_rng(0), [], []
+        angles = np.linspace(0, 2 * np.pi, 24, endpoint=False)
+        for folder in ("images", "labels"):
+            (path / folder).mkdir(parents=True)
+        for number, photo in zip(range(OBJECT_PHOTOS), itertools.cycle(self.photos)):
+            image = Image.open(photo).convert("RGB")
+            size = np.array(image.size) * 640 // max(image.size)
+            image.resize(size.tolist()).save(path / f"images/{number}.jpg", quality=92)
+            width, height = size.tolist()
+            images.append(
+                {"id": number, "file_name": f"{number}.jpg", "width": width, "height": height}
+            )
+            rows = []
+            for label in rng.integers(0, CLASSES, rng.integers(1, 14)).tolist():
+                reach = np.exp(rng.uniform(-3.2, -0.8, 2))
+                middle, radii = rng.uniform(reach, 1 - reach), rng.uniform(0.7, 1, (24, 1))
+                outline = middle + reach * radii * np.stack([np.cos(angles), np.sin(angles)], 1)
+                low, extent = outline.min(0), np.ptp(outline, axis=0)
+                rows.append(" ".join(map(str, [label, *(low + extent / 2), *extent])))
+                annotations.append({
+                    "id": len(annotations), "image_id": number, "category_id": label + 1,
+                    "bbox": [*(low * size), *(extent * size)], "iscrowd": 0,
+                    "segmentation": [(outline * size).round(2).ravel().tolist()],
+                })  # fmt: skip
+            (path / f"labels/{number}.txt").write_text("\n".join(rows))
+        categories = [{"id": n + 1, "name": f"c{n}"} for n in range(CLASSES)]
+        content = {"images": images, "annotations": annotations, "categories": categories}
+        (path / "coco.json").write_text(json.dumps(content))
+
+    def objects_packed(self, path):
+        self._pack(self.get("object_files") / "coco.json", path)
 
     def large_files(self, path):
         """Twelve megapixels, tiled from the photos, so that they have real detail."""

@@ -22,6 +22,10 @@ Letterbox(96)
 Pad(12, fill=(255, 128, 0))
 RandomRotation(45, "bilinear")
 RandomAffine(15, (0.2, 0.2), (0.7, 1.2), 20)
+RandomZoomOut(114, (1, 2), p=1)
+ScaleJitter((96, 96), (0.3, 1))
+RandomShortestSize([40, 64, 88])
+RandomPhotometricDistort(p=1)
 ColorJitter(0.5, 0.5, 0.5, 0.2)
 Grayscale(3)
 RandomGrayscale(p=1)
@@ -36,6 +40,7 @@ RandomErasing(p=1, value="random")
 TrivialAugmentWide()
 RandAugment(magnitude=20)
 AutoAugment()
+Mosaic((96, 128), scale=(0.5, 1))
 MixUp(4)
 CutMix(4)
 """.strip().splitlines()
@@ -59,7 +64,7 @@ def landscape(sky):
 
 
 def results(step, pixels):
-    if isinstance(step, T.MixUp | T.CutMix):
+    if isinstance(step, T.MixUp | T.CutMix | T.Mosaic):
         with tempfile.TemporaryDirectory() as folder:
             with tfreel.Writer(path := Path(folder, "pair.tfrecord")) as writer:
                 writer.write_batch(

@@ -85,8 +85,13 @@ void bind_programs(nb::module_& module) {
           "__init__",
           [](BoundProgram* bound, std::vector<Column> columns, std::vector<PictureColumn> pictures,
              std::vector<Steps> views, std::vector<std::string> kept_keys, bool keep_payloads,
-             bool allow_reduced) {
-            Program program{columns, pictures, {}, kept_keys, keep_payloads, allow_reduced};
+             bool allow_reduced, std::optional<ObjectColumns> objects, std::optional<Mosaic> mosaic,
+             bool pads) {
+            if (objects && (pictures.empty() || objects->moves.size() != views.size())) {
+              throw std::invalid_argument("objects need a picture, and a flag for each view");
+            }
+            Program program{columns,       pictures, {},     kept_keys, keep_payloads,
+                            allow_reduced, objects,  mosaic, pads};
             for (const Steps& view : views) program.views.push_back(view.steps);
             for (const PictureColumn& picture : pictures) {
               if (picture.outputs.size() != views.size()) {
@@ -96,14 +101,16 @@ void bind_programs(nb::module_& module) {
             new (bound) BoundProgram{std::make_shared<Program>(std::move(program))};
           },
           "columns"_a, "pictures"_a = nb::tuple(), "views"_a = nb::tuple(),
-          "kept_keys"_a = nb::tuple(), "keep_payloads"_a = false, "allow_reduced"_a = false);
+          "kept_keys"_a = nb::tuple(), "keep_payloads"_a = false, "allow_reduced"_a = false,
+          "objects"_a = nb::none(), "mosaic"_a = nb::none(), "pads"_a = false);
 }
 
 void bind_jobs(nb::module_& module) {
   nb::class_<BoundJob>(module, "Job")
       .def(nb::init<const BoundProgram&, const ShardTable&, Vector<int64_t>, std::optional<Seeds>,
-                    nb::list>(),
-           "program"_a, "table"_a, "rows"_a, "seeds"_a.none(), "outputs"_a)
+                    nb::list, std::optional<Vector<int64_t>>>(),
+           "program"_a, "table"_a, "rows"_a, "seeds"_a.none(), "outputs"_a,
+           "partners"_a = nb::none())
       .def(
           "run",
           [](BoundJob& self) { self.job->run(0, self.job->rows.size(), thread_workspace()); },
@@ -113,6 +120,13 @@ void bind_jobs(nb::module_& module) {
       .def_prop_ro("cuts", [](BoundJob& self) { return self.job->cuts.load(); })
       .def("failed", [](BoundJob& self, size_t row) { return self.job->rows.at(row).failed; })
       .def("source_size", [](BoundJob& self, size_t row) { return self.job->rows.at(row).size; })
+      .def("objects",
+           [](BoundJob& self, size_t view) { return objects_to_python(*self.job, view); })
+      .def("sent_size",
+           [](BoundJob& self, size_t row, size_t output) {
+             const Shape shape = self.job->extras.at(row).sent_shapes.at(output);
+             return std::tuple(shape.height, shape.width);
+           })
       .def("features", &kept_features)
       .def("take_spills", &take_spills)
       .def("payload",

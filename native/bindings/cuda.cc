@@ -62,6 +62,8 @@ void bind_cuda(nb::module_& module) {
              new (self) BoundBatch{batch};
            })
       .def_prop_ro("decoded", [](BoundBatch& self) { return self.batch->decoded.load(); })
+      .def("pad", [](BoundBatch& self, size_t output, int height,
+                     int width) { self.batch->pad(output, height, width); })
       .def("drop", [](BoundBatch& self, size_t row) { self.batch->drop(row); })
       .def(
           "mix",

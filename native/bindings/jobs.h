@@ -15,10 +15,14 @@ struct BoundProgram {
 
 using Seeds = nb::ndarray<const uint64_t, nb::ndim<2>, nb::c_contig, nb::device::cpu>;
 
+// For each of a job's rows, None if it has failed; or its boxes, points, masks and fields.
+nb::list objects_to_python(Job& job, size_t view);
+
 // A job, and the arrays that it writes into.
 struct BoundJob {
   BoundJob(const BoundProgram& bound, const ShardTable& table, Vector<int64_t> numbers,
-           std::optional<Seeds> seeds, nb::list outputs) {
+           std::optional<Seeds> seeds, nb::list outputs,
+           std::optional<Vector<int64_t>> partner_numbers) {
     const std::vector<size_t> sizes = bound.program->row_sizes();
     if (outputs.size() != sizes.size() || (seeds && seeds->shape(0) != numbers.size())) {
       throw std::invalid_argument("a job needs all its outputs, and seeds for every row");
@@ -40,8 +44,16 @@ struct BoundJob {
     for (size_t i = 0; i < rows.size(); ++i) rows[i].address = table.locate(numbers(i));
     std::vector<uint64_t> all_seeds;
     if (seeds) all_seeds.assign(seeds->data(), seeds->data() + seeds->size());
+    std::vector<RecordAddress> partners;
+    if (partner_numbers) {
+      for (int64_t number : span_of(*partner_numbers)) partners.push_back(table.locate(number));
+    }
+    if (bound.program->mosaic &&
+        (all_seeds.empty() || partners.size() != rows.size() * (kMosaicTiles - 1))) {
+      throw std::invalid_argument("a mosaic needs a seed and three partners for every row");
+    }
     job = std::make_shared<Job>(bound.program, std::move(rows), std::move(all_seeds),
-                                std::move(addresses));
+                                std::move(addresses), std::move(partners));
   }
   BoundJob(const BoundJob&) = delete;
 

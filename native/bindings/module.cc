@@ -9,6 +9,7 @@ NB_MODULE(_native, module) {
   module.def("has_vector_instructions", &tfreel::has_vector_instructions);
   tfreel::bind_records(module);
   tfreel::bind_steps(module);
+  tfreel::bind_objects(module);
   tfreel::bind_images(module);
   tfreel::bind_shards(module);
   tfreel::bind_batches(module);

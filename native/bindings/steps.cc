@@ -90,6 +90,11 @@ void bind_names(nb::module_& module) {
       .value("PAD", StepKind::kPad)
       .value("AFFINE", StepKind::kAffine)
       .value("ERASE", StepKind::kErase)
+      .value("IOU_CROP", StepKind::kIouCrop)
+      .value("ZOOM_OUT", StepKind::kZoomOut)
+      .value("SCALE_JITTER", StepKind::kScaleJitter)
+      .value("SHORTEST_SIZE", StepKind::kShortestSize)
+      .value("SANITIZE", StepKind::kSanitize)
       .value("COLOUR", StepKind::kColour)
       .value("ROTATE", StepKind::kRotate)
       .value("SHEAR_X", StepKind::kShearX)
@@ -117,7 +122,8 @@ void bind_names(nb::module_& module) {
       .value("INVERT", OpKind::kInvert)
       .value("SATURATION", OpKind::kSaturation)
       .value("HUE", OpKind::kHue)
-      .value("GREY", OpKind::kGrey);
+      .value("GREY", OpKind::kGrey)
+      .value("PERMUTE", OpKind::kPermute);
 }
 
 void bind_ops(nb::module_& module) {
@@ -169,6 +175,7 @@ void bind_ops(nb::module_& module) {
              if (!shape) return {};
              return std::tuple(shape->height, shape->width, shape->channels);
            })
+      .def("for_boxes_alone", [](const OpList& list) { return OpList{list.ops}; })
       .def("for_mask",
            [](OpList list, float padding) {
              adapt_to_mask(list.ops, padding);
@@ -206,9 +213,12 @@ void bind_steps(nb::module_& module) {
           "center"_a.none(), "children"_a, "resamples_anew"_a, "seed"_a.none(), "salt"_a);
   nb::class_<Steps>(module, "Steps")
       .def(nb::init<std::vector<Step>>())
-      .def("draw", [](const Steps& list, int height, int width, std::vector<uint64_t> seeds) {
+      .def("draw", [](const Steps& list, int height, int width, std::vector<uint64_t> seeds,
+                      std::vector<Box> boxes) {
         OpList drawn;
-        const Drawn outcome = draw_ops(list.steps, height, width, seeds, drawn.ops);
+        drawn.choice.boxes = boxes;
+        const Drawn outcome = draw_ops(list.steps, height, width, seeds, drawn.ops, &drawn.choice);
+        drawn.choice.boxes = {};
         return outcome == Drawn::kOk ? nb::cast(std::move(drawn)) : nb::cast(outcome);
       });
 }

@@ -12,6 +12,7 @@ struct Steps {
 
 struct OpList {
   Ops ops;
+  BoxChoice choice = {};  // without the boxes themselves
 };
 
 }  // namespace tfreel

@@ -54,6 +54,7 @@ inline std::vector<Step> every_step(int side) {
   for (const OpKind op : {kAutocontrast, kEqualize, kInvert, kGrey}) colour(op, 0, 0);
   for (const OpKind op : {kSolarize, kSolarizeAdd}) colour(op, 0, 255);
   colour(kHue, -0.5, 0.5);
+  colour(kPermute, 0, 5.9);
   Step erase{.kind = StepKind::kErase, .values = {0, 1, 0.2, 5}, .op = kErase, .chance = 0.5};
   others.push_back(erase);
   erase.op = kEraseOutput;

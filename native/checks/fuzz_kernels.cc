@@ -57,7 +57,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     }
     std::vector<View> staged = views;
     cuda::StagedBatch batch(program, 1, 1 << 26);
-    if (!batch.take_file(0, 0, augmenter, options, staged)) return;
+    if (!batch.take_file({0, 0}, augmenter, options, staged)) return;
     const auto found = run_kernels(batch, expected.size(), seed >> 14 & 1);
     if (found && (augmenter.decode_and_run(options, views) != Decoded::kOk || *found != expected))
       std::abort();

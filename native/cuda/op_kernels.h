@@ -67,7 +67,7 @@ inline void resample(const Context& context, int i) {
   const auto& task = context.description<ResampleTask>();
   const CropPlan& plan = task.plan;
   const int y = i / plan.x.size, x = i % plan.x.size;
-  uint32_t& out = context.at<uint32_t>(task.to)[i];
+  uint32_t& out = context.at<uint32_t>(task.to)[y * task.to_width + x];
   if (y < plan.y.begin || y >= plan.y.end || x < plan.x.begin || x >= plan.x.end) {
     out = with_channels(0, task.channels, [&](int c) { return plan.fill.level(c); });
     return;
@@ -235,8 +235,9 @@ inline void store_element(uint64_t address, Element element, uint64_t index, uin
 inline void put_output(const Context& context, int i) {
   const auto& task = context.description<OpTask>();
   const auto* levels = reinterpret_cast<const uint32_t*>(context.memory + context.task.levels);
-  const uint32_t pixel = context.at<uint32_t>(task.from)[i];
-  const int y = i / task.shape.width, x = i % task.shape.width;
+  const int y = i / task.padded.width, x = i % task.padded.width;
+  const bool is_inside = y < task.shape.height && x < task.shape.width;
+  const uint32_t pixel = is_inside ? context.at<uint32_t>(task.from)[y * task.shape.width + x] : 0;
   const Op* erased = nullptr;
   for (int number = 0; number < task.count; ++number) {
     const Op* op = context.at<Op>(task.ops) + number;
@@ -248,8 +249,8 @@ inline void put_output(const Context& context, int i) {
                           : task.element == Element::kUint8 ? static_cast<uint32_t>(level)
                                                             : levels[256 * c + level];
     const uint64_t index =
-        task.planar ? c * task.shape.area() + i : uint64_t{1} * i * task.shape.channels + c;
-    store_element(context.task.output, task.element, index, bits);
+        task.planar ? c * task.padded.area() + i : uint64_t{1} * i * task.shape.channels + c;
+    store_element(context.task.output, task.element, index, is_inside ? bits : 0);
   }
 }
 

@@ -9,6 +9,23 @@
 namespace tfreel::cuda {
 namespace {
 
+// With the pass that makes its taps.
+Place describe_resample(const Surface& from, int channels, const CropPlan& plan, Place to,
+                        int to_width, StagedRow& row) {
+  ResampleTask task{plan, channels, from, to, to_width, {}, {}};
+  uint64_t taps = 0;
+  const auto list_for = [&](const Axis& axis) {
+    const int stride = 8 + 4 * ceil_div(Taps(axis).longest, 2), count = axis.end - axis.begin;
+    taps += static_cast<uint64_t>(count);
+    return TapList{row.reserve_work(static_cast<uint64_t>(stride) * static_cast<uint64_t>(count)),
+                   stride};
+  };
+  if (!plan.is_empty()) task.down = list_for(plan.y), task.across = list_for(plan.x);
+  const Place place = row.add(task);
+  row.add_pass(0, Kernel::make_taps, taps, place);
+  return place;
+}
+
 // The picture goes back and forth between two buffers.
 class ViewStager {
  public:
@@ -21,17 +38,7 @@ class ViewStager {
   }
 
   void resample(const Surface& from, const Op& op) {
-    ResampleTask task{op.crop, shape_.channels, from, next_, {}, {}};
-    uint64_t taps = 0;
-    const auto list_for = [&](const Axis& axis) {
-      const int stride = 8 + 4 * ceil_div(Taps(axis).longest, 2), count = axis.end - axis.begin;
-      taps += static_cast<uint64_t>(count);
-      return TapList{
-          row_.reserve_work(static_cast<uint64_t>(stride) * static_cast<uint64_t>(count)), stride};
-    };
-    if (!op.crop.is_empty()) task.down = list_for(op.crop.y), task.across = list_for(op.crop.x);
-    const Place place = row_.add(task);
-    row_.add_pass(0, Kernel::make_taps, taps, place);
+    const Place place = describe_resample(from, shape_.channels, op.crop, next_, op.width, row_);
     add_step(Kernel::resample, place, shape_.after(op));
   }
 
@@ -53,6 +60,7 @@ class ViewStager {
 
   void finish(std::span<const Op> late, const Target& target, size_t output) {
     OpTask task = describe(late);
+    task.padded = shape_;
     task.planar = target.planar;
     task.element = target.element;
     row_.add_pass(kLastLevel, Kernel::put_output, shape_.area(), row_.add(task), output);
@@ -95,10 +103,17 @@ class ViewStager {
   StagedRow& row_;
   Shape shape_;
   Place current_, next_;
-  int level_ = kDecodedLevel;
+  int level_ = kDecodedLevel + 1;  // after the parts of a mosaic
 };
 
 }  // namespace
+
+void stage_tile(const Surface& source, int channels, const CropPlan& plan, const Surface& canvas,
+                const Rectangle& area, StagedRow& row) {
+  const Place corner = canvas.place + 4 * static_cast<Place>(area.top * canvas.width + area.left);
+  const Place place = describe_resample(source, channels, plan, corner, canvas.width, row);
+  row.add_pass(kDecodedLevel, Kernel::resample, Shape{area.height, area.width}.area(), place);
+}
 
 void stage_view(const Surface& source, int channels, const View& view, size_t output,
                 StagedRow& row) {

@@ -7,6 +7,9 @@
 namespace tfreel::cuda {
 
 // `source` is filled below kDecodedLevel.
+void stage_tile(const Surface& source, int channels, const CropPlan& plan, const Surface& canvas,
+                const Rectangle& area, StagedRow& row);
+// `source` is filled at kDecodedLevel, or below.
 void stage_view(const Surface& source, int channels, const View& view, size_t output,
                 StagedRow& row);
 

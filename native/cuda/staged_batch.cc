@@ -27,7 +27,10 @@ Region needed_by(std::span<const View> views) {
 }  // namespace
 
 StagedBatch::StagedBatch(std::shared_ptr<const Program> program, size_t rows, size_t limit)
-    : program_(std::move(program)), rows_(rows + 1), limit_(std::min<size_t>(limit, kInWork)) {
+    : program_(std::move(program)),
+      rows_(rows + 1),
+      limit_(std::min<size_t>(limit, kInWork)),
+      row_sizes_(program_->row_sizes()) {
   for (const PictureColumn& picture : program_->pictures) {
     for (const Output& output : picture.outputs) {
       level_offsets_.push_back(level_offsets_.back() +
@@ -36,9 +39,41 @@ StagedBatch::StagedBatch(std::shared_ptr<const Program> program, size_t rows, si
   }
 }
 
-bool StagedBatch::take_file(size_t row, size_t output, Augmenter& augmenter,
+void StagedBatch::stage(const Destination& to, const Surface& source, int channels,
+                        const View& view, size_t number) {
+  StagedRow& row = rows_[to.row];
+  if (!to.area) return stage_view(source, channels, view, to.output + number, row);
+  const Mosaic& mosaic = *program_->mosaic;
+  if (!row.canvases.contains(to.output)) {
+    const Place place = row.reserve_work(Shape{mosaic.height, mosaic.width, 4}.size());
+    row.canvases[to.output] = {place, mosaic.width, 4, 0, 0};
+  }
+  stage_tile(source, channels, view.ops[0].crop, row.canvases[to.output], *to.area, row);
+}
+
+bool StagedBatch::take_mosaic(const Destination& to, int channels, std::span<View> views) {
+  const Surface canvas = rows_[to.row].canvases.at(to.output);
+  for (size_t i = 0; i < views.size(); ++i) stage(to, canvas, channels, views[i], i);
+  return fits(to.row);
+}
+
+void StagedBatch::pad(size_t output, int height, int width) {
+  const Output& form = output_at(output);
+  const Shape padded{height, width, form.shape.channels};
+  row_sizes_[output] = padded.size() * size_of(form.element);
+  for (StagedRow& row : rows_) {
+    for (Pass& pass : row.passes) {
+      if (pass.kernel != Kernel::put_output || pass.output != output) continue;
+      store(&row.upload[pass.description + offsetof(OpTask, padded)], padded);
+      pass.threads = static_cast<uint32_t>(padded.area());
+    }
+  }
+}
+
+bool StagedBatch::take_file(const Destination& to, Augmenter& augmenter,
                             const DecodeOptions& options, std::span<View> views) {
   ImageReader& reader = augmenter.reader;
+  const size_t row = to.row;
   // Without libjpeg-turbo the CPU's pixels are Pillow's, which are never reduced.
   if (reader.is_jpeg && !options.seek_points.empty() && needed_by(views).bottom) {
     std::vector<View> scaled(views.begin(), views.end());
@@ -49,19 +84,19 @@ bool StagedBatch::take_file(size_t row, size_t output, Augmenter& augmenter,
     const auto pixels =
         stage_jpeg(reader.jpeg_header, options.seek_points, options.channels, window, rows_[row]);
     for (size_t i = 0; pixels && i < scaled.size(); ++i) {
-      stage_view(*pixels, static_cast<int>(options.channels), scaled[i], output + i, rows_[row]);
+      stage(to, *pixels, static_cast<int>(options.channels), scaled[i], i);
     }
     if (pixels && fits(row)) return ++decoded, true;
     rows_[row] = std::move(before);
   }
   Pixels pixels;
   return reader.decode(augmenter.first_plans(views), options, pixels) == Decoded::kOk &&
-         take_pixels(row, output, augmenter, pixels, views);
+         take_pixels(to, augmenter, pixels, views);
 }
 
-bool StagedBatch::take_pixels(size_t row, size_t output, Augmenter& augmenter, const Pixels& pixels,
+bool StagedBatch::take_pixels(const Destination& to, Augmenter& augmenter, const Pixels& pixels,
                               std::span<View> views) {
-  StagedRow& staged = rows_[row];
+  StagedRow& staged = rows_[to.row];
   const auto channels = static_cast<int>(pixels.channels);
   const Region region = needed_by(views);
   const Shape whole{region.bottom - region.top, region.right - region.left, channels};
@@ -69,11 +104,11 @@ bool StagedBatch::take_pixels(size_t row, size_t output, Augmenter& augmenter, c
   Surface source{0, whole.width, channels, region.top, region.left};
   if (is_small) {
     source.place = staged.reserve_upload(whole.size());
-    uint8_t* to = staged.upload.data() + source.place;
+    uint8_t* end = staged.upload.data() + source.place;
     for (int y = region.top; y < region.bottom; ++y) {
       const uint8_t* line =
           pixels.data + (y - pixels.top) * pixels.stride + (region.left - pixels.left) * channels;
-      to = append(to, {line, static_cast<size_t>(whole.width * channels)});
+      end = append(end, {line, static_cast<size_t>(whole.width * channels)});
     }
   }
   for (size_t i = 0; i < views.size(); ++i) {
@@ -86,9 +121,9 @@ bool StagedBatch::take_pixels(size_t row, size_t output, Augmenter& augmenter, c
       augmenter.run(pixels, {&crop, 1});
       first = Op::resample(CropPlan::whole(resized.height, resized.width));
     }
-    stage_view(source, channels, views[i], output + i, staged);
+    stage(to, source, channels, views[i], i);
   }
-  return fits(row);
+  return fits(to.row);
 }
 
 const Output& StagedBatch::output_at(size_t output) const {
@@ -161,7 +196,7 @@ Wave StagedBatch::write_wave(size_t begin, size_t end, uint8_t* to,
                 0};
       if (pass.kernel == Kernel::put_output || pass.kernel == Kernel::mix_batch) {
         const size_t skipped = pass.kernel == Kernel::put_output ? row : 0;
-        task.output = addresses[pass.output] + skipped * output_at(pass.output).size();
+        task.output = addresses[pass.output] + skipped * row_sizes_[pass.output];
         task.levels = levels + level_offsets_[pass.output - program_->columns.size()];
       }
       tasks.emplace_back(&pass, task);

@@ -26,12 +26,14 @@ class StagedBatch : public ImageSink {
   // No wave needs more than `limit` bytes. A row that would is failed, and left to the CPU.
   StagedBatch(std::shared_ptr<const Program> program, size_t rows, size_t limit);
 
-  bool take_file(size_t row, size_t output, Augmenter& augmenter, const DecodeOptions& options,
+  bool take_file(const Destination& to, Augmenter& augmenter, const DecodeOptions& options,
                  std::span<View> views) override;
-  bool take_pixels(size_t row, size_t output, Augmenter& augmenter, const Pixels& pixels,
+  bool take_pixels(const Destination& to, Augmenter& augmenter, const Pixels& pixels,
                    std::span<View> views) override;
+  bool take_mosaic(const Destination& to, int channels, std::span<View> views) override;
 
-  // After the rows are staged: forgets one that the CPU finishes, or mixes an output's images.
+  // After the rows are staged: forgets one that the CPU finishes, or pads or mixes an output.
+  void pad(size_t output, int height, int width);
   void drop(size_t row) { rows_.at(row) = {}; }
   void mix(size_t output, MixWeights weights, std::optional<Rectangle> area);
 
@@ -43,6 +45,8 @@ class StagedBatch : public ImageSink {
 
  private:
   bool fits(size_t row) const { return head_size(1) + rows_[row].size() <= limit_; }
+  void stage(const Destination& to, const Surface& source, int channels, const View& view,
+             size_t number);
   size_t head_size(size_t rows) const;
   const Output& output_at(size_t output) const;
   template <class Use>
@@ -52,6 +56,7 @@ class StagedBatch : public ImageSink {
   std::shared_ptr<const Program> program_;
   std::vector<StagedRow> rows_;  // and one more, which holds the mixing
   size_t limit_;
+  std::vector<size_t> row_sizes_;           // by output
   std::vector<uint32_t> level_offsets_{0};  // of each picture's outputs, and of their end
 };
 

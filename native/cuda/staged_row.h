@@ -1,6 +1,7 @@
 // One record's share of a GPU's work: the bytes to upload, and the passes over them.
 #pragma once
 
+#include <map>
 #include <vector>
 
 #include "base/bytes.h"
@@ -51,6 +52,7 @@ struct StagedRow {
   std::vector<uint8_t> upload;
   uint64_t work = 0;
   std::vector<Pass> passes;
+  std::map<size_t, Surface> canvases;  // of its mosaics, by output
 };
 
 }  // namespace tfreel::cuda

@@ -103,6 +103,7 @@ struct ResampleTask {
   int channels;
   Surface from;
   Place to;
+  int to_width;  // more than the plan's, if it fills a part of a mosaic
   TapList down, across;
 };
 
@@ -123,7 +124,8 @@ struct OpTask {
   Place weights;
   int reach;
   bool is_across;
-  // The output.
+  // The output. Where it is larger than the image, it is filled with zeros.
+  Shape padded;
   bool planar;
   Element element;
 };

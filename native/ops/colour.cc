@@ -115,6 +115,8 @@ void map_strip(uint8_t* first, Shape shape, size_t count, const Op& op, const Su
     map_colours<kSaturation>(first, area, count, op.amount);
   } else if (op.kind == kHue) {
     map_colours<kHue>(first, area, count, op.amount);
+  } else if (op.kind == kPermute) {
+    map_colours<kPermute>(first, area, count, op.amount);
   } else {
     map_colours<kGrey>(first, area, count, op.amount);
   }

@@ -96,7 +96,8 @@ enum class OpKind {
   kInvert,
   kSaturation,
   kHue,
-  kGrey,  // `amount` is the number of channels that are left, or 0 to keep them all
+  kGrey,     // `amount` is the number of channels that are left, or 0 to keep them all
+  kPermute,  // `amount` numbers the six orders of three channels
 };
 
 inline bool moves_pixels(OpKind kind) { return kind <= OpKind::kPad; }

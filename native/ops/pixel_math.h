@@ -45,6 +45,13 @@ inline Rgb shift_hue(Rgb pixel, float turns) {
 
 // The ops from kSaturation on, which mix a pixel's channels.
 inline Rgb map_colour(OpKind kind, float amount, Rgb pixel) {
+  if (kind == OpKind::kPermute) {
+    const auto order = static_cast<int>(amount);
+    const Rgb turned = order / 2 == 0   ? pixel
+                       : order / 2 == 1 ? Rgb{pixel.g, pixel.b, pixel.r}
+                                        : Rgb{pixel.b, pixel.r, pixel.g};
+    return order % 2 ? Rgb{turned.r, turned.b, turned.g} : turned;
+  }
   if (kind == OpKind::kHue) return shift_hue(pixel, amount);
   const int grey = grey_of(pixel);
   if (kind == OpKind::kGrey) return {grey, grey, grey};

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "base/random.h"
-#include "ops/op.h"
+#include "ops/objects.h"
 
 namespace tfreel {
 
@@ -34,6 +34,11 @@ enum class StepKind {
   kPad,           // left, top, right, bottom
   kAffine,        // the range of degrees; the most shift in x and y; the ranges of scale and shears
   kErase,         // the ranges of scale and ratio
+  kIouCrop,  // the ranges of scale and ratio; the number of trials; the least overlaps to draw from
+  kZoomOut,  // the range of the factor
+  kScaleJitter,   // the range of the factor
+  kShortestSize,  // the sizes to draw from; `height` limits the long side, unless it is 0
+  kSanitize,      // the least side, and the least area
   // These draw one magnitude from their values.
   kColour,
   kRotate,
@@ -76,7 +81,7 @@ using Ops = std::vector<Op>;
 enum class Drawn { kOk, kTooSmall, kTooLarge };
 
 Drawn draw_ops(std::span<const Step> steps, int height, int width, std::span<const uint64_t> seeds,
-               Ops& ops);
+               Ops& ops, BoxChoice* choice = nullptr);
 
 // Keeps only what moves pixels, and never blends them.
 void adapt_to_mask(Ops& ops, float padding);

@@ -30,15 +30,6 @@ void prefetch_records(const RecordAddress& next, const RecordAddress& later) {
   for (size_t at = 0; at < size; at += kCacheLine) prefetch(record + at);
 }
 
-Bytes interleave(Bytes planes, size_t channels, Scratch& scratch) {
-  uint8_t* to = scratch.reserve(planes.size());
-  const size_t count = planes.size() / channels;
-  for (size_t c = 0; c < channels; ++c) {
-    for (size_t i = 0; i < count; ++i) to[i * channels + c] = planes[c * count + i];
-  }
-  return {to, planes.size()};
-}
-
 }  // namespace
 
 std::vector<size_t> Program::row_sizes() const {
@@ -50,28 +41,19 @@ std::vector<size_t> Program::row_sizes() const {
   return sizes;
 }
 
-// One row on its way.
-struct Job::Reading {
-  size_t row;
-  bool has_next;  // this thread goes on to the next row
-  const Shard& shard;
-  size_t record;
-  Workspace& workspace;
-  Bytes payload = {};
-  bool verbatim_is_placed = false;
-};
-
 Job::Job(std::shared_ptr<const Program> job_program, std::vector<Row> job_rows,
-         std::vector<uint64_t> seeds, std::vector<uint8_t*> outputs)
+         std::vector<uint64_t> seeds, std::vector<uint8_t*> outputs,
+         std::vector<RecordAddress> partners)
     : program(std::move(job_program)),
       rows(std::move(job_rows)),
       strings(program->columns.size()),
       extras(rows.size()),
       seeds_(std::move(seeds)),
-      outputs_(std::move(outputs)) {
+      outputs_(std::move(outputs)),
+      partners_(std::move(partners)) {
   const auto offer = [&](size_t output, const std::string& key, size_t size) {
     // Kept features could include this one, which must then be in the record's own memory.
-    const bool keeps = program->keep_payloads || !program->kept_keys.empty();
+    const bool keeps = program->keep_payloads || !program->kept_keys.empty() || program->mosaic;
     if (size >= kSmallestVerbatim && outputs_[output] && !keeps) verbatim_ = {output, key, size};
   };
   size_t output = 0;
@@ -100,8 +82,9 @@ void Job::run(size_t begin, size_t end, Workspace& workspace) {
 }
 
 void Job::expect_reads() const {
-  for (const Row& row : rows) {
-    const auto& [shard, record] = row.address;
+  std::vector<RecordAddress> addresses = partners_;
+  for (const Row& row : rows) addresses.push_back(row.address);
+  for (const auto& [shard, record] : addresses) {
     if (const auto file = shard && shard->advice_file ? shard->advice_file->open() : nullptr) {
       file->expect(shard->offsets[record], shard->size_of(record));
     }
@@ -111,7 +94,7 @@ void Job::expect_reads() const {
 bool Job::run_row(size_t row, bool has_next, Workspace& workspace) {
   const RecordAddress& address = rows[row].address;
   if (!address.shard) return false;
-  Reading reading{row, has_next, *address.shard, address.record, workspace};
+  Reading reading{row, has_next, *address.shard, address.record, workspace, workspace.records[0]};
   if (!read_record(reading)) return false;
   if (program->keep_payloads) extras[row].payload = as_text(reading.payload);
   if (outputs_.empty() && program->kept_keys.empty()) return true;
@@ -119,10 +102,13 @@ bool Job::run_row(size_t row, bool has_next, Workspace& workspace) {
   for (size_t column = 0; column < program->columns.size(); ++column) {
     if (!fill_column(reading, column)) return false;
   }
+  if (!keep_features(reading)) return false;
+  workspace.objects.clear();
+  if (program->mosaic) return fill_mosaic(reading) && place_objects(reading);
   for (size_t picture = 0; picture < program->pictures.size(); ++picture) {
     if (!fill_picture(reading, picture)) return false;
   }
-  return keep_features(reading);
+  return place_objects(reading);
 }
 
 bool Job::fetch(Reading& reading, std::span<const std::span<uint8_t>> parts) {
@@ -150,7 +136,7 @@ bool Job::read_record(Reading& reading) {
     reading.payload = record.subspan(kHeaderSize, size - kFrameOverhead);
     if (reading.shard.is_checked) return true;
   } else {
-    const std::span<uint8_t> room(reading.workspace.record.reserve(size), size);
+    const std::span<uint8_t> room(reading.memory.reserve(size), size);
     if (verbatim_ && read_around_verbatim(reading, room)) return true;
     if (!fetch(reading, {&room, 1})) return false;
     record = room;
@@ -243,105 +229,6 @@ bool Job::keep_features(Reading& reading) {
       value = {end - value.size(), end};
     }
   }
-  return true;
-}
-
-bool Job::find_raw_size(Reading& reading, const RawLayout& raw, std::array<int, 2>& size) {
-  int64_t sides[2] = {raw.height, raw.width};
-  const std::vector<int64_t>& ints = reading.workspace.values.ints;
-  for (size_t i = 0; i < raw.size_keys.size(); ++i) {
-    if (!reading.workspace.example.read(raw.size_keys[i], reading.workspace.values)) return false;
-    if (raw.size_keys.size() == 2 && ints.size() == 1) {
-      sides[i] = ints[0];
-    } else if (raw.size_keys.size() == 1 && (ints.size() == 2 || ints.size() == 3)) {
-      std::copy_n(ints.begin() + (raw.planar && ints.size() == 3), 2, sides);
-    } else {
-      return false;
-    }
-  }
-  size = {static_cast<int>(sides[0]), static_cast<int>(sides[1])};
-  return size[0] == sides[0] && size[1] == sides[1];
-}
-
-// Draws each view's ops, and finds the memory that it goes to.
-bool Job::draw_views(Reading& reading, size_t index, std::array<int, 2> size) {
-  const PictureColumn& picture = program->pictures[index];
-  const size_t seed_count = seeds_.size() / rows.size();
-  const auto seeds = std::span(seeds_).subspan(reading.row * seed_count, seed_count);
-  std::array<int, 2>& drawn_size = rows[reading.row].size;
-  if (index == 0) drawn_size = size;
-  std::vector<View>& views = reading.workspace.views;
-  views.resize(program->views.size());
-  for (size_t i = 0; i < views.size(); ++i) {
-    Ops& ops = views[i].ops;
-    if (draw_ops(program->views[i], drawn_size[0], drawn_size[1], seeds, ops) != Drawn::kOk) {
-      return false;
-    }
-    if (picture.is_mask) adapt_to_mask(ops, kMaskPadding);
-    adapt_to_size(ops, size[0], size[1]);
-    const Output& output = picture.outputs[i];
-    const auto shape = shape_after(ops, picture.channels);
-    if (!shape || shape->channels != output.shape.channels) return false;
-    const size_t place = output_of(index, i);
-    uint8_t* to = outputs_[place] ? outputs_[place] + reading.row * output.size() : nullptr;
-    if (*shape != output.shape) {
-      if (!to) return false;
-      std::vector<uint8_t> bytes(shape->size() * size_of(output.element));
-      to = bytes.data();
-      extras[reading.row].spills.push_back({place, *shape, std::move(bytes)});
-      ++spills;
-    }
-    views[i].target = output.target(to);
-  }
-  return true;
-}
-
-bool Job::fill_picture(Reading& reading, size_t index) {
-  const PictureColumn& picture = program->pictures[index];
-  Workspace& workspace = reading.workspace;
-  ImageReader& image = workspace.augmenter.reader;
-  const auto channels = static_cast<size_t>(picture.channels);
-  std::array<int, 2> size;
-  auto value = read_bytes(reading, picture.key, output_of(index, 0));
-  if (!value || (picture.raw ? !find_raw_size(reading, *picture.raw, size) : !image.open(*value))) {
-    return false;
-  }
-  if (!picture.raw) size = {image.height, image.width};
-  if (size[0] < 1 || size[1] < 1 || int64_t{size[0]} * size[1] > kMaxPixels) return false;
-  const size_t stride = static_cast<size_t>(size[1]) * channels;
-  if (picture.raw && value->size() != stride * size[0]) return false;
-  const size_t output = output_of(index, 0);
-  const bool is_sent = !outputs_[output];
-  if (is_sent && !sink_) return false;
-  if (!is_sent && program->leaves_as_stored(picture) &&
-      Shape{size[0], size[1], picture.channels} == picture.outputs[0].shape) {
-    if (index == 0) rows[reading.row].size = size;
-    put_unchanged(reading, output, *value);
-    return true;
-  }
-  if (is_verbatim(output) && reading.verbatim_is_placed) return false;  // in another shape
-  if (!draw_views(reading, index, size)) return false;
-
-  if (picture.raw) {
-    if (picture.raw->planar) value = interleave(*value, channels, workspace.interleaved);
-    const Pixels pixels{value->data(), stride, channels};
-    if (is_sent)
-      return sink_->take_pixels(reading.row, output, workspace.augmenter, pixels, workspace.views);
-    workspace.augmenter.run(pixels, workspace.views);
-    return true;
-  }
-  DecodeOptions options{channels, picture.is_mask, program->allow_reduced, {}};
-  const auto is_cropped = [](const View& view) { return !view.ops[0].crop.is_whole(); };
-  if (image.is_jpeg &&
-      (is_sent || std::all_of(workspace.views.begin(), workspace.views.end(), is_cropped))) {
-    const auto crc = load<uint32_t>(reading.payload.data() + reading.payload.size());
-    options.seek_points =
-        reading.shard.read_seek_points(reading.record, crc, picture.key, workspace.seek_points);
-  }
-  if (is_sent)
-    return sink_->take_file(reading.row, output, workspace.augmenter, options, workspace.views);
-  if (workspace.augmenter.decode_and_run(options, workspace.views) != Decoded::kOk) return false;
-  if (image.was_cut) ++cuts;
   return true;
 }
 

@@ -7,7 +7,7 @@
 
 #include <atomic>
 
-#include "pipeline/augmenter.h"
+#include "pipeline/object_reader.h"
 #include "pipeline/program.h"
 #include "records/example.h"
 #include "records/shard.h"
@@ -16,7 +16,10 @@ namespace tfreel {
 
 // The memory that one thread works in.
 struct Workspace {
-  Scratch record, seek_points, interleaved;
+  std::array<Scratch, kMosaicTiles> records;
+  Scratch seek_points, interleaved, tile;
+  std::vector<Scratch> canvases;  // of a mosaic, by picture
+  ObjectReader objects;
   Example example;
   Values values;
   std::vector<View> views;
@@ -43,16 +46,24 @@ struct Spill {
   std::vector<uint8_t> bytes;
 };
 
+// Where an image goes: to the output of its first view, or onto a part of that output's mosaic.
+struct Destination {
+  size_t row, output;
+  std::optional<Rectangle> area = {};
+};
+
 // Takes images, with their ops drawn, to execute them elsewhere. Masks stay with the job.
-// `output` is that of the first view. Threads may hand over separate rows at once.
+// Threads may hand over separate rows at once.
 class ImageSink {
  public:
   virtual ~ImageSink() = default;
   // The file is the one that the augmenter's reader has open. False fails the row.
-  virtual bool take_file(size_t row, size_t output, Augmenter& augmenter,
-                         const DecodeOptions& options, std::span<View> views) = 0;
-  virtual bool take_pixels(size_t row, size_t output, Augmenter& augmenter, const Pixels& pixels,
+  virtual bool take_file(const Destination& to, Augmenter& augmenter, const DecodeOptions& options,
+                         std::span<View> views) = 0;
+  virtual bool take_pixels(const Destination& to, Augmenter& augmenter, const Pixels& pixels,
                            std::span<View> views) = 0;
+  // Once all its parts have been taken.
+  virtual bool take_mosaic(const Destination& to, int channels, std::span<View> views) = 0;
 };
 
 class Job {
@@ -67,12 +78,15 @@ class Job {
     std::string payload;
     std::vector<KeptFeature> features;
     std::vector<Spill> spills;
+    std::vector<PlacedObjects> objects;  // by view
+    std::vector<Shape> sent_shapes;      // by output, if the program pads
   };
 
-  // Every row has the same number of seeds. `outputs` have room for every row; those of
+  // Every row has the same number of seeds, and of partners for its mosaic.
+  // `outputs` have room for every row; those of
   // images are null if they are sent to a sink.
   Job(std::shared_ptr<const Program> program, std::vector<Row> rows, std::vector<uint64_t> seeds,
-      std::vector<uint8_t*> outputs);
+      std::vector<uint8_t*> outputs, std::vector<RecordAddress> partners = {});
 
   void send_images_to(std::shared_ptr<ImageSink> sink) { sink_ = std::move(sink); }
   // Threads may run separate ranges at once.
@@ -89,7 +103,22 @@ class Job {
   std::atomic<size_t> failures{0}, spills{0}, cuts{0};
 
  private:
-  struct Reading;
+  // One record on its way.
+  struct Reading {
+    size_t row;
+    bool has_next;  // this thread goes on to the next row
+    const Shard& shard;
+    size_t record;
+    Workspace& workspace;
+    Scratch& memory;
+    Bytes payload = {};
+    bool verbatim_is_placed = false;
+  };
+  // A picture as it is stored. If it is a file, the augmenter's reader has it open.
+  struct Stored {
+    Bytes bytes;
+    std::array<int, 2> size;
+  };
   // A large value whose bytes need no change.
   struct Verbatim {
     size_t output;
@@ -107,8 +136,17 @@ class Job {
   bool keep_features(Reading& reading);
   bool find_raw_size(Reading& reading, const RawLayout& raw, std::array<int, 2>& size);
   bool draw_views(Reading& reading, size_t index, std::array<int, 2> size);
+  std::optional<Stored> open_picture(Reading& reading, size_t index);
+  bool render(Reading& reading, size_t index, const Stored& stored, const Destination& to);
   bool fill_picture(Reading& reading, size_t index);
+  bool add_tile(Reading& reading, size_t number);
+  bool fill_mosaic(Reading& reading);
+  bool place_objects(Reading& reading);
 
+  std::span<const uint64_t> seeds_of(size_t row) const {
+    const size_t count = seeds_.size() / rows.size();
+    return std::span(seeds_).subspan(row * count, count);
+  }
   bool is_verbatim(size_t output) const { return verbatim_ && verbatim_->output == output; }
   size_t output_of(size_t picture, size_t view) const {
     return program->columns.size() + picture * program->views.size() + view;
@@ -116,6 +154,7 @@ class Job {
 
   std::vector<uint64_t> seeds_;
   std::vector<uint8_t*> outputs_;
+  std::vector<RecordAddress> partners_;
   std::shared_ptr<ImageSink> sink_;
   std::optional<Verbatim> verbatim_;
   std::atomic<size_t> slow_reads_{0};

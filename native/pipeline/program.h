@@ -3,8 +3,8 @@
 
 #include <string>
 
+#include "ops/mosaic.h"
 #include "ops/output.h"
-#include "ops/steps.h"
 
 namespace tfreel {
 
@@ -44,6 +44,21 @@ struct PictureColumn {
   std::vector<Output> outputs;   // by view
 };
 
+enum class BoxOrder { kXyxy, kYxyx, kXywh };
+
+// Boxes, and all that has one entry for each. They are in the frame of the first picture.
+struct ObjectColumns {
+  std::vector<std::string> box_keys;  // one for each side, or one for all four
+  BoxOrder order = BoxOrder::kXyxy;
+  bool fractions = true;
+  std::vector<Column> fields;
+  std::vector<std::string> point_keys;  // x and y, as fractions, and perhaps the visibility
+  size_t point_count = 0;               // of each object
+  std::vector<int> flip_order;
+  std::string mask_key;     // empty if there are none
+  std::vector<bool> moves;  // by view
+};
+
 struct Program {
   std::vector<Column> columns;
   std::vector<PictureColumn> pictures;  // the first one's size decides the draws
@@ -51,9 +66,12 @@ struct Program {
   std::vector<std::string> kept_keys = {};  // features of any kind and length, kept as stored
   bool keep_payloads = false;
   bool allow_reduced = false;
+  std::optional<ObjectColumns> objects = {};
+  std::optional<Mosaic> mosaic = {};  // it comes before every view's steps
+  bool pads = false;                  // so images that are sent to a sink may have any size
 
   bool leaves_as_stored(const PictureColumn& picture) const {
-    if (!picture.raw || views.size() != 1 || !views[0].empty()) return false;
+    if (!picture.raw || mosaic || views.size() != 1 || !views[0].empty()) return false;
     const Output& only = picture.outputs[0];
     return only.element == Element::kUint8 && only.planar == picture.raw->planar;
   }

@@ -10,6 +10,7 @@ from ._errors import Error as Error
 from ._errors import UsageError as UsageError
 from ._loading.loader import Loader as Loader
 from ._packing.pack import pack as pack
+from ._schema.keypoints import Keypoints as Keypoints
 from ._schema.kinds import Array as Array
 from ._schema.kinds import Bytes as Bytes
 from ._schema.kinds import Label as Label

@@ -80,15 +80,20 @@ class StepKind(enum.Enum):
     PAD = 9
     AFFINE = 10
     ERASE = 11
-    COLOUR = 12
-    ROTATE = 13
-    SHEAR_X = 14
-    SHEAR_Y = 15
-    TRANSLATE_X = 16
-    TRANSLATE_Y = 17
-    SEQUENCE = 18
-    SHUFFLE = 19
-    CHOICE = 20
+    IOU_CROP = 12
+    ZOOM_OUT = 13
+    SCALE_JITTER = 14
+    SHORTEST_SIZE = 15
+    SANITIZE = 16
+    COLOUR = 17
+    ROTATE = 18
+    SHEAR_X = 19
+    SHEAR_Y = 20
+    TRANSLATE_X = 21
+    TRANSLATE_Y = 22
+    SEQUENCE = 23
+    SHUFFLE = 24
+    CHOICE = 25
 
 class OpKind(enum.Enum):
     RESAMPLE = 0
@@ -109,6 +114,7 @@ class OpKind(enum.Enum):
     SATURATION = 15
     HUE = 16
     GREY = 17
+    PERMUTE = 18
 
 class Step:
     def __init__(self, **fields: Any) -> None: ...
@@ -143,12 +149,51 @@ class Ops:
     source_size: tuple[int, int]
     def list(self) -> Sequence[Op]: ...
     def shape_after(self, channels: int, /) -> tuple[int, int, int] | None: ...
+    def for_boxes_alone(self) -> Ops: ...
     def for_mask(self, padding: float, /) -> Ops: ...
     def for_size(self, height: int, width: int, /) -> Ops: ...
 
 class Steps:
     def __init__(self, steps: Sequence[Step], /) -> None: ...
-    def draw(self, height: int, width: int, seeds: Sequence[int], /) -> Ops | Drawn: ...
+    def draw(
+        self, height: int, width: int, seeds: Sequence[int], boxes: Sequence[Sequence[float]], /
+    ) -> Ops | Drawn: ...
+
+def move_boxes(
+    ops: Ops, boxes: Sequence[Sequence[float]], /
+) -> tuple[NDArray[np.float32], _Rows]: ...
+def move_points(ops: Ops, points: NDArray[np.float32], flip_order: Sequence[int]) -> None: ...
+def turns(ops: Ops, /) -> bool: ...
+def box_of_mask(ops: Ops, mask: NDArray[np.uint8], /) -> list[float] | None: ...
+
+class Mosaic:
+    def __init__(
+        self, height: int, width: int, chance: float, scale: Sequence[float], fill: float, /
+    ) -> None: ...
+    def count(self, seed: int, /) -> int: ...
+    def tile(
+        self, seed: int, number: int, height: int, width: int, /
+    ) -> tuple[Ops, Ops, tuple[int, int, int, int]] | None: ...
+
+class BoxOrder(enum.Enum):
+    XYXY = 0
+    YXYX = 1
+    XYWH = 2
+
+class ObjectColumns:
+    def __init__(
+        self,
+        box_keys: Sequence[str],
+        order: BoxOrder,
+        fractions: bool,
+        fields: Sequence[Column],
+        point_keys: Sequence[str],
+        point_count: int,
+        flip_order: Sequence[int],
+        mask_key: str,
+        moves: Sequence[bool],
+        /,
+    ) -> None: ...
 
 class Output:
     def __init__(
@@ -234,6 +279,9 @@ class Program:
         kept_keys: Sequence[str] = (),
         keep_payloads: bool = False,
         allow_reduced: bool = False,
+        objects: ObjectColumns | None = None,
+        mosaic: Mosaic | None = None,
+        pads: bool = False,
     ) -> None: ...
 
 class Job:
@@ -247,7 +295,10 @@ class Job:
         rows: _Rows,
         seeds: NDArray[np.uint64] | None,
         outputs: Sequence[NDArray[Any] | None],
+        partners: _Rows | None = None,
     ) -> None: ...
+    def objects(self, view: int, /) -> list[list[Any] | None]: ...
+    def sent_size(self, row: int, output: int, /) -> tuple[int, int]: ...
     def run(self) -> None: ...
     def failed(self, row: int, /) -> bool: ...
     def source_size(self, row: int, /) -> list[int]: ...
@@ -263,6 +314,7 @@ _Launch: TypeAlias = tuple[int, int, int, int]
 class StagedBatch:
     decoded: int
     def __init__(self, job: Job, limit: int, /) -> None: ...
+    def pad(self, output: int, height: int, width: int, /) -> None: ...
     def drop(self, row: int, /) -> None: ...
     def mix(self, output: int, own: float, other: float, box: Sequence[int] | None) -> None: ...
     def upload_size(self) -> int: ...

@@ -1,5 +1,6 @@
 """The loader for PyTorch."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, NoReturn
 
@@ -16,9 +17,18 @@ from tfreel._loading.pipeline import Pipeline
 from tfreel._transforms.base import BuiltinStep
 from tfreel._transforms.output import BFLOAT16, PixelFormat, is_bfloat16
 
-__all__ = ["Loader"]
+__all__ = ["Loader", "targets"]
 
 _torch = import_extra("torch", "torch", "tfreel.torch")
+# By torchvision's names: the roles and the stored keys under which a batch may have them.
+_TARGETS = {
+    "boxes": ("boxes",),
+    "labels": ("box_labels", "image/object/class/label", "objects/label"),
+    "masks": ("masks", "image/object/mask"),
+    "keypoints": ("keypoints",),
+    "area": ("image/object/area",),
+    "iscrowd": ("image/object/is_crowd",),
+}
 _DATA_LOADER_KEYWORDS = {
     "num_workers": "Leave it out to use every CPU, or set threads=. Python steps take processes=.",
     "drop_last": "Use last='drop'.",
@@ -82,6 +92,37 @@ class _TorchCard(Card):
         with _torch.cuda.stream(_torch.cuda.ExternalStream(lane.stream_handle, device)):
             tensor = _torch.empty(shape, dtype=_torch_type(dtype), device=device)
         return tensor, tensor.data_ptr()
+
+
+def targets(batch: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """The list of targets that torchvision's detection models take, from a batch that is a dict.
+
+    Example:
+        losses = model(batch["image"], tfreel.torch.targets(batch))
+
+    Args:
+        batch: With the fields "boxes" and "box_labels", and perhaps "masks" and "keypoints".
+
+    Returns:
+        For each image: "boxes" and "labels", and "masks", "keypoints", "area" and "iscrowd" if the
+        batch has them. The spare rows of `PadBoxes` are left out.
+    """
+    if not isinstance(batch, Mapping) or "boxes" not in batch:
+        raise UsageError("targets takes a dict with 'boxes'. Make the loader with as_tuple=False.")
+    stored = {name: next((k for k in keys if k in batch), None) for name, keys in _TARGETS.items()}
+    if not stored["labels"]:
+        raise UsageError("targets needs the field 'box_labels'. Add it to fields=[...].")
+    images = batch.get("image", batch.get("image/encoded"))
+    found = []
+    for row, labels in enumerate(batch[stored["labels"]]):
+        target = {name: batch[key][row] for name, key in stored.items() if key}
+        if isinstance(masks := target.get("masks"), list):
+            size = (0, 0) if images is None else images.shape[2:]
+            target["masks"] = _torch.stack(masks) if masks else labels.new_zeros((0, *size)).byte()
+        if not isinstance(batch["boxes"], list):
+            target = {name: value[: int((labels >= 0).sum())] for name, value in target.items()}
+        found.append(target)
+    return found
 
 
 class Loader(loader.Loader):

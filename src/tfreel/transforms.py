@@ -21,6 +21,15 @@ from tfreel._transforms.colour import (
 )
 from tfreel._transforms.containers import RandomApply, RandomChoice, Views
 from tfreel._transforms.conversion import from_torchvision
+from tfreel._transforms.detection import (
+    Mosaic,
+    RandomIoUCrop,
+    RandomPhotometricDistort,
+    RandomShortestSize,
+    RandomZoomOut,
+    SanitizeBoundingBoxes,
+    ScaleJitter,
+)
 from tfreel._transforms.geometry import (
     CenterCrop,
     Letterbox,
@@ -39,10 +48,11 @@ from tfreel._transforms.policies import AutoAugment, RandAugment, TrivialAugment
 
 __all__ = [
     "Albumentations", "AutoAugment", "CenterCrop", "ColorJitter", "CutMix", "GaussianBlur",
-    "Grayscale", "Letterbox", "MixUp", "Normalize", "Pad", "PadBoxes", "RandAugment",
+    "Grayscale", "Letterbox", "MixUp", "Mosaic", "Normalize", "Pad", "PadBoxes", "RandAugment",
     "RandomAdjustSharpness", "RandomAffine", "RandomApply", "RandomAutocontrast", "RandomChoice",
     "RandomCrop", "RandomEqualize", "RandomErasing", "RandomGrayscale", "RandomHorizontalFlip",
-    "RandomInvert", "RandomPosterize", "RandomResizedCrop", "RandomRotation", "RandomSolarize",
-    "RandomVerticalFlip", "Resize", "Torchvision", "TrivialAugmentWide", "Views",
-    "from_torchvision",
+    "RandomInvert", "RandomIoUCrop", "RandomPhotometricDistort", "RandomPosterize",
+    "RandomResizedCrop", "RandomRotation", "RandomShortestSize", "RandomSolarize",
+    "RandomVerticalFlip", "RandomZoomOut", "Resize", "SanitizeBoundingBoxes", "ScaleJitter",
+    "Torchvision", "TrivialAugmentWide", "Views", "from_torchvision",
 ]  # fmt: skip

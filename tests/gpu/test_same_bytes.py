@@ -2,8 +2,10 @@
 
 import numpy as np
 import pytest
+from loading.test_objects import PAIRS, RECIPES
 from loading.test_spatial import scene
 from loading.test_steps import COLOUR, CROPS, GEOMETRY, POLICIES, STEPS, name
+from painted import painted_scenes
 from support import encoded, picture, write_records
 
 import tfreel
@@ -171,3 +173,14 @@ def test_two_loaders_at_once_and_batches_that_are_kept(gpu, jpegs):
     kept = list(zip(*(gpu.loader(data, 3, threads=3, **o) for o in options), strict=True))
     expected = list(zip(*(tfreel.Loader(data, 3, **o) for o in options), strict=True))
     np.testing.assert_equal([tuple(map(gpu.on_host, pair)) for pair in kept], expected)
+
+
+@pytest.mark.usefixtures("needs_seek_points")
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_detection_recipes(gpu, tmp_path, recipe):
+    tfreel.pack(painted_scenes(6, 300, 340), tmp_path / "scenes", encode="jpeg", quality=100)
+    data = tfreel.open(tmp_path / "scenes", schema=PAIRS)
+    padding = {"pad_to_multiple": 16, "channels_first": True} if recipe == "detr" else {}
+    gpu.check(data, RECIPES[recipe], 3, **padding)
+    assert gpu.decoded >= 6
+    assert not gpu.redone

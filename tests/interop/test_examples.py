@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from interop.object_store import free_ports
+from painted import painted_scenes
 
 import tfreel
 
@@ -78,6 +79,18 @@ def test_an_interrupted_run_ends_with_the_same_weights(fashion, tmp_path):
         assert "sum of weights" not in process.communicate()[0]
     for lines in map(lines_of, ranks(checkpoint)):
         assert (lines[-2].startswith("resuming at"), lines[-1]) == (True, expected)
+
+
+@pytest.mark.parametrize("task", ["masks", "keypoints"])
+def test_the_r_cnns_train(tmp_path, task):
+    tfreel.pack(painted_scenes(4, height=64, width=80), tmp_path / "scenes")
+    points = {"keypoints": ["--pairs", "0,1"]}.get(task, [])
+    started = start(
+        "r_cnn.py", tmp_path / "scenes", task, "--size", "64", *points, OMP_NUM_THREADS="1"
+    )
+    losses = [float(line.removeprefix("loss: ")) for line in lines_of(started)]
+    assert len(losses) == 10
+    assert np.mean(losses[-3:]) < np.mean(losses[:3])
 
 
 def test_the_detector_trains(real_data, tmp_path):

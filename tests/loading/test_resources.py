@@ -137,7 +137,7 @@ def test_a_large_index_takes_eight_bytes_a_record_and_a_fork_copies_none(tmp_pat
     path.write_bytes(_native.encode_record({"id": 1}) * 2_000_000)
     assert len(tfreel.open(path)) == 2_000_000
     code = f"""
-import os, re, sys, tfreel
+import os, re, sys, loky, tfreel
 {RESIDENT}
 def private():
     rollup = open("/proc/self/smaps_rollup").read()

@@ -81,7 +81,7 @@ def test_vector_and_portable_code_agree_and_passes_fuse_exactly(steps, channels,
     placed = [
         s._lowered()._step()._replace(seed=i, resamples_anew=True) for i, s in enumerate(steps)
     ]
-    fused = render(pixels, _native.Steps([s.native() for s in placed]).draw(*size, range(9)))
+    fused = render(pixels, _native.Steps([s.native() for s in placed]).draw(*size, range(9), ()))
     _native.force_portable(True)
     try:
         for seed, step in enumerate(placed):

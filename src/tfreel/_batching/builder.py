@@ -59,7 +59,12 @@ class BatchBuilder:
     ) -> None:
         self.selection, self.program, self.options = selection, program, options
         self.reader = BatchReader(
-            selection, program, example, skips, reduced_decode=options.reduced_decode
+            selection,
+            program,
+            example,
+            skips,
+            reduced_decode=options.reduced_decode,
+            pads=bool(options.pad_to_multiple),
         )
         self.collator = Collator(selection, program, options)
         arrays = max(1, len(self.reader.pictures))
@@ -122,6 +127,9 @@ class BatchBuilder:
     def _plain(self, sample: Sample) -> Sample:
         """As `data[i]` gives it: with Python's numbers, and with roles that find their fields."""
         values = {k: v.item() if isinstance(v, np.generic) else v for k, v in sample.items()}
+        for key in self.selection.spatial.instances:
+            if isinstance(values.get(key), np.ndarray):
+                values[key] = list(values[key])
         return self.selection.schema.sample(values)
 
     def _run_native(

@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tfreel._batching.fields import INDEX, VALID, Selection
+from tfreel._batching.fields import INDEX, SIZE, VALID, Selection
+from tfreel._batching.padding import pad_samples
 from tfreel._batching.reading import Columns
 from tfreel._batching.sent import SentImages
 from tfreel._dataset.columns import is_regular
 from tfreel._errors import DataError, UsageError
 from tfreel._sampling.sampler import BatchRequest
 from tfreel._schema.kinds import Array, Label
+from tfreel._schema.schema import stacked_masks
 from tfreel._schema.spatial_kinds import Boxes, Image
 from tfreel._seeds import key_for
 from tfreel._transforms.base import Sample, name_of
@@ -50,6 +52,7 @@ class BatchOptions:
     hot_classes: int | None  # how long the label vectors are, if labels become vectors
     marks_validity: bool
     reduced_decode: bool
+    pad_to_multiple: int | None
 
 
 def hot_vectors(labels: Any, count: int) -> NDArray[np.float32]:
@@ -69,6 +72,13 @@ def hot_vectors(labels: Any, count: int) -> NDArray[np.float32]:
     return vectors
 
 
+def _mask_lists(masks: list[Any]) -> list[Any]:
+    """Under their stored key, a sample's masks are a list."""
+    if isinstance(masks, ViewList):
+        return ViewList(map(_mask_lists, masks))
+    return [None if own is None else list(own) for own in masks]
+
+
 def _equal(first: Any, second: Any) -> bool:
     if isinstance(first, list) and isinstance(second, list):
         return len(first) == len(second) and all(map(_equal, first, second))
@@ -86,6 +96,8 @@ class Collator:
         """Decided by the field where there is one, so that every batch has the same type."""
         field = self._schema.get(key)
         is_numeric = all(isinstance(v, np.ndarray | np.generic | int | float) for v in values)
+        if key in self._spatial.instances:
+            return False
         if key in self._schema.object_keys or isinstance(field, Boxes):
             return is_numeric and self._pads_boxes
         if isinstance(field, Image):
@@ -103,7 +115,7 @@ class Collator:
             raise UsageError(
                 f"The images in {key!r} differ in size, so they do not make one batch: {shapes[0]} "
                 f"in {first}, but {shapes[odd]} in {other}. Add "
-                "transform=[tfreel.transforms.Resize((224, 224))], or a crop, or pack with --size."
+                "transform=[tfreel.transforms.Resize((224, 224))], a crop, or pad_to_multiple=32."
             )
         is_picture = isinstance(into, np.ndarray) and into.ndim > 1 and into.shape[1:] == shapes[0]
         if is_picture and all(value.dtype == into.dtype for value in values):
@@ -120,6 +132,10 @@ class Collator:
     def columns(self, request: BatchRequest, samples: list[Sample], filled: Columns) -> Columns:
         """`filled` has the arrays in which a field's values may already lie."""
         columns: Columns = {}
+        if multiple := self._options.pad_to_multiple:
+            filled = filled | pad_samples(
+                samples, self._spatial, multiple, self._options.channels_first
+            )
         keys = dict.fromkeys(key for sample in samples for key in sample)
         for key in filter(self._selection.is_delivered, keys):
             values = [sample.get(key) for sample in samples]
@@ -141,7 +157,7 @@ class Collator:
         joined: Columns = {}
         for key in dict.fromkeys(key for view in views for key in view):
             values = ViewList(view.get(key) for view in views)
-            is_shared = key in shared and key not in self._spatial.moved
+            is_shared = key in shared and key not in (*self._spatial.moved, SIZE)
             if is_shared and self._has_functions and not all(_equal(v, values[0]) for v in values):
                 raise UsageError(
                     f"A function inside or after Views changes {key!r}, which all views share. "
@@ -176,6 +192,19 @@ class Collator:
                 if label in columns:
                     columns[label] = mix_labels(columns[label], mix)
 
+    def _pictures(self, columns: Columns) -> Any:
+        return next((columns[key] for key in self._spatial.images if key in columns), None)
+
+    def _mask_arrays(self, masks: list[Any], images: Any) -> list[Any]:
+        """The images tell the size of a sample that has no objects."""
+        if isinstance(masks, ViewList):
+            return ViewList(map(self._mask_arrays, masks, images or [None] * len(masks)))
+        shape = getattr(images, "shape", (0, 0, 0, 0))
+        size = shape[2:] if self._options.channels_first else shape[1:3]
+        return [
+            own if isinstance(own, np.ndarray) else stacked_masks(own or [], size) for own in masks
+        ]
+
     def batch(self, request: BatchRequest, columns: Columns) -> Batch:
         schema, options, names = self._schema, self._options, self._selection.names
         key = schema.roles.get("label", "")
@@ -189,9 +218,15 @@ class Collator:
             self._mix(request, columns)
         if (VALID in names) if names else options.marks_validity:
             columns[VALID] = np.ones(len(request), bool) if request.valid is None else request.valid
+        for key in columns.keys() & set(self._spatial.instances):
+            if key == schema.roles.get("masks") and "masks" in (names or ()):
+                columns["masks"] = self._mask_arrays(columns[key], self._pictures(columns))
+            columns[key] = _mask_lists(columns[key])
         if names is None:
             return columns
         columns[INDEX] = request.indices
+        if SIZE in columns and not options.as_tuple:
+            names = [*names, SIZE]
         try:
             values = [columns[n if n in columns else schema.roles.get(n, n)] for n in names]
         except KeyError as error:

@@ -7,14 +7,15 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from tfreel._errors import UsageError
+from tfreel._native import StepKind
 from tfreel._schema.schema import Schema
 from tfreel._schema.spatial import Spatial
 from tfreel._schema.spatial_kinds import Boxes, Image
-from tfreel._transforms.base import Sample, name_of
+from tfreel._transforms.base import Sample, has_kind, mirrors, name_of, turns
 from tfreel._transforms.program import Program
 from tfreel._transforms.stages import NativeStage
 
-INDEX, VALID = "_index", "_valid"
+INDEX, VALID, SIZE = "_index", "_valid", "_size"
 _log = logging.getLogger("tfreel")
 
 
@@ -48,13 +49,14 @@ class Selection:
         # The boxes stand for the features that they are made of.
         boxes = {key: field for key, field in schema.items() if isinstance(field, Boxes)}
         parts = {part for key, field in boxes.items() for part in field.keys if part != key}
+        parts |= schema.point_parts if program.moves or program.python_steps else set()
         everything = [key for key in schema if key not in parts]
         self.names = [fields] if isinstance(fields, str) else fields and list(fields)
         if self.names is None and as_tuple:
             self.names = _tuple_names(schema)
         if self.names == []:
             raise UsageError("fields is empty. Leave it out to get all of them.")
-        asked = [n for n in self.names or everything if n not in (INDEX, VALID)]
+        asked = [n for n in self.names or everything if n not in (INDEX, VALID, SIZE)]
         # A function may read a field that is not delivered, or make one that is not stored.
         keys = [schema.key_of(n) for n in asked if n in schema or not program.has_functions]
         if program.has_functions:
@@ -66,13 +68,27 @@ class Selection:
                 if k not in schema.object_keys and not isinstance(schema[k], Image | Boxes)
             ]
             keys += pictures + scalars
-        if program.moves and any(key in schema.object_keys for key in keys):
+        steps = program.native_steps
+        if any(has_kind(step, StepKind.IOU_CROP) for step in steps):
+            if not boxes:
+                raise UsageError("RandomIoUCrop needs boxes, and this data has none.")
+            keys += boxes
+        is_moved = program.moves or schema.roles.get("keypoints") in keys
+        if is_moved and any(key in schema.object_keys for key in keys):
             keys += boxes  # a crop drops these with their boxes
+        if "masks" in schema.roles and boxes.keys() & keys and any(map(turns, steps)):
+            keys.append(schema.roles["masks"])  # a turned object's box is taken from its mask
         keys += [schema.key_of(name) for s in program.native_stages for name in s.swap or ()]
         self.keys = list(dict.fromkeys(keys))
         self.spatial = Spatial.of(schema, self.keys)
         if program.moves:
-            self.spatial.check_movable()
+            self.spatial.check_movable(
+                self.spatial.frames + self.spatial.more_boxes if program.mosaic else ()
+            )
+        if any(map(mirrors, steps)):
+            self.spatial.check_flippable()
+        if program.mosaic and not self.spatial.images:
+            raise UsageError("Mosaic needs images of a known shape among the loader's fields.")
         if any(stage.changes_pixels for stage in program.native_stages):
             self.check_has_pictures()
         for stage, key in itertools.product(program.first_stages, self.spatial.images):
@@ -97,7 +113,9 @@ class Selection:
 
     def is_delivered(self, key: str) -> bool:
         roles = self.schema.roles
-        return self.names is None or any(key in (name, roles.get(name)) for name in self.names)
+        return (
+            self.names is None or key == SIZE or any(key in (n, roles.get(n)) for n in self.names)
+        )
 
     def check_made_pictures(self, stage: NativeStage, sample: Sample) -> None:
         """Says what the stage does to pictures that a function has added, unless that is plain."""

@@ -1,5 +1,6 @@
 """Reads a request's records and applies the first stage: in the core, wherever it can."""
 
+import itertools
 import logging
 import math
 from collections.abc import Sequence
@@ -12,9 +13,11 @@ from numpy.typing import NDArray
 from tfreel import _native
 from tfreel._batching.fields import Selection
 from tfreel._batching.memory import BatchMemory
+from tfreel._batching.mosaic import Canvas
+from tfreel._batching.objects import native_objects
 from tfreel._batching.sent import SentImages
 from tfreel._dataset.columns import native_column
-from tfreel._errors import DataError, Error, ImageError, RecordLocation
+from tfreel._errors import DataError, Error, ImageError, RecordLocation, UsageError
 from tfreel._images.geometry import MAX_CHANNELS, render_mask, shape_after
 from tfreel._images.pixels import Pixels
 from tfreel._native import Decoded, Ops
@@ -97,18 +100,31 @@ class BatchReader:
         skips: Skips | None,
         *,
         reduced_decode: bool,
+        pads: bool,
     ) -> None:
         """`example` is a sound record, from which the size of the images is expected."""
         self._schema, self._spatial = schema, spatial = selection.schema, selection.spatial
         self._keys, self._program, self._stages = selection.keys, program, program.first_stages
-        self._skips, self._reduced_decode = skips, reduced_decode
+        self._selection, self._skips, self._reduced_decode = selection, skips, reduced_decode
         self._picture_keys = spatial.images + spatial.masks
+        self._mosaic = program.mosaic._native() if program.mosaic else None
         self.pictures = self._picture_outputs(example)
+        moves = [stage.moves for stage in self._stages]
+        self._objects = native_objects(selection, moves) if self.pictures else None
+        needs_boxes = self._mosaic or any(stage.looks_at_boxes for stage in self._stages)
+        if spatial.boxes and needs_boxes and not self._objects:
+            self.pictures = []
         plain = (k for k in self._keys if k not in schema.object_keys and schema.payload != "other")
         self._columns = [column for key in plain if (column := native_column(key, schema[key]))]
         in_core = {part.key for part in self._columns} | {part.key for part in self.pictures}
+        in_core |= set(self._objects.keys if self._objects else ())
         self.python_keys = [key for key in self._keys if key not in in_core]
-        self.works_by_sample = bool(self.python_keys) or any(s.swap for s in self._stages)
+        self.works_by_sample = bool(self.python_keys) or any(s.swap for s in self._stages) or pads
+        # A batch has its keys in this order, whoever has read its records.
+        self._in_order = sorted(
+            self._keys,
+            key=lambda k: k not in in_core or k in schema.object_keys or k == spatial.boxes,
+        )
         self._keeps_payloads = bool(self.python_keys) and schema.payload != "Example"
         self._kept_keys = [] if self._keeps_payloads else self._features_for_python()
         self.row_bytes = sum(column.row_bytes for column in self._columns)
@@ -122,6 +138,9 @@ class BatchReader:
             self._kept_keys,
             self._keeps_payloads,
             reduced_decode,
+            self._objects.spec if self._objects else None,
+            self._mosaic if self.pictures else None,
+            pads,
         )
 
     def _image_field(self, key: str) -> Image:
@@ -138,6 +157,8 @@ class BatchReader:
         ):
             return []
         sizes = [self._schema.picture_size(*example, key) for key in fields]
+        if self._program.mosaic:
+            sizes = [self._program.mosaic._values()[:2]] * len(sizes)
         outputs = []
         for (key, field), size in zip(fields.items(), sizes, strict=True):
             is_mask = isinstance(field, Mask)
@@ -189,17 +210,26 @@ class BatchReader:
             outputs.append(SentImages(len(outputs), *form) if is_sent else memory.array(*form))
         arrays = [None if isinstance(output, SentImages) else output for output in outputs]
         seeds = None if request.seeds is None else self._program.seeds_of(request.seeds)
-        job = _native.Job(self.native, request.records.table, request.rows, seeds, arrays)
+        partners = None if request.partners is None else request.partners.reshape(-1)
+        job = _native.Job(self.native, request.records.table, request.rows, seeds, arrays, partners)
+        for output in outputs:
+            if isinstance(output, SentImages):
+                output.job = job
         return Reading(request, seeds, job, outputs)
 
     def columns(self, reading: Reading) -> list[Columns] | None:
         """What the core has written, for each view. None if some value does not fit its field."""
         job, outputs = reading.job, reading.outputs
         shared = {c.key: c.values(job, i, outputs[i]) for i, c in enumerate(self._columns)}
-        if any(values is None for values in shared.values()):
+        objects = [
+            self._objects.columns(job, view) if self._objects else {}
+            for view in range(len(self._stages))
+        ]
+        if any(values is None for values in (*shared.values(), *objects)):
             return None
-        keys = dict.fromkeys(key for key in self._keys if key not in self.python_keys)
-        return [keys | shared | pictures for pictures in self.picture_columns(reading)]
+        keys = dict.fromkeys(k for k in self._in_order if k not in self.python_keys)
+        views = zip(self.picture_columns(reading), objects, strict=True)
+        return [keys | shared | pictures | (own or {}) for pictures, own in views]
 
     def picture_columns(self, reading: Reading) -> list[Columns]:
         views: list[Columns] = [{} for _ in self._stages]
@@ -216,7 +246,7 @@ class BatchReader:
     def _row(self, reading: Reading, slot: int, columns: list[Columns] | None) -> list[Sample]:
         request = reading.request
         seeds = [] if reading.seeds is None else reading.seeds[slot].tolist()
-        if columns and not reading.job.failed(slot):
+        if columns and not reading.job.failed(slot) and (self.pictures or not self._mosaic):
             try:
                 return self._from_core(reading, slot, columns, seeds)
             except DataError:
@@ -225,6 +255,8 @@ class BatchReader:
         while True:
             row = int(request.rows[slot])
             try:
+                if self._mosaic:
+                    return self._mosaic_views(self._mosaic, request, slot, seeds)
                 return self._from_payload(*request.records.payload(row), seeds)
             except DataError as error:
                 if self._skips is None or attempt == _MOST_REDRAWS - 1:
@@ -232,6 +264,31 @@ class BatchReader:
                 self._skips.note(*request.records.place(row)[:2], error)
                 request.replace_damaged(slot, attempt)
                 attempt += 1
+
+    def _mosaic_views(
+        self, mosaic: _native.Mosaic, request: BatchRequest, slot: int, seeds: list[int]
+    ) -> list[Sample]:
+        assert request.partners is not None
+        canvas = Canvas(self._selection, mosaic, seeds[0], reduced_decode=self._reduced_decode)
+        spares = (request.redraw(slot, attempt)[1] for attempt in range(_MOST_REDRAWS))
+        rows = itertools.chain([int(request.rows[slot])], request.partners[slot].tolist(), spares)
+        for number, row in enumerate(rows):
+            try:
+                payload, place = request.records.payload(row)
+                canvas.add(self._schema.parse(payload, place), place)
+            except DataError as error:
+                if self._skips is None or number in (0, _MOST_REDRAWS):
+                    raise
+                self._skips.note(*request.records.place(row)[:2], error)
+            if canvas.is_full:
+                break
+        views = [dict.fromkeys(self._in_order) | canvas.sample() for _ in self._stages]
+        try:
+            for view, stage in zip(views, self._stages, strict=True):
+                stage.apply_at_once(view, seeds, self._spatial)
+        except ImageError as error:
+            raise UsageError(f"The mosaic is {error}.") from None
+        return views
 
     def _from_core(
         self, reading: Reading, slot: int, columns: list[Columns], seeds: list[int]
@@ -251,14 +308,14 @@ class BatchReader:
             height, width = job.source_size(slot)
             size = (height, width) if self.pictures else None
             self._complete(views, self.python_keys, (features, place), seeds, size)
+            views = [{key: view[key] for key in self._in_order} for view in views]
         return views
 
     def _from_payload(
         self, payload: bytes, place: RecordLocation, seeds: list[int]
     ) -> list[Sample]:
         features = self._schema.parse(payload, place)
-        in_order = sorted(self._keys, key=self.python_keys.__contains__)  # as from the core
-        views: list[Sample] = [dict.fromkeys(in_order) for _ in self._stages]
+        views: list[Sample] = [dict.fromkeys(self._in_order) for _ in self._stages]
         try:
             self._complete(views, self._keys, (features, place), seeds, None)
         except ImageError as error:
@@ -284,7 +341,11 @@ class BatchReader:
         values = {key: self._schema.read(key, *record, size=image_size) for key in others}
         if size is None and (self._picture_keys or any(stage.placed for stage in self._stages)):
             size = self._size_of(values, record)
-        drawn = [stage.steps.draw(*size, seeds) for stage in self._stages] if size else []
+        drawn = (
+            [stage.draw(size, seeds, values, self._spatial) for stage in self._stages]
+            if size
+            else []
+        )
         for view in views:
             view |= values
         for key in self._picture_keys:
@@ -293,7 +354,9 @@ class BatchReader:
                     view[key] = pixels
         for view, stage, ops in zip(views, self._stages, drawn, strict=False):
             if stage.placed:
-                stage.move_annotations(view, ops, self._spatial)
+                own = {key: view[key] for key in others}  # the core has moved all the rest
+                stage.move_annotations(own, ops, self._spatial)
+                view |= own
                 stage.swap_if_mirrored(view, ops)
 
     def _picture(self, key: str, record: Example, drawn: list[Ops]) -> Sequence[Pixels | None]:

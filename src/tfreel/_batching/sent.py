@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from tfreel import _native
 from tfreel._images.pixels import Pixels
 from tfreel._transforms.base import Mix
 
@@ -19,6 +20,17 @@ class SentImages:
         self.output, self.shape, self.dtype = output, (rows, *row_shape), dtype
         self.finished: dict[int, Pixels] = {}  # the rows that the CPU has made
         self.mixes: list[Mix] = []
+        self.padded_size: tuple[int, int] | None = None
+        self.job: _native.Job
+
+    def size_of(self, slot: int) -> tuple[int, int]:
+        return self.job.sent_size(slot, self.output)
+
+    def pad_to(self, size: tuple[int, int], is_planar: bool) -> None:
+        self.padded_size = size
+        self.shape = (
+            (*self.shape[:2], *size) if is_planar else (self.shape[0], *size, self.shape[3])
+        )
 
     def __getitem__(self, slot: int) -> Self:
         return self

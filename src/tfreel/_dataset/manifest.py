@@ -10,7 +10,7 @@ from tfreel._schema.schema import Schema
 from tfreel._storage import Location
 from tfreel._storage.location import is_plain_name
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # added the kind Keypoints
 MANIFEST = "tfreel.json"
 PRIVATE_FOLDER = ".tfreel"
 PLAN = "plan"
@@ -44,7 +44,8 @@ class Manifest:
 
     def to_json(self) -> dict[str, Any]:
         splits = {name: {"records": s.records, **asdict(s)} for name, s in self.splits.items()}
-        head = {"format_version": FORMAT_VERSION, "options": self.options}
+        version = FORMAT_VERSION if self.schema.point_parts else 1  # the oldest that can read it
+        head = {"format_version": version, "options": self.options}
         return head | self.schema.to_json() | {"classes": self.classes, "splits": splits}
 
     @classmethod

@@ -10,7 +10,7 @@ import numpy as np
 from tfreel._dataset.description import sample_rows
 from tfreel._dataset.reader import RecordReader
 from tfreel._errors import DataError, RecordLocation
-from tfreel._images.geometry import move_boxes, render_mask
+from tfreel._images.geometry import move_boxes, move_points, render_mask
 from tfreel._images.pixels import Pixels
 from tfreel._images.shapes import Guess, guess_shapes
 from tfreel._images.sheet import Tile
@@ -146,10 +146,10 @@ def tile_of(
     if spatial.masks:
         tile.mask = schema.read(spatial.masks[0], features, place, ops)
     elif spatial.instances:
-        tile.mask = np.zeros((height, width), np.int64)
-        for i, instance in enumerate(schema.read(spatial.instances[0], features, place) or []):
-            inside = render_mask(instance, ops) != 0
-            tile.mask[inside] = box_classes[i][0] if i < len(box_classes) else i + 1
+        masks = schema.read(spatial.instances[0], features, place) or []
+        tile.instances = [render_mask(mask, ops) for mask in masks]
+    if spatial.points:
+        tile.points = move_points(schema.read(spatial.points, features, place), ops, None)
     if spatial.boxes:
         tile.boxes, kept = move_boxes(schema.read(spatial.boxes, features, place), ops)
         if len(box_classes) == len(kept):

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,10 +12,9 @@ from tfreel._errors import ImageError
 from tfreel._images import deep
 from tfreel._images.pixels import Pixels
 from tfreel._images.steps import Step, draw_ops
-from tfreel._native import Axis, Op, OpKind, Ops, StepKind
+from tfreel._native import OpKind, Ops, StepKind
 
 MAX_CHANNELS = 4  # that the core holds
-_SMALLEST_BOX = 1e-3  # pixels
 
 
 def fits_core(pixels: Pixels) -> bool:
@@ -63,31 +63,16 @@ def area_scale(ops: Ops) -> float:
     return math.prod((axis.end - axis.begin) / (axis.stop - axis.start) for axis in axes)
 
 
-def _move_edges(edges: Pixels, axis: Axis) -> Pixels:
-    if axis.begin >= axis.end:
-        return np.zeros_like(edges)
-    share = ((edges - axis.start) / (axis.stop - axis.start)).clip(0, 1)
-    return axis.begin + (1 - share[:, ::-1] if axis.flipped else share) * (axis.end - axis.begin)
-
-
-def _warp_boxes(boxes: Pixels, op: Op) -> Pixels:
-    """The upright box around each one's four corners."""
-    matrix = np.reshape(op.matrix, (2, 3))
-    corners = boxes[:, [[0, 1], [2, 1], [2, 3], [0, 3]]] * 2 / op.source_size[::-1] - 1
-    moved = (corners - matrix[:, 2]) @ np.linalg.inv(matrix[:, :2]).T + np.divide(op.size[::-1], 2)
-    return np.concatenate([moved.min(axis=1), moved.max(axis=1)], axis=1)
-
-
 def move_boxes(boxes: Pixels, ops: Ops) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
     """The boxes that remain, clipped, and which of the given ones they are."""
-    moved, kept = boxes.astype(float), np.ones(len(boxes), bool)
-    for op in ops.for_mask(0).list():
-        if op.kind == OpKind.RESAMPLE:
-            moved[:, 0::2] = _move_edges(moved[:, 0::2], op.x)
-            moved[:, 1::2] = _move_edges(moved[:, 1::2], op.y)
-        else:
-            moved = _warp_boxes(moved, op) if op.kind == OpKind.WARP else moved + op.area[1::-1] * 2
-            moved = moved.clip(0, op.size[::-1] * 2)
-        kept &= (moved[:, 2:] - moved[:, :2] > _SMALLEST_BOX).all(axis=1)
-        moved = moved.astype(np.float32).astype(float)  # as between two stages
-    return moved[kept].astype(np.float32), kept
+    moved, numbers = _native.move_boxes(ops, boxes.tolist())
+    kept = np.zeros(len(boxes), bool)
+    kept[numbers] = True
+    return moved, kept
+
+
+def move_points(points: Pixels, ops: Ops, flip_order: Sequence[int] | None) -> NDArray[np.float32]:
+    """Objects x points x 3. One that leaves the picture becomes all zeros."""
+    moved = np.array(points, np.float32, order="C")
+    _native.move_points(ops, moved, flip_order or ())
+    return moved

@@ -54,12 +54,13 @@ def _run_lengths(text: str) -> list[int]:
 def _polygon(points: Pixels, height: int, width: int) -> Pixels:
     """A pixel is inside if its centre is."""
     flips = np.zeros((height, width + 1), np.uint8)
-    for (x0, y0), (x1, y1) in zip(points, np.roll(points, -1, axis=0), strict=True):
-        top, bottom = np.ceil(np.clip(sorted([y0, y1]), 0, height) - 0.5).astype(int)
-        if top < bottom:
-            rows = np.arange(top, bottom)
-            crossings = x0 + (rows + 0.5 - y0) * (x1 - x0) / (y1 - y0)
-            flips[rows, np.ceil(crossings - 0.5).clip(0, width).astype(int)] ^= 1
+    edges = np.concatenate([points, np.roll(points, -1, axis=0)], axis=1)
+    tops, bottoms = np.ceil(np.sort(edges[:, 1::2]).clip(0, height) - 0.5).astype(int).T
+    counts = bottoms - tops  # of the rows that each edge crosses
+    x0, y0, x1, y1 = edges.repeat(counts, axis=0).T
+    rows = np.arange(len(x0)) + (bottoms - counts.cumsum()).repeat(counts)
+    crossings = x0 + (rows + 0.5 - y0) * (x1 - x0) / (y1 - y0)
+    np.bitwise_xor.at(flips, (rows, np.ceil(crossings - 0.5).clip(0, width).astype(int)), 1)
     return np.bitwise_xor.accumulate(flips, axis=1)[:, :width]
 
 

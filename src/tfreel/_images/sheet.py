@@ -4,6 +4,7 @@ import base64
 import colorsys
 import io
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -31,6 +32,8 @@ class Tile:
     box_classes: list[tuple[int, str]] = field(default_factory=list)
     mask: Pixels | None = None
     fault: str | None = None
+    instances: Sequence[Pixels] = ()  # a mask for each object
+    points: Pixels | None = None  # objects x points x 3
 
 
 def class_colour(number: int) -> tuple[int, int, int]:
@@ -73,6 +76,14 @@ def _tint(pixels: Pixels, mask: Pixels) -> Pixels:
     return tinted
 
 
+def _numbered(instances: Sequence[Pixels]) -> Pixels:
+    """Each object gets a colour of its own, and a small one lies on top."""
+    numbers = np.zeros(instances[0].shape, np.uint8)
+    for number in np.argsort([-np.count_nonzero(mask) for mask in instances]).tolist():
+        numbers[instances[number] != 0] = 1 + number % (_IGNORED_CLASS - 1)
+    return numbers
+
+
 def draw_tile(tile: Tile, height: int, width: int, pen: Pen) -> "Image.Image":
     """The tile's pictures, as large as fits."""
     from PIL import Image, ImageDraw
@@ -91,8 +102,16 @@ def draw_tile(tile: Tile, height: int, width: int, pen: Pen) -> "Image.Image":
         pixels = resized(displayable(picture), height, widths[i], is_mask=is_tiny)
         if i == 0 and tile.mask is not None:
             pixels = _tint(pixels, tile.mask)
+        if i == 0 and len(tile.instances):
+            pixels = _tint(pixels, _numbered(tile.instances))
         canvas.paste(Image.fromarray(pixels), (sum(widths[:i]) + 4 * i, 0))
-    _draw_boxes(ImageDraw.Draw(canvas), tile, height / pictures[0].shape[0], height, widths[0], pen)
+    draw, scale = ImageDraw.Draw(canvas), height / pictures[0].shape[0]
+    _draw_boxes(draw, tile, scale, height, widths[0], pen)
+    for points in () if tile.points is None else np.nan_to_num(tile.points).tolist():
+        for number, (x, y, visibility) in enumerate(points):
+            if visibility:  # a point that something hides is hollow
+                colour = class_colour(number)
+                draw.circle((x * scale, y * scale), 3, colour if visibility > 1 else _INK, colour)
     return canvas
 
 

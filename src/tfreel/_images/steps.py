@@ -66,8 +66,14 @@ class StepList:
     def __reduce__(self) -> tuple[type["StepList"], tuple[tuple[Step, ...]]]:
         return StepList, (self.steps,)
 
-    def draw(self, height: int, width: int, seeds: Sequence[int] = ()) -> Ops:
-        ops = self.native.draw(height, width, seeds)
+    def draw(
+        self,
+        height: int,
+        width: int,
+        seeds: Sequence[int] = (),
+        boxes: Sequence[Sequence[float]] = (),
+    ) -> Ops:
+        ops = self.native.draw(height, width, seeds, boxes)
         if isinstance(ops, Ops):
             return ops
         if ops == Drawn.TOO_LARGE:

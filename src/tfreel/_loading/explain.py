@@ -74,7 +74,7 @@ def _decoding(facts: Facts) -> Iterator[Line]:
     elif facts.native_place == "GPU":
         remedy = "`tfreel index` makes them." if facts.reader else "A stream cannot use any."
         yield Line("core", what, f"The JPEGs have no seek points, which the GPU needs. {remedy}")
-    elif not _crops_first(facts):
+    elif not (builder.program.mosaic or _crops_first(facts)):
         remedy = "If a crop or a resize comes first in the list, only what it needs is decoded."
         yield Line("core", what, f"Each JPEG is decoded whole. {remedy}")
     elif has_seek_points(facts.reader):
@@ -143,6 +143,13 @@ def _lines(facts: Facts) -> Iterator[Line]:
         why = "These vary in length or may be missing. Leave out with fields=[...] any not needed."
         yield Line("Python", f"convert {listed(keys)}", why)
     yield from _decoding(facts)
+    if program.mosaic:
+        where = facts.native_place if builder.reader.pictures else "Python"
+        yield Line(where, "Mosaic", "Only the part of each photo that shows is decoded.")
+    objects = builder.selection.spatial.moved - {*pictures, *builder.reader.python_keys}
+    if objects:
+        why = "They are read and moved with the image, without the GIL."
+        yield Line("core", f"objects: {listed(sorted(objects))}", why)
     yield from _stage_lines(program.trunk, facts)
     for number, view in enumerate(program.views, 1):
         yield from _stage_lines(view, facts, f"view {number}: " if program.has_views else "")

@@ -29,15 +29,15 @@ _SPARE_RECORDS = 8
 def dataset_feed(reader: RecordReader, sampler: Sampler, in_flight: Callable[[], int]) -> Feed:
     count, fetcher = len(sampler), None
     if count and uses_cache(reader.shards):
-        fetcher = Fetcher(reader.shards, lambda step: sampler.request(reader, step).rows, count)
+        fetcher = Fetcher(reader.shards, lambda step: sampler.request(reader, step).all_rows, count)
     try:
         for step in range(count):
             request = sampler.request(reader, step)
             while fetcher and not fetcher.is_ready(
-                request.rows, step - in_flight(), wait=not in_flight()
+                request.all_rows, step - in_flight(), wait=not in_flight()
             ):
                 yield None
-            reader.shards.require(request.rows)
+            reader.shards.require(request.all_rows)
             yield request
     finally:
         if fetcher:

@@ -80,6 +80,8 @@ class Loader:
         prefetch: How many batches are made ahead.
         device: "cuda" or "cuda:1" delivers arrays there, with DLPack and __cuda_array_interface__.
         decode: Where decoding and the native steps run: "auto", "cpu" or "gpu".
+        pad_to_multiple: Pads images and masks, below and to the right, to the batch's largest size
+            rounded up to this. The field "_size" holds each one's own height and width.
     """
 
     _views: ClassVar[type] = list  # what holds a field's views
@@ -110,6 +112,7 @@ class Loader:
         prefetch: int | None = None,
         device: str | None = None,
         decode: str = "auto",
+        pad_to_multiple: int | None = None,
     ) -> None:
         if not isinstance(data, Dataset | Stream):
             raise UsageError(
@@ -150,6 +153,9 @@ class Loader:
             None if prefetch is None else check_count("prefetch", prefetch, 0),
             self._card(device),
             decode,
+            None
+            if pad_to_multiple is None
+            else check_count("pad_to_multiple", pad_to_multiple, 1, 4096),
         )
         most_skips = max(
             _FEWEST_SKIPS_ALLOWED, self._order.size // 100 if self._order.size else 100
@@ -237,7 +243,10 @@ class Loader:
 
     def _sampler(self, pipeline: Pipeline, epoch: int, start: int) -> Sampler:
         order = Epoch(self._order, self._seed, epoch)
-        return Sampler(order, self._steps(start), self._lane, pipeline.program.needs_seeds)
+        program = pipeline.program
+        return Sampler(
+            order, self._steps(start), self._lane, program.needs_seeds, bool(program.mosaic)
+        )
 
     def _reader(self, what: str) -> RecordReader:
         if isinstance(self.dataset, Stream):
@@ -269,10 +278,10 @@ class Loader:
         sampler = self._sampler(pipeline, check_count("epoch", epoch, 0), 0)
         if uses_cache(reader.shards):
             self._lookahead.prepare(
-                reader.shards, lambda at: sampler.request(reader, at).rows, step, count
+                reader.shards, lambda at: sampler.request(reader, at).all_rows, step, count
             )
         request = sampler.request(reader, step)
-        reader.shards.require(request.rows)
+        reader.shards.require(request.all_rows)
         executor = pipeline.executor(with_processes=False)  # starting them would take longer
         try:
             executor.submit(request)
@@ -282,7 +291,7 @@ class Loader:
 
     def _taken(self, executor: Executor, request: BatchRequest, pipeline: Pipeline) -> Any:
         batch = executor.take()
-        request.records.check_unchanged(request.rows)
+        request.records.check_unchanged(request.all_rows)
         return self._convert(batch, pipeline)
 
     def _convert(self, batch: Batch, pipeline: Pipeline) -> Any:

@@ -49,6 +49,7 @@ class PipelineOptions:
     prefetch: int | None
     card: Card | None
     decode: str
+    pad_to_multiple: int | None
 
 
 class Pipeline:
@@ -64,6 +65,7 @@ class Pipeline:
         maps = [Mapped(function) for function in self.reader.maps] if self.reader else []
         self.program = compile_program([*maps, *steps], channels_first=options.channels_first)
         self.selection = Selection(data.schema, options.fields, options.as_tuple, self.program)
+        self._check_options()
         self._hot_classes = self._count_hot_classes()
         self._ends_in_normalize = bool(steps) and isinstance(steps[-1], Normalize)
         self.deferred: PixelFormat | None = None  # a normalisation that is left to the framework
@@ -75,6 +77,18 @@ class Pipeline:
             for key, value in vars(self).items()
             if key not in ("builder", "_card_builder")
         }
+
+    def _check_options(self) -> None:
+        program, spatial = self.program, self.selection.spatial
+        if program.mosaic and self.reader is None:
+            raise UsageError("Mosaic draws its partners at random, so it needs tfreel.open.")
+        if not self.options.pad_to_multiple:
+            return
+        if not spatial.images + spatial.masks:
+            raise UsageError("pad_to_multiple needs images or masks among the loader's fields.")
+        if program.batch_steps:
+            name = name_of(program.batch_steps[0])
+            raise UsageError(f"{name} needs images of one size, and so no pad_to_multiple.")
 
     def _count_hot_classes(self) -> int | None:
         """How long the label vectors are, if labels become vectors."""
@@ -135,6 +149,7 @@ class Pipeline:
             self._hot_classes,
             given.marks_validity,
             given.reduced_decode,
+            given.pad_to_multiple,
         )
         return BatchBuilder(self.selection, self.program, options, self._example(), self._skips)
 
@@ -208,6 +223,7 @@ class Pipeline:
             isinstance(f, Image) and f.dtype == "uint8" and not f.optional for f in fields
         )
         is_simple = self.program.is_native and not self.program.has_views
+        is_simple &= not self.options.pad_to_multiple  # the padding is zero after Normalize
         return bool(images) and are_bytes and is_simple and self._ends_in_normalize
 
     def images_in(self, batch: Batch) -> list[Any]:

@@ -8,7 +8,13 @@ import numpy as np
 
 from tfreel._errors import DataError, ImageError
 from tfreel._images.convert import Converted
-from tfreel._images.geometry import area_scale, move_boxes, render_instance, render_mask
+from tfreel._images.geometry import (
+    area_scale,
+    move_boxes,
+    move_points,
+    render_instance,
+    render_mask,
+)
 from tfreel._images.masks import from_outline, to_classes
 from tfreel._images.pixels import Pixels, upright, upright_boxes
 from tfreel._images.steps import draw_ops
@@ -122,6 +128,23 @@ class Scene:
         moved, survives = move_boxes(mended[kept], self.ops)
         self.changes += ["boxes cropped away by --fit crop"] * int((~survives).sum())
         return Placed(moved, np.array(kept, int)[survives].tolist(), is_unturned)
+
+    def points(self, objects: Objects, placed: Placed, names: Sequence[str]) -> Pixels:
+        height, width = self.image.source_size
+        given = [objects.points[i] if objects.points else {} for i in placed.kept]
+        rows = [own.get(name, (0, 0, 0)) for own in given for name in names]
+        points = np.nan_to_num(np.array(rows, float).reshape(-1, 3), nan=-1)
+        if objects.fractions:
+            points[:, :2] *= (height, width) if placed.was_unturned else (width, height)
+        if placed.was_unturned:
+            corners = upright_boxes(points[:, [0, 1, 0, 1]], self.image.orientation, height, width)
+            points[:, :2] = corners[:, :2]
+        # Some tools write a confidence for the visibility.
+        points[:, 2] = np.ceil(points[:, 2].clip(0, 2))
+        moved = move_points(points.reshape(-1, len(names), 3), self.ops, None)
+        lost = np.count_nonzero(points[:, 2]) - np.count_nonzero(moved[..., 2])
+        self.changes += ["keypoints outside the image made invisible"] * int(lost)
+        return moved
 
     def areas(self, areas: Sequence[float]) -> Pixels:
         return np.array(areas, np.float32) * np.float32(area_scale(self.ops))

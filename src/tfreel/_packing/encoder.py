@@ -20,6 +20,7 @@ from tfreel._packing.classes import ClassMap, labels_in
 from tfreel._packing.config import RecordOptions
 from tfreel._packing.layouts import ImageShape, Layout, field_key, needs_description
 from tfreel._records.example import Features
+from tfreel._schema.keypoints import FLIP_ORDER, POINT_COUNTS, POINT_KEYS, POINT_NAMES, Keypoints
 from tfreel._schema.layouts import BOX_KEYS, OBJECT_PREFIX
 from tfreel._sources.items import Item, Objects, Ref, read_ref
 
@@ -46,6 +47,17 @@ class Encoder(Protocol):
 
 def _utf8(text: str) -> bytes:
     return text.encode(errors="backslashreplace")
+
+
+def _point_features(field: Keypoints, points: Pixels, height: int, width: int) -> Features:
+    x, y, visibility = np.ascontiguousarray(points.reshape(-1, 3).T)
+    stored = x / np.float32(width), y / np.float32(height), visibility.astype(np.int64)
+    features: Features = dict(zip(POINT_KEYS, stored, strict=True))
+    features[POINT_COUNTS] = np.count_nonzero(points[..., 2], axis=1).astype(np.int64)
+    features[POINT_NAMES] = list(map(_utf8, field.names or ())) * len(points)
+    if field.pairs is not None:
+        features[FLIP_ORDER] = np.array(field._flip_order, np.int64)
+    return features
 
 
 @dataclass(frozen=True)
@@ -178,6 +190,10 @@ class ItemEncoder:
                 features[key] = np.array(values, np.int64)
         if self.layout.has_instances:
             features[layouts.INSTANCE_MASK] = [encode(mask, "png") for mask in masks]
+        if points := self.layout.points:
+            features |= _point_features(
+                points, scene.points(objects, placed, points.names or ()), height, width
+            )
         return features
 
     def _read_mask(self, ref: Ref) -> Pixels:

@@ -6,6 +6,15 @@ from typing import NamedTuple
 from tfreel._errors import UsageError
 from tfreel._images.convert import Converted
 from tfreel._packing.config import RecordOptions
+from tfreel._schema.keypoints import (
+    FLIP_ORDER,
+    KEYPOINTS,
+    POINT_COUNTS,
+    POINT_KEYS,
+    POINT_NAMES,
+    Keypoints,
+    pairs_in_order,
+)
 from tfreel._schema.kinds import Array, Field, Label, Sequence, Text
 from tfreel._schema.layouts import BOX_KEYS, OBJECT_PREFIX
 from tfreel._schema.schema import Schema
@@ -61,6 +70,7 @@ class Layout:
     has_masks: bool = False
     has_instances: bool = False
     label_kind: str | None = None
+    points: Keypoints | None = None
 
     @property
     def own_keys(self) -> set[str]:
@@ -87,6 +97,12 @@ def default_layout(source: Source) -> str:
     return "detection" if source.has_boxes else "deeplab" if source.has_masks else "plain"
 
 
+def _points_of(source: Source) -> Keypoints:
+    names = tuple(source.point_names)
+    pairs = None if source.flip_order is None else pairs_in_order(source.flip_order)
+    return Keypoints(pairs, names, len(names), POINT_KEYS)
+
+
 def choose_layout(source: Source, options: RecordOptions) -> Layout:
     name = options.layout or default_layout(source)
     is_semantic = name == "deeplab"
@@ -105,6 +121,7 @@ def choose_layout(source: Source, options: RecordOptions) -> Layout:
         has_masks=source.has_masks or is_semantic,
         has_instances=has_boxes and source.has_outlines,
         label_kind=source.label_kind,
+        points=_points_of(source) if has_boxes and source.point_names else None,
     )
     if name == "inception":
         layout = replace(
@@ -139,6 +156,15 @@ def _image_field(layout: Layout, key: str, forms: set[ImageShape]) -> Image:
     )
     shape = (height, width, channels) if len(forms) == 1 else None
     return Image(shape, channels, dtype=dtype, encoding="raw", size_keys=keys)
+
+
+def _point_parts(points: Keypoints) -> dict[str, Field]:
+    kinds = zip(POINT_KEYS, ("float32", "float32", "int64"), strict=True)
+    parts: dict[str, Field] = {key: Array((None,), dtype, "values") for key, dtype in kinds}
+    parts[POINT_NAMES] = Sequence(Text())
+    if points.pairs is not None:
+        parts[FLIP_ORDER] = Array((points.count,), "int64", "values")
+    return parts
 
 
 def schema_of(
@@ -182,6 +208,9 @@ def schema_of(
             )
         if layout.has_instances:
             parallel[INSTANCE_MASK] = Sequence(Mask(encoding="encoded"))
+        if layout.points:
+            parallel |= {POINT_COUNTS: Array((None,), "int64", "values"), KEYPOINTS: layout.points}
+            fields |= _point_parts(layout.points)
         fields |= {"boxes": Boxes(BOX_KEYS, parallel=tuple(parallel))} | parallel
         fields |= dict.fromkeys(BOX_KEYS, Array((None,), "float32", "values"))
         fields |= {SOURCE_ID: Text(), SHA256: Text()}

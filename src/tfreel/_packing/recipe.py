@@ -154,7 +154,10 @@ def _needs_new_layout(source: RecordSource, options: RecordOptions) -> bool:
     spatial = Spatial.of(schema, list(schema))
     # Stretching leaves every coordinate that is a fraction as it is.
     is_stretched = options.fit == "stretch"
-    keypoints = [] if is_stretched else [key for key in spatial.immovable if "keypoint" in key]
+    keypoints = [
+        key for key in spatial.immovable if "keypoint" in key and key not in schema.point_parts
+    ]
+    keypoints = [] if is_stretched else keypoints
     if options.resizes and (stuck := [*keypoints, *spatial.frames]):
         raise UsageError(f"Resizing cannot move {listed(stuck)} with the image.")
     boxes = schema.get("boxes")

@@ -15,10 +15,12 @@ from tfreel._packing.rewriter import (
     read_record,
     stored_picture,
 )
+from tfreel._schema.keypoints import FLIP_ORDER, POINT_COUNTS, Keypoints
 from tfreel._schema.kinds import Array, Label, Text
 from tfreel._schema.layouts import OBJECT_PREFIX
 from tfreel._schema.schema import Schema
 from tfreel._schema.spatial import Spatial
+from tfreel._sources.files.class_files import distinct
 from tfreel._sources.items import Item, Objects
 from tfreel._sources.records import RecordSource
 
@@ -26,14 +28,20 @@ _REMADE = (
     "image/format",
     "image/colorspace",
     "image/key/sha256",
+    FLIP_ORDER,
     "image/segmentation/class/format",
 )
+
+
+def point_names(points: Keypoints) -> list[str]:
+    return distinct(points.names or map(str, range(points.count)))
 
 
 def kept_keys(schema: Schema) -> list[str]:
     """The fields that a new layout neither remakes nor has a place for."""
     spatial, label = Spatial.of(schema, list(schema)), schema.get("label")
-    used = {*schema.roles.values(), *spatial.images, *schema.object_keys, *SIZE_FEATURES, *_REMADE}
+    roles = (key for role, key in schema.roles.items() if role != "caption")
+    used = {*roles, *spatial.images, *schema.object_keys, *SIZE_FEATURES, *_REMADE}
     used |= {schema.name_key, getattr(label, "names_key", None), "image/source_id"}  # type: ignore[arg-type]
     used |= set(getattr(schema["image"], "size_keys", ()))
     return [key for key in schema if key not in used]
@@ -47,7 +55,11 @@ def _extra_keys(schema: Schema) -> dict[str, str]:
         name: key
         for name, key in names.items()
         if name in OBJECT_EXTRAS
-        or (isinstance(field := schema[key], Array) and field.dtype == "int64")
+        or (
+            isinstance(field := schema[key], Array)
+            and field.dtype == "int64"
+            and key != POINT_COUNTS
+        )
     }
 
 
@@ -67,15 +79,20 @@ def prepare_new_layout(source: RecordSource) -> None:
     spatial, label = Spatial.of(schema, list(schema)), schema.get("label")
     source.has_boxes, source.has_masks = spatial.boxes is not None, bool(spatial.masks)
     source.has_outlines = bool(spatial.instances)
+    if isinstance(points := schema.get(spatial.points or ""), Keypoints):
+        source.point_names = dict.fromkeys(point_names(points))
+        source.flip_order = None if points.pairs is None else list(spatial.flip_order or ())
     source.image_keys = spatial.images if len(spatial.images) > 1 else ()
     source.object_extras = dict.fromkeys(_extra_keys(schema))
     if not isinstance(label, Label):
         source.label_kind = "target" if isinstance(label, Array) and label.shape == () else None
+    source.caption_key = schema.roles.get("caption")
     take_background(source)
     for key in kept_keys(schema):
         source.declare(key, schema[key])
         source.field_counts[key] = len(source)
     carried = {*_extra_keys(schema).values(), *spatial.instances, schema.roles.get("box_labels")}
+    carried |= {spatial.points, POINT_COUNTS} if spatial.points else set()
     names_key = getattr(schema.get("box_labels"), "names_key", None)
     if lost := [key for key in spatial.parallel if key not in carried and key != names_key]:
         raise UsageError(
@@ -126,7 +143,11 @@ class NewLayout:
             if isinstance(schema.get("image/source_id"), Text)
             else ""
         )
-        objects = Objects(boxes, names, extras=extras, outlines=outlines)
+        points = None
+        if isinstance(field := schema.get(spatial.points or ""), Keypoints):
+            found = schema.read(spatial.points or "", features, place).tolist()
+            points = [dict(zip(point_names(field), own, strict=True)) for own in found] or None
+        objects = Objects(boxes, names, extras=extras, outlines=outlines, points=points)
         return item._replace(
             objects=objects, source_id=int(stated) if stated and stated.isdecimal() else None
         )

@@ -17,6 +17,7 @@ from tfreel._packing.config import RecordOptions
 from tfreel._packing.encoder import Encoded
 from tfreel._packing.layouts import FOLD, INTEGER, SHA256, ImageShape, needs_description
 from tfreel._records.example import Features
+from tfreel._schema.keypoints import KEYPOINTS
 from tfreel._schema.kinds import Bytes, Field, Label
 from tfreel._schema.layouts import OBJECT_PREFIX
 from tfreel._schema.schema import Schema
@@ -99,6 +100,12 @@ def _fields_of_all(schemas: list[Schema]) -> dict[str, Field]:
     """The fields of merged datasets: optional where some lack them."""
     fields = dict(schemas[0])
     for other in schemas[1:]:
+        if fields.get(KEYPOINTS) != other.get(KEYPOINTS) and (
+            schemas[0].point_parts or other.point_parts
+        ):
+            raise UsageError(
+                f"The keypoints differ: {fields.get(KEYPOINTS)}, and {other.get(KEYPOINTS)}."
+            )
         for key in {**fields, **other}:
             field = fields[key] if key in fields else other[key]
             if key not in fields or key not in other or other[key].optional:

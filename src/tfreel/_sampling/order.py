@@ -14,6 +14,8 @@ from tfreel._dataset.shards import Rows
 from tfreel._errors import UsageError
 from tfreel._seeds import key_for
 
+_NEIGHBOURS = 1024  # the window of a mosaic's partners, if nothing is shuffled
+
 
 def permutation(size: int, key: int) -> Rows:
     return _native.permute(np.arange(size, dtype=np.int64), size, max(size, 1), key)
@@ -141,6 +143,18 @@ class Epoch:
 
     def seeds(self, positions: Rows) -> NDArray[np.uint64]:
         return _native.hash_counters(self._sample_key, positions)
+
+    def partners(self, positions: Rows) -> Rows:
+        """Three indices for each position. Unless all is shuffled, they are from its own window."""
+        order, count = self._order, 3
+        places, hosts = np.divmod(np.repeat(positions % order.size, count), order.hosts)
+        sizes = (order.size - hosts + order.hosts - 1) // order.hosts  # of each one's share
+        window = order.size if order.shuffle is True else int(order.shuffle) or _NEIGHBOURS
+        starts = places // (window * order.repeats) * (window * order.repeats)
+        counters = (positions[:, None] * count + np.arange(count)).reshape(-1)
+        luck = _native.hash_counters(key_for("partners", self._key), counters) >> np.uint64(1)
+        places = starts + luck.astype(np.int64) % np.minimum(window * order.repeats, sizes - starts)
+        return self.indices(places * order.hosts + hosts).reshape(-1, count)
 
     def redraw(self, position: int, attempt: int) -> int:
         """The index that stands in for a damaged record. It is near, so its shard is at hand."""

@@ -22,6 +22,11 @@ class BatchRequest:
     seeds: NDArray[np.uint64] | None
     redraw: Callable[[int, int], tuple[int, int]]  # (slot, attempt) -> (index, row)
     end: int  # the position at which the next step begins
+    partners: Rows | None = None  # three further rows for each, which share its mosaic
+
+    @property
+    def all_rows(self) -> Rows:
+        return self.rows if self.partners is None else np.append(self.rows, self.partners)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -41,6 +46,7 @@ class Sampler:
     steps: Steps
     lane: int
     needs_seeds: bool
+    needs_partners: bool = False
 
     def __len__(self) -> int:
         return len(self.steps)
@@ -57,4 +63,7 @@ class Sampler:
         seeds = epoch.seeds(positions) if self.needs_seeds else None
         rows = reader.rows_at(indices)
         end = min(self.steps.begin(step + 1), self.steps.size)
-        return BatchRequest(reader.shards, rows, indices.copy(), valid, seeds, redraw, end)
+        partners = reader.rows_at(epoch.partners(positions)) if self.needs_partners else None
+        return BatchRequest(
+            reader.shards, rows, indices.copy(), valid, seeds, redraw, end, partners
+        )

@@ -13,6 +13,7 @@ from tfreel._images.shapes import likely_dtype
 from tfreel._records.example import Features, PayloadKind, kind_of, parse, payload_kind
 from tfreel._records.tensor import parse_tensor
 from tfreel._schema import layouts
+from tfreel._schema.keypoints import Keypoints
 from tfreel._schema.kinds import Array, Bytes, Field, Label, Sequence, Text, is_blank
 from tfreel._schema.schema import Schema
 from tfreel._schema.spatial_kinds import Boxes, Image, Mask
@@ -221,6 +222,11 @@ def _completed(key: str, declared: Field, inferred: Field | None, records: list[
             parallel = declared.parallel or inferred.parallel
             return replace(declared, keys=inferred.keys, parallel=parallel)
         return declared if declared.keys else replace(declared, keys=(key,))
+    if isinstance(declared, Keypoints):
+        found = inferred if isinstance(inferred, Keypoints) else Keypoints()
+        if not (declared.keys or found.keys) or not (declared.count or found.count):
+            raise UsageError(f"No keypoints were found under {key!r}. Give their keys and count.")
+        return replace(found, **declared._settings())
     if isinstance(declared, Sequence) and declared.item and value is not None:
         steps = value if isinstance(value, tuple) else [[item] for item in value]
         inner = inferred.item if isinstance(inferred, Sequence) else None

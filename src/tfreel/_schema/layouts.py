@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from tfreel._records.example import Features, kind_of
 from tfreel._schema.descriptions import MAX_CLASSES
+from tfreel._schema.keypoints import KEYPOINTS, POINT_KEYS, POINT_NAMES, find_keypoints
 from tfreel._schema.kinds import Array, Bytes, Field, Label, Sequence, Text
 from tfreel._schema.spatial_kinds import Boxes, Image, Mask
 
@@ -126,6 +127,11 @@ def recognise(fields: dict[str, Field], records: list[Features]) -> None:
     """Turns the fields that conventions name into labels and boxes."""
     if "boxes" not in fields and (boxes := _find_boxes(fields, records)):
         fields["boxes"] = boxes
+        if KEYPOINTS not in fields and (
+            points := find_keypoints(records, boxes.keys[0], 4 // len(boxes.keys))
+        ):
+            parallel = [key for key in boxes.parallel if key not in (*POINT_KEYS, POINT_NAMES)]
+            fields |= {"boxes": replace(boxes, parallel=(*parallel, KEYPOINTS)), KEYPOINTS: points}
     key = _box_label_key(found) if isinstance(found := fields.get("boxes"), Boxes) else None
     if key and (label := _as_label(key, fields, records)):
         fields[key] = replace(label, multiple=True)

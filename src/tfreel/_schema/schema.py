@@ -10,6 +10,7 @@ import numpy as np
 from tfreel._errors import DataError, ImageError, RecordLocation, UsageError
 from tfreel._native import Ops
 from tfreel._records.example import Features, PayloadKind, parse
+from tfreel._schema.keypoints import POINT_NAMES, Keypoints
 from tfreel._schema.kinds import Array, Bytes, Field, Label, Mismatch, Sequence, Text
 from tfreel._schema.spatial_kinds import Boxes, Image, Mask
 from tfreel._text import listed, suggestion
@@ -17,6 +18,11 @@ from tfreel._text import listed, suggestion
 NAME_KEYS = ("filename", "image/filename", "file_name", "image_name", "image/file_name", "path")
 _CAPTION_KEYS = ("caption", "captions", "image/caption", "txt", "text")
 _SIZE_KEYS = (("image/height", "image/width"), ("height", "width"))
+
+
+def stacked_masks(masks: Any, size: tuple[int, ...]) -> Any:
+    """Objects x height x width. `size` serves if there are none."""
+    return np.asarray(masks) if len(masks) else np.zeros((0, *size), np.uint8)
 
 
 class Sample(dict[str, Any]):
@@ -28,7 +34,13 @@ class Sample(dict[str, Any]):
         return name if super().__contains__(name) else self.roles.get(name, name)
 
     def __getitem__(self, name: str) -> Any:
-        return super().__getitem__(self._key(name))
+        key = self._key(name)
+        value = super().__getitem__(key)
+        if name == "masks" != key and isinstance(value, list):
+            # Under their stored key they are a list. The array is kept, so that changes to it are.
+            size = np.shape(self.get("image"))[:2] or (0, 0)
+            value = self[key] = stacked_masks(value, size)
+        return value
 
     def __setitem__(self, name: str, value: Any) -> None:
         super().__setitem__(self._key(name), value)
@@ -37,7 +49,7 @@ class Sample(dict[str, Any]):
         return super().__contains__(self._key(name))
 
     def get(self, name: str, default: Any = None) -> Any:
-        return super().get(self._key(name), default)
+        return self[name] if name in self else default  # noqa: SIM401
 
 
 class Schema(Mapping[str, Field]):
@@ -50,13 +62,21 @@ class Schema(Mapping[str, Field]):
         payload: PayloadKind = "Example",
     ) -> None:
         self._fields = dict(fields)
-        self.roles = dict(roles) | {r: k for r, k in self._implied(roles).items() if r not in roles}
+        self.roles = dict(roles)
+        self.roles |= {r: k for r, k in self._implied(roles).items() if r not in roles}
         self.payload = payload
 
     def _implied(self, roles: Mapping[str, str]) -> dict[str, str]:
         """The roles that follow from the fields, so that no manifest has to list them."""
         texts = (key for key in _CAPTION_KEYS if _is_text(self._fields.get(key)))
-        found = {"caption": next(texts, None) if "image" in roles else None}
+        lists = ((key, getattr(field, "item", None)) for key, field in self._fields.items())
+        found = {
+            "caption": next(texts, None) if "image" in roles else None,
+            "masks": next(
+                (k for k, item in lists if type(item) is Mask and k in self.object_keys), None
+            ),
+            "keypoints": next(iter(self.keys_of(Keypoints)), None),
+        }
         return {
             role: key
             for role, key in found.items()
@@ -104,7 +124,14 @@ class Schema(Mapping[str, Field]):
     def object_keys(self) -> frozenset[str]:
         """Fields with one entry a box, coordinates included."""
         boxes = [field for field in self._fields.values() if isinstance(field, Boxes)]
-        return frozenset(key for field in boxes for key in (*field.keys, *field.parallel))
+        keys = frozenset(key for field in boxes for key in (*field.keys, *field.parallel))
+        return keys | self.point_parts
+
+    @cached_property
+    def point_parts(self) -> frozenset[str]:
+        """The flat features that the keypoints are made of."""
+        points = [field for field in self._fields.values() if isinstance(field, Keypoints)]
+        return frozenset(key for field in points for key in (*field.keys, POINT_NAMES))
 
     @cached_property
     def helper_keys(self) -> frozenset[str]:
@@ -163,6 +190,8 @@ class Schema(Mapping[str, Field]):
         try:
             if isinstance(field, Boxes):
                 return field._boxes(features, size or self.picture_size(features, place))
+            if isinstance(field, Keypoints):
+                return field._points(features, size or self.picture_size(features, place))
             if isinstance(field, Image) and not field._is_missing(value):
                 return field._decode(value, features, ops, reduced)
             # Converters write no object keys at all for a picture without objects.
@@ -232,7 +261,10 @@ def _without_names(field: Field) -> Field:
     return replace(field, names=None) if isinstance(field, Label | Mask) else field
 
 
-_KINDS = {kind.__name__: kind for kind in (Array, Boxes, Bytes, Image, Label, Mask, Sequence, Text)}
+_KINDS = {
+    kind.__name__: kind
+    for kind in (Array, Boxes, Bytes, Image, Keypoints, Label, Mask, Sequence, Text)
+}
 
 
 def _to_json(field: Field) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tfreel._errors import ImageError, UsageError
+from tfreel._schema.keypoints import POINT_COUNTS, Keypoints
 from tfreel._schema.kinds import Sequence
 from tfreel._schema.schema import Schema
 from tfreel._schema.spatial_kinds import Boxes, Image, Mask
@@ -26,6 +27,8 @@ class Spatial:
     stored: frozenset[str] = frozenset()  # the fields that no function has made
     pixel_types: frozenset[tuple[str, int]] = frozenset()  # the type and channels of the images
     more_boxes: tuple[str, ...] = ()  # further boxes, with no fields beside them
+    points: str | None = None
+    flip_order: tuple[int, ...] | None = None  # of the points; None if it is not known
 
     @classmethod
     def of(cls, schema: Schema, keys: Collection[str]) -> "Spatial":
@@ -41,11 +44,12 @@ class Spatial:
         assert isinstance(field, Boxes)
         parallel = tuple(key for key in field.parallel if key in keys)
         instances = lists_of(Mask)
+        points = next((key for key in schema.keys_of(Keypoints) if key in parallel), None)
         coordinates = [
             key
             for key in keys
             if key in schema.object_keys
-            and key not in (*instances, *boxes)
+            and key not in (*instances, *boxes, points, points and POINT_COUNTS)
             and (key in field.keys or "keypoint" in key or key.endswith(("mask", "min", "max")))
         ]
         more = tuple(key for key in boxes[1:] if not getattr(schema[key], "parallel", ()))
@@ -66,6 +70,8 @@ class Spatial:
             frozenset(stored),
             frozenset(types or {("uint8", 1), ("uint8", 3)}),
             more,
+            points,
+            getattr(schema.get(points or ""), "_flip_order", None),
         )
 
     @property
@@ -79,6 +85,14 @@ class Spatial:
             raise UsageError(
                 f"A crop, resize or flip cannot move {', '.join(map(repr, stuck))} with "
                 "the image. Leave that out with fields=[...]; the role 'boxes' does move."
+            )
+
+    def check_flippable(self) -> None:
+        if self.points and self.flip_order is None:
+            raise UsageError(
+                "A flip exchanges left and right keypoints, and the data does not say which those "
+                f"are. Open it with schema={{{self.points!r}: tfreel.Keypoints(pairs=[(1, 2)])}}, "
+                "or with pairs=() if no point has another side."
             )
 
     def size_of(self, sample: dict[str, Any]) -> tuple[int, int] | None:

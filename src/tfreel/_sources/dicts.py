@@ -9,6 +9,7 @@ from PIL import Image
 
 from tfreel import _native
 from tfreel._errors import UsageError
+from tfreel._images.masks import to_run_lengths
 from tfreel._records.scanner import HEADER_SIZE
 from tfreel._schema.infer import SAMPLE_RECORDS, infer_schema
 from tfreel._sources.items import Item, Objects, Ref
@@ -18,6 +19,7 @@ from tfreel._text import listed
 from tfreel._writing.values import encode_record, features_of
 
 _WRITTEN_BY_PACK = ("height", "width", "channels", "class_name")
+_SHAPES = {"masks": "height x width", "keypoints": "x, y and a visibility for each point"}
 _ARRAY_MODES = ("L", "RGB", "RGBA", "I;16", "F")
 
 
@@ -66,7 +68,14 @@ def _objects(row: dict[str, Any], source: Source) -> Objects | None:
     names = _label(row.pop("box_labels", ["object"] * len(boxes)), source)
     if not isinstance(names, tuple) or len(names) != len(boxes):
         raise UsageError("box_labels needs one entry for each box.")
-    return Objects(boxes, names)
+    masks, points = row.pop("masks", None), row.pop("keypoints", None)
+    for key, values in (("masks", masks), ("keypoints", points)):
+        if values is not None and (len(values) != len(boxes) or np.ndim(values) not in (1, 3)):
+            raise UsageError(f"{key} needs one entry for each box: {_SHAPES[key]}.")
+    outlines = None if masks is None else [to_run_lengths(np.asarray(mask)) for mask in masks]
+    lists = () if points is None else np.asarray(points, float).tolist()
+    named = [{str(n): (*point, 2)[:3] for n, point in enumerate(own)} for own in lists]
+    return Objects(boxes, names, outlines=outlines, points=named or None)
 
 
 def _item(number: int, row: dict[str, Any], key: str, source: Source) -> tuple[Item, int, object]:

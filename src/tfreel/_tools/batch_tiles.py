@@ -54,9 +54,30 @@ def _add_label(tile: Tile, label: Any, classes: Sequence[str] | None) -> None:
         tile.caption = caption_of(np.flatnonzero(label) if is_one_hot else label, classes, is_class)
 
 
+def _stacked(value: Any) -> Any:
+    """Under their stored key, the masks of objects are a list."""
+    is_masks = isinstance(value, list) and value and all(np.ndim(part) == 2 for part in value)
+    return np.stack(list(map(_as_numpy, value))) if is_masks else value
+
+
+def _of_objects(arrays: list[tuple[str, Any]]) -> dict[str, Any]:
+    """The instance masks and the keypoints: stacks with one entry a box, after the image."""
+    counts = {len(value) for _, value in arrays if value.ndim == 2 and value.shape[1] == 4}
+    stacks = [(name, value) for name, value in arrays if value.ndim == 3][1:]
+    found = {}
+    for name, value in stacks:
+        if name.endswith(("mask", "masks", "keypoints")) or (not name and len(value) in counts):
+            is_points = value.dtype.kind == "f" and value.shape[2] == 3
+            found["keypoints" if is_points else "masks"] = value
+    return found
+
+
 def _tile(sample: dict[Any, Any], classes: Sequence[str] | None) -> Tile:
     parts = [(key if isinstance(key, str) else "", _as_numpy(v)) for key, v in sample.items()]
+    parts = [(name, _stacked(value)) for name, value in parts]
     arrays = [(name, value) for name, value in parts if _is_array(value)]
+    objects = _of_objects(arrays)
+    arrays = [pair for pair in arrays if not any(pair[1] is own for own in objects.values())]
     pictures = [value for _, value in arrays if value.ndim == 3][:_MOST_PICTURES]
     planes = [value for _, value in arrays if value.ndim == 2]
     if not pictures and not planes:
@@ -68,6 +89,7 @@ def _tile(sample: dict[Any, Any], classes: Sequence[str] | None) -> Tile:
         for picture in pictures
     ]
     tile = Tile(pictures or [planes.pop(0)])
+    tile.instances, tile.points = objects.get("masks", ()), objects.get("keypoints")
     for plane in planes:
         if plane.shape == tile.pictures[0].shape[:2] and plane.dtype.kind in "ui":
             tile.mask = plane

@@ -21,10 +21,11 @@ from tfreel._images.codec import encode
 from tfreel._images.masks import to_run_lengths
 from tfreel._images.probe import format_of, has_image_extension
 from tfreel._packing.classes import reserves_zero
-from tfreel._packing.relayout import kept_keys
+from tfreel._packing.relayout import kept_keys, point_names
 from tfreel._packing.rewriter import stored_picture
 from tfreel._records.example import Features
 from tfreel._report import Line, Part, Report, shortened
+from tfreel._schema.keypoints import POINT_COUNTS, Keypoints
 from tfreel._schema.kinds import Label
 from tfreel._schema.layouts import OBJECT_PREFIX
 from tfreel._schema.spatial import Spatial
@@ -183,6 +184,8 @@ class _Unpacker:
                 keys["category_id"] = key
             elif key in self.spatial.instances[:1]:
                 keys["segmentation"] = key
+            elif key == POINT_COUNTS and self.spatial.points:
+                keys["num_keypoints"] = key
             elif key not in self.spatial.instances and name != "class/text":
                 name = f"source_{name}" if name in _ANNOTATION_COLUMNS else name
                 keys["iscrowd" if name == "is_crowd" else name] = key
@@ -199,13 +202,16 @@ class _Unpacker:
         for name, key in self._object_keys().items():
             values = self.schema.read(key, features, place)
             if values is not None and len(values) == len(boxes):
+                if key == self.spatial.points:
+                    values = values.astype(float).round(3).reshape(len(values), 3 * values.shape[1])
                 plain = map(to_run_lengths, values) if name == "segmentation" else _plain(values)
                 for annotation, value in zip(annotations, plain, strict=True):
                     annotation[name] = value
         return annotations
 
 
-def _coco(records: list[tuple[dict[str, Any], list[Any]]], classes: list[str] | None) -> bytes:
+def _coco(records: list[tuple[dict[str, Any], list[Any]]], data: Dataset) -> bytes:
+    classes, points = data.classes, data.schema.get("keypoints")
     ids = [row.pop("id") for row, _ in records]
     are_usable = all(text.isdecimal() and len(text) < 18 for text in ids) and len(set(ids)) == len(
         ids
@@ -219,9 +225,14 @@ def _coco(records: list[tuple[dict[str, Any], list[Any]]], classes: list[str] | 
             {"id": len(annotations) + i, "image_id": number, **a} for i, a in enumerate(own, 1)
         ]
     first = 0 if any(annotation["category_id"] == 0 for annotation in annotations) else 1
-    categories = [
+    categories: list[dict[str, Any]] = [
         {"id": n, "name": name} for n, name in enumerate(classes or ["", "object"]) if n >= first
     ]
+    for category in categories if isinstance(points, Keypoints) else ():
+        assert isinstance(points, Keypoints)
+        category["keypoints"] = point_names(points)
+        if points.pairs is not None:
+            category["flip_order"] = points._flip_order
     return json.dumps(
         {"info": {}, "images": images, "annotations": annotations, "categories": categories}
     ).encode()
@@ -298,7 +309,7 @@ def unpack(
                 progress(result.written + len(result.skipped), total)
         if described:
             result.lists.append(f"annotations/instances_{name}.json")
-            (root / result.lists[-1]).write(_coco(described, unpacker.classes))
+            (root / result.lists[-1]).write(_coco(described, part))
     if not result.written:
         raise DataError(f"No record could be unpacked. The first: {result.skipped[0].reason}")
     if lines.tell():

@@ -35,6 +35,29 @@ def _as_pixels(image: Any, channels: int) -> Pixels | ViewList:
     return np.moveaxis(pixels, 0, 2) if is_planar else pixels  # as timm's ToNumpy leaves it
 
 
+def _with_masks(sample: Sample, spatial: Spatial) -> list[str]:
+    return [key for key in spatial.instances if sample.get(key) is not None and len(sample[key])]
+
+
+def _with_probe(points: Pixels, size: tuple[int, int]) -> Pixels:
+    """x and y of every point, and then of a small triangle, which will tell of a mirror."""
+    probe = np.array([(0, 0), (1, 0), (0, 1)]) + np.array(size[::-1]) // 2
+    return np.concatenate([points[..., :2].reshape(-1, 2), probe], dtype=np.float32)
+
+
+def _take_points(sample: Sample, moved: Pixels, size: tuple[int, ...], spatial: Spatial) -> None:
+    """`moved` is what became of those of `_with_probe`, in a picture of that size."""
+    assert spatial.points
+    points = np.array(sample[spatial.points], np.float32)
+    points[..., :2] = moved[:-3].reshape(*points.shape[:2], 2)
+    is_inside = ((points[..., :2] >= 0) & (points[..., :2] <= size[1::-1])).all(axis=2)
+    points[~(is_inside & (points[..., 2] > 0))] = 0
+    if np.linalg.det(moved[-2:] - moved[-3]) < 0:
+        spatial.check_flippable()
+        points = points[:, list(spatial.flip_order or ())]
+    sample[spatial.points] = points
+
+
 class _Adapter(SampleStep):
     def __init__(self, transform: Any) -> None:
         if not callable(transform):
@@ -49,7 +72,7 @@ class _Adapter(SampleStep):
 
 
 class Torchvision(_Adapter):
-    """Runs a torchvision transform in Python. Those of v2 also move masks and boxes.
+    """Runs a torchvision transform in Python. Those of v2 also move masks and objects.
 
     It is given uint8 tensors, or Pillow images if it holds a ToTensor or a step of timm, or if a
     step from elsewhere refuses a tensor. Its draws from torch, `random` and `numpy.random` depend
@@ -98,7 +121,7 @@ class Torchvision(_Adapter):
             return torch.from_numpy(np.array(pixels)).permute(2, 0, 1)
 
         inputs = {key: given(sample[key]) for key in spatial.images}
-        if len(inputs) == 1 and not (spatial.masks or spatial.boxes):
+        if len(inputs) == 1 and not (spatial.masks or spatial.boxes or spatial.instances):
             with seeded(seed, self._foreign):
                 outputs = {key: self._transform(image) for key, image in inputs.items()}
         elif not self._is_v2:
@@ -106,7 +129,7 @@ class Torchvision(_Adapter):
                 "Only torchvision.transforms.v2 moves boxes, masks and pairs together."
             )
         else:
-            spatial.check_movable(also=spatial.instances + spatial.frames + spatial.more_boxes)
+            spatial.check_movable(also=spatial.frames + spatial.more_boxes)
             inputs = {k: v if as_pillow else tv_tensors.Image(v) for k, v in inputs.items()}
             inputs |= {key: tv_tensors.Mask(np.array(sample[key])) for key in spatial.masks}
             if spatial.boxes:
@@ -115,12 +138,20 @@ class Torchvision(_Adapter):
                     boxes, format="XYXY", canvas_size=size
                 )
                 inputs["labels"] = torch.arange(len(boxes))  # shows which boxes were kept
+            masks = {key: sample.pop(key) for key in _with_masks(sample, spatial)}
+            inputs |= {key: tv_tensors.Mask(np.array(own)) for key, own in masks.items()}
+            if spatial.points:
+                size = spatial.size_of(sample) or (1, 1)
+                points = _with_probe(sample[spatial.points], size)
+                inputs[spatial.points] = tv_tensors.KeyPoints(points, canvas_size=size)
             with seeded(seed, self._foreign):
                 outputs = self._transform(inputs)
-            if spatial.boxes:
-                spatial.keep_boxes(
-                    sample, outputs.pop("labels").tolist(), len(sample[spatial.boxes])
-                )
+            if spatial.points:
+                moved = outputs.pop(spatial.points)
+                _take_points(sample, np.asarray(moved), moved.canvas_size, spatial)
+            if spatial.boxes:  # torchvision has dropped the masks of the others itself
+                kept = outputs.pop("labels").tolist()
+                spatial.keep_boxes(sample, kept, len(sample[spatial.boxes]))
         for key, value in outputs.items():
             is_image = key in spatial.images
             sample[key] = _as_pixels(value, sample[key].shape[2]) if is_image else np.asarray(value)
@@ -131,7 +162,8 @@ class Albumentations(_Adapter):
     """Runs an Albumentations pipeline in Python.
 
     Args:
-        transform: A `Compose`. For boxes, give it BboxParams(format="pascal_voc").
+        transform: A `Compose`. For boxes, give it BboxParams(format="pascal_voc"), and for
+            keypoints KeypointParams("xy", remove_invisible=False).
     """
 
     def __init__(self, transform: Any) -> None:
@@ -141,8 +173,18 @@ class Albumentations(_Adapter):
     def __reduce__(self) -> Any:
         return type(self), (self._transform,)
 
+    @staticmethod
+    def _numbered_points(transform: Any, points: Pixels, image: Pixels) -> Pixels:
+        params = getattr(getattr(transform, "processors", {}).get("keypoints"), "params", None)
+        if not params or params.format != "xy" or params.remove_invisible or params.label_fields:
+            raise UsageError(
+                'Give the Compose keypoint_params=A.KeypointParams("xy", remove_invisible=False).'
+            )
+        flat = _with_probe(points, (image.shape[0], image.shape[1]))
+        return np.column_stack([flat, np.arange(len(flat), dtype=np.float32)])
+
     def _apply(self, sample: Sample, seed: int, spatial: Spatial) -> Sample:
-        spatial.check_movable(also=spatial.instances + spatial.frames + spatial.more_boxes)
+        spatial.check_movable(also=spatial.frames + spatial.more_boxes)
         first, *others = spatial.images
         targets = {f"image{i}": key for i, key in enumerate(others)} | {"image": first}
         targets |= {f"mask{i or ''}": key for i, key in enumerate(spatial.masks)}
@@ -165,11 +207,25 @@ class Albumentations(_Adapter):
                 raise UsageError('Give the Compose bbox_params=A.BboxParams(format="pascal_voc").')
             boxes = sample[spatial.boxes]
             inputs["bboxes"] = np.column_stack([boxes, np.arange(len(boxes), dtype=np.float32)])
+        with_masks = _with_masks(sample, spatial)
+        if with_masks:
+            inputs["masks"] = np.concatenate([sample[key] for key in with_masks])
+        if spatial.points:
+            inputs["keypoints"] = self._numbered_points(
+                transform, sample[spatial.points], sample[first]
+            )
         outputs = transform(**inputs)
+        if with_masks:
+            parts = np.split(np.asarray(outputs["masks"]), len(with_masks))
+            sample |= dict(zip(with_masks, parts, strict=True))
         for name, key in targets.items():
             value = outputs[name]
             is_image = key in spatial.images
             sample[key] = _as_pixels(value, sample[key].shape[2]) if is_image else np.asarray(value)
+        if spatial.points:
+            found = np.asarray(outputs["keypoints"], np.float32).reshape(-1, 3)
+            firsts = np.unique(found[:, 2], return_index=True)[1]  # a reflected border repeats some
+            _take_points(sample, found[firsts, :2], sample[first].shape[:2], spatial)
         if spatial.boxes:
             moved = np.asarray(outputs["bboxes"], np.float32).reshape(-1, 5)
             spatial.keep_boxes(sample, moved[:, 4].astype(int), len(sample[spatial.boxes]))

@@ -17,6 +17,7 @@ from tfreel._native import StepKind
 from tfreel._schema.spatial import Spatial
 
 Sample: TypeAlias = dict[str, Any]
+LOOKING_AT_BOXES = StepKind.IOU_CROP, StepKind.SANITIZE
 _ADAPTERS = {
     "torchvision": "Torchvision",
     "timm": "Torchvision",
@@ -141,8 +142,25 @@ def pixels_of(step: object, image: object) -> Pixels:
     return pixels
 
 
+def has_kind(step: Step, *kinds: StepKind) -> bool:
+    return any(leaf.kind in kinds for leaf in step.leaves())
+
+
+def mirrors(step: Step) -> bool:
+    flips = StepKind.FLIP, StepKind.VERTICAL_FLIP
+    return any(leaf.kind in flips and leaf.values[0] > 0 for leaf in step.leaves())
+
+
+def turns(step: Step) -> bool:
+    """Whether it may rotate or shear."""
+    angles = (s.values[:2] + s.values[6:] for s in step.leaves() if s.kind == StepKind.AFFINE)
+    return has_kind(step, StepKind.ROTATE, StepKind.SHEAR_X, StepKind.SHEAR_Y) or any(
+        map(any, angles)
+    )
+
+
 def changes_colour(step: Step) -> bool:
-    return any(leaf.kind == StepKind.COLOUR for leaf in step.leaves())
+    return has_kind(step, StepKind.COLOUR)
 
 
 def moves_pixels(step: Step) -> bool:

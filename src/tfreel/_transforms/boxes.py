@@ -36,7 +36,7 @@ class PadBoxes(SampleStep):
             raise ImageError(f"it has {have} boxes. Use PadBoxes({have}) or more, or truncate=True")
         for key in (spatial.boxes, *spatial.parallel):
             values = sample[key]
-            if isinstance(values, np.ndarray):
+            if isinstance(values, np.ndarray) and key not in spatial.instances:
                 fill = -1 if values.dtype.kind == "i" else 0
                 sample[key] = np.full((self.count, *values.shape[1:]), fill, values.dtype)
                 sample[key][: len(values)] = values[: self.count]

@@ -26,6 +26,7 @@ from tfreel._transforms.base import (
     as_steps,
     name_of,
 )
+from tfreel._transforms.detection import Mosaic
 from tfreel._transforms.policies import choice, sequence
 from tfreel._transforms.stages import NativeStage, PlacedStep
 
@@ -70,6 +71,8 @@ class _Container(BuiltinStep):
                 raise UsageError(
                     f"{name} cannot hold steps of single samples beside MixUp or CutMix."
                 )
+            if isinstance(child, Mosaic):
+                raise UsageError(f"{name} cannot hold Mosaic. Give that its own probability, p=.")
             if not isinstance(child, NativeStep | SampleStep):
                 raise UsageError(f"{name} cannot hold {name_of(child)}, which every sample needs.")
         return _PythonGroup(self)

@@ -9,7 +9,7 @@ import numpy as np
 
 from tfreel._errors import UsageError
 from tfreel._text import listed
-from tfreel._transforms import colour, geometry, mixing, policies, timm
+from tfreel._transforms import colour, detection, geometry, mixing, policies, timm
 from tfreel._transforms.adapters import Torchvision
 from tfreel._transforms.arguments import mode_name
 from tfreel._transforms.base import BuiltinStep, NativeStep, changes_colour
@@ -18,7 +18,15 @@ from tfreel._transforms.output import Normalize
 
 _log = logging.getLogger("tfreel")
 # These change how an image is held, and not its values.
-_WRAPPINGS = {"ToImage", "PILToTensor", "MaybePILToTensor", "ToPureTensor", "ToNumpy", "Identity"}
+_WRAPPINGS = {
+    "ToImage",
+    "PILToTensor",
+    "MaybePILToTensor",
+    "ToPureTensor",
+    "ToNumpy",
+    "Identity",
+    "ClampBoundingBoxes",
+}
 _TO_FLOATS = {"ToTensor", "MaybeToTensor", "ConvertImageDtype", "ToDtype"}
 _PLAIN: dict[type[BuiltinStep], str] = {
     geometry.CenterCrop: "size",
@@ -44,6 +52,13 @@ _PLAIN: dict[type[BuiltinStep], str] = {
     policies.AutoAugment: "policy interpolation fill",
     policies.RandAugment: "num_ops magnitude num_magnitude_bins interpolation fill",
     policies.TrivialAugmentWide: "num_magnitude_bins interpolation fill",
+    detection.RandomIoUCrop: "min_scale max_scale min_aspect_ratio max_aspect_ratio "
+    "sampler_options trials",
+    detection.RandomPhotometricDistort: "brightness contrast saturation hue p",
+    detection.RandomShortestSize: "min_size max_size interpolation antialias",
+    detection.RandomZoomOut: "fill side_range p",
+    detection.SanitizeBoundingBoxes: "min_size min_area",
+    detection.ScaleJitter: "target_size scale_range interpolation antialias",
     mixing.CutMix: "alpha num_classes",
     mixing.MixUp: "alpha num_classes",
 }
@@ -117,10 +132,13 @@ class _Conversion:
             self._floats, self._is_normalized = None, True
 
     def _arguments(self, part: Any, names: list[str]) -> dict[str, Any]:
-        given = {name: getattr(part, name) for name in names}
+        given = {name: getattr(part, name.removeprefix("sampler_")) for name in names}
         is_v2 = ".v2." in type(part).__module__
         if isinstance(given.get("fill"), dict):
-            raise UsageError("Its fill depends on the kind of input.")
+            fills = {getattr(kind, "__name__", kind): fill for kind, fill in given["fill"].items()}
+            if not fills.keys() <= {"Image", "others"}:  # masks have their own padding here
+                raise UsageError("Its fill depends on the kind of input.")
+            given["fill"] = fills.get("Image", fills.get("others"))
         if is_v2 and _is(part, "RandomCrop") and given["padding"]:
             left, right, top, bottom = given["padding"]
             given["padding"] = left, top, right, bottom

@@ -28,7 +28,7 @@ class FusedGeometry(NativeStep):
         return step.identity() if values is None else repr((step.kind.value, *step[1:3], values))
 
 
-def _filtered(step: Step, interpolation: Mode, antialias: bool | None) -> Step:
+def filtered(step: Step, interpolation: Mode, antialias: bool | None) -> Step:
     mode = read.interpolation_of(interpolation)
     return step._replace(interpolation=mode, antialias=bool(antialias))
 
@@ -73,7 +73,7 @@ class Resize(FusedGeometry):
             )
         kind = StepKind.RESIZE if is_pair else StepKind.RESIZE_SHORT_SIDE
         step = Step(kind, height, width, (self.max_size or 0,))
-        return _filtered(step, self.interpolation, self.antialias)
+        return filtered(step, self.interpolation, self.antialias)
 
     def _released_values(self) -> tuple[object, ...] | None:
         return _plain_values(self._step())
@@ -147,7 +147,7 @@ class RandomResizedCrop(FusedGeometry):
         scale = read.positive_interval("scale", self.scale)
         ratio = read.positive_interval("ratio", self.ratio)
         step = Step(StepKind.RANDOM_RESIZED_CROP, *read.sides(self.size), scale + ratio)
-        return _filtered(step, self.interpolation, self.antialias)
+        return filtered(step, self.interpolation, self.antialias)
 
     def _released_values(self) -> tuple[object, ...] | None:
         return _plain_values(self._step())

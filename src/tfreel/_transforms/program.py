@@ -34,11 +34,13 @@ from tfreel._transforms.base import (
 )
 from tfreel._transforms.boxes import PadBoxes
 from tfreel._transforms.containers import Group, Views
+from tfreel._transforms.detection import Mosaic
 from tfreel._transforms.geometry import FusedGeometry
 from tfreel._transforms.output import Normalize
 from tfreel._transforms.stages import NativeStage, PlacedStep, PythonStage, Stage, stage_seed
 
 _RESIZES = (StepKind.RESIZE, StepKind.RESIZE_SHORT_SIDE)
+_DRAWN_RESIZES = (StepKind.SCALE_JITTER, StepKind.SHORTEST_SIZE)
 _SALTS_A_VIEW = 1 << 32
 
 
@@ -51,8 +53,14 @@ def _is_larger(step: Step, earlier: Step) -> bool:
 
 def _folds_into(run: Sequence[Step], step: Step) -> bool:
     """A run resamples once. A resize back up is meant to show what a shrinking has lost."""
-    shrinkers = (s for s in run if s.kind in (*_RESIZES, StepKind.RANDOM_RESIZED_CROP))
-    return step.kind not in _RESIZES or not any(_is_larger(step, s) for s in shrinkers)
+    sizers = [
+        s for s in run if s.kind in (*_RESIZES, *_DRAWN_RESIZES, StepKind.RANDOM_RESIZED_CROP)
+    ]
+    if step.kind in (*_RESIZES, *_DRAWN_RESIZES) and any(
+        s.kind in _DRAWN_RESIZES for s in (step, *sizers)
+    ):
+        return not sizers  # which of the two is the larger is only known at the draw
+    return step.kind not in _RESIZES or not any(_is_larger(step, s) for s in sizers)
 
 
 def _only_erases(step: Step) -> bool:
@@ -148,6 +156,11 @@ class _Chain:
             if self.normalize:
                 self._end_natives()
             self.normalize = self.last_normalize = step
+        elif isinstance(step, Mosaic):
+            raise UsageError(
+                "Mosaic reads its four records itself, so it goes first, and after no Dataset.map. "
+                "Put the other steps after it."
+            )
         elif isinstance(step, Views):
             raise UsageError("A list of steps holds one Views at most.")
         else:
@@ -180,6 +193,7 @@ class Program:
     has_views: bool
     batch_steps: tuple[BatchStep, ...]
     seed_places: tuple[int, ...]
+    mosaic: Mosaic | None = None  # it comes before everything else
 
     @property
     def stages(self) -> list[Stage]:
@@ -222,14 +236,19 @@ class Program:
         return any(isinstance(step, PadBoxes) for step in self.python_steps)
 
     @property
-    def moves(self) -> bool:
+    def native_steps(self) -> list[Step]:
+        """Also those that run within a container of Python steps."""
         grouped = (step._step() for step in self.python_steps if isinstance(step, NativeStep))
-        return any(stage.moves for stage in self.native_stages) or any(map(moves_pixels, grouped))
+        return [*(placed.step for stage in self.native_stages for placed in stage.placed), *grouped]
+
+    @property
+    def moves(self) -> bool:
+        return bool(self.mosaic) or any(map(moves_pixels, self.native_steps))
 
     @property
     def needs_seeds(self) -> bool:
         is_drawn = any(stage.placed for stage in self.native_stages)
-        return is_drawn or bool(self.python_stages or self.batch_steps)
+        return is_drawn or bool(self.python_stages or self.batch_steps or self.mosaic)
 
     def seeds_of(self, sample_seeds: NDArray[np.uint64]) -> NDArray[np.uint64]:
         """For each sample: its own seed, and then those of later runs of geometry."""
@@ -242,6 +261,8 @@ class Program:
 
 def compile_program(given: Sequence[BuiltinStep], *, channels_first: bool) -> Program:
     steps = [step._lowered() for step in given]
+    mosaic = first if steps and isinstance(first := steps[0], Mosaic) else None
+    del steps[: bool(mosaic)]
     fork = next((i for i, step in enumerate(steps) if isinstance(step, Views)), None)
     batch_steps: list[BatchStep] = []
     while fork is None and steps and isinstance(last := steps[-1], BatchStep):
@@ -252,11 +273,11 @@ def compile_program(given: Sequence[BuiltinStep], *, channels_first: bool) -> Pr
         trunk.add(step)
     if fork is None or not isinstance(views := steps[fork], Views):
         only = trunk.finish(is_planar=channels_first)
-        return Program((), (only,), False, tuple(batch_steps), tuple(trunk.seed_places))
+        return Program((), (only,), False, tuple(batch_steps), tuple(trunk.seed_places), mosaic)
     chains = []
     for number, view in enumerate(views.views):
         chain = trunk.branch(number)
         for step in (*as_steps(view), *steps[fork + 1 :]):
             chain.add(step._lowered())
         chains.append(chain.finish(is_planar=channels_first))
-    return Program(tuple(trunk.stages), tuple(chains), True, (), tuple(trunk.seed_places))
+    return Program(tuple(trunk.stages), tuple(chains), True, (), tuple(trunk.seed_places), mosaic)

@@ -11,9 +11,7 @@ from tfreel._images import deep
 from tfreel._images.geometry import (
     MAX_CHANNELS,
     fits_core,
-    move_boxes,
     render,
-    render_instance,
     render_mask,
     shape_after,
 )
@@ -22,12 +20,15 @@ from tfreel._images.steps import Step, StepList
 from tfreel._native import OpKind, Ops
 from tfreel._schema.spatial import Spatial
 from tfreel._seeds import key_for
+from tfreel._transforms.annotations import boxes_of, move_objects
 from tfreel._transforms.base import (
+    LOOKING_AT_BOXES,
     NativeStep,
     Sample,
     SampleStep,
     changes_colour,
     check_bytes,
+    has_kind,
     moves_pixels,
     name_of,
     pixels_of,
@@ -83,6 +84,7 @@ class NativeStage:
         self.steps = StepList([placed.step for placed in steps])
         self.format = PixelFormat(normalize, is_planar=is_planar)
         self.moves = any(moves_pixels(placed.step) for placed in steps)
+        self.looks_at_boxes = any(has_kind(p.step, *LOOKING_AT_BOXES) for p in steps)
         self.swap = next(filter(None, (placed.source._swaps() for placed in steps[::-1])), None)
         colouring = (name_of(placed.source) for placed in steps if changes_colour(placed.step))
         self._needs_bytes = next(colouring, None)
@@ -94,6 +96,13 @@ class NativeStage:
     def check_input(self, pixels: Pixels) -> None:
         if self._needs_bytes:
             check_bytes(self._needs_bytes, pixels)
+
+    def draw(
+        self, size: tuple[int, int], seeds: Sequence[int], sample: Sample, spatial: Spatial
+    ) -> Ops:
+        return self.steps.draw(
+            *size, seeds, boxes_of(sample, spatial) if self.looks_at_boxes else ()
+        )
 
     def _deep(self, pixels: Pixels, ops: Ops) -> Pixels:
         normalize, all_ops = self.format.normalize, ops.list()
@@ -152,18 +161,8 @@ class NativeStage:
 
     def move_annotations(self, sample: Sample, ops: Ops, spatial: Spatial) -> None:
         """All but single images and masks, which can be moved while they are decoded."""
-        for key in spatial.more_boxes if self.moves else ():
-            if key in sample:
-                sample[key] = move_boxes(np.reshape(sample[key], (-1, 4)), ops)[0]
-        if self.moves and spatial.boxes in sample:
-            count = len(sample[spatial.boxes])
-            sample[spatial.boxes], kept = move_boxes(
-                np.reshape(sample[spatial.boxes], (-1, 4)), ops
-            )
-            spatial.keep_boxes(sample, np.flatnonzero(kept), count)
-        for key in spatial.instances if self.moves else ():
-            if sample.get(key):
-                sample[key] = [render_instance(mask, ops) for mask in sample[key]]
+        if self.moves:
+            move_objects(sample, ops, spatial)
         for key in spatial.frames:
             if sample.get(key) is not None and len(sample[key]):
                 self.check_input(sample[key][0])
@@ -184,7 +183,7 @@ class NativeStage:
     ) -> None:
         """Changes the sample, whose images are whole only once `work` has run."""
         size = spatial.size_of(sample)
-        ops = self.steps.draw(*size, seeds) if size else None
+        ops = self.draw(size, seeds, sample, spatial) if size else None
         for key in spatial.made_views(sample):
             sample[key] = self._views(sample[key], seeds)
         for key in spatial.images:

@@ -161,6 +161,8 @@ def _launch(
     for images in sent:
         for slot in images.finished:
             staged.drop(slot)
+        if images.padded_size:
+            staged.pad(images.output, *images.padded_size)
         for mix in images.mixes:
             staged.mix(images.output, mix.share, 1 - mix.share, mix.box)
     upload = room.pinned(lane, staged.upload_size())

@@ -63,9 +63,9 @@ def detect(listing: Listing) -> Claim | None:
 class _File(msgspec.Struct):
     """Annotations are parsed image by image: all at once, they take six times the file."""
 
-    images: list[Json]
+    images: msgspec.Raw
     annotations: list[msgspec.Raw] | None = None
-    categories: list[Json] | None = None
+    categories: msgspec.Raw = msgspec.Raw(b"[]")
 
 
 class _Owner(msgspec.Struct):
@@ -165,9 +165,12 @@ def _images_by_id(file: str, images: list[Json]) -> dict[str, Json]:
 
 def _load(tree: Tree, entry: Entry) -> tuple[list[Json], list[Any], list[Json]]:
     """The images, annotations and categories."""
-    with contextlib.suppress(ValueError, RecursionError):
+    with contextlib.suppress(ValueError, TypeError, RecursionError):
         content = msgspec.json.decode(tree.read(entry), type=_File)
-        return content.images, content.annotations or [], content.categories or []
+        images, categories = (
+            list(load_json(bytes(v))) for v in (content.images, content.categories)
+        )
+        return images, content.annotations or [], categories
     # Python's parser takes what the standard forbids, such as NaN, and names the place of a fault.
     file = tree.shown(entry.path)
     loose = parse_json(tree.text(entry), file)
@@ -188,6 +191,9 @@ class _Reader:
             for category in categories
             if isinstance(category.get("keypoints"), list)
         }
+        # `tfreel unpack` writes the pairs that the names do not tell.
+        orders = (category["flip_order"] for category in categories if "flip_order" in category)
+        source.flip_order = next(orders, source.flip_order)
         self._images = _images_by_id(self._file, images)
         self._by_image = defaultdict(list)
         owner_of = msgspec.json.Decoder(_Owner).decode

@@ -96,8 +96,11 @@ def _item(image: Element, item: Item, has_shapes: bool, source: Source) -> Item:
         group = element.get("group_id")
         shape = _shape(element, size, source)
         # Boxes that are grouped stay objects of their own, unlike the parts of an outline.
-        is_part = element.tag != "box" or image.find("points") is not None
-        shapes.append(shape._replace(group=group if is_part and group != "0" else None))
+        is_part = element.tag != "box" or image.find(".//points") is not None
+        group = group if is_part and group != "0" else None
+        shapes.append(
+            shape._replace(group=group, is_loose=shape.is_loose or bool(group and shape.points))
+        )
     source.leave_out(attribute.get("name", "") for attribute in image.iter("attribute"))
     tags = tuple(dict.fromkeys(class_name(tag.get("label", "")) for tag in image.iterfind("tag")))
     return item._replace(

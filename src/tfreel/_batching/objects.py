@@ -1,0 +1,72 @@
+"""The fields with one entry an object, where the core can read and move them all."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from tfreel import _native
+from tfreel._batching.fields import Selection
+from tfreel._native import ColumnKind
+from tfreel._schema.keypoints import Keypoints
+from tfreel._schema.kinds import Array, Field, Label, Sequence, Text
+from tfreel._schema.spatial_kinds import Boxes, Mask
+
+_KINDS = {"int64": ColumnKind.INTS, "float32": ColumnKind.FLOATS}
+
+
+def _column_kind(field: Field) -> ColumnKind | None:
+    if isinstance(field, Label):
+        return ColumnKind.INTS if field.multiple and field.dtype == "int64" else None
+    if isinstance(field, Array) and (field.shape, field.encoding) == ((None,), "values"):
+        return None if field.shape_key else _KINDS.get(field.dtype or "")
+    return ColumnKind.BYTES if isinstance(field, Sequence) and field.item == Text() else None
+
+
+@dataclass(frozen=True)
+class NativeObjects:
+    spec: _native.ObjectColumns
+    keys: list[str]  # in the order in which the core gives them
+    text_keys: list[str]
+
+    def columns(self, job: _native.Job, view: int) -> dict[str, list[Any]] | None:
+        """None if some text is not UTF-8."""
+        rows = [row or [()] * len(self.keys) for row in job.objects(view)]
+        columns = dict(zip(self.keys, map(list, zip(*rows, strict=True)), strict=True))
+        try:
+            texts = {k: [[t.decode() for t in row] for row in columns[k]] for k in self.text_keys}
+        except UnicodeDecodeError:
+            return None
+        return columns | texts
+
+
+def native_objects(selection: Selection, moves: list[bool]) -> NativeObjects | None:
+    """`moves` tells of each view whether its steps move anything."""
+    schema, spatial = selection.schema, selection.spatial
+    boxes, points = schema.get(spatial.boxes or ""), schema.get(spatial.points or "")
+    first_picture = next(iter(spatial.images + spatial.masks), None)
+    if not isinstance(boxes, Boxes) or first_picture != schema.roles.get("image"):
+        return None
+    items = [getattr(schema[key], "item", None) for key in spatial.instances]
+    are_files = all(isinstance(item, Mask) and item.encoding == "encoded" for item in items)
+    own = [key for key in (spatial.boxes, spatial.points, *spatial.instances) if key]
+    kinds = {key: _column_kind(schema[key]) for key in spatial.parallel if key not in own}
+    fields = [_native.Column(key, kind, 0) for key, kind in kinds.items() if kind is not None]
+    is_plain = len(fields) == len(kinds) and all(map(str.isprintable, [*boxes.keys, *own, *kinds]))
+    if (
+        not (is_plain and are_files and set(spatial.instances) <= set(spatial.parallel))
+        or items[1:]
+    ):
+        return None
+    points = points if isinstance(points, Keypoints) else Keypoints()
+    spec = _native.ObjectColumns(
+        boxes.keys,
+        _native.BoxOrder[boxes.order.upper()],
+        boxes.fractions,
+        fields,
+        points.keys,
+        points.count,
+        spatial.flip_order or (),
+        next(iter(spatial.instances), ""),
+        moves,
+    )
+    texts = [key for key, kind in kinds.items() if kind == ColumnKind.BYTES]
+    return NativeObjects(spec, [*own, *kinds], texts)

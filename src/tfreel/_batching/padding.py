@@ -1,0 +1,71 @@
+"""Pads the pictures of a batch, below and to the right, to one size."""
+
+from typing import Any
+
+import numpy as np
+
+from tfreel import _native
+from tfreel._batching.fields import SIZE
+from tfreel._batching.sent import SentImages
+from tfreel._errors import UsageError
+from tfreel._images.pixels import Pixels
+from tfreel._schema.spatial import Spatial
+from tfreel._transforms.base import Sample
+
+Size = tuple[int, int]
+
+
+def _size_of(picture: Any, slot: int, is_planar: bool) -> Size:
+    if isinstance(picture, SentImages):
+        return picture.size_of(slot)
+    if np.ndim(picture) not in (2, 3) or isinstance(picture, list):
+        raise UsageError("pad_to_multiple needs one image a sample. Give views a fixed size.")
+    height, width = picture.shape[1:] if is_planar and picture.ndim == 3 else picture.shape[:2]
+    return height, width
+
+
+def _place(picture: Pixels, into: Pixels, fill: int) -> Pixels:
+    into[tuple(map(slice, picture.shape))] = picture
+    for axis, side in enumerate(picture.shape):
+        into[(*[slice(None)] * axis, slice(side, None))] = fill
+    return into
+
+
+def _shape(picture: Pixels, size: Size, is_planar: bool) -> tuple[int, ...]:
+    return (len(picture), *size) if is_planar and picture.ndim == 3 else (*size, *picture.shape[2:])
+
+
+def pad_samples(
+    samples: list[Sample], spatial: Spatial, multiple: int, is_planar: bool
+) -> dict[str, Any]:
+    """Changes the samples, and gives the arrays whose rows their pictures then are."""
+    keys = [key for key in spatial.images + spatial.masks if key in samples[0]]
+    sizes = np.array(
+        [[_size_of(s[key], slot, is_planar) for slot, s in enumerate(samples)] for key in keys],
+        np.int64,
+    )
+    height, width = (-(-sizes.max(axis=(0, 1)) // multiple) * multiple).tolist()
+    filled: dict[str, Any] = {}
+    for key in keys:
+        own = [sample for sample in samples if not isinstance(sample[key], SentImages)]
+        if len(own) < len(samples):
+            sent = next(s[key] for s in samples if isinstance(s[key], SentImages))
+            sent.pad_to((height, width), is_planar)
+        if own:
+            shape = _shape(own[0][key], (height, width), is_planar)
+            dtype = np.result_type(*{sample[key].dtype for sample in own})
+            rows = np.empty((len(own), *shape), dtype)
+            for sample, row in zip(own, rows, strict=True):
+                sample[key] = _place(
+                    sample[key], row, _native.MASK_PADDING * (key in spatial.masks)
+                )
+        filled[key] = sent if len(own) < len(samples) else rows
+    for sample, size in zip(samples, sizes[0], strict=True):
+        sample[SIZE] = size
+        for key in (key for key in spatial.instances if sample.get(key) is not None):
+            dtype = sample[key][0].dtype if len(sample[key]) else np.dtype(np.uint8)
+            masks = np.zeros((len(sample[key]), height, width), dtype)
+            for mask, row in zip(sample[key], masks, strict=True):
+                row[: mask.shape[0], : mask.shape[1]] = mask
+            sample[key] = masks
+    return filled
