@@ -5,7 +5,7 @@ if(CCACHE)
 endif()
 project(tfreel LANGUAGES C CXX)
 
-option(TFREEL_CODECS "Decode JPEG and PNG in the core where their headers are found" ON)
+option(TFREEL_CODECS "Decode unusual JPEGs and PNG in the core where their headers are found" ON)
 option(TFREEL_REQUIRE_CODECS "Fail if a codec is missing, as wheels must" OFF)
 option(TFREEL_WERROR "Treat warnings as errors" OFF)
 
@@ -61,7 +61,8 @@ if(TFREEL_CODECS)
   endif()
 endif()
 if(NOT (HAS_JPEG_TURBO AND HAS_DEFLATE))
-  set(missing "libjpeg-turbo 2.0.6+ or libdeflate was not found, so Pillow will decode, more slowly.")
+  set(missing "libjpeg-turbo 2.0.6+ or libdeflate was not found. Ordinary photos need neither, "
+      "but Pillow will decode progressive JPEGs or PNGs, more slowly.")
   if(TFREEL_REQUIRE_CODECS)
     message(FATAL_ERROR ${missing})
   endif()

@@ -15,6 +15,7 @@ from workloads import Data
 
 LOADERS = {"tfreel": "load_tfreel", "tf.data": "load_tf_data", "DALI": "load_dali"}
 WITH_FILES = LOADERS | {"torchvision": "load_torchvision"}
+AFRESH = WITH_FILES | {"tfreel": "load_tfreel_afresh"}
 WITH_WORKERS = {"tfreel": "load_tfreel", "torchvision": "load_torchvision"}
 AUGMENTERS = WITH_WORKERS | {"DALI": "load_dali"}
 DETECTORS = {"tfreel": "detection.load_tfreel", "torchvision": "detection.load_torchvision"}
@@ -36,7 +37,8 @@ WORKLOADS = {
     "large-scale jitter": (DETECTORS, "objects_packed", "object_files", "jitter", 4, 0),
     "mosaic": (MOSAICS, "objects_packed", "object_files", "mosaic", 16, 0),
     "photos": (WITH_FILES, "photos_packed", "photo_files", "train", 64, 0),
-    "photos, no seek points": (WITH_FILES, "photos_foreign", "photo_files", "train", 64, 0),
+    "by others, first epoch": (AFRESH, "photos_foreign", "photo_files", "train", 64, 0),
+    "by others, later epochs": (WITH_FILES, "photos_foreign", "photo_files", "train", 64, 0),
     "photos, evaluation": (WITH_FILES, "photos_packed", "photo_files", "eval", 64, 0),
     "12 megapixels": (WITH_FILES, "large_packed", "large_files", "train", 4, 0),
     "raw32": (LOADERS, "raw32", None, "raw", 256, 32),
@@ -60,6 +62,7 @@ QUIET = {
     "YOLO_OFFLINE": "true",
     "YOLO_VERBOSE": "false",
     "YOLO_CONFIG_DIR": "build/benchmarks",
+    "TFREEL_CACHE": "build/benchmarks/cache",
     "PYTHONWARNINGS": "ignore",
 }
 
@@ -126,7 +129,7 @@ def measure(data, workload, rounds, seconds):
     for child in children.values():
         child.communicate()
     return {
-        name: {"start": starts[name]}
+        name: {"start": starts[name], "rates": [turn["rate"] for turn in turns]}
         | {key: statistics.median(turn[key] for turn in turns) for key in turns[0]}
         for name, turns in results.items()
     }
@@ -180,7 +183,13 @@ def main():
     for workload in options.only:
         result = results[workload] = measure(data, workload, options.rounds, options.seconds)
         peer = best_peer(result)
-        print(f"{workload}: {result['tfreel']['rate'] / result[peer]['rate']:.2f}x {peer}")
+        ratios = [
+            a / b for a, b in zip(result["tfreel"]["rates"], result[peer]["rates"], strict=True)
+        ]
+        print(
+            f"{workload}: {result['tfreel']['rate'] / result[peer]['rate']:.2f}x {peer} "
+            f"(turns from {min(ratios):.2f}x to {max(ratios):.2f}x)"
+        )
         for name, r in result.items():
             print(
                 f"  {name:12}{r['rate']:12,.1f} images/s {r['cpu'] * 1e6:11,.1f} CPU us/image "

@@ -69,6 +69,19 @@ def load_tfreel(path, kind, batch, side, **_):
     return (len(labels) for _, labels in loader.repeat())
 
 
+def load_tfreel_afresh(path, kind, batch, side, **_):
+    """Every epoch is a first one: the seek points that it noted are deleted after it."""
+    import tfreel
+    from tfreel._storage import cache
+
+    while True:
+        for entry in cache.entries("noted"):
+            entry.path.unlink()
+        options = {"shuffle": True, "as_tuple": True, "transform": tfreel_steps(kind)}
+        with tfreel.Loader(tfreel.open(path), batch, **options) as loader:
+            yield from (len(labels) for _, labels in loader)
+
+
 def load_tf_data(path, kind, batch, side, **_):
     import tensorflow as tf
 

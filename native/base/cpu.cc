@@ -15,6 +15,7 @@ namespace {
 struct Features {
   bool crc = false;
   bool vectors = false;
+  bool avx512 = false;
 };
 
 Features detect() {
@@ -22,11 +23,17 @@ Features detect() {
   int basic[4], extended[4];
   __cpuid(basic, 1);
   __cpuidex(extended, 7, 0);
-  const bool saves_wide_registers = (basic[2] >> 27 & 1) && (_xgetbv(0) & 6) == 6;
-  return {(basic[2] >> 20 & 1) != 0, saves_wide_registers && (extended[1] >> 5 & 1)};
+  const uint64_t saved =
+      basic[2] >> 27 & 1 ? _xgetbv(0) : 0;  // the registers that the system keeps
+  return {(basic[2] >> 20 & 1) != 0, (saved & 6) == 6 && (extended[1] & 0x120) == 0x120,
+          (saved & 0xE6) == 0xE6 && (extended[1] >> 30 & 1) && (extended[2] & 0x42) == 0x42};
 #elif defined(TFREEL_X86)
   __builtin_cpu_init();
-  return {__builtin_cpu_supports("sse4.2") != 0, __builtin_cpu_supports("avx2") != 0};
+  // Before VBMI2 came, AVX-512 lowered the clock, and so slowed the Huffman decoding around it.
+  return {__builtin_cpu_supports("sse4.2") != 0,
+          __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2"),
+          __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vbmi") &&
+              __builtin_cpu_supports("avx512vbmi2")};
 #elif defined(TFREEL_ARM) && defined(__linux__)
   return {(getauxval(AT_HWCAP) & HWCAP_CRC32) != 0, true};
 #elif defined(TFREEL_ARM) && defined(__APPLE__)
@@ -37,7 +44,7 @@ Features detect() {
 }
 
 const Features kFeatures = detect();
-std::atomic<bool> portable_only{false};
+std::atomic<Instructions> allowed{Instructions::kAll};
 
 }  // namespace
 
@@ -58,8 +65,9 @@ void copy_past_cache(uint8_t* to, Bytes from) {
   append(to, from);
 }
 
-bool has_crc_instructions() { return kFeatures.crc && !portable_only; }
-bool has_vector_instructions() { return kFeatures.vectors && !portable_only; }
-void force_portable(bool portable) { portable_only = portable; }
+bool has_crc_instructions() { return kFeatures.crc && allowed >= Instructions::kVectors; }
+bool has_vector_instructions() { return kFeatures.vectors && allowed >= Instructions::kVectors; }
+bool has_avx512() { return kFeatures.avx512 && allowed == Instructions::kAll; }
+void limit_instructions(Instructions most) { allowed = most; }
 
 }  // namespace tfreel

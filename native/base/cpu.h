@@ -12,8 +12,10 @@
 #ifdef _MSC_VER
 #include <intrin.h>
 #define TFREEL_TARGET(features)
+#define TFREEL_INLINE __forceinline
 #else
 #define TFREEL_TARGET(features) __attribute__((target(features)))
+#define TFREEL_INLINE __attribute__((always_inline)) inline
 #endif
 
 namespace tfreel {
@@ -34,13 +36,14 @@ inline void prefetch([[maybe_unused]] const void* address) {
 void copy_past_cache(uint8_t* to, Bytes from);
 
 bool has_crc_instructions();
-bool has_vector_instructions();  // AVX2 or NEON
+bool has_vector_instructions();  // AVX2 and BMI2, or NEON
+bool has_avx512();
 
 // Runs loops that the compiler vectorises, in their AVX2 form where the processor has that. NEON is
 // part of every ARM64 build. `loops` should capture by value, or every store could change a bound.
 #if defined(TFREEL_X86) && !defined(_MSC_VER)
 template <class Loops>
-__attribute__((target("avx2"), flatten)) void with_avx2(const Loops& loops) {
+__attribute__((target("avx2,bmi,bmi2,movbe"), flatten)) void with_avx2(const Loops& loops) {
   const Loops own = loops;
   own();
 }
@@ -57,7 +60,8 @@ void vectorised(const Loops& loops) {
 }
 #endif
 
-// Makes both answers false, so that tests can compare the paths.
-void force_portable(bool portable);
+// Lets tests compare the paths.
+enum class Instructions { kPortable, kVectors, kAll };
+void limit_instructions(Instructions most);
 
 }  // namespace tfreel

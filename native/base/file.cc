@@ -28,17 +28,23 @@ constexpr size_t kLargestRead = size_t{1} << 30;
 
 #ifdef _WIN32
 
-intptr_t open_path(const std::string& path) {
+intptr_t open_path(const std::string& path, bool is_writable) {
   const std::filesystem::path wide(std::u8string(path.begin(), path.end()));
   const DWORD sharing = FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE;
+  const DWORD access = GENERIC_READ | (is_writable ? GENERIC_WRITE : 0);
   return reinterpret_cast<intptr_t>(
-      CreateFileW(wide.c_str(), GENERIC_READ, sharing, nullptr, OPEN_EXISTING, 0, nullptr));
+      CreateFileW(wide.c_str(), access, sharing, nullptr, OPEN_EXISTING, 0, nullptr));
 }
 
-size_t read_some(intptr_t handle, uint64_t offset, std::span<uint8_t> to) {
+OVERLAPPED place_at(uint64_t offset) {
   OVERLAPPED place{};
   place.Offset = static_cast<DWORD>(offset);
   place.OffsetHigh = static_cast<DWORD>(offset >> 32);
+  return place;
+}
+
+size_t read_some(intptr_t handle, uint64_t offset, std::span<uint8_t> to) {
+  OVERLAPPED place = place_at(offset);
   DWORD size = static_cast<DWORD>(std::min(to.size(), kLargestRead));
   return ReadFile(reinterpret_cast<HANDLE>(handle), to.data(), size, &size, &place) ? size : 0;
 }
@@ -47,7 +53,9 @@ size_t open_file_limit() { return 1024; }
 
 #else
 
-intptr_t open_path(const std::string& path) { return ::open(path.c_str(), O_RDONLY | O_CLOEXEC); }
+intptr_t open_path(const std::string& path, bool is_writable) {
+  return ::open(path.c_str(), (is_writable ? O_RDWR : O_RDONLY) | O_CLOEXEC);
+}
 
 size_t read_some(intptr_t handle, uint64_t offset, std::span<uint8_t> to) {
   ssize_t size;
@@ -87,6 +95,13 @@ Registry& registry = *new Registry;
 
 OpenFile::~OpenFile() { CloseHandle(reinterpret_cast<HANDLE>(handle_)); }
 
+bool OpenFile::write(uint64_t offset, Bytes from) const {
+  OVERLAPPED place = place_at(offset);
+  DWORD size = static_cast<DWORD>(from.size());
+  return WriteFile(reinterpret_cast<HANDLE>(handle_), from.data(), size, &size, &place) &&
+         size == from.size();
+}
+
 OpenFile::Identity OpenFile::identity() const {
   BY_HANDLE_FILE_INFORMATION info{};
   GetFileInformationByHandle(reinterpret_cast<HANDLE>(handle_), &info);
@@ -97,6 +112,11 @@ OpenFile::Identity OpenFile::identity() const {
 #else
 
 OpenFile::~OpenFile() { close(static_cast<int>(handle_)); }
+
+bool OpenFile::write(uint64_t offset, Bytes from) const {
+  return pwrite(static_cast<int>(handle_), from.data(), from.size(), static_cast<off_t>(offset)) ==
+         static_cast<ssize_t>(from.size());
+}
 
 OpenFile::Identity OpenFile::identity() const {
   struct stat info = {};
@@ -151,6 +171,11 @@ void OpenFile::expect([[maybe_unused]] uint64_t offset, [[maybe_unused]] uint64_
 #endif
 }
 
+std::shared_ptr<const OpenFile> open_file(const std::string& path, Access access) {
+  const intptr_t handle = open_path(path, access == Access::kReadWrite);
+  return handle == -1 ? nullptr : std::make_shared<const OpenFile>(handle);
+}
+
 LazyFile::~LazyFile() {
   const std::lock_guard lock(registry.mutex);
   if (open_) std::erase(registry.open_files, this);
@@ -161,18 +186,17 @@ std::shared_ptr<const OpenFile> LazyFile::open() {
     const std::lock_guard lock(registry.mutex);
     if (open_) return open_;
   }
-  const intptr_t handle = open_path(path_);  // may be slow, so it is done without the lock
-  if (handle == -1) {
+  const auto file = open_file(path_, access_);  // may be slow, so it is done without the lock
+  if (!file) {
     const std::lock_guard lock(registry.mutex);
     was_lost_ = true;
     return nullptr;
   }
-  const auto file = std::make_shared<const OpenFile>(handle);
   const OpenFile::Identity identity = file->identity();
   const size_t limit = open_file_limit();
 
   const std::lock_guard lock(registry.mutex);
-  was_lost_ = is_fixed_ && identity_ && *identity_ != identity;
+  was_lost_ = is_fixed() && identity_ && *identity_ != identity;
   if (was_lost_) return nullptr;
   identity_ = identity;
   if (!open_) {
@@ -188,8 +212,8 @@ std::shared_ptr<const OpenFile> LazyFile::open() {
 
 bool LazyFile::is_rewritten() {
   std::unique_lock lock(registry.mutex);
-  if (is_fixed_ && was_lost_) return true;
-  const std::shared_ptr<const OpenFile> file = is_fixed_ ? open_ : nullptr;
+  if (is_fixed() && was_lost_) return true;
+  const std::shared_ptr<const OpenFile> file = is_fixed() ? open_ : nullptr;
   const std::optional<OpenFile::Identity> first = identity_;
   lock.unlock();
   return file && first != file->identity();

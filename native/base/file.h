@@ -1,5 +1,5 @@
-// Positional reads through a bounded set of open files. All system calls of the core are here.
-// Nothing is mapped: a mapped file that is truncated kills the process.
+// Positional reads and writes through a bounded set of open files. All system calls of the core are
+// here. Nothing is mapped: a mapped file that is truncated kills the process.
 #pragma once
 
 #include <optional>
@@ -18,6 +18,7 @@ class OpenFile {
   // Fills the parts, in order, from consecutive bytes. False on an error or at the file's end.
   bool read(uint64_t offset, std::span<const std::span<uint8_t>> parts) const;
   bool read(uint64_t offset, std::span<uint8_t> to) const { return read(offset, {&to, 1}); }
+  bool write(uint64_t offset, Bytes from) const;
   // Asks the system to start reading, and does not wait.
   void expect(uint64_t offset, uint64_t size) const;
 
@@ -31,12 +32,20 @@ class OpenFile {
   intptr_t handle_;
 };
 
+enum class Access {
+  kRead,
+  kReadFixed,  // a file whose size or time has changed since it was first opened is refused
+  kReadWrite,
+};
+
+// Null on failure.
+std::shared_ptr<const OpenFile> open_file(const std::string& path, Access access);
+
 // A path that is opened on demand. When too many are open the oldest is closed, but only once its
 // readers are done.
 class LazyFile {
  public:
-  // With `is_fixed`, a file whose size or time has changed since it was first opened is refused.
-  LazyFile(std::string path, bool is_fixed) : path_(std::move(path)), is_fixed_(is_fixed) {}
+  LazyFile(std::string path, Access access) : path_(std::move(path)), access_(access) {}
   LazyFile(const LazyFile&) = delete;
   ~LazyFile();
 
@@ -45,8 +54,10 @@ class LazyFile {
   bool is_rewritten();
 
  private:
+  bool is_fixed() const { return access_ == Access::kReadFixed; }
+
   std::string path_;
-  bool is_fixed_;
+  Access access_;
   bool was_lost_ = false;  // it was closed, and could not be opened again as it had been
   std::optional<OpenFile::Identity> identity_;
   std::shared_ptr<const OpenFile> open_;

@@ -117,7 +117,7 @@ void bind_jobs(nb::module_& module) {
           nb::call_guard<WithoutGil>())
       .def_prop_ro("failures", [](BoundJob& self) { return self.job->failures.load(); })
       .def_prop_ro("spills", [](BoundJob& self) { return self.job->spills.load(); })
-      .def_prop_ro("cuts", [](BoundJob& self) { return self.job->cuts.load(); })
+      .def_prop_ro("seeks", [](BoundJob& self) { return self.job->seeks.load(); })
       .def("failed", [](BoundJob& self, size_t row) { return self.job->rows.at(row).failed; })
       .def("source_size", [](BoundJob& self, size_t row) { return self.job->rows.at(row).size; })
       .def("objects",

@@ -85,7 +85,7 @@ std::tuple<Decoded, std::string, bool> decode_views(nb::handle data, int channel
   const DecodeOptions options{static_cast<size_t>(channels), false, allow_reduced,
                               seek_point_buffer.bytes()};
   const Decoded outcome = augmenter.decode_and_run(options, views);
-  return {outcome, reader.jpeg.message, reader.was_cut};
+  return {outcome, reader.jpeg.message, reader.used_seek_points};
 }
 
 // Many at a call, since taking the GIL back can cost milliseconds.

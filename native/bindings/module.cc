@@ -4,7 +4,9 @@
 NB_MODULE(_native, module) {
   // Datasets that live until exit are no leak.
   nanobind::set_leak_warnings(false);
-  module.def("force_portable", &tfreel::force_portable);
+  module.def("has_avx512", &tfreel::has_avx512);
+  module.def("limit_instructions",
+             [](int most) { tfreel::limit_instructions(static_cast<tfreel::Instructions>(most)); });
   module.def("has_crc_instructions", &tfreel::has_crc_instructions);
   module.def("has_vector_instructions", &tfreel::has_vector_instructions);
   tfreel::bind_records(module);

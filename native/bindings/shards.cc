@@ -13,13 +13,16 @@ struct BoundShard {
 
 std::optional<BoundShard> shard_of_file(nb::bytes path, Vector<uint64_t> offsets, bool is_fixed,
                                         bool preload, nb::bytes seek_point_path,
-                                        uint64_t seek_point_table) {
+                                        std::optional<uint64_t> seek_point_table) {
   auto shard = std::make_shared<Shard>();
   shard->set_offsets(span_of(offsets));
-  shard->file = std::make_unique<LazyFile>(path.c_str(), is_fixed);
-  if (seek_point_path.size()) {
-    shard->seek_point_file = std::make_unique<LazyFile>(seek_point_path.c_str(), false);
-    shard->seek_point_table = seek_point_table;
+  shard->file =
+      std::make_unique<LazyFile>(path.c_str(), is_fixed ? Access::kReadFixed : Access::kRead);
+  if (seek_point_table) {
+    shard->packed_seek_points =
+        std::make_unique<PackedSeekPoints>(seek_point_path.c_str(), *seek_point_table);
+  } else if (seek_point_path.size()) {
+    shard->noted_seek_points = std::make_unique<NotedSeekPoints>(seek_point_path.c_str());
   }
   const WithoutGil release;
   const auto file = shard->file->open();
@@ -30,7 +33,7 @@ std::optional<BoundShard> shard_of_file(nb::bytes path, Vector<uint64_t> offsets
     shard->file.reset();
     shard->check_memory();
   } else {
-    shard->advice_file = std::make_unique<LazyFile>(path.c_str(), false);
+    shard->advice_file = std::make_unique<LazyFile>(path.c_str(), Access::kRead);
   }
   return BoundShard{shard};
 }
@@ -79,7 +82,9 @@ std::vector<size_t> rewritten(const ShardTable& table, Vector<int64_t> rows) {
 
 void bind_shards(nb::module_& module) {
   nb::class_<BoundShard>(module, "Shard")
-      .def_static("of_file", &shard_of_file)
+      .def_static("of_file", &shard_of_file, "path"_a, "offsets"_a, "is_fixed"_a, "preload"_a,
+                  "seek_point_path"_a, "seek_point_table"_a.none())
+      .def_static("noted_size", &NotedSeekPoints::slot_at)
       .def_static("of_bytes", &shard_of_bytes);
   nb::class_<ShardTable>(module, "ShardTable")
       .def("__init__",

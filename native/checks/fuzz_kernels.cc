@@ -33,13 +33,12 @@ std::optional<std::vector<uint8_t>> run_kernels(const cuda::StagedBatch& batch, 
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   static Augmenter augmenter;
-  static JpegCutter cutter;
   ImageReader& reader = augmenter.reader;
   std::vector<uint8_t> file(data, data + size), seek_points;
   if (!reader.open(file) || int64_t{reader.height} * reader.width > 1 << 16) return 0;
   const uint64_t seed = crc32c(file);
   // Claiming a large file gets even a tiny one its seek points.
-  if (reader.is_jpeg) cutter.walk(reader.jpeg_header, 1 << (11 + seed % 8), seek_points);
+  if (reader.is_jpeg) reader.baseline.walk(reader.jpeg_header, 1 << (11 + seed % 8), seek_points);
 
   const int channels = std::array{1, 3, 3, 4}[seed >> 8 & 3];
   const Output form{{kSide, kSide, channels}, (seed >> 10 & 1) == 1};

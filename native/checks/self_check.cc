@@ -1,4 +1,4 @@
-// Augments raw images from files on several threads, by the vector paths and by the portable ones.
+// Augments raw images from files on several threads, and decodes JPEGs, by every path there is.
 // It prints a digest that must be the same on every processor, and fails if the paths differ.
 #include <cstdio>
 #include <fstream>
@@ -37,7 +37,7 @@ std::shared_ptr<Shard> write_shard(const std::string& path, size_t channels) {
     file << as_text(framed);
     shard->offsets.push_back(shard->offsets.back() + framed.size());
   }
-  shard->file = std::make_unique<LazyFile>(path, true);
+  shard->file = std::make_unique<LazyFile>(path, Access::kReadFixed);
   return shard;
 }
 
@@ -80,19 +80,52 @@ std::optional<uint32_t> digest(const std::shared_ptr<Shard>& shard, size_t chann
   return has_failed ? std::nullopt : std::optional(crc32c(output));
 }
 
+// At every scale, in order and from seek points.
+std::optional<uint32_t> digest_of_jpeg(Bytes file) {
+  const auto reader = std::make_unique<ImageReader>();
+  std::vector<uint8_t> seek_points;
+  if (!reader->open(file) || reader->check(seek_points) != Decoded::kOk) return {};
+  uint32_t crc = 0;
+  for (int i = 0; i < 16; ++i) {
+    const int by = 1 << i % 4;
+    const size_t channels = 3 + i / 8;
+    const JpegWindow window{by, {0, 0, ceil_div(reader->height, by), ceil_div(reader->width, by)}};
+    Pixels pixels;
+    if (!(i & 4 ? reader->baseline.decode_from(seek_points, reader->jpeg_header, window, channels,
+                                               pixels)
+                : reader->baseline.decode(reader->jpeg_header, window, channels, pixels))) {
+      return {};
+    }
+    for (int y = 0; y < window.region.bottom; ++y) {
+      crc = crc32c({pixels.data + y * pixels.stride, window.region.right * channels}, crc);
+    }
+  }
+  return crc;
+}
+
+template <class Digest>
+bool print_if_same(const Digest& digest_of) {
+  const std::optional<uint32_t> first = digest_of();
+  for (const auto most : {Instructions::kPortable, Instructions::kVectors, Instructions::kAll}) {
+    limit_instructions(most);
+    if (!first || digest_of() != first) return std::fprintf(stderr, "the paths differ\n"), false;
+  }
+  return std::printf(" %08x", *first);
+}
+
 }  // namespace
 
 int main(int count, char** arguments) {
-  if (count != 2) return std::fprintf(stderr, "usage: self_check SCRATCH_FILE\n"), 2;
+  if (count < 2) return std::fprintf(stderr, "usage: self_check SCRATCH_FILE [JPEG...]\n"), 2;
   std::printf("crc=%d vectors=%d", has_crc_instructions(), has_vector_instructions());
   for (size_t channels = 1; channels <= 4; ++channels) {
     const auto shard = write_shard(arguments[1], channels);
-    const auto fast = digest(shard, channels);
-    force_portable(true);
-    const auto portable = digest(shard, channels);
-    force_portable(false);
-    if (!fast || fast != portable) return std::fprintf(stderr, "the paths differ\n"), 1;
-    std::printf(" %08x", *fast);
+    if (!print_if_same([&] { return digest(shard, channels); })) return 1;
+  }
+  for (int i = 2; i < count; ++i) {
+    std::ifstream file(arguments[i], std::ios::binary);
+    const std::string jpeg{std::istreambuf_iterator(file), {}};
+    if (!print_if_same([&] { return digest_of_jpeg(as_bytes(jpeg)); })) return 1;
   }
   std::printf("\n");
 }

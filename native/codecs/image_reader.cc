@@ -57,28 +57,21 @@ bool ImageReader::open(Bytes file) {
 
 Decoded ImageReader::decode_jpeg(std::span<CropPlan* const> plans, const DecodeOptions& options,
                                  Pixels& pixels) {
-  const auto [by, wanted] = choose_window(jpeg_header, plans, options.allow_reduced);
-  const auto [top, left, bottom, right] = wanted;
-  const bool is_whole = bottom - top == ceil_div(height, by) && right - left == ceil_div(width, by);
-  const Region stored{top * by, left * by, std::min(bottom * by, height),
-                      std::min(right * by, width)};
-  if (!is_whole && !options.seek_points.empty()) {
-    if (const auto cut = cutter_.cut(jpeg_header, options.seek_points, stored)) {
-      const int y = cut->top / by, x = cut->left / by;
-      const Region region{top - y, left - x, bottom - y, right - x};
-      was_cut = jpeg.decode(cut->file, options.channels, by, region, pixels) == Decoded::kOk;
-      pixels.top += y;
-      pixels.left += x;
-      if (was_cut) return Decoded::kOk;
-    }
+  const JpegWindow window = choose_window(jpeg_header, plans, options.allow_reduced);
+  const size_t channels = options.channels;
+  used_seek_points =
+      baseline.decode_from(options.seek_points, jpeg_header, window, channels, pixels);
+  if (used_seek_points || baseline.decode(jpeg_header, window, channels, pixels, file_.size(),
+                                          options.found_seek_points)) {
+    return Decoded::kOk;
   }
-  return jpeg.decode(file_, options.channels, by, {top, left, bottom, right}, pixels);
+  return jpeg.decode(file_, channels, window.reduction, window.region, pixels);
 }
 
 Decoded ImageReader::decode(std::span<CropPlan* const> plans, const DecodeOptions& options,
                             Pixels& pixels) {
   pixels = {.channels = options.channels};
-  was_cut = false;
+  used_seek_points = false;
   if (std::all_of(plans.begin(), plans.end(), [](CropPlan* plan) { return plan->is_empty(); })) {
     return Decoded::kOk;  // nothing but padding is left
   }
@@ -95,11 +88,12 @@ Decoded ImageReader::check(std::vector<uint8_t>& seek_points) {
     const size_t channels = png_header.is_grey() ? 1 : 3;
     return png.decode(file_, channels, false, pixels) ? Decoded::kOk : Decoded::kUnsupported;
   }
-  const ScanEnd walk = cutter_.walk(jpeg_header, file_.size(), seek_points);
+  const ScanEnd walk = baseline.walk(jpeg_header, file_.size(), seek_points);
   if (walk == ScanEnd::kShort) {
     jpeg.message = "its data ends before the picture does";
     return Decoded::kDamaged;
   }
+  if (walk == ScanEnd::kWhole && JpegLayout().read(jpeg_header, 1)) return Decoded::kOk;
   // After a whole walk only the tables are left to check. Otherwise the smallest scale still
   // reads every bit.
   const int rows = walk == ScanEnd::kWhole ? 0 : ceil_div(height, 8);

@@ -1,6 +1,7 @@
 // Decodes as little of a JPEG or PNG as its crops need.
 #pragma once
 
+#include "codecs/baseline_decoder.h"
 #include "codecs/jpeg_decoder.h"
 #include "codecs/png_decoder.h"
 
@@ -11,12 +12,7 @@ struct DecodeOptions {
   bool is_mask = false;        // palette indices, not their colours
   bool allow_reduced = false;  // decode a JPEG at a smaller scale where twice the output remains
   Bytes seek_points;
-};
-
-// What is decoded of a JPEG: `region` counts pixels at 1/`reduction` of the size.
-struct JpegWindow {
-  int reduction = 1;
-  Region region;
+  std::vector<uint8_t>* found_seek_points = nullptr;  // is filled, if a JPEG is given none
 };
 
 // Chooses the window that serves every plan, and brings the plans to its scale.
@@ -36,9 +32,10 @@ class ImageReader {
 
   int height = 0, width = 0;
   bool is_jpeg = false;
-  bool was_cut = false;  // the last decode used its seek points
+  bool used_seek_points = false;  // in the last decode
   JpegHeader jpeg_header;
   PngHeader png_header;
+  BaselineDecoder baseline;
   JpegDecoder jpeg;
   PngDecoder png;
 
@@ -47,7 +44,6 @@ class ImageReader {
                       Pixels& pixels);
 
   Bytes file_;
-  JpegCutter cutter_;
 };
 
 }  // namespace tfreel

@@ -1,5 +1,7 @@
 #include "codecs/jpeg_decoder.h"
 
+#include <algorithm>
+
 #ifdef TFREEL_HAS_JPEG
 #include <csetjmp>
 #include <cstdio>
@@ -21,7 +23,6 @@ struct Session {
   jpeg_decompress_struct info{};
   jpeg_error_mgr errors{};
   jpeg_progress_mgr progress{};
-  ScanReader* scan = nullptr;  // if set, it does the Huffman decoding
   std::jmp_buf escape;
   Decoded outcome = Decoded::kOk;
   char message[JMSG_LENGTH_MAX] = "";
@@ -59,26 +60,6 @@ void on_progress(j_common_ptr info) {
   leave(info, Decoded::kDamaged);
 }
 
-// How libjpeg-turbo's private entropy decoder begins. Most packages leave out its header, so it is
-// declared here, and used only up to the newest version that it was tested with.
-struct EntropyDecoder {
-  void (*start_pass)(j_decompress_ptr);
-  boolean (*decode_mcu)(j_decompress_ptr, JBLOCKROW*);
-};
-constexpr bool kKnowsEntropyDecoder = LIBJPEG_TURBO_VERSION_NUMBER < 3'003'000;
-
-// Huffman decoding is most of a JPEG's time, and the walk's reader does it faster than libjpeg.
-// It gives up at anything odd, and then libjpeg judges the file alone.
-bool lend_scan_reader(Session& session) {
-  if (!session.scan) return false;
-  auto* entropy = reinterpret_cast<EntropyDecoder*>(session.info.entropy);
-  entropy->decode_mcu = [](j_decompress_ptr info, JBLOCKROW* blocks) -> boolean {
-    if (static_cast<Session*>(info->client_data)->scan->next(blocks)) return TRUE;
-    leave(reinterpret_cast<j_common_ptr>(info), Decoded::kUnsupported);
-  };
-  return true;
-}
-
 // libjpeg jumps out of this function, so it must own nothing.
 void run(Session& session, Bytes file, size_t channels, int reduction, const Region& region,
          Scratch& memory, Pixels& pixels) {
@@ -100,7 +81,6 @@ void run(Session& session, Bytes file, size_t channels, int reduction, const Reg
   info.scale_denom = static_cast<unsigned>(reduction);
   jpeg_start_decompress(&info);
   channels = static_cast<size_t>(info.output_components);
-  const bool is_lent = lend_scan_reader(session);
 
   auto left = static_cast<JDIMENSION>(region.left), top = static_cast<JDIMENSION>(region.top);
   auto width = static_cast<JDIMENSION>(region.right - region.left);
@@ -130,26 +110,7 @@ void run(Session& session, Bytes file, size_t channels, int reduction, const Reg
     }
     jpeg_read_scanlines(&info, rows, count);
   }
-  if (bottom < info.output_height) return;
-  if (!is_lent) {
-    jpeg_finish_decompress(&info);
-  } else if (!session.scan->is_at_end()) {
-    session.outcome = Decoded::kUnsupported;
-  }
-}
-
-Decoded attempt(ScanReader* scan, Bytes file, size_t channels, int reduction, const Region& region,
-                Scratch& memory, Pixels& pixels, std::string& message) {
-  // A new one each time: an old one would lend its tables to a file that lacks them.
-  const auto session = std::make_unique<Session>();
-  session->scan = scan;
-  session->info.err = jpeg_std_error(&session->errors);
-  session->errors.error_exit = on_error;
-  session->errors.emit_message = on_message;
-  session->info.client_data = session.get();
-  if (!setjmp(session->escape)) run(*session, file, channels, reduction, region, memory, pixels);
-  message = session->message;
-  return session->outcome;
+  if (bottom == info.output_height) jpeg_finish_decompress(&info);
 }
 
 }  // namespace
@@ -160,14 +121,15 @@ const char* JpegDecoder::version() { return "libjpeg-turbo " TFREEL_QUOTE(LIBJPE
 
 Decoded JpegDecoder::decode(Bytes file, size_t channels, int reduction, Region region,
                             Pixels& pixels) {
-  const auto with = [&](ScanReader* scan) {
-    return attempt(scan, file, channels, reduction, region, pixels_, pixels, message);
-  };
-  const bool can_lend = kKnowsEntropyDecoder && region.top < region.bottom;
-  if (!can_lend || !header_.parse(file) || !scan_.open(header_)) return with(nullptr);
-  scan_.start(header_.entropy, 0);
-  if (file.size() * region.top * reduction / header_.height >= kLongSkip) scan_.expect_long_skip();
-  return with(&scan_) == Decoded::kOk ? Decoded::kOk : with(nullptr);
+  // A new one each time: an old one would lend its tables to a file that lacks them.
+  const auto session = std::make_unique<Session>();
+  session->info.err = jpeg_std_error(&session->errors);
+  session->errors.error_exit = on_error;
+  session->errors.emit_message = on_message;
+  session->info.client_data = session.get();
+  if (!setjmp(session->escape)) run(*session, file, channels, reduction, region, pixels_, pixels);
+  message = session->message;
+  return session->outcome;
 }
 
 #else

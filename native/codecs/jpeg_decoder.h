@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "codecs/jpeg_cut.h"
+#include "codecs/jpeg_layout.h"
 #include "ops/render.h"
 
 namespace tfreel {
@@ -18,7 +18,7 @@ enum class Decoded {
 
 class JpegDecoder {
  public:
-  static const char* version();  // empty if the build has no JPEG decoder
+  static const char* version();  // empty if the build lacks it
 
   // Decodes at 1/`reduction` of the size, at least `region` (in reduced pixels) of it.
   // Only a region that reaches the bottom has the end of the file checked.
@@ -29,8 +29,6 @@ class JpegDecoder {
 
  private:
   Scratch pixels_;
-  JpegHeader header_;
-  ScanReader scan_;
 };
 
 }  // namespace tfreel

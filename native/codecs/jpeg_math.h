@@ -6,14 +6,13 @@
 
 namespace tfreel {
 
-// One pass over eight values that lie kStep apart, which leaves kSize results in the first places.
-// The full size is Loeffler, Ligtenberg and Moschytz's transform, with 13-bit constants.
-template <int kSize, int kStep, int kShift>
-void idct_pass(int* v) {
-  constexpr int kScale = 8192 * (8 / kSize), kAll = kShift + (kSize == 8 ? 0 : kSize == 4 ? 1 : 2);
+// The sums of one pass over eight values that lie kStep apart. The full size is Loeffler,
+// Ligtenberg and Moschytz's transform, with 13-bit constants.
+template <int kSize, int kStep>
+constexpr void idct_sums(const int* v, int* even, int* odd) {
+  constexpr int kScale = 8192 * (8 / kSize);
   const int a = v[7 * kStep], b = v[5 * kStep], c = v[3 * kStep], d = v[kStep];
-  const int base = v[0] * kScale + (1 << (kAll - 1));
-  int even[kSize / 2], odd[kSize / 2];
+  const int base = v[0] * kScale;
   if constexpr (kSize == 8) {
     const int turned = (v[2 * kStep] + v[6 * kStep]) * 4433, middle = v[4 * kStep] * kScale;
     const int p = turned + v[2 * kStep] * 6270, q = turned - v[6 * kStep] * 15137;
@@ -32,10 +31,24 @@ void idct_pass(int* v) {
     even[0] = base;
     odd[0] = d * 29692 - c * 10426 + b * 6967 - a * 5906;
   }
+}
+
+// The bits that the pass down the columns, and then the one along the rows, round away.
+constexpr int idct_shift(int size, bool is_first) {
+  return (is_first ? 11 : 18) + (size == 8 ? 0 : size == 4 ? 1 : 2);
+}
+
+// It leaves kSize results in the first places.
+template <int kSize, int kStep>
+void idct_pass(int* v) {
+  constexpr int kShift = idct_shift(kSize, kStep == 8);
+  int even[kSize / 2], odd[kSize / 2];
+  idct_sums<kSize, kStep>(v, even, odd);
   TFREEL_UNROLL
   for (int i = 0; i < kSize / 2; ++i) {
-    v[i * kStep] = (even[i] + odd[i]) >> kAll;
-    v[(kSize - 1 - i) * kStep] = (even[i] - odd[i]) >> kAll;
+    const int rounded = even[i] + (1 << (kShift - 1));
+    v[i * kStep] = (rounded + odd[i]) >> kShift;
+    v[(kSize - 1 - i) * kStep] = (rounded - odd[i]) >> kShift;
   }
 }
 
@@ -47,25 +60,35 @@ bool all_below(const int* block, int limit) {
   return all >= 0 && all < 2 * limit;
 }
 
+constexpr int kLargestSum = 8192, kLargestLevel = 512;
+
 // Turns 8 x 8 dequantised coefficients into kSize x kSize levels, in the same rows of eight.
 // False for values that no picture has, which libjpeg-turbo's own paths treat differently.
 template <int kSize>
 bool inverse_dct(int* block) {
-  constexpr int kLargestSum = 8192, kLargestLevel = 512;
   if (!all_below<8, 8>(block, kLargestSum)) return false;
   if constexpr (kSize == 1) {
     block[0] = (block[0] + 4) >> 3;
   } else {
     TFREEL_UNROLL
-    for (int x = 0; x < 8; ++x) idct_pass<kSize, 8, 11>(block + x);
+    for (int x = 0; x < 8; ++x) idct_pass<kSize, 8>(block + x);
     if (!all_below<kSize, 8>(block, kLargestSum)) return false;
     TFREEL_UNROLL
-    for (int y = 0; y < kSize; ++y) idct_pass<kSize, 1, 18>(block + 8 * y);
+    for (int y = 0; y < kSize; ++y) idct_pass<kSize, 1>(block + 8 * y);
   }
   return all_below<kSize, kSize>(block, kLargestLevel);
 }
 
 inline int level_of_sample(int centred) { return within(centred + 128, 0, 255); }
+
+// How one component of a JPEG becomes pixels, at the scale at which it is decoded.
+struct JpegSampling {
+  int across, down;   // blocks in an MCU
+  int block_size;     // samples on a block's side
+  int height, width;  // samples in the whole picture
+  int up_down, up_across;
+  bool is_smooth;
+};
 
 // A component's value at a pixel. `sample(y, x)` gives the nearest one inside the picture.
 template <class Sample>
@@ -81,7 +104,7 @@ int upsample(int y, int x, int down, int across, bool is_smooth, Sample sample) 
 }
 
 // Red in the lowest byte.
-inline uint32_t rgb_of(int luma, int blue, int red) {
+constexpr uint32_t rgb_of(int luma, int blue, int red) {
   blue -= 128, red -= 128;
   const int r = within(luma + ((91881 * red + 32768) >> 16), 0, 255);
   const int g = within(luma + ((-22554 * blue - 46802 * red + 32768) >> 16), 0, 255);

@@ -9,6 +9,7 @@ namespace tfreel {
 
 constexpr uint32_t kSpacingSize = 2, kSeekPointSize = 8;
 constexpr int kPositionBits = 28, kPredictorBits = 12;
+constexpr uint32_t kBytesPerSeekPointByte = 23;  // so they take under 5%, with their index
 // No DC value of an 8-bit picture reaches this.
 constexpr int kPredictorLimit = 2048;
 

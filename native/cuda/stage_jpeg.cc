@@ -8,37 +8,7 @@
 namespace tfreel::cuda {
 namespace {
 
-constexpr int kLongestSide = 65500;  // libjpeg's limit
-constexpr size_t kBitSlack = 8;      // the kernel reads two words
-
-// Whether libjpeg takes the components as grey or YCbCr, without a warning.
-bool has_usual_colours(const JpegHeader& header) {
-  for (const Bytes segment : header.tables) {
-    const std::string_view body = as_text(segment.subspan(4));
-    if (segment[1] == 0xE0 && body.starts_with("JFIF") && (body.size() < 14 || body[5] != 1))
-      return false;
-    const bool is_adobe = segment[1] == 0xEE && body.starts_with("Adobe") && body.size() >= 12;
-    if (is_adobe && header.components.size() == 3 && body[11] != 1) return false;
-  }
-  return header.components[0].id != 'R';
-}
-
-bool read_quantisation(const JpegHeader& header, JpegTask& jpeg) {
-  const uint8_t* tables[4] = {};
-  for (const Bytes segment : header.tables) {
-    for (Bytes rest = segment.subspan(4); segment[1] == 0xDB && !rest.empty();
-         rest = rest.subspan(65)) {
-      if (rest.size() < 65 || rest[0] > 3) return false;  // 16-bit tables are left to the CPU
-      tables[rest[0]] = &rest[1];
-    }
-  }
-  for (int c = 0; c < jpeg.components; ++c) {
-    const uint8_t number = header.frame[12 + 3 * static_cast<size_t>(c)];
-    if (number > 3 || !tables[number]) return false;
-    for (size_t k = 0; k < 64; ++k) jpeg.quantisation[c][kZigzag[k]] = tables[number][k];
-  }
-  return true;
-}
+constexpr size_t kBitSlack = 8;  // the kernel reads two words
 
 bool is_valid_table(Bytes codes, bool is_dc) {
   for (int length = 1, code = 0; length <= 16; ++length, code <<= 1) {
@@ -70,27 +40,14 @@ bool add_code_tables(const JpegHeader& header, JpegTask& jpeg, StagedRow& row) {
   return true;
 }
 
-// libjpeg's choices of each component's scale and upsampling.
-bool lay_out_planes(const JpegHeader& header, int reduction, int rows, JpegTask& jpeg,
-                    StagedRow& row) {
-  const int mcu_height = header.mcu_height / reduction, mcu_width = header.mcu_width / reduction;
+void lay_out_planes(const JpegLayout& layout, int rows, JpegTask& jpeg, StagedRow& row) {
+  std::memcpy(jpeg.quantisation, layout.quantisation, sizeof jpeg.quantisation);
   for (int c = 0; c < jpeg.components; ++c) {
-    const JpegComponent& component = header.components[static_cast<size_t>(c)];
     JpegPlane& plane = jpeg.planes[c];
-    const int across = plane.across = component.across, down = plane.down = component.down;
-    // A subsampled component is rather reduced less than enlarged afterwards.
-    int size = 8 / reduction;
-    while (size < 8 && mcu_width % (2 * across * size) == 0 && mcu_height % (2 * down * size) == 0)
-      size *= 2;
-    if (mcu_width % (across * size) || mcu_height % (down * size)) return false;
-    plane.block_size = size;
-    plane.up_across = mcu_width / (across * size), plane.up_down = mcu_height / (down * size);
+    static_cast<JpegSampling&>(plane) = layout.planes[c];
+    const int across = plane.across, down = plane.down, size = plane.block_size;
     plane.columns = jpeg.columns * across, plane.rows = rows * down;
     plane.left = jpeg.first_column * across * size, plane.top = jpeg.first_row * down * size;
-    plane.width = ceil_div(header.width * across * size, header.mcu_width);
-    plane.height = ceil_div(header.height * down * size, header.mcu_height);
-    const bool doubles = std::max(plane.up_across, plane.up_down) == 2;
-    plane.is_smooth = reduction < 8 && doubles && (plane.up_across == 1 || plane.width > 2);
     const auto blocks = static_cast<uint64_t>(plane.columns) * static_cast<uint64_t>(plane.rows);
     plane.coefficients = row.reserve_work(blocks * 64 * sizeof(int16_t));
     plane.samples = row.reserve_work(blocks * static_cast<uint64_t>(size * size));
@@ -100,7 +57,6 @@ bool lay_out_planes(const JpegHeader& header, int reduction, int rows, JpegTask&
           static_cast<uint8_t>(block / across << 4 | block % across);
     }
   }
-  return true;
 }
 
 // Copies one MCU row's stretches without stuffed zeros and restart markers, and moves their seek
@@ -178,13 +134,10 @@ bool add_bits(const JpegHeader& header, Bytes points, int rows, JpegTask& jpeg, 
 
 std::optional<Surface> stage_jpeg(const JpegHeader& header, Bytes seek_points, size_t channels,
                                   const JpegWindow& window, StagedRow& row) {
-  const int spacing = header.is_plain ? seek_point_spacing(header, seek_points) : 0;
-  const bool is_convertible = channels != 2 && (channels > 1 || header.components.size() == 1);
-  if (!spacing || !is_convertible || std::max(header.height, header.width) > kLongestSide ||
-      !has_usual_colours(header)) {
-    return {};
-  }
   const auto [by, region] = window;
+  const int spacing = seek_point_spacing(header, seek_points);
+  JpegLayout layout{};
+  if (!spacing || !can_convert(header, channels) || !layout.read(header, by)) return {};
   JpegTask jpeg{};
   jpeg.components = static_cast<int>(header.components.size());
   jpeg.spacing = spacing;
@@ -196,8 +149,8 @@ std::optional<Surface> stage_jpeg(const JpegHeader& header, Bytes seek_points, s
   jpeg.stretches =
       ceil_div(ceil_div(region.right * by, header.mcu_width) - jpeg.first_column, spacing);
   jpeg.columns = std::min(jpeg.stretches * spacing, header.mcu_columns - jpeg.first_column);
-  if (!read_quantisation(header, jpeg) || !add_code_tables(header, jpeg, row) ||
-      !lay_out_planes(header, by, rows, jpeg, row) ||
+  lay_out_planes(layout, rows, jpeg, row);
+  if (!add_code_tables(header, jpeg, row) ||
       !add_bits(header, seek_points.subspan(kSpacingSize), rows, jpeg, row)) {
     return {};
   }

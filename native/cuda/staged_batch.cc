@@ -74,12 +74,10 @@ bool StagedBatch::take_file(const Destination& to, Augmenter& augmenter,
                             const DecodeOptions& options, std::span<View> views) {
   ImageReader& reader = augmenter.reader;
   const size_t row = to.row;
-  // Without libjpeg-turbo the CPU's pixels are Pillow's, which are never reduced.
   if (reader.is_jpeg && !options.seek_points.empty() && needed_by(views).bottom) {
     std::vector<View> scaled(views.begin(), views.end());
-    const bool may_reduce = options.allow_reduced && *JpegDecoder::version();
     const JpegWindow window =
-        choose_window(reader.jpeg_header, augmenter.first_plans(scaled), may_reduce);
+        choose_window(reader.jpeg_header, augmenter.first_plans(scaled), options.allow_reduced);
     StagedRow before = rows_[row];
     const auto pixels =
         stage_jpeg(reader.jpeg_header, options.seek_points, options.channels, window, rows_[row]);

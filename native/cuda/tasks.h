@@ -2,6 +2,7 @@
 // tasks of many pictures at once.
 #pragma once
 
+#include "codecs/jpeg_math.h"
 #include "ops/element.h"
 #include "ops/op.h"
 
@@ -64,15 +65,10 @@ struct Surface {
 constexpr int kCodeBits = 10;    // that one look-up resolves
 constexpr int kMostBlocks = 10;  // in an MCU
 
-struct JpegPlane {
-  int across, down;   // blocks in an MCU
+struct JpegPlane : JpegSampling {
   int dc, ac;         // which of the code tables
-  int block_size;     // samples on a block's side, at this scale
   int columns, rows;  // blocks in the region
   int top, left;      // the region's first sample
-  int height, width;  // samples in the whole picture
-  int up_down, up_across;
-  bool is_smooth;
   Place coefficients, samples;
 };
 

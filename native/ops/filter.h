@@ -16,7 +16,7 @@ struct Filter {
 
   const int16_t* weights_of(size_t pixel) const { return &weights[pixel * stride]; }
 
-  size_t size = 0;    // output pixels; the arrays are padded to a multiple of four
+  size_t size = 0;    // output pixels
   size_t stride = 0;  // the longest run, made even
   int origin = 0;     // the first source pixel in use; `starts` count from it
   int span = 0;       // source pixels in use
@@ -29,8 +29,31 @@ struct Filter {
 void blend_rows(const uint8_t* first, size_t stride, const int16_t* weights, size_t count,
                 size_t size, uint8_t* to);
 
-// Resizes one row of 1 to 4 channels. `from` needs filter.stride pixels and kRowSlack bytes after
-// it, and `to` needs kRowSlack bytes.
-void filter_row(const uint8_t* from, const Filter& filter, size_t channels, uint8_t* to);
+// Resizes rows of 1 to 4 channels.
+class RowFilter : public Filter {
+ public:
+  // On x86, neighbouring output values make a group, whose source bytes lie in one window. A
+  // shuffle gives each value a pair of its taps, and the window then moves on by two pixels.
+  struct Groups {
+    bool is_wide = false;  // one group fills 512 bits, and not 128
+    size_t values = 0, pairs = 0;
+    std::vector<int> offsets;
+    std::vector<int32_t> places, weights;  // 16 values at a time; for weights, once for each pair
+    uint8_t gather[16] = {};
+  };
+
+  void build(const Axis& axis, size_t channel_count);
+  // `from` needs `stride` pixels and kRowSlack bytes after it, and `to` needs kRowSlack bytes.
+  void run(const uint8_t* from, uint8_t* to) const;
+
+  size_t channels = 0;
+
+ private:
+  void prepare_vectors();
+  void run_vectors(const uint8_t* from, uint8_t* to) const;
+
+  [[maybe_unused]] bool is_vectorised_ = false;
+  Groups groups_;
+};
 
 }  // namespace tfreel

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "base/cpu.h"
 #include "ops/filter.h"
@@ -72,6 +73,55 @@ void warp_planes(const Planes& from, const Op& op, const Planes& to) {
   });
 }
 
+// A bilinear zoom and shift, in `warp_planes`'s own order of arithmetic. A source row is blended
+// across once, however many output rows use it.
+void zoom_planes(const Planes& from, const Op& op, const Planes& to) {
+  const Warp warp(op);
+  const auto width = static_cast<size_t>(to.shape.width);
+  std::vector<int> numbers(3 * width);
+  std::vector<float> floats(5 * width);
+  int *const offsets = &numbers[0], *const shifts = &numbers[width],
+             *const words = &numbers[2 * width];
+  float *const lefts = &floats[0], *const rights = &floats[width],
+               *const coverages = &floats[2 * width];
+  for (size_t x = 0; x < width; ++x) {
+    int columns[2];
+    float weights[2];
+    coverages[x] = warp.across<2>(static_cast<int>(x), columns, weights);
+    offsets[x] = columns[0], shifts[x] = 8 * (columns[1] - columns[0]);
+    lefts[x] = weights[0], rights[x] = weights[1];
+  }
+  const auto blend_across = [=](const uint8_t* row, float* __restrict line) {
+    int* __restrict own = words;
+    for (size_t x = 0; x < width; ++x) own[x] = load<uint16_t>(row + offsets[x]);
+    for (size_t x = 0; x < width; ++x) {
+      line[x] = static_cast<float>(own[x] & 255) * lefts[x] +
+                static_cast<float>(own[x] >> shifts[x] & 255) * rights[x];
+    }
+  };
+  vectorised([=, lines = &floats[3 * width], fill = op.fill] {
+    for (int c = 0; c < to.shape.channels; ++c) {
+      int held[2] = {-1, -1};  // an even row and an odd one
+      for (int y = 0; y < to.shape.height; ++y) {
+        int rows[2];
+        float down[2];
+        const float coverage = warp.down<2>(y, rows, down), padding = fill.level(c);
+        for (const int row : rows) {
+          if (std::exchange(held[row % 2], row) != row)
+            blend_across(from.row(c, row), lines + row % 2 * width);
+        }
+        const float *upper = lines + rows[0] % 2 * width, *lower = lines + rows[1] % 2 * width;
+        uint8_t* __restrict out = to.row(c, y);
+        for (size_t x = 0; x < width; ++x) {
+          const float shown = greater(coverage * coverages[x], warp.least_coverage());
+          const float total = upper[x] * down[0] + lower[x] * down[1];
+          out[x] = static_cast<uint8_t>(Warp::level((total - padding) * shown + padding));
+        }
+      }
+    }
+  });
+}
+
 template <int kTaps>
 void warp_values(const float* from, int channels, const Op& op, float* to) {
   const Warp warp(op);
@@ -125,6 +175,7 @@ std::vector<int16_t> gaussian_weights(int size, float sigma) {
 
 void warp(const Planes& from, const Op& op, const Planes& to) {
   const int taps = taps_of(op.interpolation);
+  if (taps == 2 && Warp(op).is_separable()) return zoom_planes(from, op, to);
   (taps == 1 ? warp_planes<1> : taps == 2 ? warp_planes<2> : warp_planes<4>)(from, op, to);
 }
 

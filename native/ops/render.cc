@@ -19,7 +19,7 @@ void Renderer::render(const Pixels& source, const CropPlan& plan, const Target& 
   const size_t content_begin = plan.x.begin * channels, content_end = plan.x.end * channels;
   if (!plan.is_empty()) {
     down_.build(plan.y);
-    across_.build(plan.x);
+    across_.build(plan.x, channels);
     blended_.resize((across_.span + across_.stride) * channels + kRowSlack);
   }
   padding_.resize(row_size + kRowSlack);
@@ -44,7 +44,7 @@ void Renderer::render(const Pixels& source, const CropPlan& plan, const Target& 
                  across_.span * channels, blended);
     }
     if (!across_.is_copy) {
-      filter_row(blended, across_, channels, &row_[content_begin]);
+      across_.run(blended, &row_[content_begin]);
       std::memcpy(&row_[content_end], &padding_[content_end], row_size - content_end);
     }
     put_row(row_.data(), shape, y, target);

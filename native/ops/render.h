@@ -20,7 +20,8 @@ class Renderer {
   void render(const Pixels& source, const CropPlan& plan, const Target& target);
 
  private:
-  Filter down_, across_;
+  Filter down_;
+  RowFilter across_;
   std::vector<uint8_t> blended_, row_, padding_;
 };
 

@@ -49,6 +49,21 @@ class Warp {
     return taps;
   }
 
+  // Without rotation or shear, a pixel's taps along one axis do not depend on the other.
+  bool is_separable() const { return matrix_[1] == 0 && matrix_[3] == 0; }
+
+  template <int kTaps>
+  float across(int x, int* columns, float* weights) const {
+    return along<kTaps>(project(matrix_, 0, x, width), width, columns, weights);
+  }
+
+  template <int kTaps>
+  float down(int y, int* rows, float* weights) const {
+    return along<kTaps>(project(matrix_ + 3, y, 0, height), height, rows, weights);
+  }
+
+  float least_coverage() const { return least_coverage_; }
+
   static int level(float value) { return within(round_to_even(value), 0, 255); }
 
   int height, width;  // of the source

@@ -18,6 +18,7 @@ namespace tfreel {
 struct Workspace {
   std::array<Scratch, kMosaicTiles> records;
   Scratch seek_points, interleaved, tile;
+  std::vector<uint8_t> found_seek_points;
   std::vector<Scratch> canvases;  // of a mosaic, by picture
   ObjectReader objects;
   Example example;
@@ -100,7 +101,7 @@ class Job {
   std::vector<Row> rows;
   std::vector<std::vector<std::string>> strings;  // by column and row
   std::vector<Extras> extras;
-  std::atomic<size_t> failures{0}, spills{0}, cuts{0};
+  std::atomic<size_t> failures{0}, spills{0}, seeks{0};  // the last counts decodes from seek points
 
  private:
   // One record on its way.

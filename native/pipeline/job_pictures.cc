@@ -101,16 +101,22 @@ bool Job::render(Reading& reading, size_t index, const Stored& stored, const Des
     return true;
   }
   DecodeOptions options{channels, picture.is_mask, program->allow_reduced, {}};
-  const auto is_cropped = [](const View& view) { return !view.ops[0].crop.is_whole(); };
-  if (augmenter.reader.is_jpeg &&
-      (is_sent || std::all_of(workspace.views.begin(), workspace.views.end(), is_cropped))) {
-    const auto crc = load<uint32_t>(reading.payload.data() + reading.payload.size());
-    options.seek_points =
-        reading.shard.read_seek_points(reading.record, crc, picture.key, workspace.seek_points);
+  const Shard& shard = reading.shard;
+  const SeekPointOwner owner{
+      reading.record, shard.offsets[reading.record], shard.offsets[reading.record + 1],
+      load<uint32_t>(reading.payload.data() + reading.payload.size()), picture.key};
+  std::vector<uint8_t>& found = workspace.found_seek_points;
+  found.clear();
+  if (augmenter.reader.is_jpeg) {
+    options.seek_points = shard.read_seek_points(owner, workspace.seek_points);
+    if (shard.noted_seek_points && index == 0) options.found_seek_points = &found;
   }
-  if (is_sent) return sink_->take_file(to, augmenter, options, workspace.views);
-  if (augmenter.decode_and_run(options, workspace.views) != Decoded::kOk) return false;
-  if (augmenter.reader.was_cut) ++cuts;
+  if (is_sent ? !sink_->take_file(to, augmenter, options, workspace.views)
+              : augmenter.decode_and_run(options, workspace.views) != Decoded::kOk) {
+    return false;
+  }
+  if (!found.empty()) shard.noted_seek_points->note(owner, found, workspace.seek_points);
+  if (!is_sent && augmenter.reader.used_seek_points) ++seeks;
   return true;
 }
 

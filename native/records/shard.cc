@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "base/crc32c.h"
 #include "records/framing.h"
 
 namespace tfreel {
@@ -26,20 +25,9 @@ void Shard::check_memory() {
   is_checked = true;
 }
 
-// An entry is the seek points, the record's CRC, and a CRC of the image's key and those two.
-Bytes Shard::read_seek_points(size_t record, uint32_t record_crc, std::string_view key,
-                              Scratch& scratch) const {
-  const auto source = seek_point_file ? seek_point_file->open() : nullptr;
-  uint8_t bounds[16];
-  if (!source || !source->read(seek_point_table + 8 * record, bounds)) return {};
-  const uint64_t start = load<uint64_t>(bounds), size = load<uint64_t>(bounds + 8) - start;
-  if (size <= 8 || size > size_of(record)) return {};
-  uint8_t* entry = scratch.reserve(size);
-  if (!source->read(start, {entry, size}) || load<uint32_t>(entry + size - 8) != record_crc) {
-    return {};
-  }
-  const uint32_t crc = crc32c({entry, size - 4}, crc32c(as_bytes(key)));
-  return crc == load<uint32_t>(entry + size - 4) ? Bytes(entry, size - 8) : Bytes();
+Bytes Shard::read_seek_points(const SeekPointOwner& owner, Scratch& scratch) const {
+  if (packed_seek_points) return packed_seek_points->read(owner, scratch);
+  return noted_seek_points ? noted_seek_points->read(owner, scratch) : Bytes();
 }
 
 ShardTable::ShardTable(std::span<const int64_t> counts) : shards_(counts.size()) {

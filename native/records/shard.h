@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "base/file.h"
+#include "records/seek_point_file.h"
 
 namespace tfreel {
 
@@ -16,9 +16,9 @@ struct Shard {
   LargeMemory memory{nullptr, {}};  // instead of `file`
   bool is_checked = false;          // every CRC was found right as the records entered `memory`
 
-  // A table of record count + 1 offsets at `seek_point_table` leads to each record's seek_points.
-  std::unique_ptr<LazyFile> seek_point_file;
-  uint64_t seek_point_table = 0;
+  // At most one of these.
+  std::unique_ptr<PackedSeekPoints> packed_seek_points;
+  std::unique_ptr<NotedSeekPoints> noted_seek_points;
 
   // Throws std::invalid_argument unless the offsets describe frames of a legal size.
   void set_offsets(std::span<const uint64_t> given);
@@ -26,8 +26,7 @@ struct Shard {
   size_t size_of(size_t record) const { return offsets[record + 1] - offsets[record]; }
 
   // Empty if there are none, or they are damaged, or they are for another record or key.
-  Bytes read_seek_points(size_t record, uint32_t record_crc, std::string_view key,
-                         Scratch& scratch) const;
+  Bytes read_seek_points(const SeekPointOwner& owner, Scratch& scratch) const;
 };
 
 struct RecordAddress {

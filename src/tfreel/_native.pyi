@@ -15,7 +15,10 @@ MASK_PADDING: int
 JPEG_DECODER: str
 PNG_DECODER: str
 
-def force_portable(portable: bool, /) -> None: ...
+def has_avx512() -> bool: ...
+def limit_instructions(most: int, /) -> None:
+    """0 for portable code, 1 for AVX2 or NEON, 2 for all that there are."""
+
 def has_crc_instructions() -> bool: ...
 def has_vector_instructions() -> bool: ...
 
@@ -230,9 +233,11 @@ class Shard:
         is_fixed: bool,
         preload: bool,
         seek_point_path: bytes,
-        seek_point_table: int,
+        seek_point_table: int | None,
         /,
     ) -> Shard | None: ...
+    @staticmethod
+    def noted_size(shard_size: int, /) -> int: ...
     @staticmethod
     def of_bytes(data: _Buffer, offsets: _Offsets, /) -> Shard: ...
 
@@ -287,7 +292,7 @@ class Program:
 class Job:
     failures: int
     spills: int
-    cuts: int
+    seeks: int
     def __init__(
         self,
         program: Program,

@@ -45,11 +45,12 @@ def test_resize_is_pillows_bilinear_on_every_path(height, width, new_height, new
     fast = resized(pixels, new_height, new_width)
     assert largest_error(fast, bilinear(pixels, new_height, new_width)) <= 2
     assert largest_error(fast, resized(pixels.astype(np.float32), new_height, new_width)) <= 1.1
-    _native.force_portable(True)
     try:
-        assert np.array_equal(resized(pixels, new_height, new_width), fast)
+        for most in (0, 1):
+            _native.limit_instructions(most)
+            assert np.array_equal(resized(pixels, new_height, new_width), fast)
     finally:
-        _native.force_portable(False)
+        _native.limit_instructions(2)
 
 
 def test_a_very_long_filter_keeps_its_weight():

@@ -82,12 +82,12 @@ def test_vector_and_portable_code_agree_and_passes_fuse_exactly(steps, channels,
         s._lowered()._step()._replace(seed=i, resamples_anew=True) for i, s in enumerate(steps)
     ]
     fused = render(pixels, _native.Steps([s.native() for s in placed]).draw(*size, range(9), ()))
-    _native.force_portable(True)
+    _native.limit_instructions(data.draw(st.integers(0, 1)))
     try:
         for seed, step in enumerate(placed):
             pixels = render(pixels, draw_ops([step._replace(seed=0)], *pixels.shape[:2], seed))
     finally:
-        _native.force_portable(False)
+        _native.limit_instructions(2)
     assert np.array_equal(fused, pixels)
 
 

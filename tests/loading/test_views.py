@@ -64,7 +64,7 @@ def test_views_decode_one_region_with_the_pixels_of_a_whole_decode(tmp_path):
     request = loader._sampler(loader._pipeline, 0, 0).request(loader._pipeline.reader, 0)
     reading = loader._pipeline.builder.start(request)
     reading.job.run()
-    assert reading.job.cuts == 6
+    assert reading.job.seeks == 6
 
 
 def test_each_view_has_its_own_boxes_and_masks(tmp_path):

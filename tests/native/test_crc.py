@@ -6,9 +6,9 @@ from tfreel import _native
 
 @pytest.fixture(params=["chosen", "portable"])
 def path(request):
-    _native.force_portable(request.param == "portable")
+    _native.limit_instructions(0 if request.param == "portable" else 2)
     yield
-    _native.force_portable(False)
+    _native.limit_instructions(2)
 
 
 def bitwise_crc(data):

@@ -29,16 +29,19 @@ def _print_version(is_asked: bool) -> None:
         return
     from tfreel import _native
 
-    decoders = {"JPEG": _native.JPEG_DECODER, "PNG": _native.PNG_DECODER}
+    decoders = {"Other JPEG": _native.JPEG_DECODER, "PNG": _native.PNG_DECODER}
     print(f"tfreel {tfreel.__version__}")
+    print("Baseline JPEG: built in")
     for name, decoder in decoders.items():
         print(f"{name}: {decoder or 'Pillow'}")
     print(f"CRC: {'hardware' if _native.has_crc_instructions() else 'portable'}")
-    print(f"Resize: {'vectorised' if _native.has_vector_instructions() else 'portable'}")
+    vectors = "AVX-512" if _native.has_avx512() else "AVX2 or NEON"
+    print(f"Vectors: {vectors if _native.has_vector_instructions() else 'none'}")
     if not all(decoders.values()):
         print(
-            "Decoding is several times faster if tfreel is built with the headers of libjpeg-turbo "
-            "and libdeflate (Debian: libjpeg-dev libdeflate-dev). Install them, then reinstall."
+            "What Pillow decodes is several times faster if tfreel is built with the headers of "
+            "libjpeg-turbo and libdeflate (Debian: libjpeg-dev libdeflate-dev). Install them, then "
+            "reinstall."
         )
     raise typer.Exit
 

@@ -21,6 +21,7 @@ from tfreel._records.sniff import HEAD_SIZE, Compression, compression_of
 from tfreel._storage import Local, Location, Stat, cache
 
 _COPY_SIZE = 4 << 20
+_JPEG_START = b"\xff\xd8\xff"
 NOT_AS_LISTED = "not the shard that the manifest lists: its records are sound, but are other ones"
 
 
@@ -322,20 +323,26 @@ class ShardFile:
                     )
         return cache.find("checkpoints", self.cache_key)
 
+    def _noted_seek_points(self, plain: Path, offsets: Offsets) -> Path | None:
+        """A file of zeros, which the core fills as it decodes. Only JPEGs have any use for it."""
+        with contextlib.suppress(OSError, cache.CacheUnwritableError), plain.open("rb") as file:
+            if _JPEG_START in file.read(min(int(offsets[:4][-1]), _COPY_SIZE)):
+                size = _native.Shard.noted_size(int(offsets[-1]))
+                return cache.obtain("noted", self.cache_key, self.name, lambda s: s.grow(size))
+        return None
+
     def load(self, *, preload: bool) -> _native.Shard:
-        offsets, seek_points, table = self.offsets(), self.seek_point_path(), 0
+        offsets, packed, table = self.offsets(), self.seek_point_path(), 0
         with contextlib.suppress(OSError):
-            size = seek_points.stat().st_size if seek_points else 0
-            table = index.seek_point_table(size, len(offsets) - 1)
+            table = index.seek_point_table(packed.stat().st_size if packed else 0, len(offsets) - 1)
         for _ in range(3):  # another process may evict the copy before it is opened
             if self.is_local:
                 self.check_unchanged()
-            paths = (
-                os.fsencode(self._whole_path(int(offsets[-1]))),
-                os.fsencode(seek_points if seek_points and table else b""),
-            )
+            plain = self._whole_path(int(offsets[-1]))
+            seek_points = packed if table else self._noted_seek_points(plain, offsets)
+            paths = os.fsencode(plain), os.fsencode(seek_points or b"")
             shard = _native.Shard.of_file(
-                paths[0], offsets, not self.is_cached, preload, paths[1], table
+                paths[0], offsets, not self.is_cached, preload, paths[1], table or None
             )
             if shard is not None:
                 return shard

@@ -42,12 +42,6 @@ def _crops_first(facts: Facts) -> bool:
     return all(s.placed and isinstance(s.placed[0].source, FusedGeometry) for s in stages)
 
 
-def has_seek_points(reader: RecordReader | None) -> bool:
-    if reader is None or not len(reader):
-        return False
-    return reader.shards.files[reader.shard_of(0)].seek_point_path() is not None
-
-
 def _decoding(facts: Facts) -> Iterator[Line]:
     builder, kind = facts.builder, format_of(facts.first_file)
     spatial, schema = builder.selection.spatial, builder.selection.schema
@@ -63,26 +57,32 @@ def _decoding(facts: Facts) -> Iterator[Line]:
         yield Line(
             facts.native_place, what, "The pixels are stored raw, so there is nothing to decode."
         )
-    elif not {"jpeg": _native.JPEG_DECODER, "png": _native.PNG_DECODER}.get(kind or ""):
+    elif kind != "jpeg" and not (kind == "png" and _native.PNG_DECODER):
         remedy = "`tfreel --version` names its decoders, and `pack --encode jpeg` converts."
         yield Line("Python", what, f"This core does not decode {kind}, so Pillow does. {remedy}")
     elif kind != "jpeg":
         yield Line("core", what, "A PNG is always decoded whole.")
-    elif facts.native_place == "GPU" and has_seek_points(facts.reader):
-        why = "Seek points let each JPEG be decoded in many pieces at once."
-        yield Line("GPU", what, f"{why} Unusual files, such as progressive ones, go to the core.")
-    elif facts.native_place == "GPU":
-        remedy = "`tfreel index` makes them." if facts.reader else "A stream cannot use any."
-        yield Line("core", what, f"The JPEGs have no seek points, which the GPU needs. {remedy}")
-    elif not (builder.program.mosaic or _crops_first(facts)):
-        remedy = "If a crop or a resize comes first in the list, only what it needs is decoded."
-        yield Line("core", what, f"Each JPEG is decoded whole. {remedy}")
-    elif has_seek_points(facts.reader):
-        yield Line("core", what, "Seek points let it decode only the region that is needed.")
     else:
-        remedy = "`tfreel index` makes them." if facts.reader else "A stream cannot use any."
-        why = "The JPEGs have no seek points, so each is read from its start down to the crop."
-        yield Line("core", what, f"{why} {remedy}")
+        yield _jpeg_line(facts, what)
+
+
+def _jpeg_line(facts: Facts, what: str) -> Line:
+    reader = facts.reader
+    if reader is None:
+        why = "A stream has no seek points, so each JPEG is read from its start, on the CPU."
+        return Line("core", what, f"{why} tfreel.open is faster.")
+    if facts.native_place == "GPU":
+        why = "Seek points let each JPEG be decoded in many pieces at once."
+        why += " Unusual files, such as progressive ones, go to the core."
+    elif facts.builder.program.mosaic or _crops_first(facts):
+        why = "Seek points let it decode only the region that is needed."
+    else:
+        why = "Each JPEG is decoded whole."
+        why += " If a crop or a resize comes first in the list, only what it needs is decoded."
+    if len(reader) and not reader.shards.files[reader.shard_of(0)].seek_point_path():
+        why += " The core notes a JPEG's seek points in the cache when it first decodes it."
+        why += " So the first epoch is slower, unless `tfreel index` has made them."
+    return Line(facts.native_place, what, why)
 
 
 def _native_line(stage: NativeStage, facts: Facts) -> Line:

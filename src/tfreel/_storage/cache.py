@@ -1,4 +1,4 @@
-"""The user's cache folder: immutable files under a size limit, shared by all processes."""
+"""The user's cache folder: files under a size limit, shared by all processes."""
 
 import contextlib
 import hashlib
@@ -13,7 +13,8 @@ from tfreel._errors import UsageError
 from tfreel._storage.portable import fork_safe_lock, locked
 from tfreel._text import format_size, parse_size
 
-KINDS = ("offsets", "checkpoints", "classes", "inflated", "fetched", "kernels")
+_SMALL_KINDS = ("offsets", "checkpoints", "noted", "classes")
+KINDS = (*_SMALL_KINDS, "inflated", "fetched", "kernels")
 DEFAULT_LIMIT = "50GB"
 _OWN_FILE = re.compile(r"[0-9a-f]{32}(\.[0-9a-f]+\.part)?")
 _ABANDONED_AFTER = 3600  # seconds without a write to a part
@@ -118,9 +119,9 @@ def trim(target: float) -> None:
     """Removes the entries used longest ago, shards before the small files that describe them."""
     found = [entry for kind in KINDS for entry in entries(kind)]
     total = sum(max(entry.size, _BLOCK) for entry in found)
-    small = sum(max(e.size, _BLOCK) for e in found if e.path.parent.name in KINDS[:3])
+    small = sum(max(e.size, _BLOCK) for e in found if e.path.parent.name in _SMALL_KINDS)
     spare_small = small < target / 4
-    found.sort(key=lambda e: (spare_small and e.path.parent.name in KINDS[:3], e.used))
+    found.sort(key=lambda e: (spare_small and e.path.parent.name in _SMALL_KINDS, e.used))
     for entry in found:
         is_part = entry.path.suffix == ".part"
         is_due = time.time() - entry.used > _ABANDONED_AFTER if is_part else total > target
@@ -144,17 +145,22 @@ class Sink:
         self._file, self._subject = file, subject
         self._size = 0
 
-    def write(self, data: bytes | memoryview) -> None:
-        self._size += len(data)
+    def grow(self, size: int) -> None:
+        """Adds zeros."""
+        self._size += size
         if self._size > limit():
             raise CacheUnwritableError(
                 f"{self._subject} needs more room than the cache's {format_size(limit())}. "
                 "Raise TFREEL_CACHE_SIZE, or read it front to back with tfreel.stream."
             )
+        # The file grows now, so that no other thread takes the same room.
+        with _explaining_refusal(self._subject), _room:
+            _make_room(size)
+            self._file.truncate(self._size)
+
+    def write(self, data: bytes | memoryview) -> None:
+        self.grow(len(data))
         with _explaining_refusal(self._subject):
-            with _room:  # the file grows now, so that no other thread takes the same room
-                _make_room(len(data))
-                self._file.truncate(self._size)
             rest = memoryview(data).cast("B")
             while rest:
                 rest = rest[self._file.write(rest) :]

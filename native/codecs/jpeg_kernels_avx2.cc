@@ -1,0 +1,9 @@
+#include "base/cpu.h"
+
+#ifdef TFREEL_X86
+#define TFREEL_VECTOR_BITS 256
+#include "base/vectors_x86.h"
+#include "codecs/jpeg_vector_kernels.h"
+
+const tfreel::JpegKernels tfreel::kAvx2Kernels{transform, convert};
+#endif
