@@ -78,8 +78,7 @@ def load_tfreel_afresh(path, kind, batch, side, **_):
         for entry in cache.entries("noted"):
             entry.path.unlink()
         options = {"shuffle": True, "as_tuple": True, "transform": tfreel_steps(kind)}
-        with tfreel.Loader(tfreel.open(path), batch, **options) as loader:
-            yield from (len(labels) for _, labels in loader)
+        yield from (len(labels) for _, labels in tfreel.Loader(tfreel.open(path), batch, **options))
 
 
 def load_tf_data(path, kind, batch, side, **_):

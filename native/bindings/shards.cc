@@ -1,3 +1,5 @@
+#include <nanobind/stl/pair.h>
+
 #include <set>
 
 #include "bindings/bindings.h"
@@ -48,10 +50,39 @@ BoundShard shard_of_bytes(nb::handle data, Vector<uint64_t> offsets) {
   return BoundShard{shard};
 }
 
+BoundShard shard_of_links(nb::bytes path, size_t count) {
+  auto shard = std::make_shared<Shard>();
+  shard->offsets.resize(count + 1);
+  shard->links = std::make_unique<LinkFile>(path.c_str());
+  return BoundShard{shard};
+}
+
+// A linked record, unchecked, and its seek points; or None.
+nb::object read_link(const BoundShard& bound, size_t record) {
+  Scratch entry, memory;
+  std::optional<LinkedRecord> linked;
+  if (const WithoutGil release; bound.shard->links)
+    linked = bound.shard->links->read(record, entry, memory);
+  if (!linked) return nb::none();
+  return nb::make_tuple(to_bytes(linked->framed), to_bytes(linked->seek_points));
+}
+
+// Those kept for the record that has this CRC. Empty if there are none.
+nb::bytes read_seek_points(const ShardTable& table, int64_t row, uint32_t crc, nb::bytes key) {
+  const auto [shard, record, translation] = table.locate(row);
+  if (!shard) return to_bytes({});
+  const std::string_view name(key.c_str(), key.size());
+  Scratch scratch;
+  return to_bytes(
+      shard->read_seek_points({record, shard->offsets[record], shard->offsets[record + 1], crc,
+                               translation ? translation->stored_key(name) : name},
+                              scratch));
+}
+
 // The framed record, unchecked, or None if it cannot be read.
 nb::object read_frame(const ShardTable& table, int64_t row) {
-  const auto [shard, record] = table.locate(row);
-  if (!shard) return nb::none();
+  const auto [shard, record, translation] = table.locate(row);
+  if (!shard || shard->links) return nb::none();
   const size_t offset = shard->offsets[record], size = shard->size_of(record);
   if (shard->memory) return to_bytes({shard->memory.get() + offset, size});
   uint8_t* content;
@@ -85,6 +116,8 @@ void bind_shards(nb::module_& module) {
       .def_static("of_file", &shard_of_file, "path"_a, "offsets"_a, "is_fixed"_a, "preload"_a,
                   "seek_point_path"_a, "seek_point_table"_a.none())
       .def_static("noted_size", &NotedSeekPoints::slot_at)
+      .def_static("of_links", &shard_of_links)
+      .def("read_link", &read_link)
       .def_static("of_bytes", &shard_of_bytes);
   nb::class_<ShardTable>(module, "ShardTable")
       .def("__init__",
@@ -95,6 +128,13 @@ void bind_shards(nb::module_& module) {
             table.attach(index, bound ? bound->shard : nullptr);
           },
           "index"_a, "shard"_a.none())
+      .def(
+          "translate",
+          [](ShardTable& table, size_t index, std::vector<std::pair<std::string, std::string>> keys,
+             std::string class_key, std::vector<int64_t> classes) {
+            table.translate(index, {std::move(keys), std::move(class_key), std::move(classes)});
+          })
+      .def("read_seek_points", &read_seek_points)
       .def("is_attached", &ShardTable::is_attached)
       .def("shard_of", &ShardTable::shard_of)
       .def("shards_of",
@@ -109,7 +149,7 @@ void bind_shards(nb::module_& module) {
            })
       .def("offset_of",
            [](const ShardTable& table, int64_t row) -> std::optional<uint64_t> {
-             const auto [shard, record] = table.locate(row);
+             const auto [shard, record, translation] = table.locate(row);
              if (!shard) return {};
              return shard->offsets[record];
            })

@@ -84,7 +84,7 @@ void Job::run(size_t begin, size_t end, Workspace& workspace) {
 void Job::expect_reads() const {
   std::vector<RecordAddress> addresses = partners_;
   for (const Row& row : rows) addresses.push_back(row.address);
-  for (const auto& [shard, record] : addresses) {
+  for (const auto& [shard, record, translation] : addresses) {
     if (const auto file = shard && shard->advice_file ? shard->advice_file->open() : nullptr) {
       file->expect(shard->offsets[record], shard->size_of(record));
     }
@@ -94,11 +94,18 @@ void Job::expect_reads() const {
 bool Job::run_row(size_t row, bool has_next, Workspace& workspace) {
   const RecordAddress& address = rows[row].address;
   if (!address.shard) return false;
-  Reading reading{row, has_next, *address.shard, address.record, workspace, workspace.records[0]};
+  Reading reading{row,
+                  has_next,
+                  *address.shard,
+                  address.record,
+                  address.translation.get(),
+                  workspace,
+                  workspace.records[0]};
   if (!read_record(reading)) return false;
   if (program->keep_payloads) extras[row].payload = as_text(reading.payload);
   if (outputs_.empty() && program->kept_keys.empty()) return true;
-  if (!reading.verbatim_is_placed && !workspace.example.parse(reading.payload)) return false;
+  if (!reading.verbatim_is_placed && !workspace.example.parse(reading.payload, reading.translation))
+    return false;
   for (size_t column = 0; column < program->columns.size(); ++column) {
     if (!fill_column(reading, column)) return false;
   }
@@ -131,7 +138,12 @@ bool Job::fetch(Reading& reading, std::span<const std::span<uint8_t>> parts) {
 bool Job::read_record(Reading& reading) {
   const size_t size = reading.shard.size_of(reading.record);
   Bytes record;
-  if (reading.shard.memory) {
+  if (reading.shard.links) {
+    const auto linked =
+        reading.shard.links->read(reading.record, reading.workspace.seek_points, reading.memory);
+    if (!linked) return false;
+    record = linked->framed, reading.linked_seek_points = linked->seek_points;
+  } else if (reading.shard.memory) {
     record = {reading.shard.memory.get() + reading.shard.offsets[reading.record], size};
     reading.payload = record.subspan(kHeaderSize, size - kFrameOverhead);
     if (reading.shard.is_checked) return true;
@@ -165,7 +177,7 @@ bool Job::read_around_verbatim(Reading& reading, std::span<uint8_t> record) {
   crc = crc32c(parts[2].first(tail - 4), crc32c(parts[1], crc, next_output));
   const std::vector<Bytes>& found = workspace.values.bytes;
   reading.verbatim_is_placed = mask_crc(crc) == load<uint32_t>(record.last(4).data()) &&
-                               workspace.example.parse(reading.payload) &&
+                               workspace.example.parse(reading.payload, reading.translation) &&
                                workspace.example.read(key, workspace.values) && found.size() == 1 &&
                                found[0].data() == record.data() + parts[0].size() &&
                                found[0].size() == size;

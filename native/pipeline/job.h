@@ -110,9 +110,11 @@ class Job {
     bool has_next;  // this thread goes on to the next row
     const Shard& shard;
     size_t record;
+    const Translation* translation;
     Workspace& workspace;
     Scratch& memory;
     Bytes payload = {};
+    Bytes linked_seek_points = {};
     bool verbatim_is_placed = false;
   };
   // A picture as it is stored. If it is a file, the augmenter's reader has it open.

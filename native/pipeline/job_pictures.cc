@@ -104,10 +104,13 @@ bool Job::render(Reading& reading, size_t index, const Stored& stored, const Des
   const Shard& shard = reading.shard;
   const SeekPointOwner owner{
       reading.record, shard.offsets[reading.record], shard.offsets[reading.record + 1],
-      load<uint32_t>(reading.payload.data() + reading.payload.size()), picture.key};
+      load<uint32_t>(reading.payload.data() + reading.payload.size()),
+      reading.translation ? reading.translation->stored_key(picture.key) : picture.key};
   std::vector<uint8_t>& found = workspace.found_seek_points;
   found.clear();
-  if (augmenter.reader.is_jpeg) {
+  if (shard.links) {
+    if (index == 0) options.seek_points = reading.linked_seek_points;
+  } else if (augmenter.reader.is_jpeg) {
     options.seek_points = shard.read_seek_points(owner, workspace.seek_points);
     if (shard.noted_seek_points && index == 0) options.found_seek_points = &found;
   }
@@ -186,10 +189,18 @@ bool Job::fill_mosaic(Reading& reading) {
   workspace.canvases.resize(std::max(workspace.canvases.size(), program->pictures.size()));
   if (!add_tile(reading, 0)) return false;
   for (size_t number = 1; number < mosaic.count(seeds_of(reading.row)[0]); ++number) {
-    const auto& [shard, record] = partners_[reading.row * (kMosaicTiles - 1) + number - 1];
+    const auto& [shard, record, translation] =
+        partners_[reading.row * (kMosaicTiles - 1) + number - 1];
     if (!shard) return false;
-    Reading partner{reading.row, false, *shard, record, workspace, workspace.records[number]};
-    if (!read_record(partner) || !workspace.example.parse(partner.payload)) return false;
+    Reading partner{reading.row,
+                    false,
+                    *shard,
+                    record,
+                    translation.get(),
+                    workspace,
+                    workspace.records[number]};
+    if (!read_record(partner) || !workspace.example.parse(partner.payload, partner.translation))
+      return false;
     if (!add_tile(partner, number)) return false;
   }
   rows[reading.row].size = {mosaic.height, mosaic.width};

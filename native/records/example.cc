@@ -36,7 +36,15 @@ bool Example::skip_unknown() {
   return true;
 }
 
-bool Example::parse(Bytes payload) {
+std::string_view Translation::stored_key(std::string_view key) const {
+  for (const auto& [stored, read] : keys) {
+    if (read == key) return stored;
+  }
+  return key;
+}
+
+bool Example::parse(Bytes payload, const Translation* translation) {
+  translation_ = translation;
   features.clear();
   feature_lists.clear();
   is_sequence = has_unknown_fields = false;
@@ -61,8 +69,18 @@ bool Example::parse_map(Bytes map, std::vector<Entry>& entries) {
 }
 
 bool Example::read(std::string_view key, Values& values) {
+  const std::string_view stored = translation_ ? translation_->stored_key(key) : key;
   for (size_t i = features.size(); i--;) {
-    if (features[i].key == key) return read(features[i], values);
+    if (features[i].key != stored) continue;
+    if (!read(features[i], values)) return false;
+    if (translation_ && key == translation_->class_key) {
+      const std::vector<int64_t>& classes = translation_->classes;
+      for (int64_t& number : values.ints) {
+        if (static_cast<uint64_t>(number) < classes.size())
+          number = classes[static_cast<size_t>(number)];
+      }
+    }
+    return true;
   }
   values.reset(Kind::kNone);
   return true;

@@ -25,10 +25,19 @@ struct Values {
   void reset(Kind new_kind);
 };
 
+// Makes the records of one part of a sum read as those of the whole.
+struct Translation {
+  std::vector<std::pair<std::string, std::string>> keys;  // as stored, and as read
+  std::string class_key;                                  // as read
+  std::vector<int64_t> classes;                           // by stored number
+
+  std::string_view stored_key(std::string_view key) const;
+};
+
 class Example {
  public:
   // Finds the entries; their values are checked as they are read. False if malformed.
-  bool parse(Bytes payload);
+  bool parse(Bytes payload, const Translation* translation = nullptr);
 
   // Reads the last feature with this key. A key that is absent gives no kind.
   bool read(std::string_view key, Values& values);
@@ -49,6 +58,8 @@ class Example {
   bool merge_feature(Bytes feature, Values& values);
   bool merge_list(Bytes list, Values& values);
   bool skip_unknown();
+
+  const Translation* translation_ = nullptr;
 };
 
 }  // namespace tfreel

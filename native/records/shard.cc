@@ -30,7 +30,8 @@ Bytes Shard::read_seek_points(const SeekPointOwner& owner, Scratch& scratch) con
   return noted_seek_points ? noted_seek_points->read(owner, scratch) : Bytes();
 }
 
-ShardTable::ShardTable(std::span<const int64_t> counts) : shards_(counts.size()) {
+ShardTable::ShardTable(std::span<const int64_t> counts)
+    : shards_(counts.size()), translations_(counts.size()) {
   for (int64_t count : counts) {
     if (count < 0) throw std::invalid_argument("a shard's record count is negative");
     starts_.push_back(starts_.back() + count);
@@ -53,7 +54,7 @@ size_t ShardTable::shard_of(int64_t row) const {
 
 RecordAddress ShardTable::locate(int64_t row) const {
   const size_t index = shard_of(row);
-  return {shards_[index], static_cast<size_t>(row - starts_[index])};
+  return {shards_[index], static_cast<size_t>(row - starts_[index]), translations_[index]};
 }
 
 }  // namespace tfreel

@@ -3,6 +3,8 @@
 
 #include <vector>
 
+#include "records/example.h"
+#include "records/link_file.h"
 #include "records/seek_point_file.h"
 
 namespace tfreel {
@@ -15,6 +17,8 @@ struct Shard {
   std::unique_ptr<LazyFile> advice_file;
   LargeMemory memory{nullptr, {}};  // instead of `file`
   bool is_checked = false;          // every CRC was found right as the records entered `memory`
+
+  std::unique_ptr<LinkFile> links;  // instead of `file`; the offsets then only count the records
 
   // At most one of these.
   std::unique_ptr<PackedSeekPoints> packed_seek_points;
@@ -32,6 +36,7 @@ struct Shard {
 struct RecordAddress {
   std::shared_ptr<const Shard> shard;  // null if it is not attached
   size_t record = 0;
+  std::shared_ptr<const Translation> translation = {};
 };
 
 // Numbers the records of many shards in one sequence. Shards are attached as they are needed.
@@ -40,6 +45,9 @@ class ShardTable {
   explicit ShardTable(std::span<const int64_t> counts);
 
   void attach(size_t index, std::shared_ptr<const Shard> shard);
+  void translate(size_t index, Translation translation) {
+    translations_.at(index) = std::make_shared<Translation>(std::move(translation));
+  }
   bool is_attached(size_t index) const { return shards_.at(index) != nullptr; }
   size_t shard_of(int64_t row) const;
   RecordAddress locate(int64_t row) const;
@@ -47,6 +55,7 @@ class ShardTable {
  private:
   std::vector<int64_t> starts_{0};
   std::vector<std::shared_ptr<const Shard>> shards_;
+  std::vector<std::shared_ptr<const Translation>> translations_;
 };
 
 }  // namespace tfreel

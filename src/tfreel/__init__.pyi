@@ -3,6 +3,8 @@ from . import tensorflow as tensorflow
 from . import torch as torch
 from . import transforms as transforms
 from ._dataset.dataset import Dataset as Dataset
+from ._dataset.dataset import concat as concat
+from ._dataset.dataset import mix as mix
 from ._dataset.stream import stream as stream
 from ._errors import CorruptRecordError as CorruptRecordError
 from ._errors import DataError as DataError

@@ -1,7 +1,9 @@
 """Numbers and users' text, made fit for messages."""
 
 import difflib
+import os
 import re
+import shlex
 from collections.abc import Collection, Iterable
 
 from rich import filesize
@@ -75,3 +77,13 @@ def check_count(option: str, value: object, least: int = 1, most: int = 2**63 - 
             return count
     bounds = f"of at least {least}" if most == 2**63 - 1 else f"from {least} to {most:,}"
     raise UsageError(f"{option} takes a whole number {bounds}, not {value!r}.")
+
+
+def command_line(words: Iterable[str]) -> str:
+    """To be pasted into this system's shell."""
+    if os.name != "nt":
+        return shlex.join(words)
+    # Double quotes mean the same to cmd and PowerShell, and no file's name holds one.
+    return " ".join(
+        w if re.fullmatch(r"[\w./\\:=-]+", w) else '"' + w.replace('"', '""') + '"' for w in words
+    )

@@ -71,10 +71,10 @@ def _example_batch(data: Dataset | Stream, options: dict[str, Any]) -> Any:
     return batch
 
 
-def _static_rows(loader: Loader, last: str) -> int | None:
+def _static_rows(loader: Loader, last: str, has_buckets: bool) -> int | None:
     """The batch size, if every batch is known to be full."""
     data, step = loader.dataset, loader.batch_size * loader.world_size
-    divides_evenly = isinstance(data, Dataset) and len(data) % step == 0
+    divides_evenly = isinstance(data, Dataset) and len(data) % step == 0 and not has_buckets
     return loader.batch_size if divides_evenly or last != "keep" else None
 
 
@@ -87,14 +87,19 @@ def dataset(data: Dataset | Stream, batch_size: int, **options: Any) -> Any:
         raise UsageError("A tf.data.Dataset lives on the host. Leave out device=.")
     options = {"as_tuple": True, **options}
     loader = TupleViewLoader(data, batch_size, **options)
-    rows = _static_rows(loader, options.get("last", "keep"))
-    signature = _map_fields(lambda values: _spec(values, rows), _example_batch(data, options))
+    rows = _static_rows(loader, options.get("last", "keep"), bool(options.get("buckets")))
+    buckets = options.get("buckets")
+    examples = [_example_batch(data, options | {"buckets": b and [b]}) for b in buckets or [None]]
+    specs = [_map_fields(lambda values: _spec(values, rows), example) for example in examples]
+    signature = _tf.nest.map_structure(
+        lambda first, *rest: first.most_specific_common_supertype(rest), *specs
+    )
 
     def batches() -> Iterator[Any]:
         for batch in loader:
             yield _map_fields(_as_tensor, batch)
 
     result = _tf.data.Dataset.from_generator(batches, output_signature=signature)
-    if isinstance(data, Stream):
+    if isinstance(data, Stream) or buckets:  # with buckets, epochs may differ in length
         return result
     return result.apply(_tf.data.experimental.assert_cardinality(len(loader)))

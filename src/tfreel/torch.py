@@ -219,4 +219,4 @@ class Loader(loader.Loader):
         return batch
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_upload_stream": None}
+        return super().__getstate__() | {"_upload_stream": None}

@@ -56,6 +56,7 @@ class BatchBuilder:
         options: BatchOptions,
         example: Example | None,
         skips: Skips | None,
+        buckets: int = 1,
     ) -> None:
         self.selection, self.program, self.options = selection, program, options
         self.reader = BatchReader(
@@ -68,7 +69,7 @@ class BatchBuilder:
         )
         self.collator = Collator(selection, program, options)
         arrays = max(1, len(self.reader.pictures))
-        self._memory = BatchMemory(options.batch_size, self.reader.row_bytes, arrays)
+        self._memory = BatchMemory(options.batch_size, self.reader.row_bytes, arrays, buckets)
         has_later_stages = len(program.stages) > len(program.first_stages)
         self.works_by_sample = has_later_stages or self.reader.works_by_sample
         self.needs_python = self.works_by_sample or bool(program.batch_steps)

@@ -13,6 +13,7 @@ from tfreel._batching.padding import pad_samples
 from tfreel._batching.reading import Columns
 from tfreel._batching.sent import SentImages
 from tfreel._dataset.columns import is_regular
+from tfreel._dataset.mixture import SOURCE
 from tfreel._errors import DataError, UsageError
 from tfreel._sampling.sampler import BatchRequest
 from tfreel._schema.kinds import Array, Label
@@ -222,11 +223,13 @@ class Collator:
             if key == schema.roles.get("masks") and "masks" in (names or ()):
                 columns["masks"] = self._mask_arrays(columns[key], self._pictures(columns))
             columns[key] = _mask_lists(columns[key])
+        if mixture := self._selection.mixture:
+            columns[SOURCE] = mixture.sources(request.indices)
         if names is None:
             return columns
         columns[INDEX] = request.indices
-        if SIZE in columns and not options.as_tuple:
-            names = [*names, SIZE]
+        if not options.as_tuple:
+            names = [*names, *(name for name in (SIZE, SOURCE) if name in columns)]
         try:
             values = [columns[n if n in columns else schema.roles.get(n, n)] for n in names]
         except KeyError as error:

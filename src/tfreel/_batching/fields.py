@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from tfreel._dataset.mixture import SOURCE, Mixture
 from tfreel._errors import UsageError
 from tfreel._native import StepKind
 from tfreel._schema.schema import Schema
@@ -40,9 +41,14 @@ class Selection:
     """`names` are delivered (None: whatever the samples hold), and `keys` are read for them."""
 
     def __init__(
-        self, schema: Schema, fields: Sequence[str] | None, as_tuple: bool, program: Program
+        self,
+        schema: Schema,
+        fields: Sequence[str] | None,
+        as_tuple: bool,
+        program: Program,
+        mixture: Mixture | None = None,
     ) -> None:
-        self.schema, self._program = schema, program
+        self.schema, self._program, self.mixture = schema, program, mixture
         self._announced: set[str] = set()
         if not isinstance(fields, Iterable | None):
             raise UsageError(f"fields is a list such as ['image', 'label'], not {fields!r}.")
@@ -56,7 +62,8 @@ class Selection:
             self.names = _tuple_names(schema)
         if self.names == []:
             raise UsageError("fields is empty. Leave it out to get all of them.")
-        asked = [n for n in self.names or everything if n not in (INDEX, VALID, SIZE)]
+        made = INDEX, VALID, SIZE, mixture and SOURCE
+        asked = [name for name in self.names or everything if name not in made]
         # A function may read a field that is not delivered, or make one that is not stored.
         keys = [schema.key_of(n) for n in asked if n in schema or not program.has_functions]
         if program.has_functions:

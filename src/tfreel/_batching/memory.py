@@ -15,11 +15,12 @@ _MOST_SIZES = 16
 
 
 class BatchMemory:
-    def __init__(self, batch_size: int, row_bytes: int, arrays: int) -> None:
+    def __init__(self, batch_size: int, row_bytes: int, arrays: int, buckets: int) -> None:
         """A batch takes about `row_bytes` a row, in at most that many arrays of one size."""
         batches = min(
             max(_SPARE_BYTES // (batch_size * row_bytes + 1), _FEWEST_SPARES), _MOST_SPARES
         )
+        batches = -(-batches // buckets)  # each bucket has memory of its own
         self._pool = functools.lru_cache(_MOST_SIZES)(
             lambda size: _native.MemoryPool(batch_size * size, batches * arrays)
         )

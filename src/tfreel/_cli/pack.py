@@ -16,7 +16,7 @@ from tfreel._sources.registry import KINDS
 EXAMPLE = "photos pets --max-side 512 --split train=0.9,val=0.1"
 
 _ARGUMENTS = re.findall(r"(?m)^    (\w+): (.*(?:\n     +.*)*)", inspect.getdoc(pack) or "")
-_HELP = {name: " ".join(text.split()) for name, text in _ARGUMENTS}
+_HELP = {name: " ".join(text.split()).partition(" In Python")[0] for name, text in _ARGUMENTS}
 _HELP["kind"] = _HELP.get("kind", "") + f" One of {', '.join(sorted(KINDS))}."
 # What is on unless it is asked otherwise has a flag that turns it off.
 _HELP_FOR_OFF = {
@@ -36,7 +36,7 @@ def run(source: list[str], dest: str, as_json: bool, **options: Any) -> None:
 def _parameters() -> Iterator[tuple[str, Any, Any]]:
     """Each with its annotation and its default."""
     for name, kind in (("source", list[str]), ("dest", str)):
-        text = _HELP.get(name, "").partition(" In Python")[0]
+        text = _HELP.get(name)
         yield name, Annotated[kind, typer.Argument(help=text)], inspect.Parameter.empty
     for group in GROUPS:
         for name, described in options_of(group).items():

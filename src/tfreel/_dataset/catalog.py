@@ -11,6 +11,7 @@ from tfreel._dataset import tfds_folder
 from tfreel._dataset.manifest import Manifest, read_manifest
 from tfreel._dataset.shard import ShardFile
 from tfreel._errors import DataError, ForbiddenError, StorageError, UsageError
+from tfreel._images.probe import has_image_extension
 from tfreel._json import load_json
 from tfreel._records.sniff import HEAD_SIZE, starts_with_record
 from tfreel._schema.descriptions import parse_label_map
@@ -31,6 +32,10 @@ _NEVER_SHARD = re.compile(
 )
 _VERSION = re.compile(r"\d+\.\d+\.\d+")
 _MAX_DEPTH = 3
+
+
+class NoRecordsError(UsageError):
+    """A folder holds no TFRecords, though it may hold images."""
 
 
 @dataclass
@@ -144,6 +149,8 @@ def is_shard(location: Location, stat: Stat) -> bool:
         return False
     if _SHARD_NAME.search(location.name):
         return True
+    if has_image_extension(location.name):
+        return False
     return stat.size >= 16 and starts_with_record(location.read(0, min(stat.size, HEAD_SIZE)))
 
 
@@ -279,7 +286,9 @@ def find_parts(data: Data) -> list[Catalog]:
             parts.append(part)
         else:
             held = f" It holds {listed(names)}." if (names := location.children()) else ""
-            raise UsageError(f"{location} holds no TFRecord files.{held} `tfreel pack` makes them.")
+            raise NoRecordsError(
+                f"{location} holds no TFRecord files.{held} `tfreel pack` makes them."
+            )
     for folder, files in by_folder.items():
         name = files[0].name if len(files) == 1 else listed([str(locate(p)) for p in paths], 3)
         part = replace(_of_named_files(name, files), is_explicit=True)

@@ -80,6 +80,8 @@ def native_column(key: str, field: Field) -> NativeColumn | None:
 def _read_chunk(
     shards: ShardSet, schema: Schema, keys: Sequence[str], rows: Rows, skips_faults: bool
 ) -> list[Any]:
+    if shards.has_made_records:
+        return _read_one_by_one(shards, schema, keys, rows, skips_faults, None)
     natives = [native_column(key, schema[key]) for key in keys if schema.payload != "other"]
     columns = [column for column in natives if column]
     is_native = len(columns) == len(keys)
@@ -94,11 +96,26 @@ def _read_chunk(
         found = [column.values(job, i, outputs[i]) for i, column in enumerate(columns)]
         if all(values is not None for values in found):
             return found
-    found = [[] for _ in keys]
+    return _read_one_by_one(shards, schema, keys, rows, skips_faults, None if is_native else job)
+
+
+def _read_one_by_one(
+    shards: ShardSet,
+    schema: Schema,
+    keys: Sequence[str],
+    rows: Rows,
+    skips_faults: bool,
+    job: _native.Job | None,
+) -> list[Any]:
+    """`job` has kept the payloads."""
+    found: list[Any] = [[] for _ in keys]
+    needed = [name for key in keys for name in schema.features_of(key)]
     for i, row in enumerate(rows.tolist()):
         try:
-            is_kept = not is_native and not job.failed(i)
-            payload, place = (job.payload(i), shards.place(row)) if is_kept else shards.payload(row)
+            is_kept = job and not job.failed(i)
+            payload = shards.translated(row, job.payload(i)) if job and is_kept else None
+            payload = payload or shards.outline(row, needed) or shards.payload(row)[0]
+            place = shards.place(row)
             features = schema.parse(payload, place)
             values = [schema.read(key, features, place) for key in keys]
         except DataError:
@@ -138,6 +155,11 @@ def as_rows(rows: range | Rows) -> Rows:
     if isinstance(rows, range):
         return np.arange(rows.start, rows.stop, rows.step, dtype=np.int64)
     return np.ascontiguousarray(rows)
+
+
+def compact(rows: Rows) -> range | Rows:
+    """A range, if they are one."""
+    return range(rows[0], rows[-1] + 1) if len(rows) and (np.diff(rows) == 1).all() else rows
 
 
 def is_regular(field: Field) -> bool:

@@ -2,7 +2,7 @@
 
 import html
 import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Self, overload
 
@@ -11,16 +11,18 @@ from numpy.typing import NDArray
 
 from tfreel._dataset.catalog import Catalog, Data, find
 from tfreel._dataset.columns import as_rows, join, read_columns
-from tfreel._dataset.description import Description, check_arguments
+from tfreel._dataset.description import Description
+from tfreel._dataset.joining import join_readers
+from tfreel._dataset.mixture import SOURCE, Mixture
 from tfreel._dataset.preview import preview
 from tfreel._dataset.reader import RecordReader
-from tfreel._dataset.shards import ShardSet
+from tfreel._dataset.shards import Rows, ShardSet
 from tfreel._errors import DataError, UsageError
 from tfreel._images.sheet import sheet_html
 from tfreel._records.example import Features, parse
 from tfreel._schema.kinds import Field
 from tfreel._schema.schema import Schema
-from tfreel._text import count_of, listed
+from tfreel._text import check_count, count_of, listed
 
 _log = logging.getLogger("tfreel")
 
@@ -37,7 +39,7 @@ class Dataset:
         self._reader = reader
 
     def __len__(self) -> int:
-        return len(self._reader.rows)
+        return len(self._reader)
 
     def __repr__(self) -> str:
         # Grain compares this text when it restores a checkpoint, so it holds no address.
@@ -64,8 +66,15 @@ class Dataset:
         """`classes[label]` is the label's name. None if the records have no classes."""
         return self._reader.description.classes
 
-    def _with(self, **changes: Any) -> Self:
-        return type(self)(replace(self._reader, **changes))
+    def _select(self, rows: range | Rows) -> Self:
+        return type(self)(self._reader.select(rows))
+
+    def __add__(self, other: "Dataset") -> "Dataset":
+        return concat([self, other]) if isinstance(other, Dataset) else NotImplemented
+
+    def __radd__(self, other: int) -> Self:
+        """So that `sum(datasets)` works."""
+        return self if other == 0 else NotImplemented
 
     @overload
     def __getitem__(self, index: int | np.integer[Any]) -> Any: ...
@@ -73,12 +82,17 @@ class Dataset:
     def __getitem__(self, index: slice | Sequence[int] | NDArray[Any]) -> Self: ...
 
     def __getitem__(self, index: Any) -> Any:
+        reader = self._reader
+        if isinstance(index, slice) and reader.mixture:
+            return self._select(reader.rows_at(as_rows(range(len(self))[index])))
         if isinstance(index, slice):
-            return self._with(rows=self._reader.rows[index])
+            return self._select(reader.rows[index])
         if isinstance(index, str):
             raise UsageError(f"A dataset is indexed by number. Did you mean .column({index!r})?")
         if np.ndim(index) == 0:
-            sample: Any = self.schema.decode(*self._reader.features(index))
+            sample: Any = self.schema.decode(*reader.features(index))
+            if mixture := reader.mixture:
+                sample[SOURCE] = int(mixture.sources(mixture.as_sequence([index % len(self)]))[0])
             for function in self._reader.maps:
                 sample = function(sample)
             return sample
@@ -91,18 +105,18 @@ class Dataset:
             )
         for extreme in (chosen.min(), chosen.max()) if len(chosen) else ():
             self._reader.row(extreme)
-        return self._with(rows=self._reader.rows_at(chosen.astype(np.int64) % max(len(self), 1)))
+        return self._select(reader.rows_at(chosen.astype(np.int64) % max(len(self), 1)))
 
     def __iter__(self) -> Iterator[Any]:
         for index in range(len(self)):
-            self._reader.shards.require(as_rows(self._reader.rows[index : index + 1]))
+            self._reader.shards.require(self._reader.rows_at(np.array([index])))
             yield self[index]
 
     def map(self, function: Callable[[Any], Any]) -> Self:
         """A dataset whose samples have passed through `function`, as they are read."""
         if not callable(function):
             raise UsageError(f"map takes a function from a sample to a sample, not {function!r}.")
-        return self._with(maps=(*self._reader.maps, function))
+        return type(self)(replace(self._reader, maps=(*self._reader.maps, function)))
 
     def payload(self, index: int) -> bytes:
         """The record's bytes, whatever they are."""
@@ -121,13 +135,11 @@ class Dataset:
 
     def column(self, name: str) -> NDArray[Any]:
         """One field of every record, with no image decoded. Irregular values come as objects."""
-        key = self.schema.key_of(name)
-        order = (
-            None
-            if isinstance(self._reader.rows, range)
-            else np.argsort(self._reader.rows, kind="stable")
-        )
-        rows = self._reader.rows if order is None else np.asarray(self._reader.rows)[order]
+        if name == SOURCE and (mixture := self._reader.mixture):
+            return mixture.sources(mixture.as_sequence(np.arange(len(self))))
+        key, rows = self.schema.key_of(name), self._reader.rows
+        order = None if isinstance(rows, range) else np.argsort(rows, kind="stable")
+        rows = rows if order is None else np.asarray(rows)[order]
         chunks = read_columns(self._reader.shards, self.schema, [key], rows)
         values = join(self.schema[key], [values for (values,) in chunks])
         return values if order is None else values[np.argsort(order)]
@@ -146,6 +158,68 @@ class Dataset:
 def reader_of(data: Dataset) -> RecordReader:
     """The one way in to a dataset for the rest of the package."""
     return data._reader  # noqa: SLF001
+
+
+def _readers(function: str, datasets: Iterable[Dataset]) -> list[RecordReader]:
+    is_list = isinstance(datasets, Iterable) and not isinstance(datasets, Dataset)
+    given = list(datasets) if is_list else []
+    if not given or not all(isinstance(data, Dataset) for data in given):
+        raise UsageError(
+            f"{function} takes a list of what tfreel.open gives, not {datasets!r:.80}."
+        )
+    return list(map(reader_of, given))
+
+
+def concat(datasets: Iterable[Dataset]) -> Dataset:
+    """One dataset after the other, as `a + b` gives them. Nothing is copied.
+
+    Classes are merged by name, and the first dataset keeps its numbers. Fields are matched by role,
+    and take the first dataset's keys. A field that only some have is None in the others.
+
+    Example:
+        both = tfreel.concat([tfreel.open("pets", split="train"), tfreel.open("more-pets")])
+
+    Args:
+        datasets: What `tfreel.open` gives, or subsets or sums of that.
+    """
+    return Dataset(join_readers(_readers("concat", datasets)))
+
+
+def mix(
+    datasets: Iterable[Dataset], weights: Sequence[float] | None = None, length: int | None = None
+) -> Dataset:
+    """A dataset whose batches hold the sources in fixed proportions.
+
+    In a loader, each source goes through all its records, shuffled, before any repeats, also across
+    epochs. The field "_source" says whose a row is. Classes and fields are matched as by `concat`.
+
+    Example:
+        loader = tfreel.Loader(tfreel.mix([real, synthetic], weights=[0.8, 0.2]), 64)
+
+    Args:
+        datasets: The sources.
+        weights: One for each source. They need not add up to 1. By default all are equal.
+        length: An epoch's size. By default it is the sum of the sources' sizes.
+    """
+    readers = _readers("mix", datasets)
+    sizes = tuple(map(len, readers))
+    try:
+        shares = np.ones(len(sizes)) if weights is None else np.array(weights, float)
+    except (TypeError, ValueError):
+        shares = np.zeros(0)
+    if shares.shape != (len(sizes),) or not (
+        0 <= shares.min() <= shares.max() < np.inf and shares.any()
+    ):
+        raise UsageError(
+            f"weights needs {len(sizes)} numbers, none negative and not all zero; not {weights!r}."
+        )
+    if empty := [n for n, size in enumerate(sizes) if shares[n] and not size]:
+        raise UsageError(f"Source {empty[0]} has no records to draw. Leave it out.")
+    if any(reader.mixture for reader in readers):
+        raise UsageError("A mixture is no source. Mix all the sources at once, with their weights.")
+    length = sum(sizes) if length is None else check_count("length", length, 1, 1 << 48)
+    mixture = Mixture(sizes, tuple((shares / shares.sum()).tolist()), length)
+    return Dataset(replace(join_readers(readers), mixture=mixture))
 
 
 def open_catalog(
@@ -170,25 +244,7 @@ def check_not_empty(shards: ShardSet) -> None:
         _log.warning("%s: its writer may have failed.", found)
 
 
-def open_dataset(
-    data: Data,
-    split: str | None = None,
-    schema: Mapping[str, Field] | None = None,
-    preload: bool = False,
-) -> Dataset:
-    """Opens a file, several files, a pattern, a folder or a URL as a sequence of samples.
-
-    `split="all"` merges the splits. `schema` overrides the inferred fields one by one.
-    `preload` holds the data in memory.
-
-        data = tfreel.open("pets", split="train")
-        data[7]["image"], data.classes[data[7]["label"]]
-    """
-    if isinstance(data, Dataset):
-        raise UsageError(f"{data!r} is open already. Use it as it is.")
-    check_arguments(split, schema)
-    dataset = open_catalog(find(data), split, schema, preload=preload)
+def open_dataset(data: Data, split: str | None = None) -> Dataset:
+    dataset = open_catalog(find(data), split)
     check_not_empty(reader_of(dataset).shards)
-    if schema:
-        _ = dataset.schema  # a wrong override is reported here, not at the first read
     return dataset

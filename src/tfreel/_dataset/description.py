@@ -152,6 +152,14 @@ class Description:
         return names
 
 
+class KnownDescription(Description):
+    def __init__(
+        self, catalog: Catalog, shards: ShardSet, schema: Schema, classes: list[str] | None
+    ) -> None:
+        super().__init__(catalog, shards, {})
+        self.schema, self.classes = schema.with_classes(classes), classes
+
+
 def _scan(shards: ShardSet, schema: Schema, key: str) -> list[str]:
     field, rows = schema[key], range(len(shards))
     assert isinstance(field, Label)

@@ -21,7 +21,7 @@ from tfreel._schema.kinds import Array, Label, Text
 from tfreel._schema.schema import Schema
 from tfreel._schema.spatial import Spatial
 from tfreel._schema.spatial_kinds import Image
-from tfreel._storage import Local
+from tfreel._storage import Local, locate
 
 _GUESSED_FROM = 32
 _LARGEST_TILE = 512
@@ -100,6 +100,18 @@ def captions(
     return caption, name or ""
 
 
+def text_of(schema: Schema, features: Features, place: RecordLocation) -> str:
+    """What the role `caption` holds."""
+    key = schema.roles.get("caption")
+    texts = schema.read(key, features, place) if key else None
+    return texts if isinstance(texts, str) else " | ".join(texts or ())
+
+
+def name_by_place(place: RecordLocation) -> str:
+    """For a record that names no file."""
+    return f"{locate(place.file).name}, record {place.record}"
+
+
 def _first_frame(
     schema: Schema, key: str, features: Features, place: RecordLocation
 ) -> list[Pixels]:
@@ -131,7 +143,9 @@ def tile_of(
     """Decodes no more than is needed for a side of `longest`."""
     spatial = Spatial.of(schema, list(schema))
     caption, name = captions(schema, classes, features, place)
-    tile = Tile(caption=caption, detail=name or f"record {place.record}")
+    tile = Tile(
+        caption=caption or text_of(schema, features, place), detail=name or f"record {place.record}"
+    )
     if spatial.frames and not spatial.images:
         tile.pictures = _first_frame(schema, spatial.frames[0], features, place)
     size = schema.picture_size(features, place, next(iter(spatial.images + spatial.masks), None))

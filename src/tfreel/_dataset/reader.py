@@ -2,14 +2,17 @@
 
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from tfreel import _native
-from tfreel._dataset.catalog import Catalog
-from tfreel._dataset.columns import as_rows
+from tfreel._dataset.catalog import UNNAMED_SPLIT, Catalog
+from tfreel._dataset.columns import as_rows, compact
 from tfreel._dataset.description import Description
+from tfreel._dataset.mixture import Mixture
 from tfreel._dataset.shards import Rows, ShardSet
 from tfreel._errors import RecordLocation
 from tfreel._records.example import Features
@@ -23,12 +26,24 @@ class RecordReader:
 
     shards: ShardSet
     description: Description
-    rows: range | Rows
+    pool: range | Rows
     split: str | None = None
     maps: tuple[Callable[[Any], Any], ...] = ()  # what `Dataset.map` was given
+    mixture: Mixture | None = None  # if so, `pool` has the rows that it draws from
 
     def __len__(self) -> int:
-        return len(self.rows)
+        return self.mixture.length if self.mixture else len(self.pool)
+
+    @property
+    def rows(self) -> range | Rows:
+        return self.rows_at(np.arange(len(self))) if self.mixture else self.pool
+
+    def unmixed(self) -> "RecordReader":
+        """The sources of a mixture, one after the other."""
+        return replace(self, mixture=None) if self.mixture else self
+
+    def select(self, rows: range | Rows) -> "RecordReader":
+        return replace(self, pool=rows, mixture=None)
 
     @property
     def catalog(self) -> Catalog:
@@ -36,26 +51,47 @@ class RecordReader:
 
     @property
     def is_whole(self) -> bool:
-        return isinstance(self.rows, range) and self.rows == range(len(self.shards))
+        is_range = isinstance(self.pool, range) and not self.mixture
+        return is_range and self.pool == range(len(self.shards))
 
     def whole(self) -> "RecordReader":
         """Every record of the shards, as it is stored."""
-        return replace(self, rows=range(len(self.shards)), maps=())
+        return replace(self.select(range(len(self.shards))), maps=())
 
     def row(self, index: int) -> int:
         try:
-            return int(self.rows[operator.index(index)])
+            if self.mixture:
+                return int(self.rows_at(np.array([range(len(self))[index]]))[0])
+            return int(self.pool[operator.index(index)])
         except IndexError:
             raise IndexError(f"No record {index} among {count_of(len(self), 'record')}.") from None
 
+    def stored_row(self, index: int) -> int | None:
+        """The row, if the record is read just as it is stored."""
+        row = self.row(index)
+        return None if self.shards.table.shard_of(row) in self.shards.translations else row
+
     def rows_at(self, indices: Rows) -> Rows:
-        rows = self.rows
+        rows = self.pool
+        indices = self.mixture.as_sequence(indices) if self.mixture else indices
         if not isinstance(rows, range):
             return rows[indices]
         return indices if (rows.start, rows.step) == (0, 1) else rows.start + indices * rows.step
 
     def shard_of(self, index: int) -> int:
         return self.shards.table.shard_of(self.row(index))
+
+    def indices_by_split(self) -> dict[str, range | Rows]:
+        """The splits that it has records of; or the one that was asked for, even if it is empty."""
+        if self.split not in (None, "all") or not len(self):
+            return {self.split or UNNAMED_SPLIT: range(len(self))}
+        names = list(self.catalog.splits)
+        codes = {id(f): n for n, files in enumerate(self.catalog.splits.values()) for f in files}
+        by_shard = np.array([codes[id(file)] for file in self.shards.files], np.int32)
+        if (by_shard == by_shard[0]).all():
+            return {names[by_shard[0]]: range(len(self))}
+        own = by_shard[np.searchsorted(self.shards.starts, as_rows(self.rows), side="right") - 1]
+        return {names[code]: compact(np.flatnonzero(own == code)) for code in np.unique(own)}
 
     def payload(self, index: int) -> tuple[bytes, RecordLocation]:
         return self.shards.payload(self.row(index))
@@ -67,7 +103,8 @@ class RecordReader:
     @cached_property
     def fingerprint(self) -> str:
         """The same for a copy of the data elsewhere."""
-        rows = self.rows
+        rows = self.pool
         selection = rows if isinstance(rows, range) else _native.crc32c(as_rows(rows))
         contents = [file.content_id for file in self.shards.files]
-        return cache.key_of(contents, self.shards.counts, selection, len(rows))
+        mixing = [astuple(self.mixture)] if self.mixture else []
+        return cache.key_of(contents, self.shards.counts, selection, len(rows), *mixing)

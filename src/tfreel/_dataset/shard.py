@@ -2,7 +2,8 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -15,7 +16,7 @@ from tfreel._dataset import index
 from tfreel._dataset.checksum import ChecksumReader, crc32c_of
 from tfreel._dataset.index import Offsets
 from tfreel._dataset.manifest import read_manifest, sidecar
-from tfreel._errors import CorruptRecordError, DataError, Error, StorageError
+from tfreel._errors import CorruptRecordError, DataError, Error, RecordLocation, StorageError
 from tfreel._records.scanner import OVERHEAD, Block, Gap, RecordScanner, scan_offsets
 from tfreel._records.sniff import HEAD_SIZE, Compression, compression_of
 from tfreel._storage import Local, Location, Stat, cache
@@ -52,6 +53,9 @@ class ShardFile:
     @property
     def stored_size(self) -> int:
         return self.size if self.size is not None else self.known_stat().size
+
+    def place(self, record: int, offset: int | None) -> RecordLocation:
+        return RecordLocation(self.name, record, offset)
 
     def known_stat(self) -> Stat:
         if self.stat is None:
@@ -348,6 +352,21 @@ class ShardFile:
                 return shard
             self.discard_copy()
         raise DataError(f"{self.name} cannot be opened. Check its permissions, and `ulimit -n`.")
+
+
+class MadeShard(ShardFile, ABC):
+    """Its records are in no file of records: each is made when it is asked for."""
+
+    @abstractmethod
+    def framed(self, record: int) -> bytes:
+        """Raises DataError if it cannot be made."""
+
+    @abstractmethod
+    def seek_points(self, record: int) -> bytes: ...
+
+    @abstractmethod
+    def outline(self, record: int, keys: Sequence[str]) -> bytes | None:
+        """A payload with those features, if they are known without reading the whole image."""
 
 
 class _WrongChecksum(Exception):

@@ -1,7 +1,7 @@
 """Many shards as one numbered sequence of checked records."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfreel import _native
-from tfreel._dataset.shard import ShardFile
+from tfreel._dataset.shard import MadeShard, ShardFile
+from tfreel._dataset.translation import Translation
 from tfreel._errors import DataError, RecordLocation
 from tfreel._records.scanner import HEADER_SIZE, fault_of
 from tfreel._threads import ordered_map
@@ -35,8 +36,14 @@ class Records(Protocol):
 class ShardSet:
     """Shards are attached on first use. There is no lock: a race only attaches one twice."""
 
-    def __init__(self, files: Sequence[ShardFile], *, preload: bool = False) -> None:
-        self.files, self.preload = list(files), preload
+    def __init__(
+        self,
+        files: Sequence[ShardFile],
+        *,
+        preload: bool = False,
+        translations: Mapping[int, Translation] | None = None,
+    ) -> None:
+        self.files, self.preload, self.translations = list(files), preload, translations or {}
         is_slow = len(files) > 1 and any(file.records is None for file in files)
         extents = list((ordered_map if is_slow else map)(lambda file: file.extent, files))
         self.counts = [count for count, _ in extents]
@@ -59,6 +66,8 @@ class ShardSet:
 
     def close(self) -> None:
         self.table = _native.ShardTable(self.counts)
+        for shard, (keys, class_key, classes) in self.translations.items():
+            self.table.translate(shard, list(keys), class_key, list(classes))
         self._detached = {i for i, count in enumerate(self.counts) if count}
         self._damaged_at_source: set[int] = set()
 
@@ -69,6 +78,10 @@ class ShardSet:
     @cached_property
     def has_copies(self) -> bool:
         return any(file.is_cached for file in self.files)
+
+    @cached_property
+    def has_made_records(self) -> bool:
+        return any(isinstance(file, MadeShard) for file in self.files)
 
     def attach(self, shard: int) -> None:
         self.table.attach(shard, self.files[shard].load(preload=self.preload))
@@ -98,7 +111,7 @@ class ShardSet:
     def place(self, row: int) -> RecordLocation:
         shard = self.table.shard_of(row)
         record = row - int(self.starts[shard])
-        return RecordLocation(self.files[shard].name, record, self.table.offset_of(row))
+        return self.files[shard].place(record, self.table.offset_of(row))
 
     def _read_range(
         self, file: ShardFile, place: RecordLocation
@@ -124,8 +137,35 @@ class ShardSet:
             self.attach(shard)
         return self.table.read_frame(row), self.place(row)
 
+    def translated(self, row: int, stored: bytes) -> bytes:
+        translation = self.translations.get(self.table.shard_of(row)) if self.translations else None
+        return translation.payload(stored) if translation else stored
+
     def payload(self, row: int) -> tuple[bytes, RecordLocation]:
+        record, place = self.framed(row)
+        return self.translated(row, record[HEADER_SIZE:-4]), place
+
+    def seek_points(self, row: int, framed: bytes, key: str) -> bytes:
+        """Those that are kept for the record. Empty if there are none."""
+        shard, crc = self.table.shard_of(row), int.from_bytes(framed[-4:], "little")
+        if isinstance(file := self.files[shard], MadeShard):
+            return file.seek_points(row - int(self.starts[shard]))
+        return self.table.read_seek_points(row, crc, key.encode(errors="surrogateescape"))
+
+    def outline(self, row: int, keys: Sequence[str]) -> bytes | None:
+        """A payload with at least those features, if that is had more cheaply than all of it."""
         shard = self.table.shard_of(row)
+        if not isinstance(file := self.files[shard], MadeShard):
+            return None
+        stored = {read: key for key, read in self.translations.get(shard, Translation()).keys}
+        found = file.outline(row - int(self.starts[shard]), [stored.get(k, k) for k in keys])
+        return found and self.translated(row, found)
+
+    def framed(self, row: int) -> tuple[bytes, RecordLocation]:
+        """The record as it is stored, checked."""
+        shard = self.table.shard_of(row)
+        if isinstance(file := self.files[shard], MadeShard):
+            return file.framed(row - int(self.starts[shard])), self.place(row)
         record, place = self._read(row, shard)
         if fault := fault_of(record):
             was_read, file = record is not None, self.files[shard]
@@ -146,7 +186,7 @@ class ShardSet:
                 _log.warning("%s was damaged when first read, and whole the second time.", place)
         self.check_unchanged(np.array([row], np.int64))
         assert record is not None
-        return record[HEADER_SIZE:-4], place
+        return record, place
 
 
 class RecordsInMemory:

@@ -5,6 +5,7 @@ import threading
 import time
 import weakref
 from collections import deque
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -21,7 +22,7 @@ _LONGEST_STEP = 0.5  # seconds that closing waits for a step written in Python
 
 class _Task:
     def __init__(self, builder: Builder, request: BatchRequest) -> None:
-        self._builder, self.reading = builder, builder.start(request)
+        self.builder, self.reading = builder, builder.start(request)
         self.finished = threading.Lock()  # released by the thread that finishes it
         self.finished.acquire()
         self.batch: Any = None
@@ -29,7 +30,7 @@ class _Task:
 
     def finish(self, runner: ThreadRunner) -> None:
         try:
-            self.batch = self._builder.finish(self.reading, runner)
+            self.batch = self.builder.finish(self.reading, runner)
         except BaseException as error:  # it is raised again where the batch is asked for
             self.error = error
         self.finished.release()
@@ -65,9 +66,10 @@ class CpuExecutor:
     """It owns `runner`, and closes it."""
 
     def __init__(
-        self, builder: Builder, runner: ThreadRunner, threads: int, chunk_rows: int
+        self, builders: Sequence[Builder], runner: ThreadRunner, threads: int, chunk_rows: int
     ) -> None:
-        self._builder, self._runner, self._chunk_rows = builder, runner, chunk_rows
+        """There is a builder for each bucket."""
+        self._builders, self._runner, self._chunk_rows = builders, runner, chunk_rows
         self._queue = _native.WorkQueue()
         self._tasks: dict[int, _Task] = {}
         self._tickets: deque[int] = deque()
@@ -95,9 +97,9 @@ class CpuExecutor:
 
     def submit(self, request: BatchRequest) -> None:
         ticket, self._submitted = self._submitted, self._submitted + 1
-        task = self._tasks[ticket] = _Task(self._builder, request)
+        task = self._tasks[ticket] = _Task(self._builders[request.bucket], request)
         self._tickets.append(ticket)
-        self._queue.submit(ticket, task.reading.job, self._chunk_rows, self._builder.needs_python)
+        self._queue.submit(ticket, task.reading.job, self._chunk_rows, task.builder.needs_python)
 
     def take(self) -> Batch:
         ticket = self._tickets.popleft()
@@ -105,7 +107,7 @@ class CpuExecutor:
         while not self._queue.wait(ticket, int(_PATIENCE * 1000)):
             pass
         job = task.reading.job
-        if not (self._builder.needs_python or job.failures or job.spills):
+        if not (task.builder.needs_python or job.failures or job.spills):
             task.finish(self._runner)
         while not task.finished.acquire(timeout=_PATIENCE):
             pass

@@ -119,9 +119,11 @@ class _Worker:
 
 
 class ProcessRunner(ThreadRunner):
-    def __init__(self, program: Program, spatial: Spatial, count: int) -> None:
+    def __init__(self, programs: Sequence[Program], spatial: Spatial, count: int) -> None:
+        """The programs have the same steps in Python."""
         super().__init__(spatial)
-        self._stages, setup = program.python_stages, _pickled(program, spatial)
+        self._stages = [pair for program in programs for pair in enumerate(program.python_stages)]
+        setup = _pickled(programs[0], spatial)
         self._workers: list[_Worker] = []
         self._idle: queue.SimpleQueue[_Worker] = queue.SimpleQueue()
         self._senders = futures.ThreadPoolExecutor(count, "tfreel-send")
@@ -154,7 +156,7 @@ class ProcessRunner(ThreadRunner):
     def run(self, stage: PythonStage, samples: list[Sample], seeds: list[int]) -> list[Sample]:
         if not stage.touches_pixels:
             return super().run(stage, samples, seeds)
-        number = next(i for i, known in enumerate(self._stages) if known is stage)
+        number = next(i for i, known in self._stages if known is stage)
         rows = list(zip(samples, seeds, strict=True))
         length = min(_MOST_ROWS_A_MESSAGE, -(-len(rows) // len(self._workers)))
         self.check_open()

@@ -79,7 +79,10 @@ def _jpeg_line(facts: Facts, what: str) -> Line:
     else:
         why = "Each JPEG is decoded whole."
         why += " If a crop or a resize comes first in the list, only what it needs is decoded."
-    if len(reader) and not reader.shards.files[reader.shard_of(0)].seek_point_path():
+    if reader.shards.has_made_records:
+        why += " The files are read in place, and Python checks each one when it is first met."
+        why += " So the first epoch is slower, unless they are packed."
+    elif len(reader) and not reader.shards.files[reader.shard_of(0)].seek_point_path():
         why += " The core notes a JPEG's seek points in the cache when it first decodes it."
         why += " So the first epoch is slower, unless `tfreel index` has made them."
     return Line(facts.native_place, what, why)

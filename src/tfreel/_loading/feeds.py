@@ -14,7 +14,7 @@ from tfreel._dataset.stream import Stream, stream_reader
 from tfreel._errors import CorruptRecordError, RecordLocation
 from tfreel._loading.fetch import Fetcher, uses_cache
 from tfreel._sampling.order import Steps, permutation
-from tfreel._sampling.sampler import BatchRequest, Sampler
+from tfreel._sampling.sampler import BatchRequest, InOrder, Sampler
 from tfreel._seeds import key_for
 
 # A feed yields None when its next request would have to wait for a fetch.
@@ -93,7 +93,8 @@ def stream_feed(
     order = permutation(len(stream_reader(data).files), key).tolist() if shuffle else None
     records: Iterator[_Numbered] = enumerate(_sound_records(data, order, skips))
     records = _through_buffer(records, shuffle, key) if shuffle else records
-    shape = sampler.steps
+    assert isinstance(sampler.schedule, InOrder)
+    shape = sampler.schedule.steps
     # Two steps are held back, since the last two may have to be evened out.
     window, start = 2 * shape.batch_size * shape.world_size, shape.start
     records = itertools.islice(records, start, None)  # a resumed pass reads up to its place again

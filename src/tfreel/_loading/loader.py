@@ -18,6 +18,7 @@ from tfreel._batching.collate import Batch, map_arrays
 from tfreel._batching.reading import Skips
 from tfreel._dataset.dataset import Dataset, reader_of
 from tfreel._dataset.reader import RecordReader
+from tfreel._dataset.sizes import image_sizes
 from tfreel._dataset.stream import Stream, stream_reader
 from tfreel._errors import UsageError
 from tfreel._executors.cuda.card import Card
@@ -25,8 +26,10 @@ from tfreel._executors.executor import Executor
 from tfreel._loading.feeds import Feed, dataset_feed, stream_feed
 from tfreel._loading.fetch import Lookahead, check_fits, uses_cache
 from tfreel._loading.pipeline import Pipeline, PipelineOptions
-from tfreel._sampling.order import Epoch, Order, Steps
-from tfreel._sampling.sampler import BatchRequest, Sampler
+from tfreel._loading.state import State
+from tfreel._sampling.buckets import ByBucket, checked_buckets, nearest_buckets
+from tfreel._sampling.order import Epoch, Order, Steps, steps_or_padding
+from tfreel._sampling.sampler import BatchRequest, InOrder, Position, Sampler, Schedule
 from tfreel._sampling.weights import make_order, shard_counts
 from tfreel._storage.cache import key_of
 from tfreel._text import check_choice, check_count, count_of
@@ -82,6 +85,9 @@ class Loader:
         decode: Where decoding and the native steps run: "auto", "cpu" or "gpu".
         pad_to_multiple: Pads images and masks, below and to the right, to the batch's largest size
             rounded up to this. The field "_size" holds each one's own height and width.
+        buckets: Sizes, as (height, width). Each record goes to the one nearest to its aspect ratio,
+            and is resized to cover it and cropped in the middle, before `transform`. A step takes
+            one bucket, the same on every rank.
     """
 
     _views: ClassVar[type] = list  # what holds a field's views
@@ -113,6 +119,7 @@ class Loader:
         device: str | None = None,
         decode: str = "auto",
         pad_to_multiple: int | None = None,
+        buckets: Sequence[tuple[int, int]] | None = None,
     ) -> None:
         if not isinstance(data, Dataset | Stream):
             raise UsageError(
@@ -132,14 +139,12 @@ class Loader:
             self._order = make_order(data, self._shuffle, sampling, hosts, repeats)
             if len(data) and uses_cache(shards := reader_of(data).shards):
                 check_fits(shards, self._order._replace(shard_counts=shard_counts(data)[0]))
-        elif sampling is not None or hosts > 1 or repeats > 1:
-            raise UsageError("sampling, repeats and hosts need random access. Use tfreel.open.")
+        elif sampling is not None or hosts > 1 or repeats > 1 or buckets is not None:
+            raise UsageError(
+                "buckets, sampling, repeats and hosts need random access. Use tfreel.open."
+            )
         else:
             self._order = Order(0)
-        steps = self._steps(0)  # an impossible division among ranks is refused now
-        if isinstance(data, Dataset) and not len(steps):
-            _log.warning("This loader gives no batches: %s.", self._why_empty())
-
         self._options = PipelineOptions(
             self.batch_size,
             fields if isinstance(fields, str) or not isinstance(fields, Iterable) else list(fields),
@@ -156,6 +161,7 @@ class Loader:
             None
             if pad_to_multiple is None
             else check_count("pad_to_multiple", pad_to_multiple, 1, 4096),
+            () if buckets is None else checked_buckets(buckets),
         )
         most_skips = max(
             _FEWEST_SKIPS_ALLOWED, self._order.size // 100 if self._order.size else 100
@@ -163,9 +169,18 @@ class Loader:
         self._skips = Skips(most_skips) if on_error == "skip" else None
         self.set_transform(transform)
         self._stats = {"samples": 0, "batches": 0, "seconds": 0.0, "waited_seconds": 0.0}
-        self._epoch = self._position = 0
+        self._epoch = 0
+        self._position: Position = 0
         # Where the latest pass began, how many batches it gave, and which pass that is.
-        self._pass_start, self._pass_batches, self._pass_token = 0, 0, object()
+        self._pass_start: Position = 0
+        self._pass_batches, self._pass_token = 0, object()
+        self._planned: tuple[object, Schedule] | None = None
+        self._bucket_of = None
+        if sizes := self._options.buckets:
+            self._bucket_of = nearest_buckets(image_sizes(self._reader("buckets")), sizes)
+        # This also refuses an impossible division among the ranks.
+        if isinstance(data, Dataset) and not len(self):
+            _log.warning("This loader gives no batches: %s.", self._why_empty())
 
     def _take_place(self, rank: int, world_size: int, hosts: int) -> None:
         self.world_size = check_count("world_size", world_size)
@@ -231,33 +246,40 @@ class Loader:
         """
         return dict(self._stats)
 
-    def _steps(self, start: int) -> Steps:
-        size = self._order.size
-        try:
-            return Steps(size, self.batch_size, self.world_size, self._last, start)
-        except UsageError:
-            if not start:
-                raise
-        # A resumed epoch has fewer records left than there are ranks, and each needs a batch.
-        return Steps(size, 1, self.world_size, "pad", start)
+    def _schedule(self, epoch: Epoch, start: Position) -> Schedule:
+        order, buckets = self._order, len(self._options.buckets)
+        shape = order.size, self.batch_size, self.world_size, self._last
+        in_runs = order.mixture is not None  # or a rank could see one source only
+        if self._bucket_of is None:
+            assert isinstance(start, int)
+            return InOrder((steps_or_padding if start else Steps)(*shape, start, in_runs))
+        # Planning reads the whole order, and `batch` asks for the same plan at every step.
+        key, planned = (epoch.number, self._seed, start, shape), self._planned
+        if planned is None or planned[0] != key:
+            planned = self._planned = (
+                key,
+                ByBucket(epoch, *shape, in_runs, self._bucket_of, buckets, start),
+            )
+        return planned[1]
 
-    def _sampler(self, pipeline: Pipeline, epoch: int, start: int) -> Sampler:
-        order = Epoch(self._order, self._seed, epoch)
-        program = pipeline.program
-        return Sampler(
-            order, self._steps(start), self._lane, program.needs_seeds, bool(program.mosaic)
-        )
+    def _sampler(self, pipeline: Pipeline, epoch: int, start: Position) -> Sampler:
+        order, program = Epoch(self._order, self._seed, epoch), pipeline.program
+        schedule = self._schedule(order, start)
+        return Sampler(order, schedule, self._lane, program.needs_seeds, bool(program.mosaic))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_planned": None}
 
     def _reader(self, what: str) -> RecordReader:
         if isinstance(self.dataset, Stream):
             raise UsageError(f"A loader over a stream has no {what}. Use tfreel.open for that.")
-        return reader_of(self.dataset)
+        return reader_of(self.dataset).unmixed()
 
     def __len__(self) -> int:
         if isinstance(self.dataset, Stream):
             raise TypeError("A loader over a stream has no length. Use tfreel.open for that.")
         self._follow_group()
-        return len(self._steps(0))
+        return len(self._schedule(Epoch(self._order, self._seed, self._epoch), 0))
 
     @property
     def epoch(self) -> int:
@@ -271,11 +293,12 @@ class Loader:
 
     def batch(self, epoch: int, step: int) -> Any:
         """That step's batch. It changes nothing, and may be called from several threads."""
-        reader, count = self._reader("random access"), len(self)
-        if not 0 <= step < count:
-            raise IndexError(f"No step {step} among {count:,}.")
+        reader = self._reader("random access")
+        self._follow_group()
         pipeline = self._pipeline
         sampler = self._sampler(pipeline, check_count("epoch", epoch, 0), 0)
+        if not 0 <= step < (count := len(sampler)):
+            raise IndexError(f"No step {step} among {count:,}.")
         if uses_cache(reader.shards):
             self._lookahead.prepare(
                 reader.shards, lambda at: sampler.request(reader, at).all_rows, step, count
@@ -302,13 +325,13 @@ class Loader:
 
     def _run(
         self, pipeline: Pipeline, sampler: Sampler
-    ) -> Generator[tuple[Any, int, int], None, None]:
+    ) -> Generator[tuple[Any, int, Position], None, None]:
         """Each batch, how many rows it has, and the position after it."""
         ahead, process = pipeline.batches_ahead(), os.getpid()
         executor = pipeline.executor(with_processes=True)
         feed: Feed
         if isinstance(self.dataset, Dataset):
-            feed = dataset_feed(reader_of(self.dataset), sampler, executor.__len__)
+            feed = dataset_feed(reader_of(self.dataset).unmixed(), sampler, executor.__len__)
         else:
             feed = stream_feed(self.dataset, self._shuffle, self._seed, sampler, self._skips)
         failure, requests = None, deque[BatchRequest]()
@@ -391,7 +414,7 @@ class Loader:
         else:
             data = reader_of(self.dataset).fingerprint
         steps = list(filter(None, (step._identity() for step in self._transform)))
-        return key_of(data, self._order_identity, steps, last)
+        return key_of(data, self._order_identity, steps, last, *self._options.buckets)
 
     def _map_count(self) -> int:
         return len(reader_of(self.dataset).maps) if isinstance(self.dataset, Dataset) else 0
@@ -404,34 +427,16 @@ class Loader:
 
     def state_dict(self) -> dict[str, Any]:
         """Where the loader stands, counting batches delivered. It is the same on every rank."""
-        place = {"seed": self._seed, "epoch": self._epoch, "samples": self._position}
-        return {
-            "version": 1,
-            **place,
-            "fingerprint": self._fingerprint(self._last),
-            "maps": self._map_count(),
-        }
+        state = State(self._seed, self._epoch, self._position)
+        return state.to_dict(self._fingerprint(self._last), self._map_count())
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """The next pass goes on from there, with the state's seed, at any batch or world size."""
-        if not isinstance(state, Mapping) or state.get("version") != 1:
-            raise UsageError("This is not a state that this version's Loader.state_dict() gives.")
-        if state.get("fingerprint") not in [self._fingerprint(last) for last in _LASTS]:
-            raise UsageError(
-                "This state is from other data, or other shuffle, sampling, repeats, hosts or "
-                "transform options. To start an epoch afresh, use set_epoch(state['epoch'])."
-            )
-        maps = self._map_count()
-        if state.get("maps", maps) != maps:  # states of release 1.0 do not say
-            raise UsageError(
-                "This state is from data with another number of maps, which changes the steps' "
-                "draws. To start an epoch afresh, use set_epoch(state['epoch'])."
-            )
-        seed = check_count("The state's seed", state.get("seed"), -(2**63))
-        epoch = check_count("The state's epoch", state.get("epoch"), 0)
         most = self._order.size if isinstance(self.dataset, Dataset) else 2**63 - 1
-        position = check_count("The state's samples", state.get("samples"), 0, most)
-        self._seed, self._epoch, self._position = seed, epoch, position
+        known, buckets = list(map(self._fingerprint, _LASTS)), len(self._options.buckets)
+        self._seed, self._epoch, self._position = State.of(
+            state, known, self._map_count(), most, buckets
+        )
         self._pass_batches, self._pass_token = 0, object()
 
 
@@ -442,7 +447,8 @@ class TupleViewLoader(Loader):
 
     def batches_from(self, epoch: int, step: int) -> Generator[Any, None, None]:
         """That batch and all that follow it, epoch after epoch. The loader's own place stays."""
-        start = self._steps(0).begin(step)
+        schedule = self._schedule(Epoch(self._order, self._seed, epoch), 0)
+        start = schedule.step(min(step, len(schedule)) - 1, 0).end if step else 0
         for number in itertools.count(epoch):
             batches = self._run(self._pipeline, self._sampler(self._pipeline, number, start))
             with contextlib.closing(batches):

@@ -15,7 +15,7 @@ from tfreel._dataset.dataset import Dataset, reader_of
 from tfreel._dataset.stream import Stream, stream_reader
 from tfreel._errors import DataError, RecordLocation, UsageError
 from tfreel._executors.cpu import CpuExecutor
-from tfreel._executors.cuda.builder import CardBuilder
+from tfreel._executors.cuda.builder import CardBuilder, Rooms
 from tfreel._executors.cuda.card import Card
 from tfreel._executors.cuda.choice import why_on_cpu
 from tfreel._executors.executor import Executor
@@ -24,6 +24,8 @@ from tfreel._loading.explain import Facts, explain
 from tfreel._schema.kinds import Array, Label
 from tfreel._schema.spatial_kinds import Image
 from tfreel._transforms.base import BuiltinStep, Mapped, name_of
+from tfreel._transforms.detection import Mosaic
+from tfreel._transforms.geometry import Cover
 from tfreel._transforms.output import BFLOAT16, Normalize, PixelFormat
 from tfreel._transforms.program import compile_program
 
@@ -50,6 +52,7 @@ class PipelineOptions:
     card: Card | None
     decode: str
     pad_to_multiple: int | None
+    buckets: tuple[tuple[int, int], ...]
 
 
 class Pipeline:
@@ -63,8 +66,17 @@ class Pipeline:
         self._data, self.options, self._skips = data, options, skips
         self.reader = reader_of(data) if isinstance(data, Dataset) else None
         maps = [Mapped(function) for function in self.reader.maps] if self.reader else []
-        self.program = compile_program([*maps, *steps], channels_first=options.channels_first)
-        self.selection = Selection(data.schema, options.fields, options.as_tuple, self.program)
+        if options.buckets and steps and isinstance(steps[0], Mosaic):
+            raise UsageError("Mosaic sets the size itself, so it takes no buckets.")
+        self._programs = [
+            compile_program([*maps, *head, *steps], channels_first=options.channels_first)
+            for head in [[Cover(size)] for size in options.buckets] or [[]]
+        ]
+        self.program = self._programs[0]  # the others differ only in their size
+        mixture = self.reader.mixture if self.reader else None
+        self.selection = Selection(
+            data.schema, options.fields, options.as_tuple, self.program, mixture
+        )
         self._check_options()
         self._hot_classes = self._count_hot_classes()
         self._ends_in_normalize = bool(steps) and isinstance(steps[-1], Normalize)
@@ -75,13 +87,15 @@ class Pipeline:
         return {
             key: value
             for key, value in vars(self).items()
-            if key not in ("builder", "_card_builder")
+            if key not in ("_builders", "_card_builders")
         }
 
     def _check_options(self) -> None:
         program, spatial = self.program, self.selection.spatial
         if program.mosaic and self.reader is None:
             raise UsageError("Mosaic draws its partners at random, so it needs tfreel.open.")
+        if self.options.buckets and not spatial.images:
+            raise UsageError("buckets needs images among the loader's fields.")
         if not self.options.pad_to_multiple:
             return
         if not spatial.images + spatial.masks:
@@ -139,8 +153,12 @@ class Pipeline:
                 continue
         return None
 
-    @cached_property
+    @property
     def builder(self) -> BatchBuilder:
+        return self._builders[0]
+
+    @cached_property
+    def _builders(self) -> list[BatchBuilder]:
         given = self.options
         options = BatchOptions(
             given.batch_size,
@@ -151,14 +169,21 @@ class Pipeline:
             given.reduced_decode,
             given.pad_to_multiple,
         )
-        return BatchBuilder(self.selection, self.program, options, self._example(), self._skips)
+        example, count = self._example(), len(self._programs)
+        return [
+            BatchBuilder(self.selection, p, options, example, self._skips, count)
+            for p in self._programs
+        ]
 
     @cached_property
-    def _card_builder(self) -> CardBuilder | None:
+    def _card_builders(self) -> list[CardBuilder]:
         card = self.options.card
         if card is None or (self.why_on_cpu and card.framework_uploads):
-            return None
-        return CardBuilder(self.builder, card, decodes=not self.why_on_cpu)
+            return []
+        rooms = Rooms()
+        return [
+            CardBuilder(own, card, rooms, decodes=not self.why_on_cpu) for own in self._builders
+        ]
 
     @cached_property
     def _record_size(self) -> int:
@@ -182,12 +207,14 @@ class Pipeline:
         rows = (_CHUNK_BYTES if is_slow else _RAW_CHUNK_BYTES) // size
         rows = max(1, min(rows, -(-self.options.batch_size * 2 // threads)))
         processes, spatial = self._processes * with_processes, self.selection.spatial
-        on_card = self._card_builder and self._card_builder.for_pass()
+        on_card = [own.for_pass() for own in self._card_builders]
         runner = (
-            ProcessRunner(self.program, spatial, processes) if processes else ThreadRunner(spatial)
+            ProcessRunner(self._programs, spatial, processes)
+            if processes
+            else ThreadRunner(spatial)
         )
         threads += _WAITING_THREADS * bool(processes or on_card)
-        return CpuExecutor(on_card or builder, runner, threads, rows)
+        return CpuExecutor(on_card or self._builders, runner, threads, rows)
 
     def batches_ahead(self) -> int:
         threads, batch_size, builder = self.options.threads, self.options.batch_size, self.builder
@@ -203,7 +230,7 @@ class Pipeline:
         else:
             fitting = max(2, _NATIVE_PREFETCH_BYTES // (batch_size * row_bytes + 1))
             wanted = (
-                min(3, fitting) + threads // 8 + (builder.needs_python or bool(self._card_builder))
+                min(3, fitting) + threads // 8 + (builder.needs_python or bool(self._card_builders))
             )
         small = min(16, (8 << 20) // (batch_size * max(row_bytes, self._record_size)))
         return max(1, min(max(wanted, small), _PREFETCH_BYTES // (batch_size * row_bytes + 1)))

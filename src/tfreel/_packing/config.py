@@ -1,9 +1,10 @@
 """Every option of `pack`, in groups. The command's flags are made from these."""
 
+import csv
 import functools
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, fields, replace
 from typing import TYPE_CHECKING, Any
 
@@ -64,6 +65,28 @@ def _shares(flag: str, split: Any) -> dict[str, float]:
     if not is_whole or min(shares.values()) <= 0 or len(shares) < len(pairs):
         raise problem
     return {check_split_name(name): round(share / total, 12) for name, share in shares.items()}
+
+
+def _class_list(flag: str, given: Any) -> list[str]:
+    """A name with a comma in it is quoted, as in CSV."""
+    if isinstance(given, str):
+        given = [name.strip() for name in next(csv.reader([given], skipinitialspace=True), [])]
+    names = list(map(str, given)) if isinstance(given, Iterable) else []
+    if not names or not all(names):
+        raise UsageError(f"{flag} takes class names, such as cat,dog; not {given!r}.")
+    return names
+
+
+def _renaming(flag: str, given: Any) -> dict[str, str]:
+    if isinstance(given, Mapping):
+        pairs = [(str(old), str(new)) for old, new in given.items()]
+    else:
+        texts = given if isinstance(given, list | tuple) else [str(given)]
+        parts = (p for t in texts for p in ([t] if t.count("=") == 1 else _class_list(flag, t)))
+        pairs = [(old.strip(), new.strip()) for old, _, new in (p.partition("=") for p in parts)]
+    if not all(old and new for old, new in pairs) or len(dict(pairs)) < len(set(pairs)):
+        raise UsageError(f"{flag} takes OLD=NEW, such as kitten=cat, once a class; not {given!r}.")
+    return dict(pairs)
 
 
 def _share(flag: str, share: Any) -> float:
@@ -136,7 +159,11 @@ class Selection:
     classes: Any = option(None, "Labels", "FROM")
     only_split: str | None = option(None, "Splits", "NAME")
     as_split: str | None = option(None, "Splits", "NAME", lambda _, n: n and check_split_name(n))
+    resplit: bool = option(False, "Splits")
     drop_duplicates: bool = option(False, "Selection")
+    exclude: Any = option(None, "Selection", "FILE")
+    keep_classes: list[str] | None = option(None, "Selection", "A,B", _class_list)
+    rename: dict[str, str] | None = option(None, "Selection", "OLD=NEW,...", _renaming, list[str])
 
 
 @dataclass(frozen=True)
@@ -194,6 +221,10 @@ class PackConfig:
         source, chosen, selection, run = (checked(group, given) for group in GROUPS)
         records = RecordOptions(**(chosen if recorded is None else _appending(chosen, recorded)))
         records.check()
+        if selection.get("resplit") and not chosen.get("split"):
+            raise UsageError("--resplit needs --split, such as --split train=0.9,val=0.1.")
+        if selection.get("resplit") and recorded is not None:
+            raise UsageError("--resplit does not go with --append, which moves no packed record.")
         has_names = "classes" in selection
         reading = replace(
             SourceOptions(**source),

@@ -21,13 +21,13 @@ from tfreel._packing.config import RecordOptions
 from tfreel._packing.layouts import ImageShape, Layout, field_key, needs_description
 from tfreel._records.example import Features
 from tfreel._schema.keypoints import FLIP_ORDER, POINT_COUNTS, POINT_KEYS, POINT_NAMES, Keypoints
-from tfreel._schema.layouts import BOX_KEYS, OBJECT_PREFIX
+from tfreel._schema.layouts import BOX_KEYS, OBJECT_PREFIX, SHA256
 from tfreel._sources.items import Item, Objects, Ref, read_ref
 
 
 @dataclass
 class Encoded:
-    features: Features | bytes  # or the payload itself, if nothing in it changes
+    features: Features | bytes  # or the framed record, if nothing in it changes
     form: ImageShape | None = None
     classes: list[str] = field(default_factory=list)
     changes: list[str] = field(default_factory=list)
@@ -137,7 +137,7 @@ class ItemEncoder:
         if layout.has_boxes:
             number = serial if item.source_id is None else item.source_id
             features[layouts.SOURCE_ID] = [str(number).encode()]
-            features[layouts.SHA256] = [hashlib.sha256(image.data).hexdigest().encode()]
+            features[SHA256] = [hashlib.sha256(image.data).hexdigest().encode()]
         return encoded
 
     def _annotations(self, item: Item, scene: Scene, encoded: Encoded) -> Features:

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import PIL
 
 from tfreel import _native
@@ -19,8 +20,10 @@ from tfreel._dataset.manifest import (
 )
 from tfreel._errors import DataError, Error, Skip, UsageError
 from tfreel._options import checked
-from tfreel._packing.classes import read_classes
+from tfreel._packing.class_choice import BoolArray, choose_classes
+from tfreel._packing.classes import ClassOrder, read_classes
 from tfreel._packing.config import PackConfig, RunOptions
+from tfreel._packing.exclusions import excluded_items, read_exclusions
 from tfreel._packing.plan import Plan, Planner
 from tfreel._packing.recipe import Recipe
 from tfreel._packing.report import SKIPPED, PackReport, skipped_csv
@@ -85,15 +88,34 @@ def run_pack(
             workers = stack.enter_context(contextlib.closing(Cluster(run.ray)))
         if completed and old:
             found.note("An interrupted pack into this folder was completed first.")
+        order, left_out = _select(found, config, order)
         recipe = Recipe(found, config.records, order, old)
         config = replace(config, records=recipe.options)
         planner = Planner(Survey(found, recipe.encoder, workers), config, file_name)
-        job = _Run(destination, recipe, planner.plan(destination.location, old), old, run)
+        job = _Run(destination, recipe, planner.plan(destination.location, old, left_out), old, run)
         if completed and completed["plan"] == job.identity:
             return _report_from_json(completed["report"])
         if completed and not (old or run.overwrite):
             destination.check_free()
         return job.execute(workers, progress)
+
+
+def _select(
+    found: Source, config: PackConfig, order: ClassOrder | None
+) -> tuple[ClassOrder | None, BoolArray]:
+    """The order of the classes that remain, and which items are left out."""
+    asked, left_out = config.selection, np.zeros(len(found), bool)
+    if asked.keep_classes or asked.rename:
+        order, left_out = choose_classes(found, order, asked.keep_classes, asked.rename or {})
+    if asked.exclude is not None:
+        named = list(excluded_items(found, read_exclusions(asked.exclude, config.source.encoding)))
+        found.passed_over["images that --exclude lists"] += int((~left_out[named]).sum())
+        left_out[named] = True
+    if left_out.all():
+        raise UsageError(
+            "--exclude and --keep-classes leave no image, so there is nothing to write."
+        )
+    return order, left_out
 
 
 @contextlib.contextmanager
@@ -147,7 +169,7 @@ class _Run:
         """The same only for runs that would write the same bytes."""
         recipe, source = self.recipe, self.recipe.source
         codecs = PIL.__version__, _native.JPEG_DECODER
-        classes = recipe.classes.names, sorted(recipe.classes.numbers.items())
+        classes = recipe.classes.names, sorted(recipe.classes.numbers.items()), source.new_labels
         made_of = (
             source.digest.hexdigest(),
             source.image_keys,

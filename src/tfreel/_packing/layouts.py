@@ -16,7 +16,7 @@ from tfreel._schema.keypoints import (
     pairs_in_order,
 )
 from tfreel._schema.kinds import Array, Field, Label, Sequence, Text
-from tfreel._schema.layouts import BOX_KEYS, OBJECT_PREFIX
+from tfreel._schema.layouts import BOX_KEYS, OBJECT_PREFIX, SHA256
 from tfreel._schema.schema import Schema
 from tfreel._schema.spatial_kinds import Boxes, Image, Mask
 from tfreel._sources.source import Source
@@ -90,7 +90,7 @@ _RESEARCH = Layout(
     format="image/format",
     mask_format="image/segmentation/class/format",
 )
-SOURCE_ID, SHA256 = "image/source_id", "image/key/sha256"
+SOURCE_ID = "image/source_id"
 
 
 def default_layout(source: Source) -> str:

@@ -46,7 +46,11 @@ def pack(
     group_by: str | None = None,
     only_split: str | None = None,
     as_split: str | None = None,
+    resplit: bool = False,
     drop_duplicates: bool = False,
+    exclude: PathLike | Iterable[str] | None = None,
+    keep_classes: str | Sequence[str] | None = None,
+    rename: str | Mapping[str, str] | None = None,
     shard_size: int | str | None = None,
     shards: int | None = None,
     compression: str | None = None,
@@ -105,7 +109,14 @@ def pack(
         group_by: Rows with the same value in this column share a split and a fold.
         only_split: Takes one split of the source.
         as_split: Names the split that is written. The default is train.
-        drop_duplicates: Keeps the best copy of each picture that `audit` finds repeated.
+        resplit: Pools the source's splits before they are divided anew.
+        drop_duplicates: Keeps the largest copy of each picture that `audit` finds repeated. A copy
+            outside the training split wins, so that a test set stays whole.
+        exclude: Leaves out the records that this file lists: file names, one a line; the viewer's
+            export; or the output of `audit --json`. In Python it may also be a list of names.
+        keep_classes: Keeps only these classes, named as the source has them. An image goes if none
+            of its labels or boxes is left.
+        rename: Renames classes. Those that get the same name are merged.
         shard_size: The size that a shard aims for. The default is 256MB.
         shards: The number of shards of each split, instead of a size.
         compression: Compresses whole shards.

@@ -11,6 +11,8 @@ from tfreel._dataset.manifest import Manifest
 from tfreel._errors import Skip, UsageError
 from tfreel._images.similar import content_hash
 from tfreel._packing import sharding
+from tfreel._packing.class_choice import BoolArray
+from tfreel._packing.classes import labels_in
 from tfreel._packing.config import PackConfig, check_split_name
 from tfreel._packing.encoder import ItemEncoder
 from tfreel._packing.layouts import field_key
@@ -23,6 +25,10 @@ from tfreel._text import count_of, listed, suggestion
 
 DUPLICATE = "duplicate"
 _COLUMNS = _NAME, _PICTURE, _LABEL, _GROUP = range(4)  # of the hashes that appending compares
+
+
+def _shown(label: object) -> str:
+    return listed(label) if isinstance(label, list) else str(label)
 
 
 class ShardPlan(NamedTuple):
@@ -68,8 +74,9 @@ class Planner:
         self._hashes = np.zeros((0, len(_COLUMNS)), np.uint64)  # by item, as it would be stored
         self._packed: Numbers = np.zeros(0, np.int64)
 
-    def plan(self, folder: Location, manifest: Manifest | None) -> Plan:
+    def plan(self, folder: Location, manifest: Manifest | None, left_out: BoolArray) -> Plan:
         """`manifest` is that of the dataset in `folder`, when appending to it."""
+        self._indices = self._indices[~left_out]
         self._select()
         self._plan.inputs = len(self._indices) + len(self._plan.skipped)
         if self._options.group_by:
@@ -100,13 +107,18 @@ class Planner:
         if only is not None:
             if only not in self._names:
                 raise UsageError(f"The source has no split {only!r}. It has {listed(self._names)}.")
-            self._indices = np.flatnonzero(self._splits == self._code(only))
-            source.passed_over["images of other splits"] += len(source) - len(self._indices)
+            is_own = self._splits[self._indices] == self._code(only)
+            source.passed_over["images of other splits"] += int((~is_own).sum())
+            self._indices = self._indices[is_own]
         self._plan.skipped = [
             skip for split, skip in source.skipped if only in (None, split or "train")
         ]
+        # A dataset that was opened as one is one, where it is divided or written to one file.
+        is_one = source.has_merged_splits and (self._options.split or self._file_name)
         if self._request.as_split:
             self._splits[:] = self._code(self._request.as_split)
+        elif self._request.resplit or (is_one and len(self._present_splits()) > 1):
+            self._splits[:] = self._code("train")
 
     def _check_group_column(self, key: str) -> None:
         source = self._source
@@ -159,16 +171,26 @@ class Planner:
 
     def _drop_duplicates(self) -> None:
         """The copy kept is one already packed, or else one outside training: a test set stays."""
-        is_training = self._splits[self._indices] == self._code("train")
-        new = self._indices[np.argsort(is_training, kind="stable")]
-        ranked = np.concatenate([self._packed, new])
-        firsts = ranked[self._survey.first_copies(ranked)][len(self._packed) :]
-        is_copy = firsts != new
-        for index, first in zip(new[is_copy].tolist(), firsts[is_copy].tolist(), strict=True):
+        new, known = self._indices, len(self._packed)
+        ranks = np.concatenate([np.full(known, -1), self._splits[new] == self._code("train")])
+        indices = np.concatenate([self._packed, new])
+        best = indices[self._survey.best_copies(indices, ranks)][known:]
+        is_copy, conflicts = best != new, []
+        for index, first in zip(new[is_copy].tolist(), best[is_copy].tolist(), strict=True):
             copy, kept = self._source.item(index), self._source.item(first)
-            conflict = f", which is labelled {kept.label}" if kept.label != copy.label else ""
+            labels = [
+                sorted(i.objects.names if i.objects else labels_in(i.label)) or i.label
+                for i in (copy, kept)
+            ]
+            conflict = f", which is labelled {_shown(labels[1])}" if labels[0] != labels[1] else ""
+            conflicts += [f"{copy.name} and {kept.name}"] * bool(conflict)
             self._plan.skipped.append(Skip(copy.name, f"{DUPLICATE}: of {kept.name}{conflict}"))
-        self._indices = np.sort(new[~is_copy])
+        if conflicts:
+            self._plan.warnings.append(
+                f"{count_of(len(conflicts), 'dropped copy', 'dropped copies')} had other labels "
+                f"than the one that is kept, such as {conflicts[0]}. Check which is right."
+            )
+        self._indices = new[~is_copy]
 
     def _group_hashes(self, key: str) -> Hashes:
         if isinstance(self._source, RecordSource):
@@ -217,7 +239,7 @@ class Planner:
         if "train" not in present or (present - {"train"}) & set(shares):
             raise UsageError(
                 f"The source has its own splits: {listed(sorted(present))}. "
-                "Choose the one to divide with --only-split."
+                "Pool them with --resplit, or choose the one to divide with --only-split."
             )
         return "train"
 

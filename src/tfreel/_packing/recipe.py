@@ -36,7 +36,7 @@ class Recipe:
         elif _needs_new_layout(source, options):
             _check_can_change(source)
             prepare_new_layout(source)
-            self.encoder = NewLayout(self._item_encoder(), source.datasets)
+            self.encoder = NewLayout(self._item_encoder(), source.datasets, source.new_labels)
         else:
             self.encoder = self._rewriter(source)
         if not order:
@@ -49,10 +49,10 @@ class Recipe:
             masked = [
                 d for d in source.datasets if d.schema.class_key == d.schema.roles.get("mask")
             ]
-            orders = [data.classes for data in masked]
+            orders = [[source.new_labels.get(n) or n for n in d.classes or ()] for d in masked]
         else:
             is_semantic = source.has_masks and not (self._layout.has_boxes or source.label_kind)
-            orders = [source.class_order] if is_semantic else []
+            orders = [source.class_order or []] if is_semantic else []
         for order in filter(None, orders):
             if names[: len(order)] != order:
                 raise UsageError(
@@ -66,7 +66,13 @@ class Recipe:
 
     def _rewriter(self, source: RecordSource) -> Rewriter:
         options = self.options
-        if options.changes_pixels or options.image_key or options.folds or self._order:
+        if (
+            options.changes_pixels
+            or options.image_key
+            or options.folds
+            or self._order
+            or source.new_labels
+        ):
             _check_can_change(source)
         schema = source.datasets[0].schema
         if options.changes_pixels or options.image_key:
@@ -76,7 +82,7 @@ class Recipe:
         if not options.changes_pixels:
             _check_images_agree(source)
         self.classes = self._map_classes(int(bool(self._order) and take_background(source)))
-        return Rewriter(options, self.classes, source.datasets)
+        return Rewriter(options, self.classes, source.datasets, source.new_labels)
 
     def _item_encoder(self) -> ItemEncoder:
         source, options = self.source, self.options

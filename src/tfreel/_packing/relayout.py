@@ -1,5 +1,6 @@
 """Encodes items that are whole records: under the names of another layout."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from tfreel._dataset.dataset import Dataset
@@ -9,7 +10,6 @@ from tfreel._packing.classes import reserves_zero
 from tfreel._packing.encoder import Encoded, ItemEncoder
 from tfreel._packing.layouts import OBJECT_EXTRAS
 from tfreel._packing.rewriter import (
-    SIZE_FEATURES,
     check_has_pictures,
     options_for,
     read_record,
@@ -17,7 +17,7 @@ from tfreel._packing.rewriter import (
 )
 from tfreel._schema.keypoints import FLIP_ORDER, POINT_COUNTS, Keypoints
 from tfreel._schema.kinds import Array, Label, Text
-from tfreel._schema.layouts import OBJECT_PREFIX
+from tfreel._schema.layouts import OBJECT_PREFIX, SIZE_FEATURES
 from tfreel._schema.schema import Schema
 from tfreel._schema.spatial import Spatial
 from tfreel._sources.files.class_files import distinct
@@ -104,6 +104,7 @@ def prepare_new_layout(source: RecordSource) -> None:
 class NewLayout:
     inner: ItemEncoder
     datasets: tuple[Dataset, ...]
+    new_labels: Mapping[str, str | None]
 
     @property
     def image_key(self) -> str:
@@ -148,6 +149,8 @@ class NewLayout:
             found = schema.read(spatial.points or "", features, place).tolist()
             points = [dict(zip(point_names(field), own, strict=True)) for own in found] or None
         objects = Objects(boxes, names, extras=extras, outlines=outlines, points=points)
+        if key:
+            objects = Item("", None, objects=objects).relabelled(self.new_labels).objects or objects
         return item._replace(
             objects=objects, source_id=int(stated) if stated and stated.isdecimal() else None
         )

@@ -1,7 +1,9 @@
 """Encodes items that are whole records, changing only what the options ask for."""
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,21 +17,18 @@ from tfreel._packing.boxes import Scene
 from tfreel._packing.classes import ClassMap, labels_in
 from tfreel._packing.config import RecordOptions
 from tfreel._packing.encoder import Encoded
-from tfreel._packing.layouts import FOLD, INTEGER, SHA256, ImageShape, needs_description
+from tfreel._packing.layouts import FOLD, INTEGER, ImageShape, needs_description
+from tfreel._packing.relabel import relabel
 from tfreel._records.example import Features
-from tfreel._schema.keypoints import KEYPOINTS
-from tfreel._schema.kinds import Bytes, Field, Label
-from tfreel._schema.layouts import OBJECT_PREFIX
+from tfreel._records.scanner import HEADER_SIZE
+from tfreel._schema.kinds import Bytes, Field
+from tfreel._schema.layouts import OBJECT_PREFIX, SHA256, SIZE_FEATURES
+from tfreel._schema.matching import fields_of_all
 from tfreel._schema.schema import Schema
 from tfreel._schema.spatial import Spatial
 from tfreel._schema.spatial_kinds import Image, Mask
 from tfreel._sources.items import Item
 
-# Features that state an image's size, each with its axis.
-SIZE_FEATURES = {
-    "height": 0, "width": 1, "channels": 2, "depth": 2, "image/height": 0, "image/width": 1,
-    "image/channels": 2, "image_height": 0, "image_width": 1, "image_channels": 2,
-}  # fmt: skip
 _AREA = OBJECT_PREFIX + "area"
 
 
@@ -89,38 +88,6 @@ def _put_image(features: Features, schema: Schema, key: str, image: Converted) -
         features[SHA256] = [hashlib.sha256(image.data).hexdigest().encode()]
 
 
-def _seek_points(schema: Schema, features: Features) -> bytes:
-    key = schema.roles.get("image", "")
-    if getattr(schema.get(key), "encoding", None) != "encoded":
-        return b""
-    return seek_points_of(features.get(key))
-
-
-def _fields_of_all(schemas: list[Schema]) -> dict[str, Field]:
-    """The fields of merged datasets: optional where some lack them."""
-    fields = dict(schemas[0])
-    for other in schemas[1:]:
-        if fields.get(KEYPOINTS) != other.get(KEYPOINTS) and (
-            schemas[0].point_parts or other.point_parts
-        ):
-            raise UsageError(
-                f"The keypoints differ: {fields.get(KEYPOINTS)}, and {other.get(KEYPOINTS)}."
-            )
-        for key in {**fields, **other}:
-            field = fields[key] if key in fields else other[key]
-            if key not in fields or key not in other or other[key].optional:
-                field = replace(field, optional=True)
-            if isinstance(field, Image) and isinstance(also := other.get(key), Image):
-                if field.shape != also.shape and (field.size_keys or field.encoding == "encoded"):
-                    field = replace(field, shape=None)
-                if (also.channels or 0) > (field.channels or 0):
-                    field = replace(
-                        field, channels=also.channels
-                    )  # or colour would be read as grey
-            fields[key] = field
-    return fields
-
-
 def _describe_converted(fields: dict[str, Field], schema: Schema, forms: set[ImageShape]) -> None:
     """What `Rewriter._convert` does to the records, done to their fields."""
     spatial, form = Spatial.of(schema, list(schema)), min(forms)
@@ -143,6 +110,7 @@ class Rewriter:
     options: RecordOptions
     classes: ClassMap
     datasets: tuple[Dataset, ...]
+    new_labels: Mapping[str, str | None]
 
     @property
     def image_key(self) -> str:
@@ -155,41 +123,45 @@ class Rewriter:
         return stored_picture(schema, schema.roles["image"], schema.parse(payload, place), place)
 
     def encode(self, item: Item, serial: int) -> Encoded:
-        schema, payload, place = read_record(self.datasets, item)
-        encoded = Encoded(payload, classes=list(map(self.classes.name_of, labels_in(item.label))))
-        if schema.payload == "other":
-            return encoded
-        features, key = schema.parse(payload, place), schema.roles.get("image", "")
-        is_relabelled = self._relabel(self.datasets[item.image.part], features, place)
+        data, index = self.datasets[item.image.part], item.image.number
+        schema, reader = data.schema, reader_of(data)
+        key, names = (
+            schema.roles.get("image", ""),
+            list(map(self.classes.name_of, labels_in(item.label))),
+        )
+        is_file = getattr(schema.get(key), "encoding", None) == "encoded"
+        framed, place = reader.shards.framed(row := reader.row(index))
+        kept = reader.shards.seek_points(row, framed, key) if is_file else b""
+        is_renamed = key != self.image_key or self.options.folds
+        is_changed = is_renamed or self.options.changes_pixels or self._relabels[item.image.part]
+        is_stored = reader.stored_row(index) is not None
+        if is_stored and not is_changed and (kept or not is_file):
+            return Encoded(framed, classes=names, seek_points=kept)
+        stored = schema.parse(framed[HEADER_SIZE:-4], place)
+        features = dict(stored) if is_stored else reader.features(index)[0]
+        encoded = Encoded(framed, classes=names)
+        is_relabelled = self._relabels[item.image.part] and relabel(
+            data, features, place, self.classes, self.new_labels
+        )
         if self.options.changes_pixels:
             image = self._convert(schema, features, place)
             encoded.form, encoded.changes = ImageShape.of(image), image.changes
             encoded.seek_points = image.seek_points
-        else:
-            encoded.seek_points = _seek_points(schema, features)
-        if is_relabelled or encoded.form or key != self.image_key or self.options.folds:
+        elif is_file:
+            # A sum may have renamed the image, and a function may have changed it.
+            files = [value for value in stored.values() if isinstance(value, list)]
+            is_same = kept and features.get(key) in files
+            encoded.seek_points = kept if is_same else seek_points_of(features.get(key))
+        if is_relabelled or encoded.form or is_renamed or not is_stored:
             encoded.features = {self._renamed(name, key): v for name, v in features.items()}
         return encoded
 
-    def _relabel(self, data: Dataset, features: Features, place: RecordLocation) -> bool:
-        """Gives the labels their numbers in the merged classes, and tells whether they changed."""
-        key, old = data.schema.class_key or "", data.classes or []
-        field = data.schema.get(key)
-        if not isinstance(field, Label) or field.dtype == "str" or features.get(key) is None:
-            return False
-        if (self.classes.names or [])[: len(old)] == old:
-            return False
-        numbers = np.atleast_1d(data.schema.read(key, features, place)).tolist()
-        new = [self.classes.numbers[old[n]] if 0 <= n < len(old) else n for n in numbers]
-        if new == numbers:
-            return False
-        if max(new) > np.iinfo(field.dtype).max:
-            raise UsageError(
-                f"{key!r} is one byte, too small for these classes. Add --layout plain."
-            )
-        stored = np.array(new, field.dtype)
-        features[key] = stored if field.dtype == "int64" else [stored.tobytes()]
-        return True
+    @cached_property
+    def _relabels(self) -> list[bool]:
+        """For each dataset, whether any of its labels may change."""
+        names = self.classes.names or []
+        olds = (data.classes or [] for data in self.datasets)
+        return [bool(self.new_labels) or names[: len(old)] != old for old in olds]
 
     def _convert(self, schema: Schema, features: Features, place: RecordLocation) -> Converted:
         """Converts the images and masks in `features`, and returns the main image."""
@@ -216,7 +188,7 @@ class Rewriter:
     def schema(self, forms: set[ImageShape]) -> Schema:
         """`forms` are those of the images that were converted, if any were."""
         schema = self.datasets[0].schema
-        fields = _fields_of_all([data.schema for data in self.datasets])
+        fields = fields_of_all([data.schema for data in self.datasets])
         if forms:
             _describe_converted(fields, schema, forms)
         key = schema.roles.get("image", "")

@@ -108,7 +108,7 @@ def encode_items(encoder: Encoder, items: Iterable[Numbered]) -> Piece:
             tally.skipped.append(Skip(item.name, reason))
             continue
         if isinstance(encoded.features, bytes):
-            piece.records.append(_native.frame(encoded.features))
+            piece.records.append(encoded.features)
         else:
             piece.records.append(
                 encode_record(encoded.features | ({} if fold is None else {FOLD: fold}))
@@ -144,6 +144,7 @@ def encode_rows(
         rows.max() >= len(part.images)
         or not part.images.dtype.isnative
         or source.label_kind == "target"
+        or source.new_labels
     ):
         return None
     first = convert_array(np.asarray(part.images[rows[0]]), encoder.for_images)

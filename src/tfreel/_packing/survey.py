@@ -15,12 +15,14 @@ from tfreel._errors import DataError
 from tfreel._images import similar
 from tfreel._images.convert import ImageOptions, convert
 from tfreel._images.pixels import Pixels
+from tfreel._images.probe import probe
 from tfreel._images.similar import content_hash
 from tfreel._packing.encoder import Encoder
 from tfreel._packing.layouts import FOLD, SOURCE_ID
 from tfreel._packing.splitting import Numbers
 from tfreel._packing.workers import Workers
 from tfreel._records.example import parse
+from tfreel._records.scanner import HEADER_SIZE
 from tfreel._schema.kinds import Sequence
 from tfreel._sources.items import Item
 from tfreel._sources.source import Source
@@ -62,7 +64,7 @@ def _stored_size(encoder: Encoder, item: Item) -> int:
 
 def _stored_hashes(encoder: Encoder, item: Item, keys: tuple[str | None, ...]) -> list[int]:
     features = encoder.encode(item, 0).features
-    stored = (parse(features) or {}) if isinstance(features, bytes) else features
+    stored = (parse(features[HEADER_SIZE:-4]) or {}) if isinstance(features, bytes) else features
     return [value_hash(stored.get(key or "")) for key in keys]
 
 
@@ -71,8 +73,12 @@ def _small_pixels(encoder: Encoder, item: Item) -> Pixels:
     return np.frombuffer(image.data, image.dtype).reshape(image.shape)
 
 
-def _likeness(encoder: Encoder, item: Item) -> tuple[bytes, int]:
-    return similar.signature(_small_pixels(encoder, item)), _source_hash(encoder, item)
+def _likeness(encoder: Encoder, item: Item) -> tuple[bytes, int, tuple[int, int]]:
+    """With its worth: its pixels, and then its bytes."""
+    picture = encoder.picture(item)
+    height, width = probe(picture)[1:3] if isinstance(picture, bytes) else picture.shape[:2]
+    signature = similar.signature(_small_pixels(encoder, item))
+    return signature, _source_hash(encoder, item), (height * width, len(picture))
 
 
 def _compare(encoder: Encoder, pair: tuple[Item, Item]) -> bool:
@@ -111,19 +117,28 @@ class Survey:
         sizes = [size for size in self._apply(_stored_size, indices, 1) if size]
         return float(np.mean(sizes)) if sizes else None
 
-    def first_copies(self, indices: Numbers) -> Numbers:
-        """For each item, the position of the first that shows the same picture."""
+    def best_copies(self, indices: Numbers, ranks: Numbers) -> Numbers:
+        """For each item, the position of the best that shows the same picture.
+
+        That has the lowest rank; then the most pixels, and the most bytes.
+        """
+        worths = np.zeros((len(indices), 2), np.int64)
         signatures = np.zeros((len(indices), similar.SIGNATURE_SIZE), np.uint8)
         hashes = np.arange(len(indices), dtype=np.uint64)
         for position, found in enumerate(self._apply(_likeness, indices)):
             if found:
                 signatures[position], hashes[position] = np.frombuffer(found[0], np.uint8), found[1]
+                worths[position] = found[2]
 
         def confirm(pairs: list[list[int]]) -> Iterator[bool]:
             items = ((self.source.item(indices[a]), self.source.item(indices[b])) for a, b in pairs)
             return self.workers.map(_compare, self.encoder, items)
 
-        return similar.group_copies(signatures, hashes, confirm).astype(np.int64)
+        groups = similar.group_copies(signatures, hashes, confirm)
+        worst_first = np.lexsort((-np.arange(len(indices)), worths[:, 1], worths[:, 0], -ranks))
+        best = np.zeros(len(indices), np.int64)
+        np.maximum.at(best, groups[worst_first], np.arange(len(indices)))
+        return worst_first[best[groups]]
 
 
 @dataclass

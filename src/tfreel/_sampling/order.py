@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfreel import _native
+from tfreel._dataset.mixture import Mixture
 from tfreel._dataset.shards import Rows
 from tfreel._errors import UsageError
 from tfreel._seeds import key_for
@@ -30,6 +31,7 @@ class Steps:
     world_size: int
     last: str
     start: int = 0
+    in_runs: bool = False  # each rank takes one run of a step, and not every `world_size`-th
 
     def __post_init__(self) -> None:
         rest = self.size - self.start
@@ -58,8 +60,22 @@ class Steps:
     def positions(self, step: int, lane: int) -> Rows:
         """Those that leave `lane` when divided by the world size. Padding lies past `size`."""
         begin = self.begin(step)
+        if self.in_runs:
+            count = self.begin(step + 1) - begin
+            low, high = (begin + count * n // self.world_size for n in (lane, lane + 1))
+            return np.arange(low, high, dtype=np.int64)
         first = begin + (lane - begin) % self.world_size
         return np.arange(first, self.begin(step + 1), self.world_size, dtype=np.int64)
+
+
+def steps_or_padding(
+    size: int, batch_size: int, world_size: int, last: str, start: int, in_runs: bool
+) -> Steps:
+    """For what may leave fewer records than there are ranks, each of which needs a batch."""
+    try:
+        return Steps(size, batch_size, world_size, last, start, in_runs)
+    except UsageError:
+        return Steps(size, 1, world_size, "pad", start, in_runs)
 
 
 class Order(NamedTuple):
@@ -73,6 +89,8 @@ class Order(NamedTuple):
     by_shard: Rows | None = None
     hosts: int = 1
     repeats: int = 1  # how many neighbouring positions of a host each drawn record fills
+    mixture: Mixture | None = None
+    sources: tuple["Order", ...] = ()  # of the mixture
 
 
 class _Share:
@@ -116,6 +134,7 @@ class Epoch:
         self._key = key_for("order", seed, number)
         self._sample_key = key_for("sample", seed, number)
         self._shares: dict[int, _Share] = {}
+        self._passes: dict[int, Epoch] = {}  # the latest through each source of a mixture
 
     def indices(self, positions: Rows) -> Rows:
         order = self._order
@@ -124,6 +143,9 @@ class Epoch:
         if order.repeats > 1:
             places, hosts = np.divmod(positions, order.hosts)
             positions = places // order.repeats * order.hosts + hosts
+        if order.mixture:
+            draws = -(-order.size // order.repeats)  # in an epoch
+            return order.mixture.indices(self.number * draws + positions, self._of_source)
         if order.cumulative_weights is not None:
             units = (_native.hash_counters(self._key, positions) >> np.uint64(11)) * 2.0**-53
             return np.searchsorted(order.cumulative_weights, units, side="right").astype(np.int64)
@@ -140,6 +162,13 @@ class Epoch:
                 self._shares[host] = _Share(order, self._seed, self.number, host)
             places[hosts == host] = self._shares[host].records(places[hosts == host])
         return places if order.by_shard is None else order.by_shard[places]
+
+    def _of_source(self, source: int, number: int, places: Rows) -> Rows:
+        known = self._passes.get(source)
+        if known is None or known.number != number:
+            seed = key_for("source", self._seed, source)
+            known = self._passes[source] = Epoch(self._order.sources[source], seed, number)
+        return known.indices(places)
 
     def seeds(self, positions: Rows) -> NDArray[np.uint64]:
         return _native.hash_counters(self._sample_key, positions)

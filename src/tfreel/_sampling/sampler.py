@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +10,39 @@ from numpy.typing import NDArray
 from tfreel._dataset.reader import RecordReader
 from tfreel._dataset.shards import Records, Rows
 from tfreel._sampling.order import Epoch, Steps
+
+# How much of an epoch has been delivered. With buckets, that is known of each.
+Position = int | tuple[int, ...]
+
+
+class Step(NamedTuple):
+    """One rank's part of one step."""
+
+    positions: Rows
+    valid: NDArray[np.bool_] | None  # None if none is padding
+    end: Position
+    bucket: int = 0
+
+
+class Schedule(Protocol):
+    """Which positions of an epoch make each step."""
+
+    def __len__(self) -> int: ...
+
+    def step(self, number: int, lane: int) -> Step: ...
+
+
+@dataclass(frozen=True)
+class InOrder:
+    steps: Steps
+
+    def __len__(self) -> int:
+        return len(self.steps)
+
+    def step(self, number: int, lane: int) -> Step:
+        positions, size = self.steps.positions(number, lane), self.steps.size
+        valid = positions < size if positions[-1] >= size else None
+        return Step(positions, valid, min(self.steps.begin(number + 1), size))
 
 
 @dataclass
@@ -21,8 +55,9 @@ class BatchRequest:
     valid: NDArray[np.bool_] | None  # None if all are
     seeds: NDArray[np.uint64] | None
     redraw: Callable[[int, int], tuple[int, int]]  # (slot, attempt) -> (index, row)
-    end: int  # the position at which the next step begins
+    end: Position  # at which the next step begins
     partners: Rows | None = None  # three further rows for each, which share its mosaic
+    bucket: int = 0
 
     @property
     def all_rows(self) -> Rows:
@@ -43,27 +78,25 @@ class Sampler:
     """One rank's share of one epoch. It takes the positions that leave `lane`."""
 
     epoch: Epoch
-    steps: Steps
+    schedule: Schedule
     lane: int
     needs_seeds: bool
     needs_partners: bool = False
 
     def __len__(self) -> int:
-        return len(self.steps)
+        return len(self.schedule)
 
     def request(self, reader: RecordReader, step: int) -> BatchRequest:
-        epoch, positions = self.epoch, self.steps.positions(step, self.lane)
+        epoch, (positions, valid, end, bucket) = self.epoch, self.schedule.step(step, self.lane)
         indices = epoch.indices(positions)
 
         def redraw(slot: int, attempt: int) -> tuple[int, int]:
             index = epoch.redraw(int(positions[slot]), attempt)
             return index, reader.row(index)
 
-        valid = positions < self.steps.size if positions[-1] >= self.steps.size else None
         seeds = epoch.seeds(positions) if self.needs_seeds else None
         rows = reader.rows_at(indices)
-        end = min(self.steps.begin(step + 1), self.steps.size)
         partners = reader.rows_at(epoch.partners(positions)) if self.needs_partners else None
         return BatchRequest(
-            reader.shards, rows, indices.copy(), valid, seeds, redraw, end, partners
+            reader.shards, rows, indices.copy(), valid, seeds, redraw, end, partners, bucket
         )

@@ -11,6 +11,12 @@ from tfreel._schema.kinds import Array, Bytes, Field, Label, Sequence, Text
 from tfreel._schema.spatial_kinds import Boxes, Image, Mask
 
 OBJECT_PREFIX = "image/object/"
+# Features that state an image's size, each with its axis.
+SIZE_FEATURES = {
+    "height": 0, "width": 1, "channels": 2, "depth": 2, "image/height": 0, "image/width": 1,
+    "image/channels": 2, "image_height": 0, "image_width": 1, "image_channels": 2,
+}  # fmt: skip
+SHA256 = "image/key/sha256"
 BOX_KEYS = tuple(f"{OBJECT_PREFIX}bbox/{side}" for side in ("xmin", "ymin", "xmax", "ymax"))
 
 _IMAGE_KEY = re.compile(r"(^|[/_.])(image|img|jpe?g|png|webp|pixels?|photo|left|right)", re.I)

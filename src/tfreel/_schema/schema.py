@@ -17,7 +17,7 @@ from tfreel._text import listed, suggestion
 
 NAME_KEYS = ("filename", "image/filename", "file_name", "image_name", "image/file_name", "path")
 _CAPTION_KEYS = ("caption", "captions", "image/caption", "txt", "text")
-_SIZE_KEYS = (("image/height", "image/width"), ("height", "width"))
+SIZE_KEYS = (("image/height", "image/width"), ("height", "width"))
 
 
 def stacked_masks(masks: Any, size: tuple[int, ...]) -> Any:
@@ -154,7 +154,7 @@ class Schema(Mapping[str, Field]):
         """The stored features that `picture_size` looks at."""
         image = self.roles.get("image", "")
         own = self.features_of(image) if isinstance(self._fields.get(image), Image) else []
-        return [*own, *(key for keys in _SIZE_KEYS for key in keys)]
+        return [*own, *(key for keys in SIZE_KEYS for key in keys)]
 
     def picture_size(
         self, features: Features, place: RecordLocation, key: str | None = None
@@ -167,7 +167,7 @@ class Schema(Mapping[str, Field]):
                 return field._size(features[key], features)
         except (Mismatch, ImageError) as error:
             raise self.explain(error, key, features, place) from None
-        for keys in _SIZE_KEYS:
+        for keys in SIZE_KEYS:
             sides = [features.get(side) for side in keys]
             if all(isinstance(s, np.ndarray) and len(s) == 1 and np.isfinite(s[0]) for s in sides):
                 return tuple(int(features[side][0]) for side in keys)

@@ -36,7 +36,7 @@ class ArraySource(Source):
             return [part.names[row] for row in rows]
         return [f"{part.split or 'image'}_{row:05}" for row in rows]
 
-    def item(self, index: int) -> Item:
+    def given_item(self, index: int) -> Item:
         part = self.part_of(index)
         row = index - part.start
         label = None if part.labels is None else part.labels[row].item()

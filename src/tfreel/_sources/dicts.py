@@ -92,7 +92,7 @@ def _item(number: int, row: dict[str, Any], key: str, source: Source) -> tuple[I
     return item, image.size + mask.size, (image.version, mask.version)
 
 
-class _Examples:
+class Examples:
     """The first records, and then one of each make-up: enough to infer the fields' kinds."""
 
     def __init__(self) -> None:
@@ -112,7 +112,7 @@ class _Examples:
 
 def read_dicts(rows: Iterable[Any], source: Source) -> None:
     source.kind, source.is_shared = "python", False
-    image_key, examples = source.options.image_column or "image", _Examples()
+    image_key, examples = source.options.image_column or "image", Examples()
     dtypes, channels, label_types = set(), set(), set()
     for number, row in enumerate(rows):
         if not isinstance(row, Mapping) or image_key not in row:

@@ -70,6 +70,18 @@ class Objects(NamedTuple):
     outlines: Sequence[Any] | None = None  # COCO's segmentations
     points: Sequence[Mapping[str, Sequence[float]]] | None = None  # x, y and visibility, by name
 
+    def only(self, kept: Sequence[int]) -> "Objects":
+        def of(values: Any) -> Any:
+            return values if values is None or not len(values) else [values[i] for i in kept]
+
+        return self._replace(
+            boxes=of(self.boxes),
+            names=of(self.names),
+            extras=self.extras and {name: of(values) for name, values in self.extras.items()},
+            outlines=of(self.outlines),
+            points=of(self.points),
+        )
+
 
 class Item(NamedTuple):
     name: str
@@ -91,3 +103,17 @@ class Item(NamedTuple):
             label=name_of(label) if isinstance(label, str) else label,
             objects=objects and objects._replace(names=list(map(name_of, objects.names))),
         )
+
+    def relabelled(self, labels: Mapping[str, str | None]) -> "Item":
+        """Without the tags and the objects whose new label is None."""
+        if not labels:
+            return self
+        label, objects = self.label, self.objects
+        if isinstance(label, tuple):
+            label = tuple(own for own in label if labels.get(own, own) is not None)
+        if objects:
+            objects = objects.only(
+                [i for i, n in enumerate(objects.names) if labels.get(n, n) is not None]
+            )
+        item = self._replace(label=label, objects=objects)
+        return item.renamed(lambda own: labels.get(own) or own)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tfreel._dataset import catalog
-from tfreel._dataset.dataset import Dataset, reader_of
+from tfreel._dataset.dataset import Dataset, concat, reader_of
 from tfreel._dataset.manifest import MANIFEST, PLAN, PRIVATE_FOLDER
 from tfreel._errors import UsageError
 from tfreel._images.probe import format_of
@@ -23,6 +23,7 @@ from tfreel._sources.files.tree import Entry, Tree
 from tfreel._sources.format import Listing, head_of
 from tfreel._sources.formats import parquet, webdataset
 from tfreel._sources.formats.numpy import read_arrays_in_memory
+from tfreel._sources.mapped.source import read_mapped
 from tfreel._sources.merge import merged
 from tfreel._sources.options import SourceOptions
 from tfreel._sources.records import read_records
@@ -61,6 +62,14 @@ def _expanded(path: PathLike) -> Iterator[tuple[Location, Stat | None]]:
     else:
         matches = location.matches() if is_pattern(str(location)) else []
         yield from ((match, match.stat()) for match in matches or [location])
+
+
+def expanded_paths(given: Any) -> dict[Location, Stat | None]:
+    """Empty if what was given are no paths."""
+    paths = given if isinstance(given, list | tuple) else [given]
+    if not all(isinstance(path, str | os.PathLike | Location) for path in paths):
+        return {}
+    return dict(pair for path in paths for pair in _expanded(path))
 
 
 def _check_named(tree: Tree, entry: Entry) -> None:
@@ -127,7 +136,7 @@ def _read_group(group: list[Found], options: SourceOptions) -> Source:
 
 
 def _read_paths(paths: list[PathLike], options: SourceOptions) -> Source:
-    expanded = dict(pair for path in paths for pair in _expanded(path))
+    expanded = expanded_paths(paths)
     found = [(location, stat) for location, stat in expanded.items() if stat]
     # Records have their own ways of being found, and of saying that they are not there.
     if len(found) < len(expanded):
@@ -156,7 +165,11 @@ def _read_paths(paths: list[PathLike], options: SourceOptions) -> Source:
 def read_source(given: Any, options: SourceOptions) -> Source:
     is_path = isinstance(given, str | os.PathLike | Location)
     is_list = isinstance(given, list | tuple) and given and isinstance(given[0], str | os.PathLike)
-    if options.kind == "tfrecord" or (isinstance(given, Dataset) and not reader_of(given).maps):
+    if isinstance(given, list | tuple) and given and isinstance(given[0], Dataset):
+        given = concat(given)
+    if isinstance(given, Dataset) and reader_of(given).maps:
+        return read_mapped(given, options)
+    if options.kind == "tfrecord" or isinstance(given, Dataset):
         return read_records(given, options)
     if is_path or is_list:
         return _read_paths([given] if is_path else list(given), options)

@@ -1,18 +1,49 @@
 """Other TFRecords."""
 
 import itertools
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tfreel._dataset.catalog import UNNAMED_SPLIT, Catalog, find_parts
-from tfreel._dataset.columns import read_columns
+from tfreel._dataset.columns import as_rows, read_columns
 from tfreel._dataset.dataset import Dataset, open_catalog, reader_of
+from tfreel._dataset.labels import label_key
 from tfreel._errors import UsageError
-from tfreel._schema.kinds import Label
 from tfreel._sources.items import Item, RecordRef
 from tfreel._sources.options import SourceOptions
 from tfreel._sources.source import Source
+
+
+class Stated(NamedTuple):
+    name: str | None
+    label: Any  # numbers
+    split: str | None
+
+
+def splits_of(data: Dataset) -> list[str | None]:
+    """By index."""
+    splits = np.empty(len(data), object)
+    for name, indices in reader_of(data).indices_by_split().items():
+        splits[as_rows(indices)] = None if name in (UNNAMED_SPLIT, "all") else name
+    return splits.tolist()
+
+
+def stated_in(data: Dataset) -> Iterator[Stated]:
+    schema, reader = data.schema, reader_of(data)
+    wanted = schema.name_key, label_key(schema)
+    keys = list(filter(None, wanted))
+    chunks = (
+        read_columns(reader.shards, schema, keys, reader.rows, skips_faults=True) if keys else ()
+    )
+    rows = (
+        dict(zip(keys, row, strict=True)) for chunk in chunks for row in zip(*chunk, strict=True)
+    )
+    for split, row in zip(
+        splits_of(data), itertools.chain(rows, itertools.repeat({})), strict=False
+    ):
+        yield Stated(row.get(wanted[0] or ""), row.get(wanted[1] or ""), split)
 
 
 class RecordSource(Source):
@@ -20,8 +51,9 @@ class RecordSource(Source):
 
     datasets: tuple[Dataset, ...] = ()
 
-    def add_dataset(self, data: Dataset, split: str | None) -> None:
-        schema, classes = data.schema, data.classes or []
+    def add_dataset(self, data: Dataset, stated: Iterable[Stated] | None = None) -> None:
+        """`stated` has what is otherwise read from the records."""
+        schema, classes, reader = data.schema, data.classes or [], reader_of(data)
         first = self.datasets[0].schema if self.datasets else schema
         if (first.payload, first.roles) != (schema.payload, schema.roles):
             raise UsageError(
@@ -33,35 +65,18 @@ class RecordSource(Source):
         self.class_order = (
             list(dict.fromkeys([*(self.class_order or ()), *classes])) if part else classes
         )
-        key = schema.class_key if isinstance(schema.get(schema.class_key or ""), Label) else None
-        keys = [k for k in (schema.name_key, key) if k]
-        chunks = (
-            read_columns(
-                reader_of(data).shards, schema, keys, reader_of(data).rows, skips_faults=True
-            )
-            if keys
-            else []
-        )
-        rows = (
-            dict(zip(keys, row, strict=True))
-            for chunk in chunks
-            for row in zip(*chunk, strict=True)
-        )
-        size = reader_of(data).shards.mean_record_size
-        for index, row in zip(
-            range(len(data)), itertools.chain(rows, itertools.repeat({})), strict=False
-        ):
-            label = _names(row.get(key or ""), classes)
-            name = row.get(schema.name_key or "") or f"{split or 'record'}_{index:05}"
-            self.add(Item(name, RecordRef(part, index), label, split), size)
-        self.digest.update(reader_of(data).fingerprint.encode())
+        size = reader.shards.mean_record_size
+        for index, (name, label, split) in enumerate(stated or stated_in(data)):
+            name = name or f"{split or 'record'}_{index:05}"
+            self.add(Item(name, RecordRef(part, index), _names(label, classes), split), size)
+        self.digest.update(reader.fingerprint.encode())
         self.class_order = self.class_order or None
 
     def add_catalog(self, catalog: Catalog, schema: Any) -> None:
         for split in catalog.splits:
             data = open_catalog(catalog, split, schema)
             if len(data):
-                self.add_dataset(data, None if split == UNNAMED_SPLIT else split)
+                self.add_dataset(data)
 
 
 def _names(label: Any, classes: list[str]) -> str | tuple[str, ...] | None:
@@ -74,8 +89,8 @@ def read_records(given: Any, options: SourceOptions) -> RecordSource:
     """`given` is a dataset, or whatever `tfreel.open` takes for one."""
     source = RecordSource(options)
     if isinstance(given, Dataset):
-        is_named = reader_of(given).split not in ("all", UNNAMED_SPLIT)
-        source.add_dataset(given, reader_of(given).split if is_named else None)
+        source.add_dataset(given)
+        source.has_merged_splits = True
     else:
         for part in find_parts(given):
             source.add_catalog(part, options.shape)

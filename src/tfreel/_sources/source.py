@@ -53,6 +53,9 @@ class Source:
         self.keys_left_out: dict[str, None] = {}
         self.notes: list[str] = []
         self.digest = hashlib.blake2b(digest_size=16)
+        self.folders: set[str] = set()  # the local ones that were looked into
+        self.has_merged_splits = False  # it was opened as one, though its items know their splits
+        self.new_labels: dict[str, str | None] = {}  # None for a class that is left out
         self._largest_coordinate = 0.0  # of the boxes that were given as pixels
         self._items = Spool()
         self._scratch: tempfile.TemporaryDirectory[str] | None = None
@@ -60,7 +63,18 @@ class Source:
     def __len__(self) -> int:
         return len(self.sizes)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Scratch files last as long as the original does."""
+        return vars(self) | {"digest": None, "_scratch": None, "_parts": ()}
+
+    def flush(self) -> None:
+        self._items.flush()
+
     def item(self, index: int) -> Item:
+        return self.given_item(index).relabelled(self.new_labels)
+
+    def given_item(self, index: int) -> Item:
+        """With the classes that the source has."""
         item = Item(*self._items[index])
         if item.objects and self.boxes_are_fractions:
             return item._replace(objects=item.objects._replace(fractions=True))
@@ -84,7 +98,7 @@ class Source:
             self.class_order = list(dict.fromkeys([*(self.class_order or ()), *order]))
         for key, field in part.fields.items():
             self.declare(key, field)
-        for name in ("is_numbered", "has_boxes", "point_names", "keys_left_out"):
+        for name in ("is_numbered", "has_boxes", "point_names", "keys_left_out", "folders"):
             setattr(self, name, getattr(self, name) | getattr(part, name))
         for name in ("image_keys", "caption_key", "flip_order", "mask_colours", "default_channels"):
             setattr(self, name, getattr(self, name) or getattr(part, name))

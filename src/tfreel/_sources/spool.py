@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from typing import Any
 
 _RUN, _RUN_BYTES = 128, 1 << 20  # entries that a pass reads at once
+_LARGEST_READ = 1 << 30  # that one system call is sure to make
 
 
 class Spool:
@@ -32,11 +33,28 @@ class Spool:
             self._is_at_end = True
         self._ends.append(self._ends[-1] + self._file.write(pickle.dumps(value, 5)))
 
+    def __getstate__(self) -> tuple[bytes, "array[int]"]:
+        return self._read(0, len(self)), self._ends
+
+    def __setstate__(self, state: tuple[bytes, "array[int]"]) -> None:
+        Spool.__init__(self)
+        self._file.write(state[0])
+        self._ends = state[1]
+        self.flush()
+
+    def flush(self) -> None:
+        """Before a fork, or the child would write what is pending a second time."""
+        self._file.flush()
+
     def _read(self, first: int, last: int) -> bytes:
+        start, size = self._ends[first], self._ends[last] - self._ends[first]
+        if hasattr(os, "pread") and size < _LARGEST_READ:  # forked processes share the position
+            self.flush()
+            return os.pread(self._file.fileno(), size, start)
         with self._lock:
             self._is_at_end = False
-            self._file.seek(self._ends[first])
-            return self._file.read(self._ends[last] - self._ends[first])
+            self._file.seek(start)
+            return self._file.read(size)
 
     def __getitem__(self, index: int) -> Any:
         return pickle.loads(self._read(index, index + 1))

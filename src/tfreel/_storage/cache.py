@@ -13,8 +13,8 @@ from tfreel._errors import UsageError
 from tfreel._storage.portable import fork_safe_lock, locked
 from tfreel._text import format_size, parse_size
 
-_SMALL_KINDS = ("offsets", "checkpoints", "noted", "classes")
-KINDS = (*_SMALL_KINDS, "inflated", "fetched", "kernels")
+_SMALL_KINDS = ("offsets", "checkpoints", "noted", "classes", "sizes", "listings")
+KINDS = (*_SMALL_KINDS, "links", "inflated", "fetched", "kernels")
 DEFAULT_LIMIT = "50GB"
 _OWN_FILE = re.compile(r"[0-9a-f]{32}(\.[0-9a-f]+\.part)?")
 _ABANDONED_AFTER = 3600  # seconds without a write to a part
@@ -129,10 +129,10 @@ def trim(target: float) -> None:
             total -= max(entry.size, _BLOCK)
 
 
-def _make_room(size: int) -> None:
+def make_room(size: int, *, is_new_file: bool = True) -> None:
     most = limit()
     account = root(), most
-    _allowance[account] = _allowance.get(account, 0) - max(size, _BLOCK)
+    _allowance[account] = _allowance.get(account, 0) - max(size, _BLOCK * is_new_file)
     if _allowance[account] < 0:
         trim(most * (1 - _SLACK) - size)
         _allowance[account] = most * _SLACK
@@ -155,7 +155,7 @@ class Sink:
             )
         # The file grows now, so that no other thread takes the same room.
         with _explaining_refusal(self._subject), _room:
-            _make_room(size)
+            make_room(size)
             self._file.truncate(self._size)
 
     def write(self, data: bytes | memoryview) -> None:

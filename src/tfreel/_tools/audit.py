@@ -1,17 +1,21 @@
 """Finds what would spoil a model: copies, leaks, conflicting labels, imbalance and odd images."""
 
 import html
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from importlib import resources
 from typing import NamedTuple
 
+import numpy as np
+
 from tfreel._dataset.dataset import Dataset, reader_of
 from tfreel._dataset.labels import Labels, label_key
-from tfreel._dataset.preview import captions, preview, quick_classes
+from tfreel._dataset.preview import captions, name_by_place, preview, quick_classes
 from tfreel._errors import DataError
 from tfreel._images.sheet import Pen, draw_tile, image_html
 from tfreel._report import Line, Part, Report, as_html, shortened
+from tfreel._sampling.weights import balanced_weights
 from tfreel._storage import PathLike, locate
 from tfreel._text import count_of, listed
 from tfreel._tools.audit_scan import Scan
@@ -60,6 +64,7 @@ class Audit(Report):
     mean: list[float]
     std: list[float]
     normalize: str
+    exclude: list[Member]  # spare copies and blank images: what `pack --exclude` leaves out
     _data: Dataset = field(compare=False)
 
     def _sections(self) -> Iterator[tuple[str, list[list[Member]]]]:
@@ -130,14 +135,27 @@ class Audit(Report):
             file.write(page.replace("<!-- report -->", self._repr_html_()).encode(errors="replace"))
 
 
-def _imbalance(split: str, counts: dict[str, int]) -> Iterator[str]:
+def _imbalance(split: str, data: Dataset, labels: Labels, counts: dict[str, int]) -> Iterator[str]:
     ranked = sorted(counts, key=counts.__getitem__)
-    if ranked and counts[ranked[-1]] >= _IMBALANCE * counts[ranked[0]]:
-        most, least = (f"{counts[name]:,} of {name}" for name in (ranked[-1], ranked[0]))
-        yield (
-            f"{split} is imbalanced: {most}, but {least}. "
-            "Loader(sampling='balanced') evens that out."
+    if not ranked or counts[ranked[-1]] < _IMBALANCE * counts[ranked[0]]:
+        return
+    most, least = (f"{counts[name]:,} of {name}" for name in (ranked[-1], ranked[0]))
+    numbers, owners = (values[labels.numbers >= 0] for values in labels)
+    drawn = np.bincount(numbers, balanced_weights(data, labels)[owners])
+    before, after = counts[ranked[-1]] / len(numbers), drawn.max() / drawn.sum()
+    effect = f"the commonest class from {before:.0%} of the labels to {after:.0%}"
+    advice = f"Loader(sampling='balanced') takes {effect}."
+    if before - after < (before - 1 / len(counts)) / 4:
+        advice = (
+            "The classes occur together, so no sampling evens that out. Weigh them in the loss."
         )
+    yield f"{split} is imbalanced: {most}, but {least}. {advice}"
+
+
+def spare_copies(members: list[Member]) -> list[Member]:
+    """All but the one that `pack --drop-duplicates` keeps."""
+    best = min(members, key=lambda m: (m.split == "train", -math.prod(map(int, m.size.split("x")))))
+    return [member for member in members if member is not best]
 
 
 def _class_findings(splits: dict[str, Dataset]) -> tuple[dict[str, dict[str, int]], list[str]]:
@@ -151,7 +169,7 @@ def _class_findings(splits: dict[str, Dataset]) -> tuple[dict[str, dict[str, int
             counts[split].pop("unlabelled", None)
             if labels.are_ordered:
                 warnings.append(ordered_warning(split))
-            warnings += _imbalance(split, counts[split])
+            warnings += _imbalance(split, part, labels, counts[split])
     everywhere = {name for own in counts.values() for name in own}
     for split, own in counts.items():
         if own and (missing := sorted(everywhere - own.keys())):
@@ -167,8 +185,17 @@ def audit(
     threads: int | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> Audit:
-    """Finds exact and near duplicates, leaks between splits, label conflicts, imbalance, blank
-    images and odd sizes, and measures each channel's mean and standard deviation."""
+    """Finds duplicates, leaks, label conflicts, imbalance, blank images and odd sizes.
+
+    It also measures each channel's mean and standard deviation.
+
+    Args:
+        data: Whatever `tfreel.open` takes, or gives.
+        split: Only this split.
+        shape: Describes raw pixels.
+        threads: The default is every CPU that the process may use.
+        progress: Is called with the number of images done, and their total.
+    """
     return audit_splits(open_splits(data, split, shape, forgives_damage=True), threads, progress)
 
 
@@ -188,7 +215,7 @@ def audit_splits(
             label, name = captions(scan.schema, classes, features, place)
         except DataError:  # the picture is sound, and still counts
             label = name = ""
-        name = name or f"{locate(place.file).name}, record {place.record}"
+        name = name or name_by_place(place)
         size = "{}x{}".format(*scan.sizes[index])
         return Member(index, split_of(splits, index), name, label, size)
 
@@ -204,6 +231,8 @@ def audit_splits(
 
     groups = list(map(group, scan.copies()))
     mean, std = scan.mean_and_std()
+    blank = list(map(member, scan.blank()))
+    spare = {m for group in groups for m in spare_copies(group.members)}
     return Audit(
         name=reader_of(whole).catalog.name,
         records=len(whole),
@@ -211,7 +240,7 @@ def audit_splits(
         duplicates=groups,
         leaks=sum(group.leak for group in groups),
         conflicts=sum(group.conflict for group in groups),
-        blank=list(map(member, scan.blank())),
+        blank=blank,
         odd_sizes=list(map(member, scan.odd_sizes())),
         unreadable=scan.unreadable,
         class_counts=class_counts,
@@ -219,5 +248,6 @@ def audit_splits(
         mean=mean,
         std=std,
         normalize=f"Normalize(mean={mean}, std={std})",
+        exclude=sorted(spare.union(blank)),
         _data=whole,
     )

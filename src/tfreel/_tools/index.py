@@ -104,6 +104,10 @@ def index(
     """Builds record offsets and JPEG seek points. With `dali`, also writes SHARD.idx files,
     beside the shards or into the folder `output`."""
     whole: Dataset = joined(open_splits(data, split, None))
+    if reader_of(whole).shards.has_made_records:
+        raise UsageError(
+            f"{reader_of(whole).catalog.name} holds no TFRecords. `tfreel pack` makes them."
+        )
     files, key = reader_of(whole).shards.files, whole.schema.roles.get("image", "")
     result = Indexing(reader_of(whole).catalog.name, len(files), len(whole))
     if output is not None and len({file.location.name for file in files}) < len(files):

@@ -1,16 +1,25 @@
 """How the commands open data: every split, unless one is named."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from tfreel._dataset.catalog import UNNAMED_SPLIT, Catalog, Data, find
-from tfreel._dataset.dataset import Dataset, check_not_empty, open_catalog, open_dataset, reader_of
+from tfreel._dataset.dataset import Dataset, check_not_empty, concat, open_catalog, reader_of
+from tfreel._dataset.description import check_arguments
 from tfreel._errors import UsageError
+from tfreel._in_place import catalog as in_place
+from tfreel._schema.kinds import Field
 from tfreel._schema.spatial_kinds import Image, declared_image
+from tfreel._storage import PathLike
+from tfreel._text import suggestion
 
 Opened: TypeAlias = Data | Dataset
 Shape: TypeAlias = Sequence[int] | Image | None
+_SOURCE_OPTIONS = frozenset({
+    "encoding", "decimal", "image_column", "label_column", "label_sep", "label_pattern", "columns",
+    "box_format", "label_as", "layout", "bad_boxes", "channels", "depth",
+})  # fmt: skip
 
 
 def catalog_of(data: Opened) -> Catalog:
@@ -30,27 +39,27 @@ def open_splits(
     if isinstance(data, Dataset):
         if shape is not None:
             raise UsageError("An open dataset keeps its schema. Pass the shape to tfreel.open.")
-        reader = reader_of(data)
-        if not reader.is_whole or reader.split not in (None, "all"):
-            return {reader.split or UNNAMED_SPLIT: data}
-        splits = _split_up(data, list(reader.catalog.splits))
-        return {name: splits[name] for name in reader.catalog.split_names(split)}
-    catalog = find(data)
+        splits = _split_up(data)
+        if len(splits) == 1 and reader_of(data).split:
+            return splits
+        return {
+            n: splits[n] for n in reader_of(data).catalog.split_names(split) if n in splits
+        } or {split or UNNAMED_SPLIT: data[:0]}
+    catalog = in_place.find(data)
     for file in catalog.files("all"):
         file.forgives_damage = forgives_damage
     names = catalog.split_names(split)
     whole = open_catalog(catalog, "all" if len(names) > 1 else names[0], declared_image(shape))
     check_not_empty(reader_of(whole).shards)
-    return _split_up(whole, names)
+    splits = _split_up(whole)
+    return {name: splits[name] if name in splits else whole[:0] for name in names}
 
 
-def _split_up(whole: Dataset, names: list[str]) -> dict[str, Dataset]:
-    splits, start = {}, 0
-    for name in names:
-        count = sum(file.extent[0] for file in reader_of(whole).catalog.splits[name])
-        splits[name] = whole[start : start + count]
-        start += count
-    return splits
+def _split_up(whole: Dataset) -> dict[str, Dataset]:
+    return {
+        name: whole[own.start : own.stop] if isinstance(own, range) else whole[own]
+        for name, own in reader_of(whole).indices_by_split().items()
+    }
 
 
 def split_of(splits: dict[str, Dataset], index: int) -> str:
@@ -64,8 +73,57 @@ def split_of(splits: dict[str, Dataset], index: int) -> str:
 
 def joined(splits: dict[str, Dataset]) -> Dataset:
     """All the records of `open_splits`, split after split."""
-    first = next(iter(splits.values()))
-    return first if len(splits) == 1 else Dataset(reader_of(first).whole())
+    return concat(splits.values()) if len(splits) > 1 else next(iter(splits.values()))
 
 
-open = open_dataset
+def open(
+    data: Data,
+    split: str | None = None,
+    schema: Mapping[str, Field] | None = None,
+    preload: bool = False,
+    *,
+    kind: str | None = None,
+    images: PathLike | None = None,
+    masks: PathLike | None = None,
+    classes: PathLike | Sequence[str] | None = None,
+    no_labels: bool = False,
+    **source_options: Any,
+) -> Dataset:
+    """Opens TFRecords, or any source that `pack` takes, as a sequence of samples.
+
+    A source is read in place, with the pixels that its packed form would have. Nothing is written
+    beside it.
+
+    Example:
+        data = tfreel.open("pets", split="train")
+        data[7]["image"], data.classes[data[7]["label"]]
+
+    Args:
+        data: A file, several files, a pattern, a folder or a URL.
+        split: The one to read, if there are several. "all" merges them.
+        schema: Overrides the fields one by one.
+        preload: Holds TFRecords in memory.
+        kind: A source's format, if it should not be detected.
+        images: The folder of the images that a list or an annotation names.
+        masks: The folder of segmentation masks, which are named as their images.
+        classes: Fixes the order of a source's classes.
+        no_labels: Reads a source's images alone.
+        **source_options: `pack`'s other options that say how a source is read, such as
+            `label_column`, `encoding` and `channels`.
+    """
+    if isinstance(data, Dataset):
+        raise UsageError(f"{data!r} is open already. Use it as it is.")
+    check_arguments(split, schema)
+    if odd := sorted(source_options.keys() - _SOURCE_OPTIONS):
+        raise TypeError(f"open takes no {odd[0]!r}.{suggestion(odd[0], _SOURCE_OPTIONS)}")
+    named: dict[str, Any] = {"kind": kind, "images": images, "masks": masks, "classes": classes}
+    named |= source_options | {"no_labels": no_labels or None}
+    catalog = in_place.find(data, {key: value for key, value in named.items() if value is not None})
+    dataset = open_catalog(catalog, split, schema, preload=preload)
+    shards = reader_of(dataset).shards
+    if preload and shards.has_made_records:
+        raise UsageError(f"{catalog.name} is read in place, so it takes no preload. Pack it first.")
+    check_not_empty(shards)
+    if schema:
+        _ = dataset.schema  # a wrong override is reported here, not at the first read
+    return dataset

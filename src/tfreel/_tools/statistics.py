@@ -1,5 +1,6 @@
 """What inspect, audit and the viewer say alike."""
 
+import contextlib
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
@@ -17,6 +18,7 @@ from tfreel._threads import ordered_map
 
 _SAMPLED_BYTES = 256 << 20
 _SAMPLED_REMOTE_RECORDS = 32
+_CHARTED_BOXES = 3000
 
 
 def ordered_warning(split: str) -> str:
@@ -75,4 +77,22 @@ def picture_facts(
         "examined": formats.total(),
         "formats": dict(formats.most_common()),
         "sizes": sizes,
+    }
+
+
+def box_sizes(data: Dataset, most: int) -> dict[str, Any] | None:
+    """The height and width of the boxes in up to `most` images, and their count by COCO's bands."""
+    if not (key := data.schema.roles.get("boxes")):
+        return None
+    found = [np.empty((0, 4))]
+    for features, place in sampled_records(data, most):
+        with contextlib.suppress(DataError):
+            found.append(data.schema.read(key, features, place))
+    boxes = np.nan_to_num(np.concatenate(found))
+    sizes = (boxes[:, :1:-1] - boxes[:, 1::-1]).clip(0, 1 << 20)
+    bands = np.bincount(np.digitize(sizes.prod(axis=1), [32**2, 96**2]), minlength=3).tolist()
+    return {
+        "examined": len(found) - 1,
+        "bands": dict(zip(("small", "medium", "large"), bands, strict=True)),
+        "sizes": sizes[:: len(sizes) // _CHARTED_BOXES + 1].round().astype(int).tolist(),
     }

@@ -97,6 +97,16 @@ class CenterCrop(FusedGeometry):
 
 
 @dataclass(frozen=True)
+class Cover(FusedGeometry):
+    """A bucket's step: resizes in proportion until the size is covered, and takes the middle."""
+
+    size: tuple[int, int]
+
+    def _step(self) -> Step:
+        return Step(StepKind.COVER, *self.size)
+
+
+@dataclass(frozen=True)
 class RandomCrop(FusedGeometry):
     """A crop at a random place, after padding.
 

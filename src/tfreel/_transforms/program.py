@@ -56,6 +56,7 @@ def _folds_into(run: Sequence[Step], step: Step) -> bool:
     sizers = [
         s for s in run if s.kind in (*_RESIZES, *_DRAWN_RESIZES, StepKind.RANDOM_RESIZED_CROP)
     ]
+    sizers += [s for s in run if s.kind == StepKind.COVER]
     if step.kind in (*_RESIZES, *_DRAWN_RESIZES) and any(
         s.kind in _DRAWN_RESIZES for s in (step, *sizers)
     ):

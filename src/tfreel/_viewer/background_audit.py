@@ -5,7 +5,7 @@ from typing import Any
 
 from tfreel._dataset.dataset import Dataset
 from tfreel._errors import Error
-from tfreel._tools.audit import audit_splits
+from tfreel._tools.audit import audit_splits, spare_copies
 
 _LISTED_GROUPS, _LISTED_MEMBERS = 100, 8
 
@@ -30,6 +30,12 @@ class BackgroundAudit:
                 "groups": [
                     [member._asdict() for member in group[:_LISTED_MEMBERS]]
                     for group in groups[:_LISTED_GROUPS]
+                ],
+                # Of the whole finding, though not all of it is pictured.
+                "spare": [
+                    {"record": m.record, "split": m.split, "name": m.name}
+                    for group in groups
+                    for m in (spare_copies(group) if len(group) > 1 else group)
                 ],
             }
             for title, groups in result._sections()

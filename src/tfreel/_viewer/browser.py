@@ -2,34 +2,38 @@
 
 import functools
 import io
+import os
 import threading
 from typing import Any
 
 import numpy as np
 
 from tfreel import _native
-from tfreel._dataset.dataset import reader_of
+from tfreel._dataset.dataset import Dataset, reader_of
 from tfreel._dataset.labels import Labels, forgiving_column, label_key
 from tfreel._dataset.preview import (
     captions,
     has_pictures,
+    name_by_place,
     quick_classes,
     shape_candidates,
+    text_of,
     tile_of,
 )
 from tfreel._errors import DataError, RecordLocation, UsageError
-from tfreel._images.sheet import Pen, draw_tile
+from tfreel._images.sheet import Pen, Tile, draw_tile
 from tfreel._records.example import Features
 from tfreel._schema.infer import override
 from tfreel._schema.schema import Schema
 from tfreel._schema.spatial_kinds import Image, parse_shape
+from tfreel._text import command_line
 from tfreel._tools.cat import summarise
 from tfreel._tools.inspect import class_counts, describe_field, shape_option
 from tfreel._tools.opening import Opened, Shape, joined, open_splits, split_of
-from tfreel._tools.statistics import picture_facts, sampled_records
+from tfreel._tools.statistics import box_sizes, picture_facts, sampled_records
 from tfreel._viewer.background_audit import BackgroundAudit
 
-_CHARTED_IMAGES = 1500
+_CHARTED_IMAGES, _LONGEST_CAPTION = 1500, 2000
 _TABLE_COLUMNS, _LONGEST_LIST = 12, 256
 
 
@@ -41,6 +45,21 @@ def _clipped(value: Any, most: int) -> Any:
     return str(value) if isinstance(value, int) and abs(value) >= 2**53 else value
 
 
+def _pack_command(data: Opened, split: str | None, splits: dict[str, Dataset]) -> str:
+    """The one that leaves out what has been marked."""
+    paths = (
+        [data]
+        if isinstance(data, str | os.PathLike)
+        else data
+        if isinstance(data, list)
+        else ["SOURCE"]
+    )
+    only = ["--only-split", split] if split in splits else []
+    return command_line(
+        ["tfreel", "pack", *map(str, paths), "DEST", *only, "--exclude", "exclude.json"]
+    )
+
+
 class Browser:
     def __init__(self, data: Opened, split: str | None, shape: Shape) -> None:
         self._open = functools.partial(open_splits, data, split, forgives_damage=True)
@@ -48,6 +67,7 @@ class Browser:
         self._data = joined(self._splits)
         self._shapes = [shape_option(image) for image, _ in shape_candidates(reader_of(self._data))]
         self._classes = quick_classes(reader_of(self._data))
+        self._command = _pack_command(data, split, self._splits)
         self._audits: dict[Image | None, BackgroundAudit] = {}  # by the shape picked
         self._audit_lock = threading.Lock()
         self._schema = functools.lru_cache(16)(self._schema_with)
@@ -70,6 +90,9 @@ class Browser:
             "splits": {name: len(part) for name, part in self._splits.items()},
             "hasLabels": label_key(schema) is not None,
             "hasNames": schema.name_key is not None,
+            "hasCaptions": "caption" in schema.roles,
+            "hasOverlays": bool({"boxes", "mask"} & schema.roles.keys()),
+            "command": self._command,
             "hasPictures": has_pictures(schema),
             "shapes": self._shapes,
             "columns": list(schema)[:_TABLE_COLUMNS],
@@ -97,9 +120,16 @@ class Browser:
 
     @functools.cached_property
     def _names(self) -> list[str]:
-        """Chunks of lower-case names, one a line, which take far less memory than a list."""
-        chunks = forgiving_column(self._data, self._data.schema.name_key)
-        return ["\n".join((n or "").replace("\n", " ") for n in names).lower() for names in chunks]
+        """Chunks of names and captions, a record a line, which take far less memory than a list."""
+        schema = self._data.schema
+        keys = filter(None, (schema.name_key, schema.roles.get("caption")))
+
+        def line(*values: Any) -> str:
+            texts = (text for v in values for text in ([v] if isinstance(v, str) else v or ()))
+            return "\t".join(texts).replace("\n", " ").lower()
+
+        columns = (forgiving_column(self._data, key) for key in keys)
+        return ["\n".join(map(line, *chunks)) for chunks in zip(*columns, strict=True)]
 
     def _span_of(self, split: str) -> range:
         start = 0
@@ -136,6 +166,7 @@ class Browser:
         try:
             features, place = self._read(index)
             card["caption"], card["name"] = captions(schema, self._classes, features, place)
+            card["text"] = text_of(schema, features, place)[:_LONGEST_CAPTION]
             if with_values:
                 values = summarise(features, schema)
                 card["values"] = [
@@ -143,6 +174,8 @@ class Browser:
                 ]
         except DataError as error:
             card["fault"] = str(error)
+        reader = reader_of(self._data)
+        card["known"] = card.get("name") or name_by_place(reader.shards.place(reader.row(index)))
         return card
 
     def page(
@@ -176,8 +209,10 @@ class Browser:
         ]
         return self._card(index, False) | {"fields": fields, "place": str(place)}
 
-    def picture(self, index: int, size: int, shape: str) -> bytes:
+    def picture(self, index: int, size: int, shape: str, overlays: bool = True) -> bytes:
         tile = tile_of(self._schema(shape), self._classes, *self._read(index), size)
+        if tile.pictures and not overlays:
+            tile = Tile(tile.pictures)
         if not tile.pictures and tile.mask is None:
             raise DataError("This record has no image.")
         file, width = io.BytesIO(), 2 * size if len(tile.pictures) > 1 else size
@@ -192,6 +227,7 @@ class Browser:
         return {
             "classCounts": [[name, list(own.items())] for name, own in counts.items()],
             "images": facts,
+            "boxes": box_sizes(self._data, _CHARTED_IMAGES),
             "warnings": warnings,
         }
 

@@ -14,7 +14,8 @@ from tfreel._errors import Error, UsageError
 from tfreel._viewer.browser import Browser
 
 _PAGES = {"index.html": "text/html", "style.css": "text/css"} | {
-    f"{name}.js": "text/javascript" for name in ("app", "common", "grid", "overview", "record")
+    f"{name}.js": "text/javascript"
+    for name in ("app", "common", "grid", "marks", "overview", "record", "zoom")
 }
 # Any port, so that it works through an SSH tunnel. Another name means DNS rebinding.
 _OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.IGNORECASE)
@@ -73,7 +74,9 @@ def make_app(browser: Browser) -> Any:
         )
 
     def picture(index: int) -> bytes:
-        content = browser.picture(index, _number("size", 256, 16, 2048), _text("shape"))
+        content = browser.picture(
+            index, _number("size", 256, 16, 4096), _text("shape"), not _text("plain")
+        )
         bottle.response.content_type = "image/jpeg"
         return content
 

@@ -57,26 +57,35 @@ class _Room:
         return self._work.address
 
 
+class Rooms:
+    """One for each lane, shared by a loader's builders."""
+
+    def __init__(self) -> None:
+        self._place: tuple[int, int] | None = None
+        self.free: queue.SimpleQueue[_Room] = queue.SimpleQueue()
+
+    def move_to(self, device: Device) -> None:
+        if self._place != (place := (device.number, os.getpid())):
+            self._place, self.free = place, queue.SimpleQueue()
+            for number in range(LANES):
+                self.free.put(_Room(number))
+
+
 class CardBuilder:
     """Batches are whole before they are delivered, so any stream of the consumer may read them."""
 
     needs_python = True
     _device: Device
 
-    def __init__(self, builder: BatchBuilder, card: Card, *, decodes: bool) -> None:
-        self._builder, self._card, self._decodes = builder, card, decodes
-        self._place: tuple[int, int] | None = None
-        self._rooms: queue.SimpleQueue[_Room] = queue.SimpleQueue()
+    def __init__(self, builder: BatchBuilder, card: Card, rooms: Rooms, *, decodes: bool) -> None:
+        self._builder, self._card, self._rooms, self._decodes = builder, card, rooms, decodes
 
     def for_pass(self) -> "CardBuilder":
         """Called on the consumer's thread, which may have chosen another card since."""
         self._device = self._card.open()
         if self._decodes:
             self._device.load_kernels()
-        if self._place != (place := (self._device.number, os.getpid())):
-            self._place, self._rooms = place, queue.SimpleQueue()
-            for number in range(LANES):
-                self._rooms.put(_Room(number))
+        self._rooms.move_to(self._device)
         return self
 
     def start(self, request: BatchRequest) -> Reading:
@@ -101,7 +110,7 @@ class CardBuilder:
 
     @contextlib.contextmanager
     def _lane(self) -> Iterator[tuple[Lane, _Room]]:
-        rooms = self._rooms
+        rooms = self._rooms.free
         room = rooms.get()
         try:
             lane = self._device.lane(room.number)

@@ -105,6 +105,7 @@ class Tree:
                 for name, s in location.children().items()
             ]
         base = os.path.join(location.path, "")
+        self._source.folders.add(str(location.path))
         try:
             names = sorted(os.listdir(base)) if os.path.isdir(base) else []
         except PermissionError:
@@ -115,7 +116,9 @@ class Tree:
         """The file or folder at exactly this path."""
         if not isinstance(self.root, Local):
             return self._listing(posixpath.dirname(path)).get(path) if path else ROOT
-        entry = _local_entry(path, os.path.join(self.root.path, path))
+        absolute = os.path.join(self.root.path, path)
+        self._source.folders.add(os.path.dirname(absolute))
+        entry = _local_entry(path, absolute)
         return None if entry.version is None else entry
 
     def within(self, path: str) -> str:

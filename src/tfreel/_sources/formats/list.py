@@ -75,7 +75,7 @@ def detect(listing: Listing) -> Claim | None:
     return None
 
 
-def _take_class_order(tree: Tree, folder: str, source: Source) -> None:
+def take_class_file(tree: Tree, folder: str, source: Source) -> None:
     paths = (join(place, name) for place in dict.fromkeys([folder, ""]) for name in _CLASS_FILES)
     for entry in filter(None, map(tree.get, paths)):
         file, labels = read_class_file(tree.text(entry)), source.class_names
@@ -122,5 +122,5 @@ def read(listing: Listing, files: list[Entry], source: Source) -> Source:
         everything = finders.get("") or image_finder(tree, "", source)
         unlisted = {entry.path for entry in everything.images} - used
         source.passed_over["images that no list names"] += len(unlisted)
-    _take_class_order(tree, lists[0].folder, source)
+    take_class_file(tree, lists[0].folder, source)
     return source

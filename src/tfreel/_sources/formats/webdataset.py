@@ -17,6 +17,7 @@ from tfreel._sources.files.text import read_text
 from tfreel._sources.files.tree import Entry, is_hidden
 from tfreel._sources.format import Claim, Listing, start_of
 from tfreel._sources.formats import captions, labelme
+from tfreel._sources.formats.list import take_class_file
 from tfreel._sources.items import read_ref
 from tfreel._sources.source import Source
 from tfreel._sources.tables.embedded import EmbeddedRows
@@ -90,7 +91,11 @@ def detect(listing: Listing) -> Claim | None:
         labelled = len(files)
     own = [e for e in listing.files if re.fullmatch(r"\d+(\.parquet|_stats\.json)", e.name)]
     sidecars = listing.beside_images(".json", ".txt")
-    return Claim(files, labelled, also=[*own, *sidecars]) if files else None
+    return (
+        Claim(files, labelled, also=[*own, *sidecars, *listing.called("classes.txt")])
+        if files
+        else None
+    )
 
 
 def _row(sample: Sample, source: Source) -> tuple[dict[str, Any], list[str]]:
@@ -112,7 +117,10 @@ def _row(sample: Sample, source: Source) -> tuple[dict[str, Any], list[str]]:
             text = read_text(read_ref(entry.ref), source.options.encoding, entry.path).strip()
             is_number = extension in _LABELS and is_integer(text)
             source.is_numbered |= is_number
-            row["label" if extension in _LABELS else "caption"] = int(text) if is_number else text
+            if extension in _LABELS:
+                row["label"] = int(text) if is_number else text
+            elif str(row.get("caption", "")).split() != text.split():  # JSON keeps its spaces
+                row["caption"] = text
         elif extension != "json":
             row[extension] = read_ref(entry.ref)
     if not pictures:
@@ -143,6 +151,7 @@ def read(listing: Listing, files: list[Entry], source: Source) -> Source:
     for split, own in rows.items():
         if len(own):
             read_rows(own.table(name), Finder(tree), source, split, "")
+    take_class_file(tree, "", source)
     return source
 
 

@@ -1,7 +1,8 @@
 // Connects the controls to the address, and the address to the views.
 
-import { ask, byId, element, number, setState, state, tell } from "./common.js";
+import { ask, byId, element, number, setState, state, tell, toggleOverlays } from "./common.js";
 import { Grid } from "./grid.js";
+import { startMarks } from "./marks.js";
 import { showOverview } from "./overview.js";
 import { showRecord } from "./record.js";
 
@@ -26,10 +27,11 @@ function render() {
   byId("tab-records").setAttribute("aria-pressed", !isOverview);
   byId("tab-overview").setAttribute("aria-pressed", isOverview);
   byId("shuffle").setAttribute("aria-pressed", Boolean(state("seed")));
+  byId("overlays").setAttribute("aria-pressed", !state("plain"));
   for (const [key, id] of Object.entries(FILTERS)) byId(id).value = key === "shape" ? shape ?? "" : state(key);
   for (const choice of byId("shape-choices").children) choice.setAttribute("aria-pressed", choice.value === shape);
   if (isOverview) showOverview(info);
-  else grid.load(Object.fromEntries([...Object.keys(FILTERS), "seed"].map((key) => [key, state(key)])));
+  else grid.load(Object.fromEntries([...Object.keys(FILTERS), "seed", "plain"].map((key) => [key, state(key)])));
   showRecord(info, step);
 }
 
@@ -50,6 +52,7 @@ function onShortcut(event) {
     "/": () => byId("search").focus(),
     g: () => byId("jump").focus(),
     s: () => byId("shuffle").click(),
+    v: toggleOverlays,
     o: () => setState({ view: state("view") ? "" : "overview" }),
   }[event.key];
   if (!action) return;
@@ -68,7 +71,10 @@ for (const shape of info.shapes) {
 }
 byId("split").hidden = Object.keys(info.splits).length < 2;
 byId("class").hidden = !info.hasLabels;
-byId("search").hidden = !info.hasNames;
+byId("search").hidden = !info.hasNames && !info.hasCaptions;
+if (info.hasCaptions) byId("search").placeholder = byId("search").ariaLabel = "Name or caption (/)";
+byId("overlays").hidden = !info.hasOverlays;
+byId("overlays").onclick = toggleOverlays;
 byId("shape-picker").hidden = !info.shapes.length;
 
 for (const [key, id] of Object.entries(FILTERS)) {
@@ -92,5 +98,6 @@ byId("tab-records").onclick = () => setState({ view: "" });
 byId("tab-overview").onclick = () => setState({ view: "overview" });
 addEventListener("keydown", onShortcut);
 addEventListener("popstate", render);
+startMarks(info);
 render();
 byId("scroller").focus();

@@ -29,6 +29,8 @@ export function setState(changes, { quietly = false } = {}) {
   if (!quietly) dispatchEvent(new Event("popstate"));
 }
 
+export const toggleOverlays = () => setState({ plain: state("plain") ? "" : 1 });
+
 export async function ask(path, query = {}) {
   const response = await fetch(`api/${path}?${new URLSearchParams(query)}`);
   const answer = await response.json();
@@ -56,7 +58,7 @@ export function picture(index, size, { fault, explain, lazy = false, className =
     frame.append("damaged");
     return frame;
   }
-  const query = { size, shape: state("shape") };
+  const query = { size, shape: state("shape"), plain: state("plain") };
   const onerror = () => {
     frame.replaceChildren("cannot be drawn");
     frame.parentElement?.classList.add("damaged");

@@ -1,6 +1,7 @@
 // A grid, or a table, that holds only the records on the screen.
 
 import { ask, byId, element, number, picture, setState, state, tell, valueText } from "./common.js";
+import { entryOf, isMarked, markButton, toggleMark } from "./marks.js";
 
 const PAGE = 40;
 const MARGIN = 20, GAP = 14, TILE = 176, CAPTION = 46, ROW = 32;
@@ -115,8 +116,9 @@ export class Grid {
       PageUp: -screen, PageDown: screen, Home: -Infinity, End: Infinity,
     };
     const from = this.nodes.has(this.selected) ? this.selected : Math.min(...this.nodes.keys());
-    if (event.altKey || event.metaKey) return;
+    if (event.altKey || event.metaKey || event.target !== this.scroller) return;
     if (event.key === "Enter") this.open(from);
+    else if (event.key === "x") this.item(from).then((item) => item && toggleMark(entryOf(item)));
     else if (event.key in steps) this.select(from + steps[event.key]);
     else return;
     event.preventDefault();
@@ -128,18 +130,20 @@ export class Grid {
     const item = node.isConnected && (await this.item(position));
     if (!item || !node.isConnected) return;
     node.dataset.index = item.index;
-    node.title = item.fault ?? [item.caption, item.name].filter(Boolean).join("\n");
+    node.title = item.fault ?? [item.caption, item.text, item.name].filter(Boolean).join("\n");
+    node.classList.toggle("marked", isMarked(item.index));
     node.classList.toggle("damaged", Boolean(item.fault));
     if (this.isTable) {
       const cell = (value) => element("span", { class: value === null ? "faint" : "" }, valueText(value));
       node.replaceChildren(...[item.index, ...(item.values ?? ["damaged"])].map(cell));
       return;
     }
-    const lines = [item.caption, item.name, `#${item.index}`].filter(Boolean);
+    const lines = [item.caption, item.text, item.name, `#${item.index}`].filter(Boolean);
     node.replaceChildren(
       picture(item.index, devicePixelRatio > 1 ? 384 : 224, { fault: item.fault }),
       element("div", { class: "line caption" }, lines[0]),
       element("div", { class: "line detail" }, lines[1] ?? ""),
+      Object.assign(markButton(entryOf(item)), { tabIndex: -1 }),
     );
   }
 

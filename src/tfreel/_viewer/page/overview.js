@@ -1,6 +1,7 @@
 // Charts of class balance and image sizes, and the audit's findings.
 
 import { ask, byId, element, number, picture, setState, state, tell } from "./common.js";
+import { isMarked, markButton, setMarks, showMarks } from "./marks.js";
 
 const COLOURS = ["#4c7be0", "#e8a33d", "#3aa981", "#c75f9b", "#8a8f99"];
 const MOST_BARS = 200;
@@ -41,10 +42,11 @@ function classChart(classCounts) {
     element("div", { class: "bars", tabindex: 0 }, ...cells));
 }
 
-function sizeChart(images) {
-  if (!images?.sizes.length) return null;
+function sizeChart(title, examined, kinds) {
+  if (!examined?.sizes.length) return null;
+  const { sizes } = examined;
   const axis = (side) => {
-    const most = Math.max(...images.sizes.map((size) => size[side]));
+    const most = Math.max(1, ...sizes.map((size) => size[side]));
     const unit = 10 ** Math.floor(Math.log10(most / 2));
     const step = Math.max(1, unit * Math.ceil(most / 4 / unit));
     return [0, 1, 2, 3, 4].map((tick) => tick * step);
@@ -53,16 +55,16 @@ function sizeChart(images) {
   const x = (width) => 50 + (460 * width) / widths[4];
   const y = (height) => 270 - (250 * height) / heights[4];
   const counts = new Map();
-  for (const size of images.sizes) counts.set(size.join("x"), (counts.get(size.join("x")) ?? 0) + 1);
+  for (const size of sizes) counts.set(size.join("x"), (counts.get(size.join("x")) ?? 0) + 1);
   const dots = [...counts].map(([size, count]) => {
     const [height, width] = size.split("x");
-    const dot = { cx: x(width), cy: y(height), r: 3 + 14 * Math.sqrt(count / images.sizes.length) };
+    const dot = { cx: x(width), cy: y(height), r: 3 + 14 * Math.sqrt(count / sizes.length) };
     return element("circle", dot, element("title", {}, `${size}: ${number(count)}`));
   });
-  const formats = Object.entries(images.formats).map(([name, count]) => `${number(count)} ${name}`);
+  const counted = Object.entries(kinds).map(([name, count]) => `${number(count)} ${name}`);
   return element("section", {},
-    element("h2", {}, "Image sizes"),
-    element("p", { class: "faint" }, `Of ${number(images.examined)} examined: ${formats.join(", ")}`),
+    element("h2", {}, title),
+    element("p", { class: "faint" }, `In ${number(examined.examined)} images examined: ${counted.join(", ")}`),
     element("svg", { viewBox: "0 0 530 305", role: "img", "aria-label": "Heights against widths" },
       ...heights.flatMap((tick) => [
         element("line", { x1: 50, x2: 510, y1: y(tick), y2: y(tick) }),
@@ -75,11 +77,18 @@ function sizeChart(images) {
 }
 
 function member({ record, split, name, label, size }) {
-  return element("button", { onclick: () => setState({ record }), title: name },
+  const opener = element("button", { onclick: () => setState({ record }), title: name },
     picture(record, 192, { lazy: true }),
     element("div", { class: "line caption" }, [split, label].filter(Boolean).join(" · ")),
     element("div", { class: "line detail" }, name),
     element("div", { class: "line detail" }, size));
+  return element("div", { class: "member", "data-index": record }, opener, markButton({ record, split, name }));
+}
+
+function findingButton({ groups, spare }) {
+  const text = groups[0].length > 1 ? "Mark all but the best copy of each" : "Mark all";
+  const onclick = () => setMarks(spare, !spare.every(({ record }) => isMarked(record)));
+  return element("button", { class: "finding", onclick }, `${text} (${number(spare.length)})`);
 }
 
 async function runAudit(section, shape) {
@@ -94,11 +103,13 @@ async function runAudit(section, shape) {
     element("p", {}, element("code", {}, audit.normalize)),
     ...warnings(audit.warnings),
     ...(audit.sections.length ? [] : [element("p", {}, "No duplicates, blank images or odd sizes.")]),
-    ...audit.sections.flatMap(({ title, groups }) => [
-      element("h2", {}, title),
+    ...audit.sections.flatMap((finding) => [
+      element("h2", {}, finding.title),
+      findingButton(finding),
       element("div", { class: "groups" },
-        ...groups.map((group) => element("div", { class: "group" }, ...group.map(member)))),
+        ...finding.groups.map((group) => element("div", { class: "group" }, ...group.map(member)))),
     ]));
+  showMarks();
 }
 
 export async function showOverview(info) {
@@ -116,7 +127,9 @@ export async function showOverview(info) {
     const totals = [["records", info.records], ...(splits.length > 1 ? splits : [])].map(total);
     const summary = element("section", { class: "wide" },
       element("div", { class: "totals" }, ...totals), ...warnings(overview.warnings));
-    const parts = [summary, classChart(overview.classCounts), sizeChart(overview.images), info.hasPictures && audit];
+    const { classCounts, images, boxes } = overview;
+    const sizes = [sizeChart("Image sizes", images, images?.formats), sizeChart("Box sizes", boxes, boxes?.bands)];
+    const parts = [summary, classChart(classCounts), ...sizes, info.hasPictures && audit];
     view.replaceChildren(...parts.filter(Boolean));
     if (info.hasPictures && info.records <= AUDITED_UNASKED) await runAudit(audit, shape);
   } catch (error) {

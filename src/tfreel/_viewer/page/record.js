@@ -1,6 +1,8 @@
 // One record: its picture and every field.
 
-import { ask, byId, element, number, picture, setState, state, tell, valueText } from "./common.js";
+import { ask, byId, element, number, picture, setState, state, tell, toggleOverlays, valueText } from "./common.js";
+import { entryOf, markButton, toggleMark } from "./marks.js";
+import { makeZoomable } from "./zoom.js";
 
 export async function showRecord(info, step) {
   const dialog = byId("record");
@@ -23,15 +25,22 @@ export async function showRecord(info, step) {
   ]);
   const place = element("div", { class: "faint" }, [record.split, record.place].filter(Boolean).join(" · "));
   const explain = (fault) => place.after(element("p", { class: "warning" }, fault));
+  const stage = info.hasPictures && picture(record.index, 1024, { fault: record.fault, explain, className: "stage" });
+  const zoom = stage ? makeZoomable(stage) : () => {};
   dialog.replaceChildren(
     element("div", { class: "bar" },
       element("h2", { id: "record-title", class: "line" }, title),
+      markButton(entryOf(record), "Mark as bad"),
+      info.hasOverlays && element("button", { onclick: toggleOverlays, "aria-pressed": !state("plain") }, "Overlays"),
+      stage && element("button", { onclick: () => zoom(0.5), "aria-label": "Zoom out" }, "−"),
+      stage && element("button", { onclick: () => zoom(2), "aria-label": "Zoom in" }, "+"),
       element("button", { onclick: () => step(-1), "aria-label": "Previous" }, "←"),
       element("button", { onclick: () => step(1), "aria-label": "Next" }, "→"),
       element("button", { onclick: close, id: "close" }, "Close")),
     element("div", { class: "sides" },
-      info.hasPictures && picture(record.index, 1024, { fault: record.fault, explain, className: "stage" }),
+      stage,
       element("div", { class: "facts", tabindex: 0 },
+        record.text ? element("p", { id: "record-caption" }, record.text) : null,
         place,
         element("dl", {}, ...fields))));
   if (record.fault) explain(record.fault);
@@ -40,7 +49,15 @@ export async function showRecord(info, step) {
     close();
   };
   dialog.onkeydown = (event) => {
-    if (event.key === "ArrowLeft" || event.key === "ArrowRight") step(event.key === "ArrowLeft" ? -1 : 1);
+    if (event.ctrlKey || event.metaKey || event.altKey) return;
+    ({
+      ArrowLeft: () => step(-1),
+      ArrowRight: () => step(1),
+      "+": () => zoom(2),
+      "-": () => zoom(0.5),
+      x: () => toggleMark(entryOf(record)),
+      v: toggleOverlays,
+    })[event.key]?.();
   };
   if (!dialog.open) dialog.showModal();
   byId("close").focus();

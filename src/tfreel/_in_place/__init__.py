@@ -1,0 +1,1 @@
+"""Reads a source of `pack` as a dataset, without packing it."""

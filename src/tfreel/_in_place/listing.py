@@ -1,0 +1,136 @@
+"""What a source holds. It is kept in the cache for as long as no file that was seen has changed."""
+
+import contextlib
+import logging
+import os
+import pickle
+import time
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import tfreel
+from tfreel import _native
+from tfreel._errors import DataError, UsageError
+from tfreel._packing.classes import read_classes
+from tfreel._packing.config import PackConfig
+from tfreel._packing.encoder import ItemEncoder
+from tfreel._packing.layouts import ImageShape
+from tfreel._packing.recipe import Recipe
+from tfreel._packing.report import skip_summary
+from tfreel._packing.shard_task import PackStats
+from tfreel._schema.schema import Schema
+from tfreel._sources.arrays import ArraySource
+from tfreel._sources.read import expanded_paths, read_source
+from tfreel._sources.source import Source
+from tfreel._storage import Local, cache
+from tfreel._text import count_of
+
+_log = logging.getLogger("tfreel")
+_TRIED = 64  # items, to find one whose form is known
+_CLOCK_TICK = 20_000_000  # nanoseconds; a file's time lags by up to this
+
+
+@dataclass
+class Listing:
+    source: Source
+    encoder: ItemEncoder
+    schema: Schema
+    identity: str  # the same for a copy of the source with the same times
+    folders: dict[str, str] = field(default_factory=dict)  # what was in each
+
+
+def _state_of(folder: str, since: int = 1 << 63) -> str:
+    """Empty if something in it has changed since that time."""
+    found = []
+    with contextlib.suppress(OSError):
+        for entry in os.scandir(folder):
+            with contextlib.suppress(OSError):
+                own = None if entry.is_dir() else entry.stat()
+                if own and own.st_ctime_ns > since:
+                    return ""
+                found.append((entry.name, own and (own.st_size, own.st_mtime_ns, own.st_ctime_ns)))
+    return cache.key_of(sorted(found, key=lambda pair: pair[0]))
+
+
+def _forms(source: Source, encoder: ItemEncoder) -> set[ImageShape]:
+    for index in range(min(len(source), _TRIED)):
+        with contextlib.suppress(DataError):
+            form = encoder.encode(source.item(index), 0).form or ImageShape(False, "uint8", 0, 0, 3)
+            shapes = (
+                {p.images.shape[1:] for p in source.parts}
+                if isinstance(source, ArraySource)
+                else ()
+            )
+            return {form} if len(shapes) == 1 else {form, form._replace(height=form.height + 1)}
+    return {ImageShape(False, "uint8", 0, 0, encoder.options.channels or 3)}
+
+
+def _make(given: Any, config: PackConfig, name: str) -> Listing:
+    classes = config.selection.classes
+    order = None if classes is None else read_classes(classes, config.source.encoding)
+    source = read_source(given, config.source)
+    if not len(source):
+        lost = f": {skip_summary([skip for _, skip in source.skipped])}" if source.skipped else ""
+        raise UsageError(f"{name} holds no TFRecord files, and no images that can be read{lost}.")
+    recipe = Recipe(source, config.records, order, None)
+    if not isinstance(recipe.encoder, ItemEncoder):
+        raise UsageError(f"{name} holds TFRecords, which are opened without pack's options.")
+    source.flush()
+    schema = recipe.schema(PackStats(forms=_forms(source, recipe.encoder)))
+    made_of = source.digest.hexdigest(), recipe.options, recipe.classes, list(source.fields)
+    return Listing(source, recipe.encoder, schema, cache.key_of(*made_of))
+
+
+def _key(given: Any, config: PackConfig) -> str | None:
+    paths = expanded_paths(given)
+    if not paths or not all(isinstance(location, Local) for location in paths):
+        return None
+    classes = config.selection.classes
+    order = None if classes is None else read_classes(classes, config.source.encoding)
+    return cache.key_of(list(paths), replace(config, selection=None), order, tfreel.__version__)  # type: ignore[arg-type]
+
+
+def _kept(key: str) -> Listing | None:
+    # A damaged pickle raises whatever it likes.
+    with (
+        contextlib.suppress(Exception),
+        (cache.find("listings", key) or cache.root()).open("rb") as file,
+    ):
+        # Unpickling runs code, so the file must be the user's own.
+        if not hasattr(os, "getuid") or os.fstat(file.fileno()).st_uid == os.getuid():
+            checksum, content = file.read(4), file.read()
+            listing: Listing = pickle.loads(content) if checksum == _checksum(content) else None  # type: ignore[assignment]
+            if all(_state_of(folder) == state for folder, state in listing.folders.items()):
+                return listing
+    return None
+
+
+def _checksum(content: bytes) -> bytes:
+    return _native.crc32c(content).to_bytes(4, "little")
+
+
+def listing_of(given: Any, options: dict[str, Any], name: str) -> Listing:
+    config = PackConfig.of(options)
+    key = _key(given, config)
+    if not (listing := key and _kept(key)):
+        began = time.time_ns() - _CLOCK_TICK
+        listing = _make(given, config, name)
+        source = listing.source
+        if key and source.is_shared and source.folders and not source.holds_arrays:
+            listing.folders = {folder: _state_of(folder, began) for folder in source.folders}
+            if all(listing.folders.values()):
+                content = pickle.dumps(listing, 5)
+                cache.keep("listings", key, _checksum(content) + content)
+    for note in listing.source.notes:
+        _log.warning("%s: %s", name, note)
+    if lost := [skip for _, skip in listing.source.skipped]:
+        _log.warning(
+            "%s: %s left out (%s), such as %s. `tfreel pack --dry-run` says more.",
+            *(
+                name,
+                count_of(len(lost), "input is", "inputs are"),
+                skip_summary(lost),
+                lost[0].source,
+            ),
+        )
+    return listing

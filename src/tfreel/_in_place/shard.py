@@ -1,0 +1,133 @@
+"""One split of a source, whose records are made as `pack` would make them."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NoReturn
+
+import numpy as np
+import PIL
+
+import tfreel
+from tfreel import _native
+from tfreel._dataset.shard import MadeShard
+from tfreel._errors import DataError, ImageError, RecordLocation, UsageError
+from tfreel._images.pillow import orientation_of
+from tfreel._images.probe import opened
+from tfreel._in_place import link_file
+from tfreel._in_place.listing import Listing
+from tfreel._packing.layouts import field_key
+from tfreel._packing.splitting import Numbers
+from tfreel._records.scanner import HEADER_SIZE, fault_of
+from tfreel._sources.items import Item, Slice, read_ref
+from tfreel._storage import cache
+from tfreel._writing.values import encode_record
+
+_HEAD_SIZE = 1 << 17
+
+
+def _upright_size(ref: Any) -> tuple[int, int]:
+    """From the file's header."""
+    if isinstance(ref, np.ndarray):
+        return ref.shape[0], ref.shape[1]
+    try:
+        with opened(read_ref(Slice(ref, 0, _HEAD_SIZE) if isinstance(ref, str) else ref)) as image:
+            size, orientation = image.size, orientation_of(image)
+    except ImageError:  # the header may be longer
+        with opened(read_ref(ref)) as image:
+            size, orientation = image.size, orientation_of(image)
+    return size if orientation > 4 else size[::-1]
+
+
+@dataclass(kw_only=True)
+class SourceShard(MadeShard):
+    listing: Listing
+    indices: Numbers  # of the source's items
+    split: str
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "_links"}
+
+    @property
+    def is_local(self) -> bool:
+        return True  # so nothing is fetched ahead
+
+    @cached_property
+    def extent(self) -> tuple[int, int]:
+        return len(self.indices), self.stored_size
+
+    @property
+    def content_id(self) -> tuple[int, int]:
+        return self.stored_size, _native.crc32c(f"{self.listing.identity} {self.split}".encode())
+
+    @cached_property
+    def cache_key(self) -> str:
+        made_by = tfreel.__version__, PIL.__version__, _native.JPEG_DECODER
+        return cache.key_of(self.listing.identity, self.split, repr(self.location), made_by)
+
+    @cached_property
+    def _links(self) -> tuple[Path | None, _native.Shard]:
+        path = link_file.create(self.cache_key, len(self.indices), self.name)
+        return path, _native.Shard.of_links(os.fsencode(path or ""), len(self.indices))
+
+    def load(self, *, preload: bool) -> _native.Shard:
+        return self._links[1]
+
+    def seek_point_path(self) -> None:
+        return None
+
+    def walk(self, **_: bool) -> NoReturn:
+        raise UsageError(f"{self.name} is read in place, and has no TFRecords. Pack it first.")
+
+    def _item(self, record: int) -> Item:
+        return self.listing.source.item(int(self.indices[record]))
+
+    def place(self, record: int, offset: int | None) -> RecordLocation:
+        return RecordLocation(self.name, int(self.indices[record]), None)
+
+    def _noted(self, record: int) -> tuple[bytes, bytes]:
+        path, shard = self._links
+        if (found := shard.read_link(record)) and not fault_of(found[0]):
+            return found
+        item = self._item(record)
+        try:
+            image = read_ref(item.image)
+            encoded = self.listing.encoder.encode(
+                item._replace(image=image), int(self.indices[record]) + 1
+            )
+        except DataError as error:
+            raise DataError(
+                f"{self.place(record, None)} ({item.name}): {str(error).rstrip('.')}. Mend or "
+                "remove the file, or give the loader on_error='skip'."
+            ) from None
+        assert isinstance(encoded.features, dict)
+        framed = encode_record(encoded.features)
+        # Scratch files are gone by the next run, and then their records are noted again.
+        if path:
+            kept = image if isinstance(image, bytes) else b""
+            link_file.note(path, record, framed, encoded.seek_points, kept, item.image)
+        return framed, encoded.seek_points
+
+    def framed(self, record: int) -> bytes:
+        return self._noted(record)[0]
+
+    def seek_points(self, record: int) -> bytes:
+        return self._noted(record)[1]
+
+    def outline(self, record: int, keys: Sequence[str]) -> bytes | None:
+        encoder, item = self.listing.encoder, self._item(record)
+        layout, options = encoder.layout, encoder.options
+        features, _ = encoder.label_features(item.label)
+        features[layout.filename] = [encoder.stored_name(item.name)]
+        features |= dict.fromkeys(field_key(layout, options, k) for k in self.listing.source.fields)
+        features |= {field_key(layout, options, k): v for k, v in (item.fields or {}).items()}
+        if not set(keys) <= {*features, layout.height, layout.width}:
+            return None
+        if not set(keys) <= features.keys():
+            try:
+                features[layout.height], features[layout.width] = _upright_size(item.image)
+            except ImageError:
+                return None  # the whole record gives the message
+        return encode_record({k: v for k, v in features.items() if v is not None})[HEADER_SIZE:-4]

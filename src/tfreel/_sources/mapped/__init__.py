@@ -1,0 +1,1 @@
+"""A mapped dataset as a source: what its functions leave alone keeps its stored bytes."""

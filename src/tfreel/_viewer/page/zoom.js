@@ -1,0 +1,39 @@
+// The wheel, a double click, + and - zoom a record's picture. Dragging moves it.
+
+const MOST = 32;
+
+export function makeZoomable(frame) {
+  const image = frame.querySelector("img");
+  let [scale, x, y] = [1, 0, 0];
+  const draw = () => {
+    x = Math.min(0, Math.max(x, frame.clientWidth * (1 - scale)));
+    y = Math.min(0, Math.max(y, frame.clientHeight * (1 - scale)));
+    image.style.transform = `translate(${x}px, ${y}px) scale(${scale})`;
+    frame.classList.toggle("zoomed", scale > 1);
+    const address = new URL(image.src);
+    address.searchParams.set("size", 4096);
+    if (scale > 1 && address.href !== image.src) image.src = address;
+  };
+  // The point under the pointer stays where it is.
+  const zoom = (factor, event) => {
+    if (!image) return;
+    const { left, top, width, height } = frame.getBoundingClientRect();
+    const [atX, atY] = event ? [event.clientX - left, event.clientY - top] : [width / 2, height / 2];
+    const by = Math.max(1, Math.min(scale * factor, MOST)) / scale;
+    [scale, x, y] = [scale * by, atX - (atX - x) * by, atY - (atY - y) * by];
+    draw();
+  };
+  if (!image) return zoom;
+  image.draggable = false;
+  frame.addEventListener("wheel", (event) => {
+    event.preventDefault();
+    zoom(event.deltaY < 0 ? 1.25 : 0.8, event);
+  }, { passive: false });
+  frame.ondblclick = (event) => zoom(scale > 1 ? 0 : 3, event);
+  frame.onpointermove = (event) => {
+    if (!event.buttons) return;
+    [x, y] = [x + event.movementX, y + event.movementY];
+    draw();
+  };
+  return zoom;
+}
