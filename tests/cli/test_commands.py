@@ -33,6 +33,7 @@ def call(tmp_path, monkeypatch, capsys):
     [
         ("pack photos again", "written", 6),
         ("inspect pets", "classes", ["cat", "dog"]),
+        ("inspect photos", "classes", ["cat", "dog"]),
         ("show pets", "output", "sheet.png"),
         ("verify pets", "images", 6),
         ("repair pets mended", "recovered", 6),
@@ -50,7 +51,7 @@ def test_json_is_one_document(call, line, key, value):
     ("line", "message"),
     [
         ("inspect pest", "pets"),
-        ("inspect photos", "tfreel pack"),
+        ("verify photos", "tfreel pack"),
         ("inspect pets --split val", "It has train"),
         ("inspect pets --shape 3", "H,W,C"),
         ("show pets -n 0", "from 1 to 400"),

@@ -50,7 +50,7 @@ def test_a_name_that_matches_nothing_suggests_near_ones(tmp_path):
 
 
 def test_a_folder_of_several_datasets_or_none_is_refused(tmp_path):
-    save(tmp_path / "cat.png", picture())
+    save(tmp_path / "notes.md", "nothing")
     with pytest.raises(tfreel.UsageError, match="holds no TFRecord files"):
         tfreel.open(tmp_path)
     shard(tmp_path / "cats/a.tfrecord", 0)
