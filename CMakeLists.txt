@@ -73,7 +73,7 @@ if(SKBUILD)
   find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
   find_package(nanobind CONFIG REQUIRED)
   file(GLOB binding_sources CONFIGURE_DEPENDS native/bindings/*.cc)
-  nanobind_add_module(_native NB_SUPPRESS_WARNINGS NOMINSIZE ${binding_sources})
+  nanobind_add_module(_native FREE_THREADED NB_SUPPRESS_WARNINGS NOMINSIZE ${binding_sources})
   set_target_properties(_native PROPERTIES UNITY_BUILD ON)  # nanobind's headers are slow to parse
   target_link_libraries(_native PRIVATE tfreel_core)
   # NVRTC compiles the kernels on the user's machine, so their source goes into the module.

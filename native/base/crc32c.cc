@@ -7,13 +7,16 @@
 #if defined(TFREEL_X86)
 #include <nmmintrin.h>
 #define TFREEL_CRC_TARGET TFREEL_TARGET("sse4.2")
+#elif defined(TFREEL_ARM) && defined(__clang__)
+#define TFREEL_CRC_TARGET TFREEL_TARGET("crc")
+// Before Clang 16, arm_acle.h has these only if the whole file is built for the instructions.
+#define TFREEL_CRC_WORD __builtin_arm_crc32cd
+#define TFREEL_CRC_BYTE __builtin_arm_crc32cb
 #elif defined(TFREEL_ARM)
 #include <arm_acle.h>
-#ifdef __clang__
-#define TFREEL_CRC_TARGET TFREEL_TARGET("crc")
-#else
 #define TFREEL_CRC_TARGET TFREEL_TARGET("+crc")
-#endif
+#define TFREEL_CRC_WORD __crc32cd
+#define TFREEL_CRC_BYTE __crc32cb
 #endif
 
 namespace tfreel {
@@ -55,10 +58,10 @@ TFREEL_CRC_TARGET inline uint32_t step_byte(uint32_t state, uint8_t byte) {
 }
 #else
 TFREEL_CRC_TARGET inline uint64_t step_word(uint64_t state, const uint8_t* at) {
-  return __crc32cd(static_cast<uint32_t>(state), load<uint64_t>(at));
+  return TFREEL_CRC_WORD(static_cast<uint32_t>(state), load<uint64_t>(at));
 }
 TFREEL_CRC_TARGET inline uint32_t step_byte(uint32_t state, uint8_t byte) {
-  return __crc32cb(state, byte);
+  return TFREEL_CRC_BYTE(state, byte);
 }
 #endif
 

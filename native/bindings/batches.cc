@@ -8,33 +8,46 @@ namespace tfreel {
 namespace {
 
 // Blocks of one size. A block comes back only when Python frees the last array that looks into it,
-// so a batch that the caller keeps is never overwritten. The GIL guards the list.
+// so a batch that the caller keeps is never overwritten.
 class MemoryPool {
  public:
   MemoryPool(size_t size, size_t spares) : size_(size), spares_(spares) {}
 
   NewArray<uint8_t> take() {
-    LargeMemory memory = free_->empty() ? allocate_large(size_) : std::move(free_->back());
-    if (!free_->empty()) free_->pop_back();
-    auto* loan = new Loan{std::move(memory), free_, spares_};
+    auto* loan = new Loan{spare_or_new(), free_, spares_};
     nb::capsule owner(loan, [](void* p) noexcept { delete static_cast<Loan*>(p); });
     return NewArray<uint8_t>(loan->memory.get(), {size_}, owner);
   }
 
  private:
+  struct FreeList {
+    nb::ft_mutex mutex;  // or the GIL, where there is one
+    std::vector<LargeMemory> blocks;
+  };
+
   struct Loan {
     LargeMemory memory;
-    std::weak_ptr<std::vector<LargeMemory>> home;
+    std::weak_ptr<FreeList> home;
     size_t spares;
 
     ~Loan() {
       const auto free = home.lock();
-      if (free && free->size() < spares) free->push_back(std::move(memory));
+      if (!free) return;
+      const nb::ft_lock_guard lock(free->mutex);
+      if (free->blocks.size() < spares) free->blocks.push_back(std::move(memory));
     }
   };
 
+  LargeMemory spare_or_new() {
+    const nb::ft_lock_guard lock(free_->mutex);
+    if (free_->blocks.empty()) return allocate_large(size_);
+    LargeMemory memory = std::move(free_->blocks.back());
+    free_->blocks.pop_back();
+    return memory;
+  }
+
   size_t size_, spares_;
-  std::shared_ptr<std::vector<LargeMemory>> free_ = std::make_shared<std::vector<LargeMemory>>();
+  std::shared_ptr<FreeList> free_ = std::make_shared<FreeList>();
 };
 
 Workspace& thread_workspace() {
@@ -109,7 +122,7 @@ void bind_jobs(nb::module_& module) {
   nb::class_<BoundJob>(module, "Job")
       .def(nb::init<const BoundProgram&, const ShardTable&, Vector<int64_t>, std::optional<Seeds>,
                     nb::list, std::optional<Vector<int64_t>>>(),
-           "program"_a, "table"_a, "rows"_a, "seeds"_a.none(), "outputs"_a,
+           "program"_a, "table"_a.lock(), "rows"_a, "seeds"_a.none(), "outputs"_a,
            "partners"_a = nb::none())
       .def(
           "run",

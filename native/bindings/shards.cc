@@ -119,6 +119,7 @@ void bind_shards(nb::module_& module) {
       .def_static("of_links", &shard_of_links)
       .def("read_link", &read_link)
       .def_static("of_bytes", &shard_of_bytes);
+  // Shards come and go while other threads read. Without a GIL, the table's own lock guards them.
   nb::class_<ShardTable>(module, "ShardTable")
       .def("__init__",
            [](ShardTable* table, std::vector<int64_t> counts) { new (table) ShardTable(counts); })
@@ -127,15 +128,16 @@ void bind_shards(nb::module_& module) {
           [](ShardTable& table, size_t index, const BoundShard* bound) {
             table.attach(index, bound ? bound->shard : nullptr);
           },
-          "index"_a, "shard"_a.none())
+          "index"_a, "shard"_a.none(), nb::lock_self())
       .def(
           "translate",
           [](ShardTable& table, size_t index, std::vector<std::pair<std::string, std::string>> keys,
              std::string class_key, std::vector<int64_t> classes) {
             table.translate(index, {std::move(keys), std::move(class_key), std::move(classes)});
-          })
-      .def("read_seek_points", &read_seek_points)
-      .def("is_attached", &ShardTable::is_attached)
+          },
+          nb::lock_self())
+      .def("read_seek_points", &read_seek_points, nb::lock_self())
+      .def("is_attached", &ShardTable::is_attached, nb::lock_self())
       .def("shard_of", &ShardTable::shard_of)
       .def("shards_of",
            [](const ShardTable& table, Vector<int64_t> rows) {
@@ -147,14 +149,16 @@ void bind_shards(nb::module_& module) {
              }
              return in_order;
            })
-      .def("offset_of",
-           [](const ShardTable& table, int64_t row) -> std::optional<uint64_t> {
-             const auto [shard, record, translation] = table.locate(row);
-             if (!shard) return {};
-             return shard->offsets[record];
-           })
-      .def("rewritten", &rewritten)
-      .def("read_frame", &read_frame);
+      .def(
+          "offset_of",
+          [](const ShardTable& table, int64_t row) -> std::optional<uint64_t> {
+            const auto [shard, record, translation] = table.locate(row);
+            if (!shard) return {};
+            return shard->offsets[record];
+          },
+          nb::lock_self())
+      .def("rewritten", &rewritten, nb::lock_self())
+      .def("read_frame", &read_frame, nb::lock_self());
 }
 
 }  // namespace tfreel

@@ -22,6 +22,7 @@ from ._schema.spatial_kinds import Boxes as Boxes
 from ._schema.spatial_kinds import Image as Image
 from ._schema.spatial_kinds import Mask as Mask
 from ._tools.audit import audit as audit
+from ._tools.bench import bench as bench
 from ._tools.cat import cat as cat
 from ._tools.index import index as index
 from ._tools.inspect import inspect as inspect

@@ -18,7 +18,14 @@ class DataError(Error):
 
 
 class CorruptRecordError(DataError):
-    """A record is damaged. `record` counts from 0 within `file`, and `offset` is its first byte."""
+    """A record is damaged.
+
+    Args:
+        message: What is wrong, and where.
+        file: The name of the record's file.
+        record: Its number within the file, counted from 0.
+        offset: The place of its first byte.
+    """
 
     def __init__(
         self, message: str, file: str = "", record: int | None = None, offset: int | None = None

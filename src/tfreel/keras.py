@@ -1,6 +1,6 @@
 """The loader for Keras, on any backend."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,8 @@ import numpy as np
 from tfreel._dataset import dataset
 from tfreel._dataset.stream import Stream
 from tfreel._errors import UsageError, import_extra
-from tfreel._loading.loader import TupleViewLoader
+from tfreel._loading.loader import TupleViewLoader, options_in
+from tfreel._transforms.base import Transform
 
 __all__ = ["Dataset"]
 
@@ -59,15 +60,66 @@ class _Course(_Callback):
 
 
 class Dataset(_PyDataset):
-    """Takes `tfreel.Loader`'s arguments, and gives `model.fit` tuples and a known length.
+    """`tfreel.Loader` for `model.fit`: it gives tuples, and has a known length.
 
     With fields=["image", "label", "_valid"], padding and skipped records get a weight of zero.
-    `workers` above 1 lets Keras prepare batches ahead.
+
+    Args:
+        data: What `tfreel.open` gives.
+        batch_size: For one rank.
+        workers: Above 1, it lets Keras prepare batches ahead.
+        shuffle: True permutes all records. A number shuffles the shards, and within such windows.
+        seed: Of the order and of every step's draws.
+        fields: The keys or roles to deliver; by default all.
+        as_tuple: Gives tuples, by default of the image and its label. False gives dicts.
+        transform: A list of steps from `tfreel.transforms`, and of functions (sample, rng).
+        channels_first: Gives images as NCHW instead of NHWC.
+        one_hot: Gives labels as float32 vectors.
+        last: What becomes of an epoch's last, short step: "keep", "drop" or "pad".
+        sampling: "balanced", or one weight a record, to draw with replacement.
+        repeats: Each drawn record fills this many positions in a row, with different draws.
+        rank: Which of the `world_size` processes this is.
+        world_size: How many processes divide each epoch among them.
+        hosts: Keeps each of this many hosts to its own shards.
+        on_error: "raise", or "skip" to replace a damaged record.
+        reduced_decode: Lets a large JPEG be decoded at a smaller scale.
+        threads: By default the CPUs that this process may use, divided among the host's ranks.
+        prefetch: How many batches are made ahead.
+        pad_to_multiple: Pads images and masks, below and to the right, to the batch's largest size
+            rounded up to this. The field "_size" holds each one's own height and width.
+        buckets: Sizes, as (height, width). Each record goes to the one nearest to its aspect ratio,
+            and is resized to cover it and cropped in the middle, before `transform`. A step takes
+            one bucket, the same on every rank.
     """
 
     def __init__(
-        self, data: dataset.Dataset, batch_size: int, *, workers: int = 1, **options: Any
+        self,
+        data: dataset.Dataset,
+        batch_size: int,
+        *,
+        workers: int = 1,
+        shuffle: bool | int = False,
+        seed: int = 0,
+        fields: Sequence[str] | None = None,
+        as_tuple: bool = True,
+        transform: Sequence[Transform] | None = None,
+        channels_first: bool = False,
+        one_hot: bool = False,
+        last: str = "keep",
+        sampling: str | Sequence[float] | np.ndarray[Any, Any] | None = None,
+        repeats: int = 1,
+        rank: int = 0,
+        world_size: int = 1,
+        hosts: int = 1,
+        on_error: str = "raise",
+        reduced_decode: bool = True,
+        threads: int | None = None,
+        prefetch: int | None = None,
+        pad_to_multiple: int | None = None,
+        buckets: Sequence[tuple[int, int]] | None = None,
+        **others: Any,
     ) -> None:
+        options = options_in(locals()) | others
         super().__init__(workers=workers)
         if options.get("processes"):
             raise UsageError(
@@ -78,7 +130,7 @@ class Dataset(_PyDataset):
             raise UsageError("Keras moves each batch to its device by itself. Leave out device=.")
         if isinstance(data, Stream):
             raise UsageError("A stream has no random access, which Keras needs. Use tfreel.open.")
-        self.loader = TupleViewLoader(data, batch_size, **{"as_tuple": True, **options})
+        self.loader = TupleViewLoader(data, batch_size, **options)
         self._course: _Course | None = None
 
     def callback(self) -> Any:

@@ -1,8 +1,8 @@
 """The loader for PyTorch."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NoReturn
+from typing import Any, ClassVar, Never, NoReturn
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from tfreel._executors.cuda.card import Card
 from tfreel._executors.cuda.device import Lane
 from tfreel._loading import loader
 from tfreel._loading.pipeline import Pipeline
-from tfreel._transforms.base import BuiltinStep
+from tfreel._transforms.base import BuiltinStep, Transform
 from tfreel._transforms.output import BFLOAT16, PixelFormat, is_bfloat16
 
 __all__ = ["Loader", "targets"]
@@ -134,24 +134,75 @@ class Loader(loader.Loader):
     Args:
         data: What `tfreel.open` or `tfreel.stream` gives.
         batch_size: For one rank.
+        shuffle: True permutes all records. A number shuffles the shards, and within such windows.
+        seed: Of the order and of every step's draws.
+        fields: The keys or roles to deliver; by default all.
+        as_tuple: Gives tuples, by default of the image and its label. False gives dicts.
+        transform: A list of steps from `tfreel.transforms`, and of functions (sample, rng).
+        channels_first: Gives images as NCHW. False gives NHWC.
+        one_hot: Gives labels as float32 vectors.
+        last: What becomes of an epoch's last, short step: "keep", "drop" or "pad".
+        sampling: "balanced", or one weight a record, to draw with replacement.
+        repeats: Each drawn record fills this many positions in a row, with different draws.
+        rank: The default is torch.distributed's, or else 0.
+        world_size: The default is torch.distributed's, or else 1.
+        hosts: Keeps each of this many hosts to its own shards.
+        on_error: "raise", or "skip" to replace a damaged record.
+        reduced_decode: Lets a large JPEG be decoded at a smaller scale.
+        threads: By default the CPUs that this process may use, divided among the host's ranks.
+        processes: Runs the steps written in Python in this many worker processes.
+        prefetch: How many batches are made ahead.
         device: Any of PyTorch's. "cuda" is the current one when a pass begins.
-        **options: Those of `tfreel.Loader`.
+        decode: Where decoding and the native steps run: "auto", "cpu" or "gpu".
+        pad_to_multiple: Pads images and masks, below and to the right, to the batch's largest size
+            rounded up to this. The field "_size" holds each one's own height and width.
+        buckets: Sizes, as (height, width). Each record goes to the one nearest to its aspect ratio,
+            and is resized to cover it and cropped in the middle, before `transform`. A step takes
+            one bucket, the same on every rank.
     """
 
     batch_sampler = _NoBatchSampler()
     prefetch_factor = None  # or Accelerate fails over its own default before it gets that far
 
     def __init__(
-        self, data: Dataset | Stream, batch_size: int, *, device: Any = None, **options: Any
+        self,
+        data: Dataset | Stream,
+        batch_size: int,
+        *,
+        shuffle: bool | int = False,
+        seed: int = 0,
+        fields: Sequence[str] | None = None,
+        as_tuple: bool = True,
+        transform: Sequence[Transform] | None = None,
+        channels_first: bool = True,
+        one_hot: bool = False,
+        last: str = "keep",
+        sampling: str | Sequence[float] | np.ndarray[Any, Any] | None = None,
+        repeats: int = 1,
+        rank: int | None = None,
+        world_size: int | None = None,
+        hosts: int = 1,
+        on_error: str = "raise",
+        reduced_decode: bool = True,
+        threads: int | None = None,
+        processes: int | None = None,
+        prefetch: int | None = None,
+        device: Any = None,
+        decode: str = "auto",
+        pad_to_multiple: int | None = None,
+        buckets: Sequence[tuple[int, int]] | None = None,
+        **unknown: Never,
     ) -> None:
+        options = loader.options_in(locals())
         for keyword, advice in _DATA_LOADER_KEYWORDS.items():
-            if keyword in options:
+            if keyword in unknown:
                 raise TypeError(f"{keyword} is DataLoader's keyword, not this loader's. {advice}")
-        self._stated_rank, self._follows_group = options.get("rank"), "world_size" not in options
-        if self._follows_group and (group := _process_group()):
-            options = {"rank": group[0], "world_size": group[1], **options}
+        self._stated_rank, self._follows_group = rank, world_size is None
+        group = (self._follows_group and _process_group()) or (0, 1)
+        options["rank"] = group[0] if rank is None else rank
+        options["world_size"] = group[1] if world_size is None else world_size
         self.device: Any = None if device is None else _torch.device(device)
-        super().__init__(data, batch_size, **{"as_tuple": True, "channels_first": True, **options})
+        super().__init__(data, batch_size, **options, **unknown)
         self._upload_stream: Any = None
 
     @property

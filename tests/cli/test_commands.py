@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -39,6 +40,11 @@ def call(tmp_path, monkeypatch, capsys):
         ("repair pets mended", "recovered", 6),
         ("audit pets --html audit.html", "ok", True),
         ("index pets --dali", "records", 6),
+        (
+            "bench pets --seconds 0.05 --size 8",
+            "steps",
+            ["RandomResizedCrop(8)", "RandomHorizontalFlip"],
+        ),
         ("cache", "cleared", False),
     ],
 )
@@ -60,6 +66,11 @@ def test_json_is_one_document(call, line, key, value):
         ("verify pets --threads 0", "threads"),
         ("repair pets pets", "another place"),
         ("index pets -o elsewhere", "--dali"),
+        ("pack photos", "Error: DEST is missing"),
+        ("unpack pets --to coco", "Error: DEST is missing"),
+        ("repair", "Error: DATA and DEST are missing"),
+        ("inspect", "Error: DATA is missing"),
+        ("bench pets --seconds 0", "above 0"),
         ("view pets --port 99999", "port"),
     ],
 )
@@ -109,8 +120,11 @@ def test_help_has_an_example_and_loads_nothing_heavy():
 import sys
 from tfreel._cli.main import app
 for command in sys.argv[1:]:
-    app([command, "--help"], standalone_mode=False)
+    app([command, "--help"], prog_name="tfreel", standalone_mode=False)
 assert not {"numpy", "PIL", "bottle"} & set(sys.modules)
 """
     words = " ".join(run_python(code, *COMMANDS, env=os.environ | {"TERM": "dumb"}).split())
     assert [name for name in COMMANDS if f"Example: tfreel {name}" in words] == COMMANDS
+    assert "Usage: tfreel pack SOURCE... DEST [OPTIONS]" in words
+    assert "Splits: --split NAME=SHARE,... Divides" in words
+    assert not re.findall(r"[<{]\w\S*", words)

@@ -31,6 +31,8 @@ def test_the_core_and_python_give_the_same_batch(pictures_path, channels_first):
     expected = (plain / np.float32(255) - np.float32([0.5, 0.4, 0.3])) / np.float32(0.25)
     expected = expected.transpose(0, 3, 1, 2) if channels_first else expected
     normalize = Normalize([0.5, 0.4, 0.3], 0.25)
+    for source, place in ((data, "core"), (in_python, "Python")):
+        assert f"{place:8}decode image" in Loader(source, 5, transform=CROPS).explain()
     for source, steps in [(data, []), (data, [unchanged]), (in_python, [])]:
         found = images(source, [*CROPS, *steps, normalize], channels_first=channels_first)
         assert found.dtype == np.float32

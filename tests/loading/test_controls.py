@@ -108,7 +108,8 @@ def test_stats_tell_waiting_from_working(pictures, monkeypatch):
         clock.now += 5
     clock.now += 100  # between passes
     next(iter(loader))
-    assert loader.stats() == {"samples": 33, "batches": 4, "seconds": 23, "waited_seconds": 8}
+    counts = {"samples": 33, "batches": 4}
+    assert loader.stats() == counts | {"seconds": 23, "waited_seconds": 8, "python_seconds": 0}
 
 
 def places(loader):

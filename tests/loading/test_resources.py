@@ -164,7 +164,11 @@ def test_prefetch_is_bounded_in_bytes(tmp_path):
 import re, sys, time, tfreel
 batches = iter(tfreel.Loader(tfreel.open(sys.argv[1])[[0] * 400], 8, shuffle=True, threads=2))
 assert next(batches)["image"].shape == (8, 3000, 4000, 3)
-time.sleep(0.5)
+while True:  # until the threads have made all that they are allowed to
+    before = time.process_time()
+    time.sleep(0.3)
+    if time.process_time() - before < 0.005:
+        break
 print(re.search(r"VmHWM:\\s+(\\d+)", open("/proc/self/status").read())[1])
 """
     assert int(run_python(code, path)) < 900_000  # kB; one batch is 288 MB

@@ -26,7 +26,7 @@ Shape = Annotated[
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace existing output.")]
 Threads = Annotated[
-    int | None, typer.Option("--threads", metavar="N", help="Default: every usable CPU.")
+    int | None, typer.Option("--threads", metavar="N", help="The default is every usable CPU.")
 ]
 
 _STYLES = {"title": "bold", "warning": "yellow", "code": "cyan", "plain": ""}

@@ -16,7 +16,7 @@ def run(
     output: Annotated[
         str | None,
         typer.Option(
-            "--output", "-o", metavar="DIR", help="Where those go. Default: beside the shards."
+            "--output", "-o", metavar="DIR", help="Where those go, if not beside the shards."
         ),
     ] = None,
     split: Split = None,

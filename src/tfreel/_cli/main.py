@@ -8,20 +8,45 @@ from typing import Annotated
 import typer
 
 import tfreel
-from tfreel._cli import audit, cache, cat, index, inspect, pack, repair, show, unpack, verify, view
+from tfreel._cli import (
+    audit,
+    bench,
+    cache,
+    cat,
+    index,
+    inspect,
+    pack,
+    repair,
+    show,
+    unpack,
+    verify,
+    view,
+)
+from tfreel._cli.help import Command, Group
 from tfreel._errors import Error, UsageError
 from tfreel._text import printable
 
+_COMMANDS = {
+    "Write": (pack, unpack, repair),
+    "Look": (inspect, show, view, cat),
+    "Check": (verify, audit),
+    "Speed up": (bench, index, cache),
+}
+
 app = typer.Typer(
+    cls=Group,
+    rich_markup_mode=None,
     help="Packs images into TFRecords, and opens anyone's without TensorFlow.\n\n"
     "Exit status: 0 done, 1 the data has a fault, 2 the call is wrong.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for _module in (pack, inspect, show, view, cat, verify, repair, audit, unpack, index, cache):
-    _name = _module.__name__.rpartition(".")[2]
-    app.command(_name, epilog=f"Example:  tfreel {_name} {_module.EXAMPLE}")(_module.run)
+for _heading, _modules in _COMMANDS.items():
+    for _module in _modules:
+        _name = _module.__name__.rpartition(".")[2]
+        _example = f"tfreel {_name} {_module.EXAMPLE}"
+        app.command(_name, cls=Command, epilog=_example, rich_help_panel=_heading)(_module.run)
 
 
 def _print_version(is_asked: bool) -> None:

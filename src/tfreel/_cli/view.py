@@ -13,7 +13,7 @@ def run(
     split: Split = None,
     shape: Shape = None,
     port: Annotated[
-        int, typer.Option(metavar="N", help="Default: a free one.", show_default=False)
+        int, typer.Option(metavar="N", help="The default is a free one.", show_default=False)
     ] = 0,
     no_browser: Annotated[
         bool, typer.Option("--no-browser", help="Only print the address.")

@@ -113,19 +113,31 @@ class Dataset:
             yield self[index]
 
     def map(self, function: Callable[[Any], Any]) -> Self:
-        """A dataset whose samples have passed through `function`, as they are read."""
+        """A dataset whose samples have passed through a function, as they are read.
+
+        Args:
+            function: Takes a sample, which is a dict, and returns one.
+        """
         if not callable(function):
             raise UsageError(f"map takes a function from a sample to a sample, not {function!r}.")
         return type(self)(replace(self._reader, maps=(*self._reader.maps, function)))
 
     def payload(self, index: int) -> bytes:
-        """The record's bytes, whatever they are."""
+        """The record's bytes, whatever they are.
+
+        Args:
+            index: The record's number in this dataset.
+        """
         return self._reader.payload(index)[0]
 
     def features(self, index: int) -> Features:
-        """As stored: a list of bytes, an int64 or float32 array, or None for no kind.
+        """The record's features as they are stored.
 
-        A SequenceExample's feature list is a list of those.
+        Each is a list of bytes, an int64 or float32 array, or None if it has no kind. A
+        SequenceExample's feature list is a list of those.
+
+        Args:
+            index: The record's number in this dataset.
         """
         payload, place = self._reader.payload(index)
         features = parse(payload)
@@ -134,7 +146,11 @@ class Dataset:
         return {k: list(v) if isinstance(v, tuple) else v for k, v in features.items()}
 
     def column(self, name: str) -> NDArray[Any]:
-        """One field of every record, with no image decoded. Irregular values come as objects."""
+        """One field of every record, with no image decoded. Irregular values come as objects.
+
+        Args:
+            name: A stored key, or a role such as "label".
+        """
         if name == SOURCE and (mixture := self._reader.mixture):
             return mixture.sources(mixture.as_sequence(np.arange(len(self))))
         key, rows = self.schema.key_of(name), self._reader.rows

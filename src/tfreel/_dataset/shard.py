@@ -20,6 +20,7 @@ from tfreel._errors import CorruptRecordError, DataError, Error, RecordLocation,
 from tfreel._records.scanner import OVERHEAD, Block, Gap, RecordScanner, scan_offsets
 from tfreel._records.sniff import HEAD_SIZE, Compression, compression_of
 from tfreel._storage import Local, Location, Stat, cache
+from tfreel._storage.portable import changed_ns
 
 _COPY_SIZE = 4 << 20
 _JPEG_START = b"\xff\xd8\xff"
@@ -145,7 +146,7 @@ class ShardFile:
             # The change time shows a rewrite that kept both the size and the modification time.
             with self._expected():
                 found = self.location.path.stat()
-            origin: object = found.st_ino, found.st_ctime_ns, self._ends
+            origin: object = found.st_ino, changed_ns(found), self._ends
         else:
             # With no ETag or time, a copy cannot be trusted beyond this process.
             origin = self.name, self.crc32c, stat.version or self.crc32c or os.urandom(8)

@@ -123,6 +123,7 @@ class Stream:
 
     @cached_property
     def schema(self) -> Schema:
+        """The fields by stored key."""
         return self._find_schema()
 
     @property
@@ -187,9 +188,16 @@ def _take_head(entries: Iterator[Entry], *, is_patient: bool = False) -> list[En
 def stream(
     data: Data | BinaryIO, split: str | None = None, schema: Mapping[str, Field] | None = None
 ) -> Stream:
-    """Reads front to back in constant memory. `data` may also be a binary file, or "-" for stdin.
+    """Reads TFRecords front to back, in constant memory.
 
-    for sample in tfreel.stream("huge-*.tfrecord.gz"): ...
+    Example:
+        for sample in tfreel.stream("huge-*.tfrecord.gz"): ...
+
+    Args:
+        data: A file, several files, a pattern, a folder, a URL, a file that is open as binary, or
+            "-" for standard input.
+        split: The one to read, if there are several. "all" merges them.
+        schema: Overrides the fields one by one.
     """
     if isinstance(data, io.TextIOBase):
         raise UsageError("The file is open as text. Open it as binary, with 'rb'.")

@@ -26,13 +26,16 @@ class _Task:
         self.finished = threading.Lock()  # released by the thread that finishes it
         self.finished.acquire()
         self.batch: Any = None
+        self.seconds = 0.0
         self.error: BaseException | None = None
 
     def finish(self, runner: ThreadRunner) -> None:
+        began = time.monotonic()
         try:
             self.batch = self.builder.finish(self.reading, runner)
         except BaseException as error:  # it is raised again where the batch is asked for
             self.error = error
+        self.seconds = time.monotonic() - began
         self.finished.release()
 
 
@@ -73,7 +76,7 @@ class CpuExecutor:
         self._queue = _native.WorkQueue()
         self._tasks: dict[int, _Task] = {}
         self._tickets: deque[int] = deque()
-        self._submitted = 0
+        self._submitted, self.python_seconds = 0, 0.0
         arguments = self._queue, self._tasks, runner
         members = {
             threading.Thread(None, _serve, f"tfreel-{number}", arguments, daemon=True)
@@ -107,11 +110,13 @@ class CpuExecutor:
         while not self._queue.wait(ticket, int(_PATIENCE * 1000)):
             pass
         job = task.reading.job
-        if not (task.builder.needs_python or job.failures or job.spills):
+        is_handed_on = bool(task.builder.needs_python or job.failures or job.spills)
+        if not is_handed_on:
             task.finish(self._runner)
         while not task.finished.acquire(timeout=_PATIENCE):
             pass
         del self._tasks[ticket]
+        self.python_seconds = task.seconds * is_handed_on
         if task.error:
             raise task.error
         return task.batch

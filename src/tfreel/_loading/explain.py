@@ -171,6 +171,12 @@ def _paragraph(line: Line) -> Iterator[str]:
     yield textwrap.indent(line.why.replace(". ", ".\n"), f"{indent}  ")  # a sentence a line
 
 
+def python_advice(facts: Facts) -> list[str]:
+    return [
+        f"In Python: {line.what}. {line.why}" for line in _lines(facts) if line.where == "Python"
+    ]
+
+
 def explain(facts: Facts, *, defers_normalize: bool) -> str:
     lines = list(_lines(facts))
     if defers_normalize:

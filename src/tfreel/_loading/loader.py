@@ -39,6 +39,7 @@ from tfreel._transforms.output import as_bfloat16, is_bfloat16
 
 _log = logging.getLogger("tfreel")
 _FEWEST_SKIPS_ALLOWED = 10
+_CLOCKS = ("seconds", "waited_seconds", "python_seconds")
 _LASTS = ("keep", "drop", "pad")
 
 
@@ -55,10 +56,11 @@ def _checked_shuffle(shuffle: object) -> bool | int:
 class Loader:
     """Batches of NumPy arrays from `tfreel.open` or `tfreel.stream`. Each pass is the next epoch.
 
+    A batch depends only on the data, the options, the seed, the epoch and the step.
+
+    Example:
         loader = tfreel.Loader(data, 64, shuffle=True, as_tuple=True, transform=[CenterCrop(224)])
         for images, labels in loader: ...
-
-    A batch depends only on the data, the options, the seed, the epoch and the step.
 
     Args:
         data: What `tfreel.open` or `tfreel.stream` gives.
@@ -168,7 +170,7 @@ class Loader:
         )
         self._skips = Skips(most_skips) if on_error == "skip" else None
         self.set_transform(transform)
-        self._stats = {"samples": 0, "batches": 0, "seconds": 0.0, "waited_seconds": 0.0}
+        self._stats = {"samples": 0, "batches": 0} | dict.fromkeys(_CLOCKS, 0.0)
         self._epoch = 0
         self._position: Position = 0
         # Where the latest pass began, how many batches it gave, and which pass that is.
@@ -221,6 +223,9 @@ class Loader:
         """Replaces the steps from the next pass on, as for progressive resizing.
 
         A state saved afterwards resumes in a loader that is made with these steps.
+
+        Args:
+            steps: A list, as for `transform`.
         """
         checked = as_steps(steps)
         self._pipeline, self._transform = self._compiled(checked), checked
@@ -239,10 +244,11 @@ class Loader:
         return self._pipeline.explain()
 
     def stats(self) -> dict[str, float]:
-        """Totals over all passes: `samples`, `batches`, `seconds` and `waited_seconds`.
+        """Totals over all passes: `samples`, `batches`, `seconds` and two parts of that time.
 
-        The last is the time that the caller spent waiting for batches. If it is much of `seconds`,
-        the loader is what holds training back.
+        `waited_seconds` is what the caller spent waiting for batches. If it is much of `seconds`,
+        the loader holds training back. `python_seconds` is what the loader's threads together spent
+        outside the core, as on steps written in Python.
         """
         return dict(self._stats)
 
@@ -292,7 +298,12 @@ class Loader:
         return list(self._skips.places.values()) if self._skips else []
 
     def batch(self, epoch: int, step: int) -> Any:
-        """That step's batch. It changes nothing, and may be called from several threads."""
+        """That step's batch. It changes nothing, and may be called from several threads.
+
+        Args:
+            epoch: Counted from 0.
+            step: Within the epoch, counted from 0.
+        """
         reader = self._reader("random access")
         self._follow_group()
         pipeline = self._pipeline
@@ -348,6 +359,7 @@ class Loader:
                     break
                 oldest = requests.popleft()
                 yield self._taken(executor, oldest, pipeline), len(oldest), oldest.end
+                self._stats["python_seconds"] += executor.python_seconds
                 if os.getpid() != process:
                     raise UsageError("A pass cannot go on in a forked process. Start a new one.")
             if failure:
@@ -388,7 +400,7 @@ class Loader:
         if token is self._pass_token:
             self._epoch, self._position, self._pass_batches = self._epoch + 1, 0, 0
 
-    def repeat(self) -> Iterator[Any]:
+    def repeat(self) -> Generator[Any, None, None]:
         """One epoch after another, without end."""
         if isinstance(self.dataset, Dataset) and not len(self):
             raise UsageError("There is nothing to repeat: an epoch has no batches.")
@@ -401,7 +413,11 @@ class Loader:
         raise UsageError("There is nothing to repeat: the stream fills no batch.")
 
     def set_epoch(self, epoch: int) -> None:
-        """Chooses the next pass. A state loaded for this same epoch keeps its place."""
+        """Chooses the next pass. A state loaded for this same epoch keeps its place.
+
+        Args:
+            epoch: Counted from 0.
+        """
         epoch = check_count("epoch", epoch, 0)
         start = self._pass_start if self._pass_batches == 1 else self._position
         self._position = start if epoch == self._epoch and self._pass_batches < 2 else 0
@@ -431,13 +447,23 @@ class Loader:
         return state.to_dict(self._fingerprint(self._last), self._map_count())
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """The next pass goes on from there, with the state's seed, at any batch or world size."""
+        """The next pass goes on from there, with the state's seed, at any batch or world size.
+
+        Args:
+            state: What `state_dict` gave, in a loader with the same data, order and steps.
+        """
         most = self._order.size if isinstance(self.dataset, Dataset) else 2**63 - 1
         known, buckets = list(map(self._fingerprint, _LASTS)), len(self._options.buckets)
         self._seed, self._epoch, self._position = State.of(
             state, known, self._map_count(), most, buckets
         )
         self._pass_batches, self._pass_token = 0, object()
+
+
+def options_in(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """The loader's among a framework's arguments, which it spells out for editors to show."""
+    known = Loader.__init__.__kwdefaults__ or {}
+    return {name: value for name, value in arguments.items() if name in known}
 
 
 class TupleViewLoader(Loader):

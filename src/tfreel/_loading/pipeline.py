@@ -20,7 +20,7 @@ from tfreel._executors.cuda.card import Card
 from tfreel._executors.cuda.choice import why_on_cpu
 from tfreel._executors.executor import Executor
 from tfreel._executors.python_stage import ProcessRunner, ThreadRunner
-from tfreel._loading.explain import Facts, explain
+from tfreel._loading.explain import Facts, explain, python_advice
 from tfreel._schema.kinds import Array, Label
 from tfreel._schema.spatial_kinds import Image
 from tfreel._transforms.base import BuiltinStep, Mapped, name_of
@@ -262,11 +262,16 @@ class Pipeline:
         roles, images = self._data.schema.roles, self.selection.spatial.images
         return [value for name, value in named.items() if roles.get(name, name) in images]
 
-    def explain(self) -> str:
+    def _facts(self) -> Facts:
         example, images = self._example(), self.selection.spatial.images
         stored = example[0][images[0]] if example and images else None
         first_file = stored[0] if isinstance(stored, list) else b""
         threads = self.options.threads
         why = self.why_on_cpu if self.options.card else None
-        facts = Facts(self.builder, self.reader, first_file, threads, self._processes, why)
-        return explain(facts, defers_normalize=bool(self.deferred))
+        return Facts(self.builder, self.reader, first_file, threads, self._processes, why)
+
+    def explain(self) -> str:
+        return explain(self._facts(), defers_normalize=bool(self.deferred))
+
+    def python_advice(self) -> list[str]:
+        return python_advice(self._facts())

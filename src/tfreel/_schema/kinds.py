@@ -97,9 +97,11 @@ class Text(Field):
 
 @dataclass(frozen=True, repr=False)
 class Sequence(Field):
-    """A list of `item`: several byte strings, or a SequenceExample's steps.
+    """A list: several byte strings, or a SequenceExample's steps.
 
-    With no `item`, the feature comes as it is stored, whatever its kind.
+    Args:
+        item: The kind of each entry. Without it, the feature comes as it is stored.
+        optional: Lets a record lack the field, which then reads as None.
     """
 
     item: Field | None = None
@@ -126,16 +128,21 @@ def is_blank(value: Any) -> bool:
 
 @dataclass(frozen=True, repr=False)
 class Array(Field):
-    """Numbers. `shape=()` is a scalar, and None stands for a length that varies.
+    """Numbers.
 
-    `encoding` is "values" (an int64 or float list), "raw" (bytes), "bfloat16" (such bytes) or
-    "tensor" (a serialised tensor). It and `dtype` are found from the data when left out.
+    Args:
+        shape: () is a scalar, and None stands for a length that varies.
+        dtype: A NumPy type. By default it is found from the data.
+        encoding: "values" (an int64 or float list), "raw" (bytes), "bfloat16" (such bytes) or
+            "tensor" (a serialised tensor). By default it is found from the data.
+        shape_key: The feature that holds each record's shape.
+        optional: Lets a record lack the field, which then reads as None.
     """
 
     shape: tuple[int | None, ...] = (None,)
     dtype: str | None = None
     encoding: str | None = None
-    shape_key: str | None = None  # the feature that holds each record's shape
+    shape_key: str | None = None
 
     def _helper_keys(self) -> tuple[str, ...]:
         return (self.shape_key,) if self.shape_key else ()
@@ -199,16 +206,21 @@ class Array(Field):
 
 @dataclass(frozen=True, repr=False)
 class Label(Field):
-    """A class number, or with `multiple` a list of them; `names[number]` is its name.
+    """A class number. -1 means that the record is unlabelled.
 
-    `dtype` says how it is stored: "int64" for an int list, another integer type for raw bytes, or
-    "str" for the name itself. -1 means unlabelled.
+    Args:
+        names: The classes' names, in the order of their numbers.
+        dtype: How it is stored: "int64" for an int list, another integer type for raw bytes, or
+            "str" for the name itself.
+        multiple: Says that each record has a list of classes.
+        names_key: The feature that holds each record's class name.
+        optional: Lets a record lack the field, which then reads as None.
     """
 
     names: tuple[str, ...] | None = None
     dtype: str = "int64"
     multiple: bool = False
-    names_key: str | None = None  # the feature that holds each record's class name
+    names_key: str | None = None
 
     @cached_property
     def _numbers(self) -> dict[bytes, int]:

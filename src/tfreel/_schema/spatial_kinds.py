@@ -25,10 +25,16 @@ from tfreel._text import check_choice
 class Image(Field):
     """A picture, read as height x width x channels.
 
-    Raw pixels need `shape`, or `size_keys`: a height and a width feature, or one that lists both.
-    `layout="chw"` says that they are stored plane by plane. `encoding` is "encoded" (an image
-    file), "raw", "base64", "values" or "tensor", and is found from the data when left out; or
-    "float_png", as TFDS stores float32: each number's four bytes are one pixel of a PNG.
+    Args:
+        shape: The height, width and channels of raw pixels.
+        channels: How many the picture is read with.
+        layout: "chw" says that raw pixels are stored plane by plane.
+        dtype: The NumPy type of a pixel's values.
+        encoding: "encoded" (an image file), "raw", "base64", "values" or "tensor"; by default it is
+            found from the data. Or "float_png", as TFDS stores float32: each number's four bytes
+            are one pixel of a PNG.
+        size_keys: In place of `shape`: a height and a width feature, or one that lists both.
+        optional: Lets a record lack the field, which then reads as None.
     """
 
     shape: tuple[int, ...] | None = None
@@ -127,7 +133,13 @@ class Image(Field):
 
 @dataclass(frozen=True, repr=False)
 class Mask(Image):
-    """A class number for each pixel, read as height x width and never blended."""
+    """A class number for each pixel, read as height x width and never blended.
+
+    It also takes the arguments of `Image`.
+
+    Args:
+        names: The classes' names, in the order of their numbers.
+    """
 
     names: tuple[str, ...] | None = None
 
@@ -148,9 +160,13 @@ class Mask(Image):
 class Boxes(Field):
     """Boxes, read as float32 pixels: N x 4, as x0, y0, x1, y1.
 
-    `keys` names four features with one coordinate each, or one with four numbers a box; by default
-    the field's own key. Either way they come in `order`: "xyxy", "yxyx" or "xywh". `parallel`
-    names the fields that have one entry a box, and lose it when a crop drops the box.
+    Args:
+        keys: Four features with one coordinate each, or one with four numbers a box. The default is
+            the field's own key.
+        order: The order in which they are stored: "xyxy", "yxyx" or "xywh".
+        fractions: Whether they are stored as fractions of the image's size, or else as pixels.
+        parallel: The fields that have one entry a box, and lose it when a crop drops the box.
+        optional: Lets a record lack the field, which then reads as None.
     """
 
     keys: tuple[str, ...] = ()

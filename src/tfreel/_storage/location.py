@@ -13,7 +13,7 @@ from pathlib import Path, PurePath
 from typing import BinaryIO, NamedTuple, TypeVar
 
 from tfreel._errors import ForbiddenError, UsageError
-from tfreel._storage.portable import publish, sync_folder
+from tfreel._storage.portable import publish, replace_file, sync_folder
 from tfreel._storage.synced_file import SyncedFile
 from tfreel._text import suggestion
 
@@ -206,7 +206,7 @@ class Local(Location):
     def move_to(self, target: Location) -> None:
         assert isinstance(target, Local)
         target.path.parent.mkdir(parents=True, exist_ok=True)
-        os.replace(self.path, target.path)
+        replace_file(self.path, target.path)
 
     def remove(self) -> None:
         if self.path.is_dir() and not self.path.is_symlink():

@@ -1,11 +1,26 @@
 """Every call that differs between operating systems."""
 
 import contextlib
+import errno
 import os
 import sys
 import threading
 from collections.abc import Iterator
 from pathlib import Path
+
+
+def sync_file(descriptor: int) -> None:
+    """Returns once the content would survive a power cut."""
+    if sys.platform == "darwin":  # whose fsync leaves the data in the drive's own cache
+        import fcntl
+
+        try:
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+        except OSError as error:  # only some file systems have it
+            if error.errno not in (errno.ENOTSUP, errno.EINVAL, errno.ENOTTY):
+                raise
+    os.fsync(descriptor)
 
 
 def sync_folder(folder: Path) -> None:
@@ -14,9 +29,27 @@ def sync_folder(folder: Path) -> None:
         descriptor = os.open(folder, os.O_RDONLY)
         try:
             with contextlib.suppress(OSError):  # some network file systems refuse
-                os.fsync(descriptor)
+                sync_file(descriptor)
         finally:
             os.close(descriptor)
+
+
+def replace_file(source: Path, path: Path) -> None:
+    """Readers that have the old file open go on reading it."""
+    try:
+        os.replace(source, path)
+    except PermissionError:
+        if sys.platform != "win32" or not path.is_file():
+            raise
+        # Windows replaces no open file. It does rename and delete one that the core has opened.
+        aside = path.with_name(f".{path.name[:50]}.{os.urandom(6).hex()}.old")
+        os.rename(path, aside)
+        try:
+            os.rename(source, path)
+        except OSError:
+            os.rename(aside, path)
+            raise
+        aside.unlink()
 
 
 def publish(temporary: Path, path: Path, *, replace: bool) -> None:
@@ -31,7 +64,19 @@ def publish(temporary: Path, path: Path, *, replace: bool) -> None:
         else:
             temporary.unlink()
             return
-    os.replace(temporary, path)
+    replace_file(temporary, path)
+
+
+def changed_ns(found: os.stat_result) -> int:
+    """When a file was last written or replaced. On Windows, st_ctime is when it was created."""
+    is_windows = sys.platform == "win32"
+    return max(found.st_ctime_ns, found.st_mtime_ns) if is_windows else found.st_ctime_ns
+
+
+def is_closed_pipe(error: OSError) -> bool:
+    """Whether a write failed because its reader has gone, which Windows reports as EINVAL."""
+    is_windows = sys.platform == "win32"
+    return error.errno == errno.EPIPE or (is_windows and error.errno == errno.EINVAL)
 
 
 @contextlib.contextmanager

@@ -1,10 +1,11 @@
 """A new file that reaches the disk while it is being written, so that the last sync is short."""
 
 import io
-import os
 import threading
 from pathlib import Path
 from typing import Any
+
+from tfreel._storage.portable import sync_file
 
 _BUFFER_SIZE = 1 << 20
 _SYNC_STEP = 8 << 20
@@ -20,7 +21,7 @@ class SyncedFile(io.BufferedWriter):
 
     def _sync(self, descriptor: int) -> None:
         try:
-            os.fsync(descriptor)
+            sync_file(descriptor)
         except OSError as error:  # the system reports a lost write only once
             self._failure = error
 

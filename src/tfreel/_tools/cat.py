@@ -74,7 +74,14 @@ def summarise(features: Features, schema: Schema) -> dict[str, Any]:
 def cat(
     data: Any, n: int | None = None, skip: int = 0, split: str | None = None
 ) -> Iterator[dict[str, Any]]:
-    """Records front to back, as JSON-safe dicts with long bytes summarised. "-" reads stdin."""
+    """Gives the records front to back, as JSON-safe dicts with long bytes summarised.
+
+    Args:
+        data: Whatever `tfreel.stream` takes. "-" reads standard input.
+        n: Stops after this many records.
+        skip: Starts after this many records.
+        split: Only this split.
+    """
     stop = None if n is None else check_count("-n", n, 0) + skip
     records = stream(data, split or "all")
 

@@ -101,8 +101,17 @@ def index(
     threads: int | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> Indexing:
-    """Builds record offsets and JPEG seek points. With `dali`, also writes SHARD.idx files,
-    beside the shards or into the folder `output`."""
+    """Builds record offsets and JPEG seek points, so that the first epoch is as quick as the rest.
+
+    Args:
+        data: TFRecords: a file, several files, a pattern, a folder, a URL or an open dataset.
+        split: Only this split.
+        dali: Also writes a SHARD.idx file for each shard, as DALI needs.
+        output: The folder for those, if they should not be beside the shards.
+        overwrite: Replaces such a file where it differs.
+        threads: The default is every CPU that the process may use.
+        progress: Is called with the number of files done, and their total.
+    """
     whole: Dataset = joined(open_splits(data, split, None))
     if reader_of(whole).shards.has_made_records:
         raise UsageError(

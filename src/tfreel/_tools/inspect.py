@@ -194,7 +194,13 @@ def _feature_lists(data: Dataset) -> set[str]:
 
 
 def inspect(data: Opened, split: str | None = None, shape: Shape = None) -> Inspection:
-    """Splits, counts, fields, classes and image sizes, and code to read the data in TensorFlow."""
+    """Reports splits, counts, fields, classes and sizes, with code to read the data in TensorFlow.
+
+    Args:
+        data: Whatever `tfreel.open` takes, or gives.
+        split: Only this split.
+        shape: Describes raw pixels.
+    """
     splits = open_splits(data, split, shape)
     whole = joined(splits)
     catalog = reader_of(whole).catalog

@@ -148,7 +148,14 @@ def _label_maps(folder: Location) -> dict[str, bytes]:
 def repair(
     data: Opened, dest: PathLike, split: str | None = None, *, overwrite: bool = False
 ) -> Repair:
-    """Writes a new file, or a folder with a file a shard, and reports every lost byte range."""
+    """Copies out every record that survives, and reports every lost range of bytes.
+
+    Args:
+        data: TFRecords: a file, several files, a pattern, a folder, a URL or an open dataset.
+        dest: A new .tfrecord file, or a new folder, which gets one file for each shard.
+        split: Only this split.
+        overwrite: Replaces what is at `dest`.
+    """
     catalog, destination = catalog_of(data), Destination(locate(dest))
     splits = catalog.split_names(split)
     outputs, result = _outputs(catalog, splits, destination), Repair(str(destination.location))

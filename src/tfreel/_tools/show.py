@@ -88,9 +88,18 @@ def show(
     classes: Sequence[str] | None = None,
     overwrite: bool = False,
 ) -> Sheet:
-    """Draws `n` records chosen at random, or the first `n` of a batch or of a loader.
+    """Draws a labelled contact sheet, which displays in a notebook.
 
-    `classes` names a batch's labels. The result displays in a notebook.
+    Args:
+        data: Whatever `tfreel.open` takes or gives, of which records are chosen at random; or a
+            loader or a batch, of which the first are taken.
+        output: Also saves the sheet, as a .png, .jpg or .webp.
+        n: How many pictures.
+        split: Only this split.
+        shape: Describes raw pixels.
+        seed: Chooses other records.
+        classes: Names a batch's labels.
+        overwrite: Replaces a file that is at `output`.
     """
     n, guess = check_count("-n", n, 1, MAX_TILES), None
     if isinstance(data, Loader):

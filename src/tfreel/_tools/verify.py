@@ -202,7 +202,16 @@ def verify(
     threads: int | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> Verification:
-    """Lists every fault. Without `decode`, only checksums, parsing and counts are checked."""
+    """Checks every checksum, record, image and box, and lists all faults.
+
+    Args:
+        data: TFRecords: a file, several files, a pattern, a folder, a URL or an open dataset.
+        split: Only this split.
+        shape: Describes raw pixels.
+        decode: False checks only checksums, parsing and counts.
+        threads: The default is every CPU that the process may use.
+        progress: Is called with the number of files done, and their total.
+    """
     catalog, workers = catalog_of(data), thread_count(threads)
     files = [file for name in catalog.split_names(split) for file in catalog.splits[name]]
     checker = _Checker(_schema_for(catalog, files, shape), decode, catalog.manifest is not None)

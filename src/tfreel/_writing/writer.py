@@ -28,11 +28,17 @@ def compression_for(name: str, compression: str | None) -> str | None:
 class Writer:
     """Writes one TFRecord file, which appears only when it is complete.
 
+    Numbers and flat lists become int64 or float32 lists, and text becomes UTF-8. Other arrays are
+    stored as their raw bytes, with `KEY/shape` and `KEY/dtype` beside them.
+
+    Example:
         with tfreel.Writer("mine.tfrecord") as writer:
             writer.write({"image": pixels, "label": 3, "name": "seven"})
 
-    Numbers and flat lists become int64 or float32 lists, and text becomes UTF-8. Other arrays are
-    stored as their raw bytes, with `KEY/shape` and `KEY/dtype` beside them.
+    Args:
+        path: A file name or a URL.
+        compression: "gzip" or "zlib". A name that ends in .gz means "gzip".
+        overwrite: Replaces a file that is there.
     """
 
     def __init__(
@@ -62,12 +68,20 @@ class Writer:
                 raise
 
     def write(self, record: Mapping[str, Any] | bytes) -> None:
-        """A dict becomes an Example. Bytes are written as the payload that they are."""
+        """Writes one record.
+
+        Args:
+            record: A dict, which becomes an Example, or bytes, which are written as they are.
+        """
         is_payload = isinstance(record, bytes | bytearray | memoryview)
         self._put(_native.frame(record) if is_payload else encode_record(features_of(record)))  # type: ignore[arg-type]
 
     def write_batch(self, batch: Mapping[str, Any]) -> None:
-        """Writes a record for each row of the columns, with the same bytes as `write` would."""
+        """Writes a record for each row, with the same bytes as `write` would.
+
+        Args:
+            batch: Arrays or lists of one length, by key.
+        """
         try:
             lengths = {key: len(values) for key, values in batch.items()}
         except (TypeError, AttributeError):
