@@ -18,6 +18,12 @@ file(GLOB core_sources CONFIGURE_DEPENDS native/base/*.cc native/records/*.cc na
      native/ops/*.cc native/pipeline/*.cc native/cuda/*.cc)
 add_library(tfreel_core STATIC ${core_sources})
 target_include_directories(tfreel_core PUBLIC native)
+# The standard headers take longer to compile than our code. The files left out define one set of
+# names for each vector width, or depend on which codecs are found.
+set_target_properties(tfreel_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 12)
+file(GLOB apart native/codecs/jpeg_kernels_*.cc native/codecs/jpeg_decoder.cc
+     native/codecs/png_decoder.cc)
+set_source_files_properties(${apart} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 find_package(Threads REQUIRED)
 target_link_libraries(tfreel_core PUBLIC Threads::Threads)
 if(MSVC)

@@ -87,13 +87,13 @@ struct Lane {
   std::array<Table, 4> tables{};
 };
 
-const Lane kLanes[] = {Lane(1024), Lane(128)};
+const Lane kCrcLanes[] = {Lane(1024), Lane(128)};
 
 // The instruction takes three cycles and starts one every cycle, so three lanes run at once.
 TFREEL_CRC_TARGET uint32_t update_hardware(uint64_t state, const uint8_t* at, size_t size,
                                            Bytes to_warm) {
   size_t warmed = 0;
-  for (const Lane& lane : kLanes) {
+  for (const Lane& lane : kCrcLanes) {
     const size_t length = lane.length;
     for (; size >= 3 * length; at += 3 * length, size -= 3 * length) {
       uint64_t second = 0, third = 0;

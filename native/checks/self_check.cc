@@ -85,6 +85,7 @@ std::optional<uint32_t> digest_of_jpeg(Bytes file) {
   const auto reader = std::make_unique<ImageReader>();
   std::vector<uint8_t> seek_points;
   if (!reader->open(file) || reader->check(seek_points) != Decoded::kOk) return {};
+  reader->baseline.walk(reader->jpeg_header, 1 << 16, seek_points);  // a tiny file would get none
   uint32_t crc = 0;
   for (int i = 0; i < 16; ++i) {
     const int by = 1 << i % 4;

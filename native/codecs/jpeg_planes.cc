@@ -39,7 +39,7 @@ void blend_down(const uint8_t* __restrict nearer, const uint8_t* __restrict furt
 void blend_across(const uint16_t* __restrict sums, size_t count, uint16_t even_bias,
                   uint16_t odd_bias, uint8_t* __restrict to) {
   for (size_t i = 0; i < count; ++i) {
-    const auto even = static_cast<uint16_t>(3 * sums[i] + sums[i - 1] + even_bias);
+    const auto even = static_cast<uint16_t>(3 * sums[i] + (sums - 1)[i] + even_bias);
     const auto odd = static_cast<uint16_t>(3 * sums[i] + sums[i + 1] + odd_bias);
     store(to + 2 * i, static_cast<uint16_t>(even >> 4 | (odd >> 4) << 8));
   }

@@ -40,10 +40,10 @@ void RowFilter::run_vectors(const uint8_t* from, uint8_t* to) const {
   const Filter& filter = *this;
   for (size_t i = 0; i < filter.size; ++i) {
     const uint8_t* run = from + filter.starts[i] * channels;
-    const int16_t* weights = filter.weights_of(i);
+    const int16_t* own = filter.weights_of(i);
     int32x4_t sum = vdupq_n_s32(kHalf);
     for (int k = 0; k < filter.counts[i]; ++k, run += channels) {
-      sum = vmlal_n_s16(sum, vget_low_s16(widen(vld1_u8(run))), weights[k]);
+      sum = vmlal_n_s16(sum, vget_low_s16(widen(vld1_u8(run))), own[k]);
     }
     vst1_u8(to + i * channels, narrow(sum, sum));  // the next pixel overwrites the excess
   }

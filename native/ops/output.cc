@@ -76,7 +76,7 @@ void put(const uint8_t* from, Shape shape, size_t first, size_t count, const Tar
 
 template <Element kElement, class Word>
 void mix_strips(Word* batch, size_t count, size_t size, MixWeights weights) {
-  constexpr size_t kStrip = 4096;
+  constexpr size_t kPiece = 4096;
   const auto mix_strip = [weights](Word* __restrict own, Word* __restrict other, size_t length) {
     for (size_t i = 0; i < length; ++i) {
       const Word unmixed = own[i];
@@ -85,9 +85,9 @@ void mix_strips(Word* batch, size_t count, size_t size, MixWeights weights) {
     }
   };
   vectorised([=] {
-    Word before[kStrip];
-    for (size_t at = 0; at < size; at += kStrip) {
-      const size_t length = std::min(kStrip, size - at);
+    Word before[kPiece];
+    for (size_t at = 0; at < size; at += kPiece) {
+      const size_t length = std::min(kPiece, size - at);
       std::copy_n(batch + (count - 1) * size + at, length, before);
       for (size_t row = 0; row < count; ++row) mix_strip(batch + row * size + at, before, length);
     }

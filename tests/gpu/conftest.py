@@ -6,7 +6,6 @@ from gpu.loop_device import LoopDevice
 from loading.conftest import pictures, pictures_path  # noqa: F401
 
 import tfreel
-from tfreel import _native
 from tfreel._batching.collate import map_arrays
 from tfreel._executors.cuda import builder, driver
 from tfreel._executors.cuda.arrays import DeviceArray
@@ -80,9 +79,3 @@ def gpu(request, monkeypatch):
 
     monkeypatch.setattr(builder.CardBuilder, "_deliver", counting)
     return gpu
-
-
-@pytest.fixture
-def needs_seek_points():
-    if not _native.JPEG_DECODER:
-        pytest.skip("built without libjpeg-turbo")

@@ -39,7 +39,6 @@ def with_seek_points(path, files, seek_points):
     return tfreel.open(path)
 
 
-@pytest.mark.usefixtures("needs_seek_points")
 @pytest.mark.parametrize("on_error", ["raise", "skip"])
 @pytest.mark.parametrize("damaged", ["bits", "seek points"])
 def test_damaged_bits_and_stale_seek_points(gpu, tmp_path, damaged, on_error):
@@ -120,7 +119,6 @@ def test_each_rank_has_its_own_card(monkeypatch):
     assert [card.Card.named(name, 0).number() for name in ("cuda", "cuda:1")] == [3, 1]
 
 
-@pytest.mark.usefixtures("needs_seek_points")
 def test_memory_is_bounded_and_reused_and_only_a_crops_bits_are_uploaded(
     loop, tmp_path, monkeypatch
 ):

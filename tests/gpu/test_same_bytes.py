@@ -41,7 +41,6 @@ def jpegs(tmp_path_factory):
     return indexed(tmp_path_factory.mktemp("jpegs"), files)
 
 
-@pytest.mark.usefixtures("needs_seek_points")
 @pytest.mark.parametrize(
     "steps",
     [
@@ -57,7 +56,6 @@ def test_every_sampling_and_scale(gpu, jpegs, steps):
     assert (gpu.decoded, gpu.redone) == (24, 0)
 
 
-@pytest.mark.usefixtures("needs_seek_points")
 @pytest.mark.parametrize("side", [224, 40, 12])
 def test_every_real_jpeg(gpu, real_data, tmp_path, side):
     paths = (path for path in sorted(real_data.rglob("*")) if path.is_file())
@@ -175,7 +173,6 @@ def test_two_loaders_at_once_and_batches_that_are_kept(gpu, jpegs):
     np.testing.assert_equal([tuple(map(gpu.on_host, pair)) for pair in kept], expected)
 
 
-@pytest.mark.usefixtures("needs_seek_points")
 @pytest.mark.parametrize("recipe", RECIPES)
 def test_detection_recipes(gpu, tmp_path, recipe):
     tfreel.pack(painted_scenes(6, 300, 340), tmp_path / "scenes", encode="jpeg", quality=100)

@@ -1,7 +1,8 @@
-"""The core on its own: fuzzed under sanitizers, raced under ThreadSanitizer, and built for ARM."""
+"""The core on its own: fuzzed, raced under ThreadSanitizer, and built for other platforms."""
 
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -11,14 +12,15 @@ from support import encoded, picture, write_records
 import tfreel
 
 ROOT = Path(__file__).parents[2]
+NOT_CORE = ("bindings", "checks")
 FUZZ_SECONDS = os.environ.get("TFREEL_FUZZ_SECONDS")
 # Sanitizers crash under the widest address randomisation, and addresses steer the fuzzer.
 FIXED_ADDRESSES = ("setarch", "-R")
 
 
-def run(*command):
+def run(*command, **options):
     result = subprocess.run(
-        list(map(str, command)), capture_output=True, text=True, errors="replace"
+        list(map(str, command)), capture_output=True, text=True, errors="replace", **options
     )
     assert result.returncode == 0, result.stdout[-2000:] + result.stderr[-4000:]
     return result.stdout + result.stderr
@@ -96,18 +98,78 @@ def test_fuzzing_finds_nothing(fuzzers, tmp_path, target, seeds):
     assert "DONE" in output
 
 
-def test_threads_do_not_race_and_arm_gives_the_same_bytes(tmp_path):
+@pytest.fixture(scope="module")
+def check(tmp_path_factory):
+    """Runs a build's self-check, and gives its digests of steps and of JPEGs."""
+    folder = tmp_path_factory.mktemp("self-check")
+    photos = [encoded(picture(n, 75, 131), "JPEG", subsampling=n, quality=92) for n in range(3)]
+    photos.append(encoded(picture(3, 90, 41, 1), "JPEG", restart_marker_blocks=4))
+    for number, photo in enumerate(photos):
+        (folder / f"{number}.jpg").write_bytes(photo)
+
+    def check(*program, **options):
+        names = sorted(path.name for path in folder.glob("*.jpg"))
+        output = run(*program, "scratch", *names, cwd=folder, **options)
+        return next(line.strip() for line in output.splitlines() if line.startswith("crc="))
+
+    return check
+
+
+@pytest.fixture(scope="module")
+def digests(check):
     raced = build("tsan", ["self_check"], CMAKE_CXX_FLAGS="-O1 -g1 -fsanitize=thread")
-    here = run(*FIXED_ADDRESSES, raced / "self_check", tmp_path / "scratch")
-    arm = build(
-        "arm",
+    return check(*FIXED_ADDRESSES, raced / "self_check")
+
+
+def cross_build(name, system, prefix, flags):
+    return build(
+        name,
         ["self_check"],
-        CMAKE_SYSTEM_NAME="Linux",
-        CMAKE_CXX_FLAGS="-O3",  # at which the pixel loops become NEON
-        CMAKE_C_COMPILER="aarch64-linux-gnu-gcc",
-        CMAKE_CXX_COMPILER="aarch64-linux-gnu-g++",
+        CMAKE_SYSTEM_NAME=system,
+        CMAKE_CXX_FLAGS=flags,
+        CMAKE_C_COMPILER=prefix.format("gcc"),
+        CMAKE_CXX_COMPILER=prefix.format("g++"),
         CMAKE_EXE_LINKER_FLAGS="-static",
         TFREEL_CODECS="OFF",
     )
-    assert here.startswith("crc=1 vectors=1 ")
-    assert run("qemu-aarch64", arm / "self_check", tmp_path / "scratch") == here
+
+
+def test_threads_do_not_race(digests):
+    assert digests.startswith("crc=1 vectors=1 ")
+    assert len(set(digests.split()[2:])) == 8
+
+
+def test_arm_gives_the_same_bytes(check, digests):
+    # At this level the pixel loops become NEON.
+    arm = cross_build("arm", "Linux", "aarch64-linux-gnu-{}", "-O3")
+    assert check("qemu-aarch64", arm / "self_check") == digests
+
+
+def test_an_older_clang_compiles_for_any_arm64(tmp_path):
+    special = [ROOT / "native/base/crc32c.cc", *ROOT.glob("native/*/*_neon.cc")]
+    flags = ["--target=aarch64-linux-gnu", "-std=c++20", "-Wall", "-Werror", f"-I{ROOT}/native"]
+    run("clang++", *flags, "-S", *special, cwd=tmp_path)
+    assert "crc32cx" in (tmp_path / "crc32c.s").read_text()
+
+
+def test_windows_gives_the_same_bytes_under_wine(check, digests):
+    windows = cross_build("windows", "Windows", "x86_64-w64-mingw32-{}-posix", "-O1")
+    # Wine's prefix takes 600 MB, which is kept for the next run.
+    wine = {"WINEPREFIX": str(ROOT / "build/wine"), "WINEDLLOVERRIDES": "mscoree,mshtml="}
+    environment = os.environ | wine | {"WINEDEBUG": "-all"}
+    assert check("/usr/lib/wine/wine64", windows / "self_check.exe", env=environment) == digests
+
+
+def test_the_core_compiles_for_macos(tmp_path):
+    """Zig's compiler is Clang with Apple's C headers. Nothing here can run the result."""
+    sources = {path for path in ROOT.glob("native/*/*.cc") if path.parent.name not in NOT_CORE}
+    apart = ROOT / "native/codecs/jpeg_kernels_neon.cc"
+    (tmp_path / "core.cc").write_text(
+        "".join(f'#include "{p}"\n' for p in sorted(sources - {apart}))
+    )
+    flags = ["-target", "aarch64-macos", "-std=c++20", "-O0", "-Wall", "-Wextra", "-Werror"]
+    compiler = [sys.executable, "-m", "ziglang", "c++", f"-I{ROOT}/native", *flags]
+    environment = os.environ | {"ZIG_GLOBAL_CACHE_DIR": str(tmp_path / "cache")}
+    for source in ("core.cc", apart):
+        run(*compiler, "-c", source, "-o", "made.o", cwd=tmp_path, env=environment)
+        assert (tmp_path / "made.o").read_bytes()[:8].hex() == "cffaedfe0c000001"  # Mach-O, ARM64
