@@ -68,7 +68,9 @@ def test_it_resumes_at_any_step_on_any_number_of_ranks(data, stop):
     expected = {n: x.tobytes() for b in rest for n, x in zip(b["n"], b["image"], strict=True)}
     found, lengths = {}, set()
     for rank in range(2):
-        own = loader(data, 3, rank=rank, world_size=2, transform=[T.RandomHorizontalFlip()], last="pad")
+        own = loader(
+            data, 3, rank=rank, world_size=2, transform=[T.RandomHorizontalFlip()], last="pad"
+        )
         own.load_state_dict(state)
         lengths.add(len(batches := list(own)))
         for b in batches:

@@ -37,7 +37,11 @@ def test_every_batch_of_every_rank_is_in_proportion(sources, world_size):
             assert abs(batch["_source"].sum() - 1.6) < 1
 
 
-@given(st.lists(st.integers(1, 100), min_size=2, max_size=8), st.integers(0, 2**40), st.integers(1, 300))
+@given(
+    st.lists(st.integers(1, 100), min_size=2, max_size=8),
+    st.integers(0, 2**40),
+    st.integers(1, 300),
+)
 def test_any_run_of_draws_is_near_the_proportion(weights, start, count):
     shares = np.array(weights) / sum(weights)
     mixture = Mixture((1000,) * len(weights), tuple(shares), 1)

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import sysconfig
 import tomllib
 import zipfile
 from pathlib import Path
@@ -10,95 +11,114 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-NEWEST_PYTHON = ROOT / "build/tools/bin/python"
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+EXTRAS = f"[{','.join(PROJECT['optional-dependencies'])}]"
+FREE_THREADED_PYTHON = ROOT / "build/tools/bin/python"
 FROM_GIT = f"git+{ROOT.as_uri()}"
 PINS = (ROOT / "requirements/test.txt").read_text().splitlines()
-# pillow-heif has to follow whichever Pillow is installed.
-TEST_TOOLS = ("pillow-heif", *(pin for pin in PINS if pin.startswith(("pytest", "hypothesis"))))
+TEST_TOOLS = [pin for pin in PINS if pin.startswith(("pytest", "hypothesis"))]
+# These two have to follow whichever Pillow and NumPy are installed.
+TESTED_EXTRAS = ["pillow-heif", "pyarrow"]
+HEAVY = {"tensorflow", "torch", "protobuf", "pyarrow", "cuda-core", "fsspec"}
+WITH_EXTRAS = """
+import tfreel, tfreel.keras, tfreel.tensorflow, tfreel.torch
+assert "/venv/" in tfreel.__file__
+tfreel.unpack("demo/packed", "table", to="parquet")
+data, steps = tfreel.open("table"), [tfreel.transforms.CenterCrop(32)]
+for kind in (tfreel.torch.Loader, tfreel.keras.Dataset, tfreel.tensorflow.dataset):
+    print(tuple(next(iter(kind(data, 8, transform=steps, channels_first=False)))[0].shape))
+"""
 
 
-@pytest.fixture
-def run(tmp_path):
-    def run(*command):
-        environment = {k: v for k, v in os.environ.items() if not k.startswith("SKBUILD_")}
-        environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{environment['PATH']}"
-        result = subprocess.run(
-            list(map(str, command)), capture_output=True, text=True, cwd=tmp_path, env=environment
+class Environment:
+    def __init__(self, folder, python=sys.executable):
+        self.folder, self.tools = folder, folder / "venv/bin"
+        folder.mkdir()
+        self.run(python, "-m", "venv", "--without-pip", "venv")
+
+    def run(self, *command):
+        variables = {k: v for k, v in os.environ.items() if k != "PYTHONPATH"}
+        variables["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{variables['PATH']}"
+        words = list(map(str, command))
+        done = subprocess.run(words, capture_output=True, text=True, cwd=self.folder, env=variables)
+        assert done.returncode == 0, done.stdout[-4000:] + done.stderr[-4000:]
+        return done.stdout
+
+    def pip(self, *arguments):
+        return self.run(sys.executable, "-m", "pip", "--python", self.tools / "python", *arguments)
+
+    def install(self, *requirements):
+        self.pip("install", "--quiet", "--no-compile", *requirements)
+
+    def do_the_main_job(self):
+        """Gives what `--version` prints."""
+        output = self.run(self.tools / "python", ROOT / "examples/demo.py", "demo")
+        assert "A batch: (64, 224, 224, 3)" in output
+        assert "no faults" in self.run(self.tools / "tfreel", "verify", "demo/packed")
+        return self.run(self.tools / "tfreel", "--version")
+
+    def check_that_it_is_light(self):
+        assert not HEAVY & {line.split("==")[0] for line in self.pip("freeze").lower().split()}
+
+    def pass_tests(self, *names):
+        self.install(*TEST_TOOLS, *TESTED_EXTRAS)
+        paths = [ROOT / "tests" / name for name in names]
+        self.run(
+            self.tools / "python", "-m", "pytest", "-q", "-n2", "-p", "no:cacheprovider", *paths
         )
-        assert result.returncode == 0, result.stdout[-4000:] + result.stderr[-4000:]
-        return result.stdout
 
-    return run
-
-
-@pytest.fixture
-def install(run, tmp_path):
-    def install(python, *requirements):
-        run(python, "-m", "venv", "venv")
-        tools = tmp_path / "venv/bin"
-        run(tools / "pip", "install", "--quiet", "--no-compile", *requirements)
-        assert "A batch: (64, 224, 224, 3)" in run(
-            tools / "python", ROOT / "examples/demo.py", "demo"
-        )
-        assert "no faults" in run(tools / "tfreel", "verify", "demo/packed")
-        return tools
-
-    return install
+    def use_the_extras(self, *requirements):
+        """The gigabytes that this suite has installed already are lent, not fetched again."""
+        (lent := self.folder / "lent").mkdir()
+        for package in Path(sysconfig.get_path("purelib")).iterdir():
+            if "tfreel" not in package.name:
+                (lent / package.name).symlink_to(package)
+        (packages,) = self.folder.glob("venv/lib/*/site-packages")
+        (packages / "lent.pth").write_text(str(lent))
+        self.install(*requirements)
+        self.do_the_main_job()
+        offline = ["unshare", "--map-root-user", "--net", self.tools / "python"]
+        assert self.run(*offline, "-c", WITH_EXTRAS) == "(8, 32, 32, 3)\n" * 3
 
 
 @pytest.fixture
-def wheel_for(run, tmp_path):
-    def wheel_for(python):
-        """Built from the source archive, with the codec libraries bundled."""
-        run(sys.executable, "-m", "build", ROOT, "--sdist", "--outdir", "dist")
-        run(python, "-m", "pip", "wheel", "--no-deps", *(tmp_path / "dist").glob("*.tar.gz"))
-        run(sys.executable, "-m", "auditwheel", "repair", *tmp_path.glob("*.whl"))
-        (wheel,) = (tmp_path / "wheelhouse").glob("*.whl")
-        return wheel
-
-    return wheel_for
+def base(tmp_path):
+    return Environment(tmp_path / "base")
 
 
-def test_a_wheel_on_the_newest_python(run, install, wheel_for):
-    tools = install(NEWEST_PYTHON, wheel_for(NEWEST_PYTHON))
-    assert "JPEG: libjpeg-turbo" in run(tools / "tfreel", "--version")
-
-
-def test_a_wheel_with_the_oldest_dependencies(run, install, wheel_for):
-    wheel = wheel_for(sys.executable)
+def test_a_wheel_with_the_oldest_dependencies_and_with_the_extras(base, tmp_path):
+    base.run(sys.executable, "-m", "build", ROOT, "--sdist", "--outdir", "dist")
+    base.run(sys.executable, "-m", "pip", "wheel", "--no-deps", *base.folder.glob("dist/*.tar.gz"))
+    base.run(sys.executable, "-m", "auditwheel", "repair", *base.folder.glob("*.whl"))
+    (wheel,) = base.folder.glob("wheelhouse/*.whl")
     with zipfile.ZipFile(wheel) as archive:
         names = " ".join(archive.namelist())
-    for part in (
-        "libs/libjpeg",
-        "libs/libdeflate",
-        "py.typed",
-        "page/index.html",
-        "LICENSE",
-        "NOTICES.md",
-    ):
-        assert part in names
-    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
-    oldest = [requirement.replace(">=", "==") for requirement in declared]
-    tools = install(sys.executable, wheel, *oldest, *TEST_TOOLS)
-    assert "JPEG: libjpeg-turbo" in run(tools / "tfreel", "--version")
-    run_light_tests(run, tools)
+    parts = "libs/libjpeg libs/libdeflate py.typed __init__.pyi page/index.html LICENSE NOTICES.md"
+    assert [part for part in parts.split() if part not in names] == []
+
+    base.install(wheel, *(name.replace(">=", "==") for name in PROJECT["dependencies"]))
+    base.check_that_it_is_light()
+    assert "Other JPEG: libjpeg-turbo" in base.do_the_main_job()
+    light = (path.name for path in (ROOT / "tests").iterdir() if any(path.glob("test_*.py")))
+    base.pass_tests(*sorted(set(light) - {"interop", "release"}))
+    Environment(tmp_path / "full").use_the_extras(f"{wheel}{EXTRAS}")
 
 
-def run_light_tests(run, tools):
-    heavy = [f"--ignore={ROOT}/tests/{name}" for name in ("interop", "release")]
-    assert " passed" in run(
-        tools / "pytest", "-q", "-n2", "-p", "no:cacheprovider", ROOT / "tests", *heavy
-    )
+def test_a_git_url_on_the_newest_python_without_a_gil(tmp_path):
+    free = Environment(tmp_path / "free", FREE_THREADED_PYTHON)
+    free.install(FROM_GIT)
+    free.check_that_it_is_light()
+    assert "PNG: libdeflate" in free.do_the_main_job()
+    code = "import runpy, sys; runpy.run_path(sys.argv.pop(1)); print(sys._is_gil_enabled())"
+    output = free.run(free.tools / "python", "-c", code, ROOT / "examples/demo.py", "again")
+    assert output.endswith("False\n")
+    free.pass_tests("loading", "promises")
 
 
-def test_a_git_url_on_the_newest_python(run, install):
-    assert "PNG: libdeflate" in run(install(NEWEST_PYTHON, FROM_GIT) / "tfreel", "--version")
-
-
-def test_a_build_without_codec_headers_passes_the_tests(run, install):
-    tools = install(
-        sys.executable, FROM_GIT, "--config-settings=cmake.define.TFREEL_CODECS=OFF", *TEST_TOOLS
-    )
-    version = run(tools / "tfreel", "--version")
-    assert ("JPEG: Pillow" in version, "libjpeg-dev" in version) == (True, True)
-    run_light_tests(run, tools)
+def test_a_git_url_without_codec_headers_and_with_the_extras(base):
+    no_codecs = "--config-settings=cmake.define.TFREEL_CODECS=OFF"
+    base.use_the_extras(f"tfreel{EXTRAS} @ {FROM_GIT}", no_codecs)
+    version = base.run(base.tools / "tfreel", "--version")
+    assert "Baseline JPEG: built in\nOther JPEG: Pillow" in version
+    assert "libjpeg-dev" in version
+    base.pass_tests("images", "promises", "loading/test_batches.py")

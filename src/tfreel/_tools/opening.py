@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from tfreel._dataset.catalog import UNNAMED_SPLIT, Catalog, Data, find
 from tfreel._dataset.dataset import Dataset, check_not_empty, concat, open_catalog, reader_of
@@ -12,14 +12,9 @@ from tfreel._in_place import catalog as in_place
 from tfreel._schema.kinds import Field
 from tfreel._schema.spatial_kinds import Image, declared_image
 from tfreel._storage import PathLike
-from tfreel._text import suggestion
 
 Opened: TypeAlias = Data | Dataset
 Shape: TypeAlias = Sequence[int] | Image | None
-_SOURCE_OPTIONS = frozenset({
-    "encoding", "decimal", "image_column", "label_column", "label_sep", "label_pattern", "columns",
-    "box_format", "label_as", "layout", "bad_boxes", "channels", "depth",
-})  # fmt: skip
 
 
 def catalog_of(data: Opened) -> Catalog:
@@ -87,7 +82,19 @@ def open(
     masks: PathLike | None = None,
     classes: PathLike | Sequence[str] | None = None,
     no_labels: bool = False,
-    **source_options: Any,
+    encoding: str | None = None,
+    decimal: str | None = None,
+    image_column: str | None = None,
+    label_column: str | None = None,
+    label_sep: str | None = None,
+    label_pattern: str | None = None,
+    columns: str | Mapping[str, str] | None = None,
+    box_format: str | None = None,
+    label_as: str | None = None,
+    layout: str | None = None,
+    bad_boxes: str | None = None,
+    channels: int | None = None,
+    depth: int | None = None,
 ) -> Dataset:
     """Opens TFRecords, or any source that `pack` takes, as a sequence of samples.
 
@@ -108,17 +115,29 @@ def open(
         masks: The folder of segmentation masks, which are named as their images.
         classes: Fixes the order of a source's classes.
         no_labels: Reads a source's images alone.
-        **source_options: `pack`'s other options that say how a source is read, such as
-            `label_column`, `encoding` and `channels`.
+        encoding: The encoding of text files, such as gbk.
+        decimal: A list's decimal mark, where it is ambiguous.
+        image_column: The column, or the array, of images.
+        label_column: The column, or the array, of labels; or several columns of flags, as a,b,c.
+        label_sep: Splits a cell into several labels.
+        label_pattern: Finds the label in a file's name. The default ends at the first _ or dot.
+        columns: What each column holds: image, mask, label, class, split, caption, field, text
+            or skip.
+        box_format: The order of a box's four numbers, where a table's header does not tell it.
+        label_as: How a label is stored. The default is the index of its class.
+        layout: The names of the features. The default fits what the source holds.
+        bad_boxes: What happens to a box that is reversed or past the edge. The default is fix.
+        channels: The default is 3 for files, while arrays keep their own.
+        depth: The bits of a channel. The default is 8.
     """
+    given = locals() | {"no_labels": no_labels or None}
+    source_options = {
+        key: given[key] for key in open.__kwdefaults__ or () if given[key] is not None
+    }
     if isinstance(data, Dataset):
         raise UsageError(f"{data!r} is open already. Use it as it is.")
     check_arguments(split, schema)
-    if odd := sorted(source_options.keys() - _SOURCE_OPTIONS):
-        raise TypeError(f"open takes no {odd[0]!r}.{suggestion(odd[0], _SOURCE_OPTIONS)}")
-    named: dict[str, Any] = {"kind": kind, "images": images, "masks": masks, "classes": classes}
-    named |= source_options | {"no_labels": no_labels or None}
-    catalog = in_place.find(data, {key: value for key, value in named.items() if value is not None})
+    catalog = in_place.find(data, source_options)
     dataset = open_catalog(catalog, split, schema, preload=preload)
     shards = reader_of(dataset).shards
     if preload and shards.has_made_records:
