@@ -144,13 +144,13 @@ def test_a_namesake_never_stands_in_for_a_missing_file(pack, images, missing):
     ("content", "message"),
     [
         ("", "has no rows"),
-        ("id,a,b\nc,x,y\n", "which column is the label"),
+        ("id,a,b\nc,u,v\n", "which column is the label"),
         ("c,1,2,30,40,cat,0.9\n", "If each row is a box, add a first line"),
         ("id,label\nnone.png,x\n", "--images"),
         ("id,label\nc,x\nd,y,z\n", "line 3: 3 cells"),
         ('id,label\nc.png,x\nd.png,"y\na b.png,z\n', "line 3: a quote is not closed"),
         ('{"image": "in/c.png"}\n{"image": }\n', "line 2, column 11"),
-        ('{\n"in/c.png": "cat"\n}', "neither COCO"),
+        ('{\n"title": "cats"\n}', "neither COCO"),
     ],
 )
 def test_bad_lists_are_explained(pack_list, content, message):

@@ -43,7 +43,7 @@ def test_the_runner_up_is_named(pack, images):
         ("labels.xlsx", b"PK\x03\x04", "Save it as CSV"),
         ("imagelabels.mat", b"MATLAB 5.0", "Save it as .npz"),
         ("first.txt", "3", "name it as the source"),
-        ("map.json", '{"first.png": "cat"}', "name it as the source"),
+        ("map.json", '{"cat": ["first.png"]}', "name it as the source"),
         ("deep/er/still/all.csv", "id,label\nfirst,cat\n", "name it as the source"),
     ],
 )

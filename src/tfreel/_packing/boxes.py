@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,7 @@ LOST = "boxes dropped"
 MOSTLY_OUTSIDE = "boxes clipped to less than half"
 SPECK = "boxes smaller than a pixel kept"
 _UNSURE = "annotations on a turned photo taken as upright; check them with `tfreel show`"
+_FEWEST_PIXELS = 4  # converters turn boxes into fractions, and leave outlines and points alone
 _MENDED = {
     "mostly past the edge": MOSTLY_OUTSIDE,
     "reversed": "reversed boxes mended",
@@ -39,6 +40,12 @@ class Placed(NamedTuple):
     boxes: Pixels  # in pixels of the image that is stored
     kept: list[int]  # which objects they are
     was_unturned: bool  # the annotation ignored the photo's EXIF rotation
+
+
+def _is_in_pixels(outline: Any) -> bool:
+    if isinstance(outline, list):
+        return any(map(_is_in_pixels, outline))
+    return isinstance(outline, int | float) and outline >= _FEWEST_PIXELS
 
 
 def _examine(
@@ -134,7 +141,7 @@ class Scene:
         given = [objects.points[i] if objects.points else {} for i in placed.kept]
         rows = [own.get(name, (0, 0, 0)) for own in given for name in names]
         points = np.nan_to_num(np.array(rows, float).reshape(-1, 3), nan=-1)
-        if objects.fractions:
+        if objects.fractions and points[:, :2].max(initial=0) < _FEWEST_PIXELS:
             points[:, :2] *= (height, width) if placed.was_unturned else (width, height)
         if placed.was_unturned:
             corners = upright_boxes(points[:, [0, 1, 0, 1]], self.image.orientation, height, width)
@@ -159,13 +166,13 @@ class Scene:
             outline = objects.outlines[i] if objects.outlines else None
             if outline is None or (isinstance(outline, list) and not outline):
                 yield from_outline([[x0, y0, x1, y0, x1, y1, x0, y1]], *self.image.shape[:2])
-            elif placed.was_unturned:
-                unturned = from_outline(outline, width, height, fractions=objects.fractions)
+                continue
+            fractions = objects.fractions and not _is_in_pixels(outline)
+            if placed.was_unturned:
+                unturned = from_outline(outline, width, height, fractions=fractions)
                 yield self.instance(upright(unturned, self.image.orientation))
             else:
-                yield self.instance(
-                    from_outline(outline, height, width, fractions=objects.fractions)
-                )
+                yield self.instance(from_outline(outline, height, width, fractions=fractions))
 
     def class_mask(self, objects: Objects, placed: Placed, numbers: list[int]) -> Pixels:
         """Where objects overlap the smaller one shows, so that it is not hidden."""

@@ -64,7 +64,8 @@ def _order_at(location: Location, encoding: str | None) -> ClassOrder:
     if not location.name.endswith(".pbtxt"):
         file = read_class_file(text)
         if file.numbered and file.counts_up:
-            return ClassOrder([n for _, n in sorted(file.numbered.items())], min(file.numbered))
+            first = min(file.numbered)
+            return ClassOrder(with_placeholders(file.numbered)[first:], first)
         return ClassOrder(file.lines)
     names = with_placeholders({0: BACKGROUND} | parse_label_map(text, str(location)))
     first = int(names[0] == BACKGROUND)

@@ -154,6 +154,8 @@ def check_losses(tally: PackStats, inputs: int, max_skipped: float | None, stric
             "fractions of the image, or they were divided by its size twice. Mend the source."
         )
     bad = {c: n for c, n in tally.changes.items() if c.startswith(LOST) or c == MOSTLY_OUTSIDE}
+    dropped = sum(bad.values()) - tally.changes[MOSTLY_OUTSIDE]
+    grace *= dropped < tally.boxes_given
     if sum(bad.values()) > max(grace, share * tally.boxes_given):
         examples = "".join(
             f"\n  {count:,} {change}, as in {tally.examples[change]}"

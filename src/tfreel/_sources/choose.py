@@ -60,13 +60,15 @@ def choose(listing: Listing) -> Choice:
 
 def _could_hold_labels(entry: Entry, names: set[str]) -> bool:
     """`names` are those of the images, with and without their extensions."""
-    if _NO_LABELS.search(entry.name) or not entry.size:
+    if _NO_LABELS.search(entry.name):
         return False
+    if not entry.size:  # as a failed export leaves it
+        return entry.suffix in (".json", ".xml")
     if entry.suffix in _TABLES or entry.stem in names:
         return entry.suffix in (*_TABLES, *_TEXTS)
     if entry.suffix not in _TEXTS:
         return False
-    words = set(re.findall(r"[^\s\"'<>,;:/\\|]{4,}", start_of(entry)))
+    words = set(re.findall(r"[^\s\"'<>,;:/\\|#]{4,}", start_of(entry)))
     return bool(
         _SAYS_LABELS.search(entry.path) or _NAMES_CLASSES.fullmatch(entry.name) or words & names
     )
@@ -104,6 +106,8 @@ _CLASSES = "--classes FILE takes the names of the classes from such a file"
 def _advice_for(entry: Entry) -> str:
     if _NAMES_CLASSES.fullmatch(entry.name):
         return _CLASSES
+    if not entry.size:
+        return "it is empty, so export it again"
     if remedy := REMEDY_BY_SUFFIX.get(entry.suffix):
         return f"{remedy}, and name that as the source"
     return "to use one, name it as the source, with --images DIR if the images lie elsewhere"

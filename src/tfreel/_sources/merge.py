@@ -1,10 +1,12 @@
 """Several sources as one."""
 
 from tfreel._errors import UsageError
+from tfreel._sources.files.placement import names_classes
 from tfreel._sources.items import Item
 from tfreel._sources.options import SourceOptions
 from tfreel._sources.records import RecordSource
 from tfreel._sources.source import Source
+from tfreel._storage import locate
 from tfreel._text import is_integer, listed
 
 
@@ -42,11 +44,30 @@ def _check_alike(parts: dict[str, Source]) -> None:
         )
 
 
+def _check_labels(parts: dict[str, Source], splits: list[str | None], whole: Source) -> None:
+    """A shell turns `photos/*` into the class folders themselves."""
+    bare = [name for name, part in parts.items() if not part.has_labels]
+    if not bare or whole.options.wants_labels is False:
+        return
+    if len(bare) < len(parts):
+        return whole.note(f"{listed(bare)} has no labels, so its label is -1.")
+    places = [locate(name) for name in bare]
+    are_beside = len({str(place.parent) for place in places}) == 1
+    are_folders = all((found := place.stat()) and found.is_folder for place in places)
+    is_unsaid = not (any(splits) or whole.options.kind)
+    if are_beside and are_folders and is_unsaid and names_classes([p.name for p in places]):
+        raise UsageError(
+            f"The records would have no labels. If {listed([p.name for p in places], 3)} are "
+            f"classes, name {places[0].parent} instead. To pack the images alone, pass --no-labels."
+        )
+
+
 def merged(parts: dict[str, Source], splits: list[str | None], options: SourceOptions) -> Source:
     """`splits` are for the items that have none of their own."""
     whole = Source(options, tuple(parts.values()))
     if not options.has_class_names:
         _check_alike(parts)
+    _check_labels(parts, splits, whole)
     ids = [part.item(i).source_id for part in parts.values() for i in range(len(part))]
     keeps_ids = None not in ids and len(set(ids)) == len(ids)
     for part, split in zip(parts.values(), splits, strict=True):

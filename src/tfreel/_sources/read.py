@@ -18,7 +18,7 @@ from tfreel._records.sniff import HEAD_SIZE, starts_with_record
 from tfreel._sources.choose import REMEDY_BY_SUFFIX, account_for, choose
 from tfreel._sources.dicts import read_dicts
 from tfreel._sources.files.archives import is_archive, open_tree
-from tfreel._sources.files.splits import split_and_rest
+from tfreel._sources.files.splits import split_and_rest, split_of_folder, splits_of
 from tfreel._sources.files.tree import Entry, Tree
 from tfreel._sources.format import Listing, head_of
 from tfreel._sources.formats import parquet, webdataset
@@ -135,6 +135,18 @@ def _read_group(group: list[Found], options: SourceOptions) -> Source:
     return read
 
 
+def _splits_of(places: list[Location]) -> list[str | None]:
+    """train.csv and val/all.csv are splits, but one bullet_train among other folders is none."""
+    if all(splits := [split_and_rest(place.name)[0] for place in places]):
+        return splits
+    above = splits_of({place.parent.name for place in places})
+    return [
+        split_of_folder(place.name.partition(".")[0])
+        or (above[place.parent.name] if len(set(above.values())) > 1 else None)
+        for place in places
+    ]
+
+
 def _read_paths(paths: list[PathLike], options: SourceOptions) -> Source:
     expanded = expanded_paths(paths)
     found = [(location, stat) for location, stat in expanded.items() if stat]
@@ -155,9 +167,7 @@ def _read_paths(paths: list[PathLike], options: SourceOptions) -> Source:
             stack.callback(part.close)
         if all(part.kind == "tfrecord" for part in parts.values()):
             return read_records(paths, options)
-        # train.csv and val.csv are splits, but one bullet_train among other folders is none.
-        splits = [split_and_rest(group[0][0].name)[0] for group in groups]
-        whole = merged(parts, splits if all(splits) else [None] * len(splits), options)
+        whole = merged(parts, _splits_of([group[0][0] for group in groups]), options)
         stack.pop_all()
     return whole
 

@@ -14,6 +14,7 @@ from tfreel._sources.source import Source
 from tfreel._text import listed
 
 _COORDINATES = re.compile(r"(-?\d+(\.\d+)?[\s,;]+){3,}|.*\d[\s,;]+\d*\.\d+[\s,;]+\d*\.\d+")
+_DECIMALS = re.compile(r"-?\d*\.\d+(e[-+]?\d+)?([\s,;]+-?[\d.]+(e[-+]?\d+)?)*")
 _JUDGED_ITEMS = 400
 _SIGNS: dict[str, Callable[[str], object]] = {
     "coordinates": _COORDINATES.match,
@@ -28,6 +29,10 @@ def _oddity(source: Source) -> str | None:
     for sign, shows in _SIGNS.items():
         if 2 * sum(bool(shows(name)) for name in names) > len(names):
             return sign
+    # One decimal may name a class, whereas several in a row are scores or places.
+    rows = names if source.label_kind == "tags" else [name for name in names if " " in name]
+    if 2 * sum(bool(_DECIMALS.fullmatch(name)) for name in rows) > len(names):
+        return "measurements"
     splits = {split_and_rest(name)[0] for name in names}
     if len(splits) > 1 and None not in splits:
         return "splits"

@@ -10,10 +10,12 @@ import numpy as np
 from tfreel._images.masks import from_outline, to_run_lengths
 from tfreel._images.pixels import Pixels
 from tfreel._images.probe import check_pixel_count
+from tfreel._sources.files.class_files import distinct
 from tfreel._sources.items import Objects
 
 Point = Sequence[float]
 TURNED = "Rotated boxes are stored as the upright boxes around them."
+LINES = "Lines are stored as the boxes around them."
 _ELLIPSE_CORNERS = 64
 
 
@@ -55,6 +57,24 @@ def ellipse(x: float, y: float, across: float, down: float) -> list[Point]:
     return [(x + across * math.cos(angle), y + down * math.sin(angle)) for angle in angles]
 
 
+def box_around(mask: Pixels) -> list[float]:
+    rows, columns = np.nonzero(mask)
+    box = [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1] if len(rows) else [0] * 4
+    return [float(side) for side in box]
+
+
+def line_shape(label: str, points: Sequence[Point]) -> Shape:
+    x0, y0, x1, y1 = extent(points)
+    return Shape(label, [(x0, y0), (x1, y1)])
+
+
+def points_shape(label: str, places: Sequence[Point], visibility: int = 2) -> Shape:
+    """One point is called by its label, and several by their order."""
+    names = [label] if len(places) == 1 else list(map(str, range(len(places))))
+    points: dict[str, Point] = {n: (*at, visibility) for n, at in zip(names, places, strict=True)}
+    return Shape(label, points=points, is_loose=True)
+
+
 def patch_shape(label: str, patch: Pixels, left: int, top: int, size: tuple[int, int]) -> Shape:
     """A mask that is given only within its box."""
     check_pixel_count(*size)
@@ -63,8 +83,7 @@ def patch_shape(label: str, patch: Pixels, left: int, top: int, size: tuple[int,
     inside = (rows >= 0) & (rows < size[0]) & (columns >= 0) & (columns < size[1])
     rows, columns, mask = rows[inside], columns[inside], np.zeros(size, np.uint8)
     mask[rows, columns] = 1
-    box = [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1] if len(rows) else [0] * 4
-    return Shape(label, corners_of([float(side) for side in box]), mask=mask)
+    return Shape(label, corners_of(box_around(mask)), mask=mask)
 
 
 def _outline(parts: list[Shape]) -> Any:
@@ -83,6 +102,11 @@ def _box(parts: list[Shape]) -> list[float]:
     is_thin = not corners or (len(parts[0].corners) == 2 and not parts[0].is_filled)
     across, down = (0.5 * (is_thin and side == 0) for side in (x1 - x0, y1 - y0))
     return [x0 - across, y0 - down, x1 + across, y1 + down]
+
+
+def _points(parts: list[Shape]) -> dict[str, Point]:
+    named = [pair for part in parts for pair in (part.points or {}).items()]
+    return dict(zip(distinct(name for name, _ in named), (at for _, at in named), strict=True))
 
 
 def _owner(loose: Shape, objects: list[list[Shape]]) -> list[Shape] | None:
@@ -114,5 +138,5 @@ def objects_of(shapes: list[Shape], size: tuple[int, int] | None) -> Objects:
         names=[parts[0].label for parts in objects],
         size=size,
         outlines=[_outline(parts) for parts in objects],
-        points=[{k: v for p in parts for k, v in (p.points or {}).items()} for parts in objects],
+        points=list(map(_points, objects)),
     )

@@ -3,10 +3,10 @@
 import re
 from typing import NamedTuple
 
+from tfreel._sources.files.text import NUMBER
 from tfreel._sources.files.tree import Entry
 from tfreel._sources.format import Claim, Listing, start_of
 
-_NUMBER = r"-?\d+(?:\.\d+)?(?:e[-+]?\d+)?"
 _CONVERT = "Convert it to COCO, YOLO or Pascal VOC first, as Datumaro does."
 _EXPORT = "Export it as COCO or YOLO instead."
 
@@ -20,9 +20,9 @@ class Unread(NamedTuple):
 
 
 _KNOWN = (
-    Unread("KITTI", ".txt", rf"\A\s*[^\d\s][^\s.]*(?: +{_NUMBER}){{14,15}}\s*$"),
-    Unread("oriented boxes (DOTA)", ".txt", rf"^(?:{_NUMBER} +){{8}}[^\d\s]\S*(?: +\d)?\s*$"),
-    Unread("oriented boxes with text (ICDAR)", ".txt", rf"\A(?:{_NUMBER}, ?){{8}}\S"),
+    Unread("KITTI", ".txt", rf"\A\s*[^\d\s][^\s.]*(?: +{NUMBER}){{14,15}}\s*$"),
+    Unread("oriented boxes (DOTA)", ".txt", rf"^(?:{NUMBER} +){{8}}[^\d\s]\S*(?: +\d)?\s*$"),
+    Unread("oriented boxes with text (ICDAR)", ".txt", rf"\A(?:{NUMBER}, ?){{8}}\S"),
     Unread("oriented boxes (roLabelImg)", ".xml", "<robndbox>|<rotated_bndbox>"),
     Unread(
         "the XML of MIT's LabelMe",
@@ -32,10 +32,10 @@ _KNOWN = (
     Unread("SA-1B", ".json", r'\A\s*\{\s*"image"\s*:\s*\{[\s\S]*"segmentation"', False),
     Unread("VisDrone", ".txt", r"\A(?:\d+,){7}\d+,?\s*$"),
     Unread(
-        "rows of a class name and a box", ".txt", rf"\A[^\d\s][^\n.]*?(?: +{_NUMBER}){{4,5}}\s*$"
+        "rows of a class name and a box", ".txt", rf"\A[^\d\s][^\n.]*?(?: +{NUMBER}){{4,5}}\s*$"
     ),
-    Unread("MOT", ".txt", rf"\A\d+(?:, ?{_NUMBER}){{8,9}}\s*$", False),
-    Unread("WIDER FACE", ".txt", rf"\A\S+\.jpg\s*\n\d+\s*\n({_NUMBER} ){{3}}\d", False),
+    Unread("MOT", ".txt", rf"\A\d+(?:, ?{NUMBER}){{8,9}}\s*$", False),
+    Unread("WIDER FACE", ".txt", rf"\A\S+\.jpg\s*\n\d+\s*\n({NUMBER} ){{3}}\d", False),
     Unread("CreateML", ".json", r'\A\s*\[[\s\S]*?"annotations"[\s\S]*?"coordinates"', False),
     Unread(
         "Label Studio's JSON",

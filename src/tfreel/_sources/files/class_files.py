@@ -1,5 +1,6 @@
 """Text files that name the classes, by their place in the file or by numbers beside them."""
 
+import itertools
 import re
 from collections import Counter
 from collections.abc import Iterable
@@ -7,8 +8,11 @@ from typing import NamedTuple
 
 from tfreel._sources.files.text import class_name, read_names
 
-_NUMBER_FIRST = re.compile(r"""\{?\s*(?P<number>\d{1,6})(?:\s*[:,;.=]\s+|[:,;=]|\s+)(?P<name>.+)""")
-_NUMBER_LAST = re.compile(r"(?P<name>.+?)(?:\s*[:,;=]\s*|\s+)(?P<number>\d{1,6})")
+_NUMBER = r"""["']?(?P<number>\d{1,6})(?:\.0)?["']?"""
+_NUMBER_FIRST = re.compile(rf"\{{?\s*{_NUMBER}(?:\s*[:,;.=]\s+|[:,;=]|\s+)(?P<name>.+)")
+_NUMBER_LAST = re.compile(rf"\{{?(?P<name>.+?)(?:\s*[:,;=]\s*|\s+){_NUMBER}[,}}]?")
+_NO_ENTRY = re.compile(r"[,;{}\s]+|#.*|```.*|sep=.")
+_CELLS = re.compile(r"[,;\t]")
 _HEADER = re.compile(r"\b(id|index|idx|number|value|label|class|name)|_(id|name)\b", re.IGNORECASE)
 
 
@@ -20,7 +24,7 @@ class ClassFile(NamedTuple):
     def counts_up(self) -> bool:
         """`10 km/h` and `50 km/h` are names, whereas numbers from 0 or 1 are meant as numbers."""
         numbers = sorted(self.numbered or ())
-        return numbers[:1] in ([0], [1]) and numbers[-1] - numbers[0] == len(numbers) - 1
+        return numbers[:1] in ([0], [1]) and numbers[-1] < 2 * len(numbers)
 
 
 def distinct(names: Iterable[str]) -> list[str]:
@@ -36,8 +40,12 @@ def distinct(names: Iterable[str]) -> list[str]:
 
 
 def _numbered(lines: list[str], pattern: re.Pattern[str]) -> dict[int, str] | None:
-    if lines and not pattern.fullmatch(lines[0]) and _HEADER.search(lines[0]):
-        lines = lines[1:]
+    lines = [line for line in lines if not _NO_ENTRY.fullmatch(line)]
+    above = list(itertools.takewhile(lambda line: not pattern.fullmatch(line), lines))
+    # A table may have any title, whereas `other` above `1 star` is a class.
+    is_table = all(map(_CELLS.search, lines[len(above) :])) and 2 * len(above) <= len(lines)
+    if is_table or (len(above) == 1 and _HEADER.search(above[0])):
+        lines = lines[len(above) :]
     matches = list(filter(None, map(pattern.fullmatch, lines)))
     numbers = [int(match["number"]) for match in matches]
     names = [class_name(match["name"].rstrip(",}").strip("\"' ")) for match in matches]
@@ -49,4 +57,6 @@ def _numbered(lines: list[str], pattern: re.Pattern[str]) -> dict[int, str] | No
 def read_class_file(text: str) -> ClassFile:
     lines = read_names(text)
     numbered = _numbered(lines, _NUMBER_FIRST) or _numbered(lines, _NUMBER_LAST)
+    if len(lines) == 1 and not numbered:  # cat, dog, fox
+        lines = read_names(re.sub(r"""["']?,\s*["']?""", "\n", lines[0].strip("[]\"'")))
     return ClassFile(distinct(lines), numbered)

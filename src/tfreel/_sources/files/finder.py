@@ -19,6 +19,7 @@ from tfreel._sources.source import Source
 _MASK_FOLDER = re.compile(
     r"(^|/)(masks?|\w+_masks|segmentation\w*|annotations?|panoptic\w*)(/|$)", re.IGNORECASE
 )
+_CAPTION_NUMBER = re.compile(r"(?<=\.jpg)#\d+$")  # as in Flickr8k's list
 _FEW_NAMESAKES = 8
 
 Parts = tuple[str, ...]  # the folders of a path, outermost first
@@ -38,6 +39,7 @@ def _words(text: str) -> set[str]:
 
 
 def _with_slashes(name: str) -> str:
+    name = _CAPTION_NUMBER.sub("", name) if "#" in name else name
     return name.strip().replace("\\", "/")
 
 

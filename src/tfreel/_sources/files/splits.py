@@ -1,5 +1,6 @@
 """Tells from the name of a folder or a file which split it holds."""
 
+import posixpath
 import re
 from collections.abc import Collection
 
@@ -45,6 +46,17 @@ def split_and_rest(name: str) -> tuple[str | None, str]:
     word, (start, end) = matches[-1][1], matches[-1].span()
     rest = "_".join(filter(None, (part.strip("-_. ") for part in (name[:start], name[end:]))))
     return _IN_CHINESE.get(word, word.lower()), rest
+
+
+def splits_of_files(paths: Collection[str]) -> dict[str, str | None]:
+    """By the name of each file, or else by its folder."""
+    places = {path: posixpath.split(posixpath.splitext(path)[0]) for path in paths}
+    by_folder = splits_of({folder for folder, _ in places.values()})
+    by_name = splits_of({name for _, name in places.values()})
+    return {
+        path: split_in_name(name) or by_folder[folder] or by_name[name]
+        for path, (folder, name) in places.items()
+    }
 
 
 def splits_of(paths: Collection[str]) -> dict[str, str | None]:

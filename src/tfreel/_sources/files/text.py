@@ -13,6 +13,7 @@ from tfreel._json import MAX_DEPTH, load_json
 _LEGACY = {
     "gbk": "gb18030", "big5": "cp950", "shift_jis": "cp932", "euc_kr": "cp949", "cp1252": "cp1252",
 }  # fmt: skip
+NUMBER = r"-?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"  # a pattern for a coordinate
 _WIDE = ("utf_16", "utf_16_le", "utf_16_be", "utf_32")
 _WORD = re.compile(r"(?:^| )[^\W\d_]")
 _IDEOGRAPH = re.compile("[\u3040-\u30ff\u4e00-\u9fff]")

@@ -6,6 +6,7 @@ from collections import defaultdict
 from tfreel._schema.kinds import Text
 from tfreel._sources.files.masks import adding
 from tfreel._sources.files.splits import split_of_path
+from tfreel._sources.files.text import NUMBER
 from tfreel._sources.files.tree import Entry
 from tfreel._sources.format import Claim, Listing
 from tfreel._sources.formats.folders import add_images
@@ -14,7 +15,7 @@ from tfreel._sources.source import Source
 from tfreel._text import count_of
 
 _SUFFIXES = (".caption", ".txt")
-_NUMBER = re.compile(r"-?\d+(\.\d+)?(e-?\d+)?")
+_NUMBER = re.compile(NUMBER)
 _KEY = "caption"
 
 

@@ -11,17 +11,18 @@ from typing import Any
 import msgspec
 
 from tfreel._errors import DataError, ImageError, UsageError
+from tfreel._images.masks import from_outline
 from tfreel._json import load_json
 from tfreel._schema.kinds import Sequence, Text
 from tfreel._sources.files.class_files import distinct
 from tfreel._sources.files.finder import Finder, finder_for_annotations
 from tfreel._sources.files.masks import Add, adding
-from tfreel._sources.files.splits import split_in_name, splits_of
+from tfreel._sources.files.splits import splits_of_files
 from tfreel._sources.files.text import class_name, is_true, parse_coordinate, parse_json
 from tfreel._sources.files.tree import HEAD_SIZE, Entry, Tree
 from tfreel._sources.format import Claim, Listing, start_of
 from tfreel._sources.items import Item, Objects
-from tfreel._sources.shapes import TURNED, around_turned, extent
+from tfreel._sources.shapes import TURNED, around_turned, box_around, extent
 from tfreel._sources.source import Source
 from tfreel._text import is_integer, listed, printable
 
@@ -32,7 +33,7 @@ _KEY = re.compile(r'"(images|annotations|categories|licenses)"\s*:\s*\[\s*[{\]]'
 _LATER_TASKS = ("keypoints", "captions", "stuff", "^labels_", "image_info", "panoptic")
 _OWN_KEYS = {
     "id", "image_id", "category_id", "bbox", "segmentation", "area", "iscrowd", "keypoints",
-    "num_keypoints", "caption", "attributes", "difficult", "truncated", "view", "ignore",
+    "num_keypoints", "attributes", "difficult", "truncated", "view", "ignore",
     "file_name", "height", "width", "license", "coco_url", "flickr_url", "date_captured",
 }  # fmt: skip
 _CAPTION = "caption"
@@ -96,7 +97,8 @@ def _number(value: Any) -> int:
 
 
 def _points(annotation: Json, names: list[str]) -> dict[str, tuple[float, ...]]:
-    values = [float(value) for value in annotation.get("keypoints") or ()]
+    stated = annotation.get("keypoints") or []
+    values = [float(v) for part in stated for v in (part if isinstance(part, list) else [part])]
     if len(values) % 3:
         raise ValueError("keypoints should hold x, y and a visibility for each point")
     count = len(values) // 3
@@ -105,11 +107,19 @@ def _points(annotation: Json, names: list[str]) -> dict[str, tuple[float, ...]]:
     return {names[n]: tuple(values[3 * n : 3 * n + 3]) for n in range(count)}
 
 
+def _outline(annotation: Json) -> Any:
+    outline = annotation.get("segmentation")
+    return [] if outline == [[]] else outline
+
+
 def _box(annotation: Json, source: Source) -> list[float]:
-    box, polygons = annotation.get("bbox"), annotation.get("segmentation")
-    if not box and isinstance(polygons, list) and polygons:
-        xs, ys = ([float(v) for polygon in polygons for v in polygon[axis::2]] for axis in (0, 1))
+    box, outline = annotation.get("bbox"), _outline(annotation)
+    if not box and isinstance(outline, list) and outline:
+        xs, ys = ([float(v) for polygon in outline for v in polygon[axis::2]] for axis in (0, 1))
         return [min(xs), min(ys), max(xs), max(ys)]
+    if not box and isinstance(outline, dict):
+        with contextlib.suppress(ImageError):
+            return box_around(from_outline(outline, 0, 0))
     if not box and (known := [point for point in _points(annotation, []).values() if point[2]]):
         return extent(known)
     values = [math.nan if v is None else parse_coordinate(v) for v in box or [None] * 4]
@@ -157,6 +167,8 @@ def _images_by_id(file: str, images: list[Json]) -> dict[str, Json]:
     found: dict[str, Json] = {}
     for image in images:
         with _reading(file, image):
+            if "file_name" not in image and "coco_url" in image:  # LVIS
+                image["file_name"] = "/".join(image["coco_url"].split("/")[-2:])
             image["file_name"] = str(image["file_name"])
             if found.setdefault(_id(image["id"]), image) is not image:
                 raise ValueError("an earlier image has the same id")
@@ -204,13 +216,14 @@ class _Reader:
                 with _reading(self._file, parsed := self._parsed(annotation)):
                     image_id = parsed["image_id"]
             self._by_image[_id(image_id)].append(annotation)
-        first = self._parsed(annotations[0]) if annotations else {}
-        if "segments_info" in first:
+        if annotations and "segments_info" in self._parsed(annotations[0]):
             raise UsageError(
                 f"{self._file} is COCO panoptic, which tfreel does not read. "
                 "Name a file of instances instead."
             )
-        self._has_captions = _CAPTION in first and "bbox" not in first
+        keys = {key for annotation in annotations[:100] for key in self._parsed(annotation)}
+        self._has_captions = _CAPTION in keys and "bbox" not in keys
+        self._own_keys = _OWN_KEYS | ({_CAPTION} if self._has_captions else set())
         placed = (
             self._parsed(a).keys() & {"bbox", "segmentation", "keypoints"} for a in annotations
         )
@@ -254,13 +267,14 @@ class _Reader:
                 extras["annotation_id"].append(_number(annotation.get("id")))
         extras |= _voc_extras(annotations)
         size = max(_number(image.get("height")), 0), max(_number(image.get("width")), 0)
-        outlines = [annotation.get("segmentation") for annotation in annotations]
+        outlines = list(map(_outline, annotations))
         return Objects(boxes, labels, size=size, extras=extras, outlines=outlines, points=points)
 
     def _item(self, image: Json, annotations: list[Json], item: Item) -> Item:
+        own_keys = self._own_keys
         for entry in (image, *annotations):
-            if not entry.keys() <= _OWN_KEYS:
-                self._source.leave_out(k for k, v in entry.items() if v and k not in _OWN_KEYS)
+            if not entry.keys() <= own_keys:
+                self._source.leave_out(k for k, v in entry.items() if v and k not in own_keys)
         if self._has_captions:
             texts = [str(a.get(_CAPTION) or "").encode(errors="replace") for a in annotations]
             return item._replace(fields={_CAPTION: texts})
@@ -290,14 +304,33 @@ class _Reader:
             source.skip(f"image id {image_id}", reason, split)
 
 
+def _undivided(tree: Tree, splits: dict[Entry, str | None]) -> list[Entry]:
+    """The files, such as all.json or trainval.json, from which the splits beside them were made."""
+
+    def names_in(entry: Entry) -> set[tuple[str, str]]:
+        images = _images_by_id(tree.shown(entry.path), _load(tree, entry)[0]).values()
+        return {(entry.folder, image["file_name"]) for image in images}
+
+    wholes = [entry for entry, split in splits.items() if split in (None, "trainval")]
+    parts = [entry for entry in splits if entry not in wholes]
+    if not wholes or len({splits[entry] for entry in parts}) < 2:
+        return []
+    divided = set().union(*map(names_in, parts))
+    return [entry for entry in wholes if names_in(entry) <= divided]
+
+
 def read(listing: Listing, files: list[Entry], source: Source) -> Source:
     tree, files = listing.tree, listing.require(files, "coco")
+    splits = dict(zip(files, splits_of_files([e.path for e in files]).values(), strict=True))
+    for entry in _undivided(tree, splits):
+        source.note(f"{entry.path} is left out, because the splits hold all of its images.")
+        files = [file for file in files if file != entry]
     if len(files) > 1:
         source.note(f"The annotations are those of {listed([entry.path for entry in files])}.")
-    splits = splits_of(dict.fromkeys(entry.folder for entry in files))
-    finders = {folder: finder_for_annotations(tree, folder, source) for folder in splits}
+    folders = dict.fromkeys(entry.folder for entry in files)
+    finders = {folder: finder_for_annotations(tree, folder, source) for folder in folders}
     with adding(source) as add:
         for entry in files:
-            split = None if listing.named else split_in_name(entry.stem) or splits[entry.folder]
+            split = None if listing.named else splits[entry]
             _Reader(tree, entry, source).read(finders[entry.folder], add, split)
     return source

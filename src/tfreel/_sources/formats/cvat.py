@@ -1,6 +1,7 @@
 """CVAT for images: one XML file, with the shapes and tags of every image."""
 
 import re
+from collections import Counter
 from xml.etree.ElementTree import Element, ParseError
 
 import numpy as np
@@ -10,19 +11,22 @@ from tfreel._images.probe import check_pixel_count
 from tfreel._sources.files.finder import Finder, finder_for_annotations
 from tfreel._sources.files.markup import read_xml, text_at
 from tfreel._sources.files.masks import Add, adding
-from tfreel._sources.files.splits import split_in_name, split_of_folder, split_of_path
+from tfreel._sources.files.splits import split_of_folder, splits_of_files
 from tfreel._sources.files.text import class_name, is_true, parse_coordinate
 from tfreel._sources.files.tree import Entry, Tree
 from tfreel._sources.format import Claim, Listing, start_of
 from tfreel._sources.items import Item
 from tfreel._sources.shapes import (
+    LINES,
     TURNED,
     Point,
     Shape,
     corners_of,
     ellipse,
+    line_shape,
     objects_of,
     patch_shape,
+    points_shape,
     turned,
 )
 from tfreel._sources.source import Source
@@ -70,10 +74,10 @@ def _shape(element: Element, size: tuple[int, int], source: Source) -> Shape:
             label, points={p.attrib["label"]: (*_points(p)[0], _visibility(p)) for p in parts}
         )
     if kind == "points":
-        places = _points(element)
-        names = [label] if len(places) == 1 else list(map(str, range(len(places))))
-        named = {name: (*at, _visibility(element)) for name, at in zip(names, places, strict=True)}
-        return Shape(label, points=dict(named), is_loose=True)
+        return points_shape(label, _points(element), _visibility(element))
+    if kind == "polyline":
+        source.note(LINES)
+        return line_shape(label, _points(element))
     if kind == "box":
         corners = corners_of(_numbers(element, "xtl", "ytl", "xbr", "ybr"))
     elif kind == "ellipse":
@@ -91,12 +95,13 @@ def _shape(element: Element, size: tuple[int, int], source: Source) -> Shape:
 
 def _item(image: Element, item: Item, has_shapes: bool, source: Source) -> Item:
     size = int(image.get("height") or 0), int(image.get("width") or 0)
-    shapes = []
+    shapes, has_points = [], image.find(".//points") is not None
+    boxes = Counter((box.get("group_id"), box.get("label")) for box in image.iterfind("box"))
     for element in (element for element in image if element.tag not in _NOT_SHAPES):
         group = element.get("group_id")
         shape = _shape(element, size, source)
         # Boxes that are grouped stay objects of their own, unlike the parts of an outline.
-        is_part = element.tag != "box" or image.find(".//points") is not None
+        is_part = element.tag != "box" or (has_points and boxes[group, element.get("label")] == 1)
         group = group if is_part and group != "0" else None
         shapes.append(
             shape._replace(group=group, is_loose=shape.is_loose or bool(group and shape.points))
@@ -128,6 +133,10 @@ def _read_file(
     source.class_order = [
         n for n in dict.fromkeys([*(source.class_order or ()), *names, *used]) if n
     ]
+    # A skeleton's points come in the order in which they were drawn, so the task's is taken.
+    parts = (label for label in root.iterfind("meta//label") if label.find("parent") is not None)
+    if root.find("image/skeleton") is not None:
+        source.point_names |= dict.fromkeys(text_at(label, "name") for label in parts)
     has_shapes = any(element.tag not in _NOT_SHAPES for image in images for element in image)
     finder.expect(image.get("name", "") for image in images)
     for image in images:
@@ -144,10 +153,10 @@ def _read_file(
 
 
 def read(listing: Listing, files: list[Entry], source: Source) -> Source:
-    tree = listing.tree
+    tree, splits = listing.tree, splits_of_files([e.path for e in listing.require(files, "cvat")])
     with adding(source) as add:
-        for entry in listing.require(files, "cvat"):
-            split = split_in_name(entry.stem) or split_of_path(entry.folder)
+        for entry in files:
+            split = None if listing.named else splits[entry.path]
             finder = finder_for_annotations(tree, entry.folder, source)
-            _read_file(tree, entry, finder, source, add, None if listing.named else split)
+            _read_file(tree, entry, finder, source, add, split)
     return source

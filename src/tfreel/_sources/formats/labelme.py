@@ -10,23 +10,33 @@ from tfreel._images.pillow import load_indices
 from tfreel._sources.files.finder import Finder, image_finder, only_one
 from tfreel._sources.files.masks import adding
 from tfreel._sources.files.splits import splits_of
-from tfreel._sources.files.text import class_name, parse_json
+from tfreel._sources.files.text import class_name, parse_json, read_names
 from tfreel._sources.files.tree import Entry, Tree, join
 from tfreel._sources.format import Claim, Listing
 from tfreel._sources.items import Item
-from tfreel._sources.shapes import Shape, ellipse, objects_of, patch_shape
+from tfreel._sources.shapes import (
+    LINES,
+    Shape,
+    ellipse,
+    line_shape,
+    objects_of,
+    patch_shape,
+    points_shape,
+)
 from tfreel._sources.source import Source
 
 SIGN = re.compile(r'"shapes"\s*:\s*\[|"imageData"\s*:')
+_RESERVED = ("__ignore__", "_background_")  # LabelMe's converters want these at the top
 
 
 def detect(listing: Listing) -> Claim | None:
     claim = listing.claim_each(listing.with_suffix(".json"), SIGN.search)
-    return claim and claim._replace(also=listing.called("labels.txt", "flags.txt"))
+    return claim and claim._replace(also=listing.called("flags.txt"))
 
 
-def _shape(drawn: dict[str, Any], size: tuple[int, int]) -> Shape:
-    label, kind = class_name(str(drawn["label"])), drawn.get("shape_type") or "polygon"
+def _shape(drawn: dict[str, Any], size: tuple[int, int], source: Source) -> Shape:
+    label = "" if drawn["label"] is None else class_name(str(drawn["label"]))
+    kind = drawn.get("shape_type") or "polygon"
     points = [(float(x), float(y)) for x, y in drawn["points"]]
     if not points:
         raise ValueError(f"the shape {label!r} has no points")
@@ -36,11 +46,14 @@ def _shape(drawn: dict[str, Any], size: tuple[int, int]) -> Shape:
     elif kind == "circle":
         radius = math.dist(*points)
         shape = Shape(label, ellipse(*points[0], radius, radius), is_filled=True)
-    elif kind == "point":
-        shape = Shape(label, points={label: (*points[0], 2)}, is_loose=True)
+    elif kind in ("point", "points"):
+        shape = points_shape(label, points)
     elif kind in ("polygon", "oriented_rectangle", "rotation"):  # the last is AnyLabeling's
         shape = Shape(label, points, is_filled=True)
-    elif kind in ("rectangle", "line", "linestrip", "points"):
+    elif kind in ("line", "linestrip"):
+        source.note(LINES)
+        shape = line_shape(label, points)
+    elif kind == "rectangle":
         shape = Shape(label, points)
     else:
         raise ValueError(f"its shape_type {kind!r} is not known")
@@ -64,7 +77,7 @@ def _image_of(entry: Entry, content: dict[str, Any], finder: Finder) -> Entry:
 def _item(tree: Tree, entry: Entry, finder: Finder, source: Source) -> tuple[Item, Entry]:
     content = parse_json(tree.text(entry), tree.shown(entry.path))
     size = int(content.get("imageHeight") or 0), int(content.get("imageWidth") or 0)
-    shapes = [_shape(drawn, size) for drawn in content["shapes"]]
+    shapes = [_shape(drawn, size, source) for drawn in content["shapes"]]
     for drawn in content["shapes"]:
         source.leave_out(name for name, is_set in (drawn.get("flags") or {}).items() if is_set)
     flags = content.get("flags") or {}
@@ -77,6 +90,16 @@ def _item(tree: Tree, entry: Entry, finder: Finder, source: Source) -> tuple[Ite
         # With flags and no shapes, the task is to classify.
         objects=objects_of(shapes, size) if shapes or not flags else None,
     ), image
+
+
+def _take_class_order(listing: Listing, source: Source) -> None:
+    for entry in listing.called("labels.txt")[:1]:
+        names = dict.fromkeys(read_names(listing.tree.text(entry)))
+        if source.class_names <= names.keys():
+            source.class_order = [n for n in names if n in source.class_names or n not in _RESERVED]
+            source.note(f"The classes are those of {entry.name}.")
+        else:
+            source.note(f"{entry.name} was not used, because it lacks some of the labels.")
 
 
 def read(listing: Listing, files: list[Entry], source: Source) -> Source:
@@ -114,4 +137,5 @@ def read(listing: Listing, files: list[Entry], source: Source) -> Source:
     if not listing.named:
         bare = sum(image.path not in used for image in finder.images)
         source.passed_over["images with no annotation file"] += bare
+    _take_class_order(listing, source)
     return source

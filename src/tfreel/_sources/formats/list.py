@@ -8,13 +8,14 @@ from tfreel._images.probe import has_image_extension
 from tfreel._schema.descriptions import with_placeholders
 from tfreel._sources.files.class_files import read_class_file
 from tfreel._sources.files.finder import Finder, image_finder
-from tfreel._sources.files.splits import split_in_name, splits_of
+from tfreel._sources.files.mask_signs import are_masks, is_named_as_mask
+from tfreel._sources.files.splits import splits_of_files
 from tfreel._sources.files.tree import Entry, Tree, join
 from tfreel._sources.format import ANNOTATED, Claim, Listing, start_of
 from tfreel._sources.source import Source
 from tfreel._sources.tables.cells import text_of
 from tfreel._sources.tables.rows import read_rows
-from tfreel._sources.tables.table import read_table
+from tfreel._sources.tables.table import Table, read_table
 from tfreel._text import count_of, is_integer, listed
 
 UNPACKED_LIST = "list.jsonl"
@@ -35,20 +36,35 @@ def _finder(listing: Listing, folder: str, source: Source) -> Finder:
     return image_finder(listing.tree, folder if has_images else "", source)
 
 
-def _columns(listing: Listing, entry: Entry, finder: Finder) -> int:
-    """How many it has, if it is a list of images that exist."""
+def _pairs_masks(table: Table, finder: Finder) -> bool:
+    cells = (text_of(table.first_values[column]) for column in sorted(table.image_columns))
+    files = [file for cell in cells if has_image_extension(cell) and (file := finder.exact(cell))]
+    return len(set(files)) == len(files) == 2 and are_masks(
+        [(files[0], files[1])], is_named=is_named_as_mask(files[1])
+    )
+
+
+def _weight(listing: Listing, entry: Entry, finder: Finder) -> int | None:
+    """None unless it is a list of images that exist, and 0 if it says nothing more of them.
+
+    Class folders win over a list beside them, unless something speaks for the list.
+    """
     tree = listing.tree
     if entry.suffix == ".json" and _ONE_OBJECT.match(start_of(entry)) and entry.size > 1 << 16:
-        return 0
+        return None
+    weight = 2 * ANNOTATED if listing.options.names_columns else 1
+    weight = max(weight, ANNOTATED * (entry.stem == "metadata"))
     try:
         table = read_table(tree.read(entry), entry.path, listing.options.encoding, finder)
         names = [text_of(table.first_values[column]) for column in table.image_columns]
     except Error as error:
         # Reading it in earnest will say what is wrong.
-        return 2 * (entry.suffix in _TABLE_SUFFIXES or "--encoding" in str(error))
+        return weight if entry.suffix in _TABLE_SUFFIXES or "--encoding" in str(error) else None
     # The numbers in a file of classes match numbered images by chance.
     is_list = any(map(has_image_extension, names)) if "class" in entry.name else names
-    return table.width if is_list else 0
+    if not is_list:
+        return None
+    return max(weight * (table.width > 1), ANNOTATED * _pairs_masks(table, finder))
 
 
 def detect(listing: Listing) -> Claim | None:
@@ -65,13 +81,10 @@ def detect(listing: Listing) -> Claim | None:
         if len(entries := list(level)) > _MOST_LISTS:
             break
         finders = {f: _finder(listing, f, scratch) for f in {entry.folder for entry in entries}}
-        widths = {entry: _columns(listing, entry, finders[entry.folder]) for entry in entries}
-        if found := [entry for entry in entries if widths[entry]]:
-            # Class folders win over a list beside them, unless something speaks for the list.
-            weight = 2 * ANNOTATED if listing.options.names_columns else 1
-            weight = max(weight, ANNOTATED * (found[0].stem == "metadata"))
-            labelled = listing.image_count if max(widths.values()) > 1 else 1
-            return Claim(found, labelled, weight, also=listing.called(*_CLASS_FILES))
+        weights = {entry: _weight(listing, entry, finders[entry.folder]) for entry in entries}
+        if found := {entry: weight for entry, weight in weights.items() if weight is not None}:
+            weight, also = max(found.values()), listing.called(*_CLASS_FILES)
+            return Claim(list(found), listing.image_count if weight else 1, weight or 1, also)
     return None
 
 
@@ -97,8 +110,7 @@ def take_class_file(tree: Tree, folder: str, source: Source) -> None:
 
 
 def _splits(listing: Listing, lists: list[Entry]) -> list[str | None]:
-    by_folder = splits_of({entry.folder for entry in lists})
-    splits = [split_in_name(entry.stem) or by_folder[entry.folder] for entry in lists]
+    splits = list(splits_of_files([entry.path for entry in lists]).values())
     if len(lists) > 1 and (None in splits or len(set(splits)) < len(splits)):
         paths = listed([entry.path for entry in lists])
         raise UsageError(

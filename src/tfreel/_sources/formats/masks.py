@@ -6,6 +6,7 @@ from tfreel._errors import UsageError
 from tfreel._images.probe import has_image_extension
 from tfreel._schema.descriptions import with_placeholders
 from tfreel._sources.files.class_files import read_class_file
+from tfreel._sources.files.finder import Finder
 from tfreel._sources.files.mask_signs import (
     MASK_AFFIX,
     MASK_FOLDER,
@@ -15,11 +16,12 @@ from tfreel._sources.files.mask_signs import (
     look_of,
 )
 from tfreel._sources.files.masks import MaskFinder, adding, key_of
+from tfreel._sources.files.placement import names_classes, place_folders
+from tfreel._sources.files.split_lists import image_sets
 from tfreel._sources.files.splits import splits_of
 from tfreel._sources.files.tree import Entry
 from tfreel._sources.format import Claim, Listing
 from tfreel._sources.formats.folders import add_images
-from tfreel._sources.formats.voc import image_sets
 from tfreel._sources.items import Item
 from tfreel._sources.source import Source
 
@@ -120,8 +122,11 @@ def read(listing: Listing, files: list[Entry], source: Source) -> Source:
         return bool(MASK_AFFIX.search(entry.stem)) if is_named else entry.suffix == ".png"
 
     base = first.folder.rpartition("/")[0]
-    sets = image_sets(tree, base, "Segmentation", lambda _: False)
-    splits = splits_of({entry.folder for entry in listing.images if not is_mask(entry)})
+    sets = image_sets(tree, base, "Segmentation", Finder(tree).candidates)
+    folders = {e.folder for e in listing.images if not (is_mask(e) or _is_aside(e))}
+    splits = splits_of(folders)
+    if names_classes({label for _, label in place_folders(folders).values()}):
+        source.note("The folders are not stored as classes. For both, list image, mask and label.")
     source.note(f"The masks are those like {first.path}.")
     with adding(source, MaskFinder(source, tree, is_mask=is_mask)) as add:
 

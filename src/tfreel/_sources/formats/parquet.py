@@ -11,7 +11,7 @@ from tfreel._images.probe import format_of, has_image_extension
 from tfreel._json import load_json
 from tfreel._sources.files.class_files import distinct
 from tfreel._sources.files.finder import image_finder
-from tfreel._sources.files.splits import split_in_name, split_of_path
+from tfreel._sources.files.splits import split_of_path, splits_of_files
 from tfreel._sources.files.tree import Entry, Tree
 from tfreel._sources.format import Claim, Listing
 from tfreel._sources.items import Slice
@@ -90,9 +90,10 @@ class _Images:
         return Entry(stated.partition("?")[0], len(data), version, where)
 
 
-def _split_of(entry: Entry) -> str | None:
-    named = _HUB_NAME.fullmatch(entry.name)
-    return split_in_name(entry.stem) or split_of_path(entry.folder) or (named and named[1])
+def _splits(files: list[Entry]) -> Iterator[str | None]:
+    for entry, split in zip(files, splits_of_files([e.path for e in files]).values(), strict=True):
+        named = _HUB_NAME.fullmatch(entry.name)
+        yield split or (named[1] if named else None)
 
 
 def _check_one_subset(tree: Tree, files: list[Entry]) -> None:
@@ -114,8 +115,7 @@ def read(listing: Listing, files: list[Entry], source: Source) -> Source:
     homes, scratch = {}, source.scratch_file()
     with scratch.open("wb") as copy:
         images = _Images(copy, str(scratch))
-        for entry in files:
-            split = _split_of(entry)
+        for entry, split in zip(files, _splits(files), strict=True):
             own, homes[split] = rows[split], entry.folder
             with _opened(tree, entry) as file:
                 names = {key: _class_names(feature) for key, feature in _features(file).items()}

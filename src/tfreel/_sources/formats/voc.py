@@ -3,15 +3,15 @@
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Callable
 from xml.etree import ElementTree
 
 from tfreel._errors import DataError, ImageError, UsageError
 from tfreel._sources.files.finder import Finder, image_finder, only_one
 from tfreel._sources.files.markup import read_xml, text_at
 from tfreel._sources.files.masks import Add, MaskFinder, adding
+from tfreel._sources.files.split_lists import image_sets
 from tfreel._sources.files.splits import splits_of
-from tfreel._sources.files.text import class_name, is_true, parse_coordinate, read_names
+from tfreel._sources.files.text import class_name, is_true, parse_coordinate
 from tfreel._sources.files.tree import Entry, Tree, join
 from tfreel._sources.format import Claim, Listing
 from tfreel._sources.items import Item, Objects
@@ -21,8 +21,6 @@ from tfreel._sources.source import Source
 _ROOT = re.compile(r"<(\w+:)?annotation[\s>/]", re.IGNORECASE)
 _OWN_TAGS = {"name", "pose", "truncated", "difficult", "bndbox", "attributes", "occluded", "type"}
 _SIDES = ("xmin", "ymin", "xmax", "ymax")
-_FLAG = re.compile(r"\s+(-1|0|1)$")
-_SETS = ("train", "val", "valid", "test", "trainval")  # trainval takes only what is left
 VOC_CLASSES = (
     "background", "aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair",
     "cow", "diningtable", "dog", "horse", "motorbike", "person", "pottedplant", "sheep", "sofa",
@@ -73,24 +71,6 @@ def _objects(root: ElementTree.Element, source: Source) -> Objects:
             "view": [text_at(element, "pose") or "Unspecified" for element in found],
         },
     )
-
-
-def image_sets(
-    tree: Tree, base: str, task: str, is_known: Callable[[str], object]
-) -> dict[str, str]:
-    """The split of each image, by its stem."""
-    splits: dict[str, str] = {}
-    for name in _SETS:
-        paths = (join(base, "ImageSets", folder, f"{name}.txt") for folder in (task, "Main", ""))
-        if entry := next(filter(None, map(tree.get, paths)), None):
-            lines = read_names(tree.text(entry))
-            # A copy of a class's list has a flag after every name. `frame 1` is a name.
-            has_flags = all(map(_FLAG.search, lines)) and not is_known(lines[0] if lines else "")
-            for line in lines:
-                stated = (_FLAG.sub("", line) if has_flags else line).replace("\\", "/")
-                stem = re.sub(r"(?i)\.(jpe?g|png|xml)$", "", stated)
-                splits.setdefault(stem, "train" if name == "trainval" else name)
-    return splits
 
 
 class _Collection:

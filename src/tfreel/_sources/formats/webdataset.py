@@ -3,16 +3,18 @@
 import contextlib
 import itertools
 import re
-from collections import defaultdict
+from collections import OrderedDict, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from tfreel._errors import DataError, Error, ImageError
+from tfreel._errors import DataError, Error, ImageError, UsageError
 from tfreel._images.probe import has_image_extension
 from tfreel._json import load_json
+from tfreel._sources.files import yolo_rows
 from tfreel._sources.files.archives import tar_members
 from tfreel._sources.files.finder import Finder
-from tfreel._sources.files.splits import split_in_name, split_of_path
+from tfreel._sources.files.placement import names_classes, place_folders
+from tfreel._sources.files.splits import split_of_path, splits_of_files
 from tfreel._sources.files.text import read_text
 from tfreel._sources.files.tree import Entry, is_hidden
 from tfreel._sources.format import Claim, Listing, start_of
@@ -22,12 +24,15 @@ from tfreel._sources.items import read_ref
 from tfreel._sources.source import Source
 from tfreel._sources.tables.embedded import EmbeddedRows
 from tfreel._sources.tables.rows import read_rows
-from tfreel._text import is_integer
+from tfreel._text import is_integer, listed
 
 _TAR = re.compile(r".*\.(tar(\.(gz|bz2|xz))?|tgz)", re.IGNORECASE)
 _NUMBERED = re.compile(r"(.*[-_.])?\d{3,}\.t.*")
 _LABELS = ("cls", "cls2", "class", "index", "inx", "label")
 _TEXTS = ("txt", "text", "caption")
+_ALIASES = {f"{name}.txt": name for name in (*_LABELS, "caption")}
+_WAITING_SAMPLES = 50_000
+_JUDGED_SAMPLES = 20
 _PICTURE_KINDS = 4  # more in one sample are the frames of a video, or names with dots in them
 # What img2dataset says of the download, and of the size that pack measures itself.
 _DOWNLOAD_KEYS = ("key", "status", "error_message", "width", "height")
@@ -35,16 +40,21 @@ _DOWNLOAD_KEYS = ("key", "status", "error_message", "width", "height")
 Sample = dict[str, Entry]  # by extension
 
 
-def _parts(entry: Entry) -> tuple[str, str]:
-    """The key and the extension, which is all that follows the first dot."""
-    stem, _, extension = entry.name.partition(".")
-    return f"{entry.folder}/{stem}", extension.lower()
-
-
-def _samples(entries: Iterable[Entry]) -> Iterator[Sample]:
-    visible = ((*_parts(entry), entry) for entry in entries if not is_hidden(entry.name))
-    for _, members in itertools.groupby(visible, key=lambda member: member[0]):
-        yield {extension: entry for _, extension, entry in members}
+def _samples(entries: Iterable[Entry], waiting: int = _WAITING_SAMPLES) -> Iterator[Sample]:
+    """`tar` takes a folder's files in any order, so some samples wait for the rest of theirs."""
+    samples: OrderedDict[str, Sample] = OrderedDict()
+    for entry in entries:
+        folder, _, name = entry.path.rpartition("/")
+        if is_hidden(name):
+            continue
+        stem, _, extension = name.partition(".")  # all that follows the first dot
+        key, extension = f"{folder}/{stem}", extension.lower()
+        if extension in samples.get(key, ()):  # shards that were joined
+            yield samples.pop(key)
+        samples.setdefault(key, {})[_ALIASES.get(extension, extension)] = entry
+        if len(samples) > waiting:
+            yield samples.popitem(last=False)[1]
+    yield from samples.values()
 
 
 def _is_sample(sample: Sample) -> bool:
@@ -67,7 +77,7 @@ def _is_shard(listing: Listing, entry: Entry, is_one_of_many: bool) -> bool:
     scratch = Source(listing.options)
     with contextlib.suppress(Error), contextlib.closing(scratch):
         members = tar_members(listing.tree.root / entry.path, scratch, only_first=1 << 24)
-        first = list(itertools.islice(_samples(members), 4))
+        first = list(itertools.islice(_samples(members, waiting=1), 4))
         return any(map(_is_sample, first)) or (
             is_one_of_many and bool(_NUMBERED.fullmatch(entry.name))
         )
@@ -128,22 +138,55 @@ def _row(sample: Sample, source: Source) -> tuple[dict[str, Any], list[str]]:
     return row, pictures
 
 
+def _with_texts_understood(samples: Iterator[Sample], shard: str) -> Iterator[Sample]:
+    """A .txt is a caption, unless the first of the shard all hold something else."""
+    first = list(itertools.islice(samples, _JUDGED_SAMPLES))
+    texts = [text for s in first if "txt" in s and (text := start_of(s["txt"]).strip())]
+    if texts and all(map(yolo_rows.ROW.match, texts)):
+        raise UsageError(f"{shard} holds YOLO's labels. Name the tar files, with --from yolo.")
+    are_classes = texts and all(map(is_integer, texts))
+    for sample in itertools.chain(first, samples):
+        if are_classes and "txt" in sample and sample.keys().isdisjoint(_LABELS):
+            sample["cls"] = sample.pop("txt")
+        yield sample
+
+
+def _check_no_class_folders(folders: set[str], name: str, source: Source) -> None:
+    classes = {label for _, label in place_folders(folders).values() if label}
+    is_unsaid = source.options.wants_labels is not False and not source.options.kind
+    if (
+        is_unsaid
+        and not source.has_labels
+        and names_classes(classes)
+        and not "".join(classes).isdecimal()
+    ):
+        raise UsageError(
+            f"The records would have no labels. If the folders within {name} are classes "
+            f"({listed(sorted(classes), 3)}), name the tar files, with --from folders. To pack "
+            "the images alone, pass --no-labels."
+        )
+
+
 def read(listing: Listing, files: list[Entry], source: Source) -> Source:
     tree, rows = listing.tree, defaultdict[str | None, EmbeddedRows](EmbeddedRows)
     everything = listing.named or list(tree.walk())
     shards = [e for e in everything if _TAR.fullmatch(e.name) or listing.named]
-    by_shard = {shard: split_in_name(shard.name) or split_of_path(shard.folder) for shard in shards}
+    by_shard = splits_of_files([shard.path for shard in shards])
+    by_folder: dict[str, str | None] = {}
 
     def add(sample: Sample, split: str | None) -> None:
         first = next(iter(sample.values()))
+        if (folder := first.folder) not in by_folder:
+            by_folder[folder] = split_of_path(folder)
         try:
-            rows[split or split_of_path(first.folder)].add(*_row(sample, source))
+            rows[split or by_folder[folder]].add(*_row(sample, source))
         except (DataError, ValueError) as error:
             reason = error if isinstance(error, ImageError) else f"unreadable annotation: {error}"
             source.skip(first.path, str(reason), split)
 
     for shard, split in by_shard.items():
-        for sample in _samples(tar_members(tree.root / shard.path, source)):
+        samples = _samples(tar_members(tree.root / shard, source))
+        for sample in _with_texts_understood(samples, tree.shown(shard)):
             add(sample, split)
     for sample in () if shards else _samples(e for e in everything if e.folder or not _is_log(e)):
         add(sample, None)
@@ -151,6 +194,7 @@ def read(listing: Listing, files: list[Entry], source: Source) -> Source:
     for split, own in rows.items():
         if len(own):
             read_rows(own.table(name), Finder(tree), source, split, "")
+    _check_no_class_folders(set(by_folder), name, source)
     take_class_file(tree, "", source)
     return source
 

@@ -3,7 +3,8 @@
 import contextlib
 import posixpath
 import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tfreel._errors import DataError, ImageError, UsageError
@@ -13,18 +14,20 @@ from tfreel._sources.files import yolo_rows
 from tfreel._sources.files.class_files import distinct, read_class_file
 from tfreel._sources.files.finder import image_finder
 from tfreel._sources.files.masks import adding
-from tfreel._sources.files.splits import splits_of
+from tfreel._sources.files.split_lists import split_lists
+from tfreel._sources.files.splits import split_and_rest, splits_of
 from tfreel._sources.files.text import class_name, read_names
 from tfreel._sources.files.tree import Entry, Tree, join
 from tfreel._sources.format import Claim, Listing, start_of
 from tfreel._sources.items import Item
 from tfreel._sources.source import Source
-from tfreel._text import is_integer
+from tfreel._text import is_integer, listed
 
 _SPLIT_KEYS = {"train": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
 _NAME_FILES = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
 _IMAGE_FOLDER = re.compile(r"(.*)/(?:jpeg)?images/(.*)", re.IGNORECASE)
 _NAMES_KEY = re.compile(r"(?mi)^[ \t]*\W?(names|nc)\W?\s*[:=]")
+_TRAIN_KEY = re.compile(r"(?mi)^[ \t]*\W?train\W?\s*[:=]")
 _CONFIG_SUFFIXES = (".yaml", ".yml", ".data")
 _JUDGED_FILES = 200
 
@@ -40,7 +43,10 @@ def detect(listing: Listing) -> Claim | None:
         return rows and Claim([], rows.labelled, also=[*rows.files, *listing.called(*_NAME_FILES)])
     # A folder of classes for Ultralytics may have a data.yaml too, which then explains little.
     labelled, weight = (listing.image_count, rows.weight) if rows else (1, 1)
-    return Claim(configs[:1], labelled, weight, also=texts)
+    # A model's settings have `nc` too.
+    configs = [entry for entry in configs if _TRAIN_KEY.search(start_of(entry))] or configs[:1]
+    depth = configs[0].path.count("/")
+    return Claim([e for e in configs if e.path.count("/") == depth], labelled, weight, also=texts)
 
 
 def _settings(tree: Tree, entry: Entry) -> dict[str, Any]:
@@ -85,18 +91,46 @@ def _label_file(tree: Tree, image: Entry) -> Entry | None:
     return next(filter(None, map(tree.get, paths)), None)
 
 
+def _split_and_stem(entry: Entry) -> tuple[str | None, str]:
+    split = split_and_rest(entry.folder)[0]
+    return split and _SPLIT_KEYS.get(split, split), entry.stem
+
+
+def _label_files(tree: Tree, images: Iterable[Entry], source: Source) -> dict[Entry, Entry]:
+    """By image. A folder with none where YOLO looks may have them elsewhere, in the same split."""
+    usual = {image: _label_file(tree, image) for image in images}
+    found = {image: labels for image, labels in usual.items() if labels}
+    served = {entry.folder for pair in found.items() for entry in pair}
+    bare, elsewhere = defaultdict(list), defaultdict(list)
+    for image in (image for image in usual if image.folder not in served):
+        bare[_split_and_stem(image)].append(image)
+    for entry in tree.walk() if bare else ():
+        is_free = entry.folder not in served and "runs" not in entry.folder.split("/")
+        if is_free and entry.suffix == ".txt" and (key := _split_and_stem(entry)) in bare:
+            elsewhere[key].append(entry)
+    for key, (labels, *rivals) in elsewhere.items():
+        is_rows = not labels.size or yolo_rows.ROW.match(start_of(labels))
+        if is_rows and not rivals and len(bare[key]) == 1:
+            found[bare[key][0]] = labels
+            source.note(f"The labels of {bare[key][0].folder}/ are those in {labels.folder}/.")
+    return found
+
+
 class _Reader:
     def __init__(self, tree: Tree, config: Entry | None, source: Source) -> None:
         self._tree, self._source = tree, source
-        self._home, self._settings = (
-            (config.folder, _settings(tree, config)) if config else ("", {})
-        )
+        self._home = config.folder if config else ""
+        self._settings = _settings(tree, config) if config else {}
         self._config = tree.shown(config.path if config else "")
         root = self._settings.get("path")
         found = _locate(tree, self._home, root) if isinstance(root, str) else None
         self._base = found.path if found else self._home
         self._finder = image_finder(tree, self._base, source)
+        if not config:
+            lists = split_lists(tree, "", self._finder.candidates)
+            self._settings = {split: f"{split}.txt" for split in lists}
         self._images = self._all_images()
+        self._labels = _label_files(tree, self._images, source)
 
     def _listed_images(self, entry: Entry, split: str) -> Iterator[Entry]:
         tree, finder = self._tree, self._finder
@@ -141,25 +175,42 @@ class _Reader:
     def _some_rows(self) -> list[yolo_rows.Row]:
         rows = []
         for image in list(self._images)[:: len(self._images) // _JUDGED_FILES + 1]:
-            if labels := _label_file(self._tree, image):
+            if labels := self._labels.get(image):
                 with contextlib.suppress(ValueError, DataError):
                     rows += yolo_rows.rows_of(self._tree.text(labels))
         return rows
 
+    def _names_in(self, entry: Entry | None, rows: list[yolo_rows.Row]) -> dict[int, str] | None:
+        file = read_class_file(self._tree.text(entry) if entry and entry.ref else "")
+        if file.numbered and file.counts_up and {row.label for row in rows} <= file.numbered.keys():
+            return dict(sorted(file.numbered.items()))
+        return dict(enumerate(file.lines)) or None
+
+    def _names_by_folder(self, rows: list[yolo_rows.Row]) -> dict[str, dict[int, str] | None]:
+        """LabelImg writes a file of classes into each folder, in the order that they were used."""
+        found = {}
+        folders = () if self._settings.get("names") else (e.folder for e in self._labels.values())
+        for folder in dict.fromkeys(folders):
+            places = folder, posixpath.dirname(folder)
+            paths = (join(place, name) for place in places for name in _NAME_FILES)
+            if entry := next(filter(None, map(self._tree.get, paths)), None):
+                found[folder] = self._names_in(entry, rows)
+        return found
+
     def _class_names(self, rows: list[yolo_rows.Row]) -> dict[int, str] | None:
         tree, stated = self._tree, self._settings.get("names")
+        problem = f"{self._config}: `names` should be a list, or numbers with names, as `0: cat`."
         if stated and not isinstance(stated, str):
             pairs = list(enumerate(stated) if isinstance(stated, list) else stated.items())
             if not all(re.fullmatch("[0-9]{1,5}", str(n)) and isinstance(v, str) for n, v in pairs):
-                raise DataError(f"{self._config}: `names` should be a list, or numbers with names.")
+                raise DataError(problem)
             names = with_placeholders({int(n): class_name(name) or str(n) for n, name in pairs})
             return dict(enumerate(distinct(names)))
         found = _locate(tree, self._home, stated) if stated else None
         found = found or next((e for e in tree.survey if e.name.lower() in _NAME_FILES), None)
-        file = read_class_file(tree.text(found) if found and found.ref else "")
-        if file.numbered and file.counts_up and {row.label for row in rows} <= file.numbered.keys():
-            return dict(sorted(file.numbered.items()))
-        return dict(enumerate(file.lines)) or None
+        if stated and not (found or "." in stated or self._source.options.has_class_names):
+            raise DataError(problem)
+        return self._names_in(found, rows)
 
     def _whole_numbers(self, key: str) -> list[int] | None:
         stated = self._settings.get(key)
@@ -195,23 +246,23 @@ class _Reader:
 
     def read(self) -> None:
         tree, source, sample = self._tree, self._source, self._some_rows()
-        names = self._class_names(sample)
+        names, by_folder = self._class_names(sample), self._names_by_folder(sample)
+        order = [name for own in (names, *by_folder.values()) for name in (own or {}).values()]
         shape = None if self._settings.get("kpt_shape") == [] else self._point_shape(sample)
-        source.class_order, source.is_numbered = list(names.values()) if names else None, not names
-        if names is None:
+        source.class_order, source.is_numbered = list(dict.fromkeys(order)) or None, not order
+        if not order:
             source.note("No class names were found, so the classes are called by their numbers.")
         if not shape and yolo_rows.are_oriented_boxes(sample):
             source.note(
                 "These are oriented boxes. Each is stored as a mask, and the box around it."
             )
-        used = set()
         with adding(source) as add:
             for image, split in self._images.items():
-                if labels := _label_file(tree, image):
-                    used.add(labels.path)
+                labels = self._labels.get(image)
+                own = by_folder.get(labels.folder) if labels else None
                 try:
                     rows = yolo_rows.rows_of(tree.text(labels) if labels else "")
-                    objects = yolo_rows.objects_of(rows, names, shape)
+                    objects = yolo_rows.objects_of(rows, own or names, shape)
                 except (ValueError, DataError) as error:
                     source.skip((labels or image).path, f"unreadable annotation: {error}", split)
                 else:
@@ -219,10 +270,11 @@ class _Reader:
                         Item(self._finder.name_of(image), image.ref, None, split, objects=objects),
                         image,
                     )
-        self._account(used)
+        self._account()
 
-    def _account(self, used: set[str]) -> None:
+    def _account(self) -> None:
         tree, source = self._tree, self._source
+        used = {entry.path for entry in self._labels.values()}
         if self._images and not used:
             raise DataError(
                 f"No image under {tree.shown(self._base)} has a label file. Those of images/a.jpg "
@@ -234,18 +286,25 @@ class _Reader:
             for folder in folders
             for entry in tree.children(folder)
         )
-        if (bare := len(self._images) - len(used)) > 0:
+        if (bare := len(self._images) - len(self._labels)) > 0:
             source.note(
                 f"Images with no label file are kept with no objects, as YOLO does: {bare:,}."
             )
         if self._settings and not source.options.images:
             others = (image for image in self._finder.images if image not in self._images)
-            source.passed_over["labelled images that no split of the settings names"] += sum(
+            source.passed_over["labelled images that no split names"] += sum(
                 _label_file(tree, image) is not None for image in others
             )
 
 
 def read(listing: Listing, files: list[Entry], source: Source) -> Source:
     source.has_boxes = True
+    if len({entry.folder for entry in files}) > 1:
+        paths = listed([entry.path for entry in files])
+        raise UsageError(
+            f"{listing.tree.root} holds several datasets: {paths}. Name one, or name them all."
+        )
+    if others := [entry.name for entry in files[1:]]:
+        source.note(f"The settings are those of {files[0].path}, not of {listed(others)}.")
     _Reader(listing.tree, files[0] if files else None, source).read()
     return source

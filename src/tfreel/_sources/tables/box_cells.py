@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from tfreel._errors import ImageError
+from tfreel._errors import ImageError, UsageError
 from tfreel._images.probe import probe
-from tfreel._sources.files.text import class_name, parse_coordinate
+from tfreel._sources.files.text import NUMBER, class_name, parse_coordinate
 from tfreel._sources.files.tree import Entry
 from tfreel._sources.items import read_ref
 from tfreel._sources.shapes import around_turned
@@ -21,34 +21,33 @@ BOX_LABELS = (
     "rectanglelabels",
 )  # fmt: skip
 _PREFIX = re.compile(r"^(bbox|box|bb|rect)(?=.)")
-_FIRST = (
-    ("xmin", "ymin"),
-    ("x1", "y1"),
-    ("x0", "y0"),
-    ("minx", "miny"),
-    ("left", "top"),
-    ("xtl", "ytl"),
-)
-_LAST = (
-    ("xmax", "ymax"),
-    ("x2", "y2"),
-    ("x1", "y1"),
-    ("maxx", "maxy"),
-    ("right", "bottom"),
-    ("xbr", "ybr"),
-)
+_CORNERS = [
+    ("xmin", "ymin", "xmax", "ymax"),
+    ("x1", "y1", "x2", "y2"),
+    ("x0", "y0", "x1", "y1"),
+    ("left", "top", "right", "bottom"),
+    *(
+        tuple(form.format(axis=axis, corner=corner) for corner in pair for axis in "xy")
+        for pair in (
+            ("min", "max"), ("tl", "br"), ("start", "end"), ("topleft", "bottomright"),
+            ("upperleftcorner", "lowerrightcorner"),
+        )
+        for form in ("{corner}{axis}", "{axis}{corner}")
+    ),
+]  # fmt: skip
+SIZED = "sized"  # x, y, width and height, where x and y may be a corner or the centre
 _MIDDLE = (
     ("cx", "cy"), ("xc", "yc"), ("xcenter", "ycenter"), ("centerx", "centery"),
     ("xcentre", "ycentre"), ("centrex", "centrey"), ("xmid", "ymid"),
 )  # fmt: skip
 _SIZES = (("w", "h"), ("width", "height"))
 _HEADERS = [
-    *(((*first, *last), "xyxy") for first, last in zip(_FIRST, _LAST, strict=True)),
-    *(((*first, *size), "xywh") for size in _SIZES for first in (("x", "y"), *_FIRST)),
+    *((corners, "xyxy") for corners in _CORNERS),
+    *((("x", "y", *size), SIZED) for size in _SIZES),
+    *(((*corners[:2], *size), "xywh") for size in _SIZES for corners in _CORNERS),
     *(((*middle, *size), "cxcywh") for size in _SIZES for middle in _MIDDLE),
 ]
-_NUMBER = r"-?\d+(?:\.\d+)?(?:e-?\d+)?"
-_GROUP = re.compile(rf"({_NUMBER}),({_NUMBER}),({_NUMBER}),({_NUMBER})(?:,([^\s,]+))?")
+_GROUP = re.compile(rf"({NUMBER}),({NUMBER}),({NUMBER}),({NUMBER})(?:,([^\s,]+))?")
 _ORDERS = {
     "xyxy": "x0, y0, x1, y1", "xywh": "x, y, width, height", "cxcywh": "centre, width, height",
 }  # fmt: skip
@@ -74,24 +73,39 @@ class CellBox(NamedTuple):
             "yxyx": [b, a, d, c],
             "xywh": [a, b, a + c, b + d],
             "cxcywh": [a - c / 2, b - d / 2, a + c / 2, b + d / 2],
-        }[self.order or usual]
+        }[usual if self.order in (None, SIZED) else self.order]
         return around_turned(box, self.turn) if self.turn else box
 
 
+def _letters(names: Sequence[str]) -> list[str]:
+    return [re.sub(r"[\W_]", "", name.lower()) for name in names]
+
+
+def has_further_points(names: Sequence[str]) -> bool:
+    """Then x1, y1, x2 and y2 are no box, but a part of a polygon or of some landmarks."""
+    plain = set(_letters(names))
+    has_more = {"x0", "y0"} <= plain or {"x3", "y3"} <= plain
+    return has_more and {"x1", "y1", "x2", "y2"} <= plain and "xmin" not in plain
+
+
 def sides_among(names: Sequence[str]) -> Sides | None:
-    plain = [re.sub(r"[\W_]", "", name.lower()) for name in names]
+    plain = _letters(names)
     # bbox_width is the box's, even if width stands before it.
     found = {name: plain.index(name) for name in plain}
     found |= {_PREFIX.sub("", name): n for n, name in enumerate(plain) if _PREFIX.match(name)}
+    if has_further_points(names):
+        return None
     for wanted, order in _HEADERS:
         if all(name in found for name in wanted):
             return Sides([found[name] for name in wanted], order)
     return None
 
 
-def _is_box(value: Any) -> bool:
-    is_four = isinstance(value, list | tuple) and len(value) == 4
-    return is_four and all(isinstance(side, int | float) for side in value)
+def _listed_box(value: Any) -> CellBox | None:
+    if not (isinstance(value, list | tuple) and len(value) == 4):
+        return None
+    is_box = all(isinstance(v, int | float) or re.fullmatch(NUMBER, str(v)) for v in value)
+    return CellBox(list(map(float, value))) if is_box else None
 
 
 def _under(described: dict[Any, Any], names: Iterable[str]) -> Any:
@@ -101,6 +115,7 @@ def _under(described: dict[Any, Any], names: Iterable[str]) -> Any:
 
 def name_in(value: Any) -> str | None:
     value = value[0] if isinstance(value, list) and value else value
+    value = int(value) if isinstance(value, float) and value.is_integer() else value
     return None if value is None else class_name(text_of(value))
 
 
@@ -114,19 +129,19 @@ def _described_box(described: dict[Any, Any]) -> CellBox | None:
             raise ValueError("Label Studio's rotated boxes are not read")
         return CellBox([value / 100 for value in values], name, sides.order)  # its percentages
     inner: Any = next((v for key, v in described.items() if BOX_COLUMN.fullmatch(str(key))), None)
-    box = _described_box(inner) if isinstance(inner, dict) else _is_box(inner) and CellBox(inner)
+    box = _described_box(inner) if isinstance(inner, dict) else _listed_box(inner)
     return box._replace(name=name) if box else None
 
 
 def one_box_in(cell: Any) -> CellBox | None:
     value = structure_in(cell)
     if isinstance(value, str) and re.fullmatch(
-        rf"[\[(\s]*{_NUMBER}([\s,;]+{_NUMBER}){{3}}[\])\s]*", value
+        rf"[\[(\s]*{NUMBER}([\s,;]+{NUMBER}){{3}}[\])\s]*", value
     ):
-        return CellBox(list(map(float, re.findall(_NUMBER, value))))
+        return CellBox(list(map(float, re.findall(NUMBER, value))))
     if isinstance(value, dict):
         return _described_box(value)
-    return CellBox(value) if _is_box(value) else None
+    return _listed_box(value)
 
 
 def boxes_in(cell: Any) -> list[CellBox] | None:
@@ -146,6 +161,19 @@ def boxes_in(cell: Any) -> list[CellBox] | None:
     else:
         return [] if value is None else None
     return None if None in found else list(filter(None, found))
+
+
+def keys_left_out(cell: Any) -> set[str]:
+    """What a cell says of its boxes' outlines, points and other properties."""
+    value = structure_in(cell)
+    described = [
+        part for part in (value if isinstance(value, list) else [value]) if isinstance(part, dict)
+    ]
+    names = {str(key) for part in described for key, said in part.items() if said}
+    sides = sides_among(ordered := sorted(names))
+    names -= {ordered[column] for column in sides.columns} if sides else set()
+    known = (*BOX_LABELS, "id", "area")
+    return {n for n in names if plain_name(n) not in known and not BOX_COLUMN.fullmatch(n)}
 
 
 def with_names(boxes: list[CellBox], names: Any) -> list[CellBox]:
@@ -176,14 +204,25 @@ def _misfits(boxes: list[tuple[CellBox, tuple[float, float]]], order: str) -> in
 
 def settle_order(found: list[tuple[CellBox, Entry]], usual: str, table: str, source: Source) -> str:
     """For boxes whose order is not stated: the one in which most of them fit their images."""
-    found = [(box, image) for box, image in found if box.order is None]
+    found = [(box, image) for box, image in found if box.order in (None, SIZED)]
     if source.options.box_format or not found:
         return source.options.box_format or usual
     are_fractions = max(max(box.values) for box, _ in found) <= LARGEST_FRACTION
     sizes = {image: (1, 1) if are_fractions else _size(image) for image in {i for _, i in found}}
     boxes = [(box, sizes[image]) for box, image in found]
     misfits = {order: _misfits(boxes, order) for order in _ORDERS}
-    best = [order for order in _ORDERS if misfits[order] == min(misfits.values())]
+    fewest = min(misfits.values())
+    if found[0][0].order == SIZED:
+        # Boxes may overhang, so only a clear difference overrules the usual meaning.
+        if 5 * misfits["xywh"] <= len(boxes) or 5 * misfits["cxcywh"] >= misfits["xywh"] - 1:
+            return "xywh"
+        misfits, fewest = {"cxcywh": 0}, 0
+    if fewest > max(1, len(boxes) / 3):
+        raise UsageError(
+            f"{table}: in no usual order do the numbers make boxes that fit their images. If they "
+            "are boxes, name their order with --box-format."
+        )
+    best = [order for order, count in misfits.items() if count == fewest]
     order = usual if usual in best and len(boxes) < _ENOUGH_TO_TELL else best[0]
     reason = "as is usual; others fit too" if len(best) > 1 else "which fits the images best"
     source.note(f"{table}: boxes are read as {_ORDERS[order]}, {reason}. --box-format overrules.")

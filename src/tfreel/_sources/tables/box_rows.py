@@ -12,7 +12,7 @@ from tfreel._errors import DataError, ImageError, UsageError
 from tfreel._sources.files.finder import Finder
 from tfreel._sources.files.masks import adding
 from tfreel._sources.files.splits import split_of_folder
-from tfreel._sources.files.text import class_name, is_true, parse_coordinate
+from tfreel._sources.files.text import NUMBER, class_name, is_true, parse_coordinate
 from tfreel._sources.files.tree import Entry
 from tfreel._sources.items import Item, Objects
 from tfreel._sources.shapes import TURNED
@@ -20,14 +20,15 @@ from tfreel._sources.source import Source
 from tfreel._sources.tables import box_cells
 from tfreel._sources.tables.box_cells import BOX_COLUMN, BOX_LABELS, CellBox, Sides
 from tfreel._sources.tables.cells import text_of
-from tfreel._sources.tables.roles import find_column
+from tfreel._sources.tables.roles import find_column, find_split
 from tfreel._sources.tables.table import IMAGE_COLUMNS, SPACES, Row, Table, plain_name
 from tfreel._text import listed
 
 _FLAGS = {"difficult": "difficult", "truncated": "truncated", "iscrowd": "is_crowd"}
 _BITS = {"0", "1", "-1"}
 _NOTHING = CellBox([math.nan] * 4, order="xyxy")
-_NUMBER = re.compile(r"-?\d+(\.\d+)?")
+_NUMBER = re.compile(NUMBER)
+_SAYS_CLASS = re.compile(r"(.*_)?(label|class|type|tag|category|species)(_?name)?")
 
 
 class _Columns(NamedTuple):
@@ -38,6 +39,7 @@ class _Columns(NamedTuple):
     turn: int | None
     size: list[int]  # height and width, or neither
     flags: dict[str, int]  # by the stored key
+    has_float_labels: bool = False  # pandas writes 1.0 and 2.0 once the column has had a gap
 
 
 class _Box(NamedTuple):
@@ -89,6 +91,14 @@ def one_box_a_row(table: Table, source: Source) -> Table:
 def box_columns(table: Table, source: Source) -> Sides | None:
     if not table.header:
         return None if source.options.names_columns else _unnamed_sides(table)
+    options = source.options
+    is_settled = options.label_column or options.columns or options.wants_labels is False
+    if box_cells.has_further_points(table.header) and not is_settled:
+        raise UsageError(
+            f"{table.name} has more than two points a row: oriented boxes or keypoints, which "
+            "tfreel does not read from a table. Convert it to COCO; or pass --label-column or "
+            "--no-labels to keep them as plain fields."
+        )
     if sides := box_cells.sides_among(table.header):
         return sides._replace(order=source.options.box_format or sides.order)
     for column, cell in enumerate(table.first_values):
@@ -126,7 +136,7 @@ def _assign_columns(table: Table, sides: Sides, source: Source) -> _Columns:
     take(plain_name(header[image]))
     if options.label_column:
         label: int | None = find_column(table, header, options.label_column, "--label-column")
-    elif (label := take(*BOX_LABELS)) is None:
+    elif (label := take(*BOX_LABELS, *filter(_SAYS_CLASS.fullmatch, free))) is None:
         source.note(
             f"{table.name} has no column of classes, so every box is an 'object'. "
             "--label-column names one."
@@ -134,10 +144,20 @@ def _assign_columns(table: Table, sides: Sides, source: Source) -> _Columns:
     height, width = take("height", "image_height"), take("width", "image_width")
     size = [] if height is None or width is None else [height, width]
     split, turn = take("split"), take("rotation")
+    if split is None and (split := find_split(table, free)) is not None:
+        take(plain_name(header[split]))
+    angle = take("angle", "theta") if sides.order == "cxcywh" else None
+    if angle is not None and any(text_of(c[angle]).strip("0.,") for _, c in table.full_rows()):
+        raise UsageError(
+            f"{table.name} holds oriented boxes, and does not say how {header[angle]!r} is "
+            "measured. If it is in degrees, clockwise, call that column rotation."
+        )
     flags = {key: column for name, key in _FLAGS.items() if (column := take(name)) is not None}
     if unused := [name for name, column in free.items() if column != label]:
         source.note(f"{table.name}: these columns are not stored: {listed(unused)}.")
-    return _Columns(sides, image, label, split, turn, size, flags)
+    labels = () if label is None else (text_of(cells[label]) for _, cells in table.full_rows())
+    are_floats = all(re.fullmatch(r"(\d+\.0)?", text) for text in labels)
+    return _Columns(sides, image, label, split, turn, size, flags, are_floats)
 
 
 def _number(cell: Any, where: str) -> float:
@@ -165,9 +185,9 @@ def _box(cells: list[Any], columns: _Columns, table: Table, line: int) -> _Box:
             [_number(cells[column], where) for column in sides.columns], None, sides.order
         )
     if columns.label is not None:
-        box = box._replace(
-            name=class_name(table.named(columns.label, text_of(cells[columns.label])))
-        )
+        label = text_of(cells[columns.label])
+        label = label.removesuffix(".0") if columns.has_float_labels else label
+        box = box._replace(name=class_name(table.named(columns.label, label)))
     if columns.turn is not None and text_of(cells[columns.turn]):
         box = box._replace(turn=_number(cells[columns.turn], where))
     size = [_number(cells[column], where) for column in columns.size]

@@ -3,10 +3,12 @@
 import ast
 import base64
 import contextlib
+import datetime
 import json
 import re
 import unicodedata
 from collections.abc import Callable
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,11 +46,15 @@ class Reading(NamedTuple):
 
 
 def text_of(cell: Any) -> str:
+    if isinstance(cell, str):
+        return cell
     if cell is None:
         return ""
     if isinstance(cell, Entry):
         return cell.path
-    return cell if isinstance(cell, str) else json.dumps(cell, ensure_ascii=False, default=str)
+    if isinstance(cell, datetime.date | datetime.time | Decimal):  # from Parquet
+        return str(cell)
+    return json.dumps(cell, ensure_ascii=False, default=str)
 
 
 def structure_in(cell: Any) -> Any:

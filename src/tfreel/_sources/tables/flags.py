@@ -1,37 +1,50 @@
 """Labels that are written as one flag for each class."""
 
+import functools
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
+from tfreel._sources.files.text import parse_coordinate
 from tfreel._sources.tables.cells import text_of
 from tfreel._sources.tables.table import Table
 
-_SET = {"1", "1.0", "1,0", "1.", "+1", "true", "yes"}
-# A column uses one of these for a flag that is not set. With both, -1 means "unsure".
-_UNSET = ({"0", "0.0", "0,0", "0.", "false", "no", ""}, {"-1", "-1.0", ""})
+_WORDS = {"true": 1, "yes": 1, "y": 1, "x": 1, "false": 0, "no": 0, "n": 0}
+
+
+@functools.lru_cache(maxsize=256)
+def _value(text: str) -> float | None:
+    try:
+        return _WORDS[word] if (word := text.lower()) in _WORDS else parse_coordinate(text)
+    except ValueError:
+        return None
 
 
 def is_set(cell: Any) -> bool:
-    return text_of(cell).lower() in _SET
+    return _value(text_of(cell)) == 1
 
 
 def _are_flags(texts: set[str]) -> bool:
-    return any(texts - _SET <= unset for unset in _UNSET)
+    """0 or -1 stands for a flag that is not set. With both, -1 means "unsure"."""
+    values = set(map(_value, texts - {""}))
+    is_coded = {"x", "y"} <= set(map(str.lower, texts))
+    return (values <= {0, 1} or values <= {-1, 1}) and not is_coded
 
 
-def flag_columns(table: Table, columns: list[int]) -> list[int]:
-    """Those of `columns` that hold nothing but flags."""
+def flag_columns(
+    table: Table, columns: list[int], is_data: Callable[[list[Any]], bool]
+) -> list[int]:
+    """Those of `columns` that hold nothing but flags. A row of totals or units is no data."""
     seen: dict[int, set[str]] = {column: set() for column in columns}
     for _, cells in table.full_rows():
         for column, texts in list(seen.items()):
-            if (text := text_of(cells[column]).lower()) not in texts:
+            if (text := text_of(cells[column])) not in texts and is_data(cells):
                 texts.add(text)
                 if not _are_flags(texts):
                     del seen[column]
         if not seen:
             break
-    return [column for column, texts in seen.items() if texts != {""}]
+    return [column for column, texts in seen.items() if texts - {""}]
 
 
 def vector_in(text: str) -> list[str]:

@@ -1,10 +1,11 @@
 """Reads a table's column of labels: classes, tags, a vector of flags or a float target."""
 
 import math
+import re
 from collections.abc import Callable
 from typing import Any
 
-from tfreel._errors import DataError
+from tfreel._errors import DataError, UsageError
 from tfreel._schema.kinds import Array
 from tfreel._sources.files.text import class_name
 from tfreel._sources.source import Source
@@ -17,16 +18,20 @@ Label = str | tuple[str, ...] | float | None
 LabelReader = Callable[[Any], Label]
 
 _TAG_COLUMNS = ("tags", "labels", "attribute_ids", "genres", "classes")
+_PRINTED_ARRAY = re.compile(r"\[\s*('[^']*'|\d+)(\s+('[^']*'|\d+))+\]")
+_NUMBER, _NUMBERS = re.compile(r"[\d.]+"), re.compile(r"[-\d.,\s\[\]()]*")
+_GEOMETRY = re.compile(r"(?<![a-z])rle|pixels|prediction_?string|box|points|landmark|polygon", re.I)
 _CLASS_COLUMNS = set(LABEL_COLUMNS) - {"target", "y"}
 
 
 def _tag_separator(name: str, cells: set[str]) -> str | None:
-    """Only where the column's name, or a list of nothing but numbers, says that it holds tags."""
+    """Only where the column's name or its cells say that it holds tags."""
     has_spaces = any(" " in cell for cell in cells)
     if has_spaces and all(is_integer(tag) for cell in cells for tag in cell.split()):
         return " "
     if plain_name(name) not in _TAG_COLUMNS:
-        return None
+        parts = {tag.strip() for cell in cells if "|" in cell for tag in cell.split("|")}
+        return "|" if parts & cells - {""} or (parts and name.lower().endswith("labels")) else None
     if mark := next((mark for mark in "|;," if any(mark in cell for cell in cells)), None):
         return mark
     # "golden retriever" is one class. A tag that is joined by spaces also occurs alone.
@@ -34,8 +39,30 @@ def _tag_separator(name: str, cells: set[str]) -> str | None:
     return " " if joined & cells or (joined and plain_name(name) == "tags") else None
 
 
+def _list_in(cell: Any) -> list[Any] | None:
+    """Also a tuple, a set, or an array as NumPy prints it, with no commas."""
+    if isinstance(cell, str) and _PRINTED_ARRAY.fullmatch(cell):
+        return [quoted or number for quoted, number in re.findall(r"'([^']*)'|(\d+)", cell)]
+    value = structure_in(cell)
+    if isinstance(value, set):
+        return sorted(value, key=str)
+    return list(value) if isinstance(value, list | tuple) else None
+
+
+def _check_no_coordinates(name: str, texts: set[str], table: str) -> None:
+    """Run lengths and boxes are rows of numbers too, but only there do numbers repeat in a row."""
+    rows = [row for text in texts if len(row := _NUMBER.findall(text)) > 1]
+    repeats = sum(len(set(row)) < len(row) for row in rows if len(row) > 3)
+    if (rows and _GEOMETRY.search(name)) or 4 * repeats > len(rows):
+        raise UsageError(
+            f"{table}: {name!r} seems to hold coordinates or run lengths, which tfreel does not "
+            "read in this form. Convert them to COCO; or pass --no-labels to keep them as text, "
+            "or --label-sep ' ' if they are classes."
+        )
+
+
 def _tags(cell: Any, separator: str | None) -> tuple[str, ...]:
-    if not isinstance(value := structure_in(cell), list):
+    if (value := _list_in(cell)) is None:
         value = text_of(cell).split(separator) if separator else [cell]
     return tuple(dict.fromkeys(filter(None, (class_name(text_of(tag)) for tag in value))))
 
@@ -77,10 +104,12 @@ def label_reader(
         counts = {sum(map(flags.is_set, flags.vector_in(text))) for text in texts if text}
         of_flags = flag_reader(list(map(str, range(length))), counts, source)
         return lambda cell: of_flags(flags.vector_in(text_of(cell)))
-    has_lists = any(isinstance(structure_in(text), list) for text in texts)
+    has_lists = any(_list_in(text) is not None for text in texts)
     if not (separator or has_lists or kind.has_fractions):
         separator = _tag_separator(kind.name, texts)
     if separator or has_lists:
+        if not source.options.label_sep and all(map(_NUMBERS.fullmatch, texts)):
+            _check_no_coordinates(kind.name, texts, table)
         source.note(f"{kind.name!r} has several labels a row; batches give multi-hot vectors.")
         return lambda cell: _tags(cell, separator)
     field, convert = settle()

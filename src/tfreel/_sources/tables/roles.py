@@ -20,10 +20,11 @@ from tfreel._sources.tables.table import LABEL_COLUMNS, Table, plain_name
 from tfreel._text import listed, suggestion
 
 _SPLIT_COLUMNS = ("split", "set", "subset", "dataset", "partition")
-_CAPTION_COLUMNS = ("caption", "captions", "text", "txt")
+_CAPTION_COLUMNS = ("caption", "captions", "text", "txt", "prompt")
 _BOOKKEEPING = re.compile(r"(original_)?(width|height)|k?fold|index|unnamed.*|column_\d+|is_valid")
 _NEVER_LABELS = re.compile(
     rf"{_BOOKKEEPING.pattern}|.*id|caption|text|url|key|status|error_message|exif|sha256|md5"
+    r"|remarks?|notes|comment_number"
 )
 _CLASS_ID = re.compile(r"(?!image|patient|subject|study|user|group|video).+_id")
 _NUMBER = re.compile(r"-?[\d.,]+")
@@ -92,7 +93,15 @@ def _names(table: Table) -> list[str]:
     return names
 
 
-def _apply_options(table: Table, roles: Roles, options: SourceOptions) -> None:
+def _flag_columns(table: Table, roles: Roles, columns: list[int], finder: Finder) -> list[int]:
+    def names_a_file(cells: list[Any]) -> bool:
+        named = (text_of(cells[column]) for column in roles.images or table.image_columns)
+        return table.is_embedded or any(map(finder.candidates, named))
+
+    return flag_columns(table, columns, names_a_file)
+
+
+def _apply_options(table: Table, roles: Roles, finder: Finder, options: SourceOptions) -> None:
     for position, (name, kind) in enumerate(options.columns):
         if kind not in _COLUMN_KINDS or (not table.header and position >= table.width):
             raise UsageError(
@@ -117,7 +126,7 @@ def _apply_options(table: Table, roles: Roles, options: SourceOptions) -> None:
     if options.label_column and "," in options.label_column not in roles.names:
         names = options.label_column.split(",")
         roles.flags = [find_column(table, roles.names, n.strip(), "--label-column") for n in names]
-        if odd := set(roles.flags) - set(flag_columns(table, roles.flags)):
+        if odd := set(roles.flags) - set(_flag_columns(table, roles, roles.flags, finder)):
             raise UsageError(
                 f"--label-column takes several columns only if each holds flags, such as 0 and 1. "
                 f"{roles.names[min(odd)]!r} of {table.name} does not."
@@ -216,7 +225,7 @@ def _is_text(cell: Any) -> bool:
     return isinstance(cell[0] if isinstance(cell, list) else cell, str)
 
 
-def _find_label(table: Table, roles: Roles, examples: list[str]) -> None:
+def _find_label(table: Table, roles: Roles, examples: list[str], finder: Finder) -> None:
     filled = {plain_name(roles.names[c]): c for c in roles.free if examples[c]}
     stated = [column for column in table.class_names if column in roles.free]
     if named := [*(filled[name] for name in LABEL_COLUMNS if name in filled), *stated]:
@@ -225,7 +234,8 @@ def _find_label(table: Table, roles: Roles, examples: list[str]) -> None:
     possible = [
         column
         for name, column in filled.items()
-        if not (table.header and _NEVER_LABELS.fullmatch(name)) and not _is_path(examples[column])
+        if not (table.header and _NEVER_LABELS.fullmatch(name))
+        and not (_is_path(examples[column]) or isinstance(table.first_values[column], bytes))
     ]
     if roles.caption is None:
         roles.caption = next((c for c in possible if _holds_sentences(table, c)), None)
@@ -235,7 +245,7 @@ def _find_label(table: Table, roles: Roles, examples: list[str]) -> None:
                 roles.names[roles.caption] = "caption"
     # A class may well be called squid.
     maybe = [c for n, c in filled.items() if not (table.header and _BOOKKEEPING.fullmatch(n))]
-    flags = flag_columns(table, maybe) if len(maybe) > 1 else []
+    flags = _flag_columns(table, roles, maybe, finder) if len(maybe) > 1 else []
     if len(flags) > 1 and set(possible) <= set(flags):
         roles.flags = flags
         return
@@ -266,17 +276,30 @@ def _names_splits(table: Table, column: int) -> bool:
     return 2 * sum(split_of_folder(value) is not None for value in values) > len(values)
 
 
+def find_split(table: Table, names: dict[str, int]) -> int | None:
+    """`names` are the free columns. Under any name but a label's, the cells may speak for one."""
+    for name, column in names.items():
+        if name in _SPLIT_COLUMNS and _names_splits(table, column):
+            return column
+    for name, column in names.items() if table.width > 2 else ():
+        if name not in LABEL_COLUMNS and split_of_folder(text_of(table.first_values[column])):
+            values = {text_of(cells[column]) for _, cells in table.full_rows()}
+            splits = set(map(split_of_folder, values - {""}))
+            if "train" in splits and len(splits) > 1 and None not in splits:
+                return column
+    return None
+
+
 def assign_roles(table: Table, finder: Finder, options: SourceOptions) -> Roles:
     roles, examples = Roles(_names(table)), list(map(text_of, table.first_values))
-    _apply_options(table, roles, options)
+    _apply_options(table, roles, finder, options)
     if not roles.images:
         _find_images(table, roles, examples)
         if len(roles.images) == 2 and roles.mask is None:
             _find_mask(table, roles, finder)
     names = {plain_name(roles.names[column]): column for column in roles.free}
     if roles.split is None:
-        named = (column for name, column in names.items() if name in _SPLIT_COLUMNS)
-        roles.split = next((column for column in named if _names_splits(table, column)), None)
+        roles.split = find_split(table, names)
     if roles.caption is None:
         named = (names[name] for name in _CAPTION_COLUMNS if name in names)
         roles.caption = next((c for c in named if _is_text(table.first_values[c])), None)
@@ -286,5 +309,5 @@ def assign_roles(table: Table, finder: Finder, options: SourceOptions) -> Roles:
     _find_objects(table, roles)
     is_labelled = roles.label is not None or roles.flags or roles.objects is not None
     if not is_labelled and options.wants_labels is not False and not options.masks:
-        _find_label(table, roles, examples)
+        _find_label(table, roles, examples, finder)
     return roles

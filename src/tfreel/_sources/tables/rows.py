@@ -100,6 +100,8 @@ class _RowReader:
         keys = tuple(roles.names[column] for column in roles.images)
         source.image_keys = keys if len(keys) > 1 else ()
         source.is_numbered |= table.separator == SPACES and not table.header
+        if table.is_embedded and roles.label is not None:
+            source.is_numbered |= isinstance(table.first_values[roles.label], int)
         if roles.caption is not None:
             source.caption_key = roles.names[roles.caption]
         if not table.header:
@@ -195,6 +197,8 @@ class _RowReader:
 
     def _objects(self, line: int, cells: list[Any], order: str) -> Objects:
         boxes, roles = self._boxes(line, cells), self._roles
+        if line <= box_cells.JUDGED_BOXES:
+            self._source.leave_out(sorted(box_cells.keys_left_out(cells[roles.objects or 0])))
         column = roles.objects if roles.object_labels is None else roles.object_labels
         names = [self._table.named(column or 0, box.name or box_cells.UNNAMED) for box in boxes]
         return Objects([box.corners(order) for box in boxes], names)

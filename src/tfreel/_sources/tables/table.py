@@ -33,6 +33,7 @@ _EXTENSION = rf"\.(?:{'|'.join(sorted(EXTENSIONS))})"
 _IMAGE_NAME = re.compile(rf"{_EXTENSION}\b", re.IGNORECASE)
 _PATH = re.compile(rf'(?:"([^"]+)"|(.+?{_EXTENSION}))(?:\s+|$)', re.IGNORECASE)
 _JSON_START = re.compile(r'\s*(\[\s*[{\]"]|\{\s*["}])')
+_BY_FILE_NAME = re.compile(rf'\s*\{{\s*"[^"\n]+{_EXTENSION}"\s*:', re.IGNORECASE)
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?[\d.]+")
 _JUDGED_ROWS = 60
@@ -140,7 +141,11 @@ def _text_rows(text: str, separator: str, name: str) -> Iterator[Row]:
 
 def _json_table(text: str, name: str) -> tuple[list[str], Callable[[], Iterator[Row]]]:
     def objects() -> Iterator[tuple[int, Any]]:
-        if text.lstrip().startswith("["):
+        if _BY_FILE_NAME.match(text):
+            pairs = enumerate(parse_json(text, name).items(), 1)
+            for n, (image, said) in pairs:
+                yield n, {"image": image} | (said if isinstance(said, dict) else {"label": said})
+        elif text.lstrip().startswith("["):
             yield from enumerate(parse_json(text, name), 1)
         elif re.match(r"\s*\{ *\n", text):
             parse_json(text, name)
@@ -330,5 +335,7 @@ def _text_table(text: str, name: str, finder: Finder) -> tuple[int, Table]:
     if header and _lacks_file_column(header, first_rows):
         header = ["image", *header]
     width = len(header) if header else max((len(cells) for _, cells in judged), default=1)
+    while not header and width > 1 and not any(any(cells[width - 1 :]) for _, cells in rows()):
+        width -= 1  # every row ends in a separator
     columns = _ranked_columns(scores[:width], header)
     return score, Table(name, header, separator, rows, columns, width)
