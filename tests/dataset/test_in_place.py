@@ -1,6 +1,8 @@
+import os
 import pickle
 import shutil
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,6 +11,8 @@ from support import class_folders, contents, encoded, picture, python_calls, sav
 
 import tfreel
 from tfreel import transforms as T
+from tfreel._in_place import listing
+from tfreel._storage import portable
 
 pytestmark = pytest.mark.usefixtures("cache")
 
@@ -41,7 +45,9 @@ def test_it_gives_the_samples_of_the_packed_form(tmp_path, kind, archive):
     for _ in range(2):  # the second time from the cache
         data = tfreel.open(source)
         assert (data.classes, data.schema.roles) == (packed.classes, packed.schema.roles)
-        np.testing.assert_equal(*(list(tfreel.Loader(d, 2, transform=steps)) for d in (data, packed)))
+        np.testing.assert_equal(
+            *(list(tfreel.Loader(d, 2, transform=steps)) for d in (data, packed))
+        )
         np.testing.assert_equal(list(data), list(packed))
     assert contents(root) == before
 
@@ -77,7 +83,10 @@ def test_changed_files_are_noticed(tmp_path):
     save(root / "ant/0.png", picture(78))
     (root / "dog/2.png").unlink()
     again = tfreel.open(settled(root))
-    assert (again.classes, again.column("label").tolist()) == (["ant", "cat", "dog"], [0, 1, 1, 1, 2, 2])
+    assert (again.classes, again.column("label").tolist()) == (
+        ["ant", "cat", "dog"],
+        [0, 1, 1, 1, 2, 2],
+    )
     with pytest.raises(tfreel.DataError, match=r"2\.png"):
         data[5]
 
@@ -88,6 +97,38 @@ def test_an_edited_list_is_noticed(tmp_path):
     assert [s["label"] for s in tfreel.open(settled(tmp_path))] == [0, 1]
     save(tmp_path / "l.csv", "file,label\na.png,y\nb.jpg,x\n")
     assert [s["label"] for s in tfreel.open(tmp_path)] == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "content"),
+    [
+        ("folders", "dog/c.bmp", picture(9, 32, 24)),
+        ("coco", "instances.json", coco(bbox=[5, 6, 8, 12])),
+        ("yolo", "labels/a.txt", YOLO_CAT.replace("0.25", "0.35")),
+        ("masks", "masks/a.png", index_mask(2)),
+        ("captions", "a.txt", "A rat."),
+    ],
+    ids=lambda value: "",
+)
+def test_nothing_stale_comes_from_the_cache(tmp_path, kind, name, content):
+    def epoch(path):
+        return list(tfreel.Loader(tfreel.open(path), 1, buckets=[(8, 12), (12, 8)]))
+
+    root = tmp_path / "source"
+    for path, old in SOURCES[kind].items():
+        save(root / path, old)
+    epoch(settled(root))
+    save(root / name, content)
+    tfreel.pack(root, tmp_path / "out", shuffle=False)
+    np.testing.assert_equal(epoch(root), epoch(tmp_path / "out"))
+
+
+def test_on_windows_an_old_file_that_was_just_written_counts_as_changed(tmp_path, monkeypatch):
+    monkeypatch.setattr(portable, "sys", SimpleNamespace(platform="win32"))
+    path, since = save(tmp_path / "labels.csv", ""), time.time_ns() + 10**10
+    assert listing._state_of(str(tmp_path), since)
+    os.utime(path, ns=(since + 1, since + 1))  # st_ctime stays before it, as a creation time does
+    assert not listing._state_of(str(tmp_path), since)
 
 
 def test_bad_files_follow_on_error(tmp_path):
@@ -115,7 +156,9 @@ def test_it_survives_pickling_and_a_lost_or_damaged_cache(tmp_path, cache):
 
 def test_it_joins_packed_data_in_buckets(tmp_path):
     tfreel.pack(class_folders(tmp_path / "a", height=40, width=20), tmp_path / "out")
-    both = tfreel.open(tmp_path / "out") + tfreel.open(class_folders(tmp_path / "b", ("ant", "dog")))
+    both = tfreel.open(tmp_path / "out") + tfreel.open(
+        class_folders(tmp_path / "b", ("ant", "dog"))
+    )
     batches = tfreel.Loader(both, 6, buckets=[(8, 12), (16, 8)])
     found = [(b["image"].shape[1:3], sorted(b["label"])) for b in batches]
     assert found == [((16, 8), [0, 0, 0, 1, 1, 1]), ((8, 12), [1, 1, 1, 2, 2, 2])]

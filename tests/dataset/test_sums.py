@@ -62,7 +62,9 @@ def test_the_classes_of_boxes_are_merged(tmp_path):
     both = tfreel.open(tmp_path / "a") + tfreel.open(tmp_path / "b")
     expected = [scene["box_labels"] for scene in scenes]
     expected += [[name.replace("red", "crimson") for name in own] for own in expected]
-    batch = next(iter(tfreel.Loader(both, 8, fields=["image", "box_labels"], transform=[T.Resize((32, 32))])))
+    batch = next(
+        iter(tfreel.Loader(both, 8, fields=["image", "box_labels"], transform=[T.Resize((32, 32))]))
+    )
     for found in (batch["box_labels"], [sample["box_labels"] for sample in both]):
         assert [[both.classes[n] for n in own if n >= 0] for own in found] == expected
 
@@ -76,13 +78,17 @@ def test_fields_that_cannot_be_matched_are_refused_by_name(tmp_path):
         one("a", score=1.5) + one("b", score="high")
     with pytest.raises(tfreel.UsageError, match=r"only .*c.tfrecord has 'label'"):
         one("c", label=1) + one("d")
+    with pytest.raises(tfreel.UsageError, match="--encode png"):
+        one("g") + one("h", image=picture())
     assert [sample["note"] for sample in one("e", note="x") + one("f")] == ["x", None]
 
 
 def test_a_packed_sum_keeps_splits_classes_and_bytes(tmp_path):
     split = {"train": 2 / 3, "val": 1 / 3}
     for name, classes in (("a", ("cat", "dog")), ("b", ("ant", "cat"))):
-        tfreel.pack(class_folders(tmp_path / f"{name}s", classes, 3, "jpg"), tmp_path / name, split=split)
+        tfreel.pack(
+            class_folders(tmp_path / f"{name}s", classes, 3, "jpg"), tmp_path / name, split=split
+        )
     a, b = (tfreel.open(tmp_path / name, split="all") for name in "ab")
     tfreel.pack(a + b, tmp_path / "both")
 

@@ -288,3 +288,57 @@ def test_brackets_in_a_name_are_no_pattern(proxy):
     for rest in ("", "/*.tfrecord"):
         assert len(tfreel.open(f"s3://{BUCKET}/pets[1]{rest}")) == 6
     assert len(tfreel.open(f"s3://{BUCKET}/pets[0-9]/**/*.tfrecord")) == 8
+
+
+def test_a_mixture_of_a_remote_sum_and_a_remote_folder_in_buckets(proxy, local, tmp_path):
+    tfreel.pack(local, squares := tmp_path / "squares", encode="png", shards=6)
+    tall = class_folders(tmp_path / "tall", ("3", "ant"), 4, "jpg", height=60, width=30)
+    wide = class_folders(tmp_path / "wide", ("bee",), 5, "jpg", height=30, width=60)
+    tfreel.pack(tall, tmp_path / "packed")
+
+    def batches(first, second, in_place):
+        sources = [tfreel.open(first) + tfreel.open(second), tfreel.open(in_place)]
+        loader = tfreel.Loader(
+            tfreel.mix(sources, [3, 1], length=330),
+            8,
+            shuffle=True,
+            buckets=[(16, 16), (24, 12), (12, 24)],
+            fields=["image", "label", "_source"],
+            rank=1,
+            world_size=2,
+        )
+        return list(loader)
+
+    folders = squares, tmp_path / "packed", wide
+    expected = batches(*folders)
+    assert len({batch["image"].shape[1:] for batch in expected}) == 3
+    remote = [upload(proxy, folder, f"mixed/{folder.name}") for folder in folders]
+    np.testing.assert_equal(batches(*remote), expected)
+    assert proxy.fetched() < 1.05 * (size_of(squares) + size_of(tmp_path / "packed"))
+    proxy.log.clear()
+    np.testing.assert_equal(batches(*remote), expected)
+    assert proxy.fetched() == 0
+
+
+@pytest.mark.parametrize("buckets", [None, [(16, 16), (8, 16)]])
+def test_a_mixture_that_is_larger_than_the_cache(proxy, url, local, monkeypatch, buckets):
+    def mixture(root):
+        data = tfreel.open(root)
+        return tfreel.mix([data[:180], data[180:]], [3, 1])
+
+    monkeypatch.setenv("TFREEL_CACHE_SIZE", "1500kB")
+    with pytest.raises(tfreel.UsageError, match="windowed shuffle"):
+        tfreel.Loader(mixture(url), 8)
+    options = {"shuffle": 10, "buckets": buckets}
+    assert epoch(mixture(url), **options) == epoch(mixture(local), **options)
+    passes = 2 if buckets else 1  # the first measures the images
+    assert proxy.fetched() < (passes + 0.3) * size_of(local)
+
+
+def test_a_remote_sum_is_cleaned_and_exported(proxy, tmp_path):
+    tfreel.pack(class_folders(tmp_path / "birds", ("hen", "owl")), f"s3://{BUCKET}/birds")
+    both = tfreel.open(f"s3://{BUCKET}/birds") + tfreel.open(class_folders(tmp_path / "pets"))
+    tfreel.pack(both, f"s3://{BUCKET}/clean", exclude=["cat/1.png"], rename="dog=hen")
+    result = tfreel.unpack(f"s3://{BUCKET}/clean", f"s3://{BUCKET}/tars", to="webdataset")
+    again = tfreel.open(f"s3://{BUCKET}/tars", **result.pack_options)
+    assert (len(again), again.classes) == (11, ["hen", "owl", "cat"])

@@ -6,7 +6,7 @@ from collections import Counter
 import numpy as np
 import pytest
 from painted import painted_scenes
-from support import class_folders, contents, encoded, picture, save
+from support import class_folders, contents, encoded, picture, save, write_records
 
 import tfreel
 from tfreel._dataset.manifest import MANIFEST
@@ -18,14 +18,18 @@ def listing(root):
     found = {}
     for split in json.loads((root / MANIFEST).read_text())["splits"]:
         data = tfreel.open(root, split=split)
-        for i, (name, label) in enumerate(zip(*map(data.column, ("filename", "label")), strict=True)):
+        for i, (name, label) in enumerate(
+            zip(*map(data.column, ("filename", "label")), strict=True)
+        ):
             found[name] = split, data.classes[label], data.features(i)["image"]
     return found
 
 
 @pytest.fixture
 def pets(tmp_path):
-    photos = class_folders(tmp_path / "photos", ("cat", "dog", "kitten"), 4, "jpg", height=200, width=300)
+    photos = class_folders(
+        tmp_path / "photos", ("cat", "dog", "kitten"), 4, "jpg", height=200, width=300
+    )
     tfreel.pack(photos, tmp_path / "pets", split={"train": 0.75, "val": 0.25})
     return tmp_path / "pets"
 
@@ -53,7 +57,9 @@ def test_a_map_that_changes_pixels_in_place_is_stored(pets, tmp_path):
         return sample
 
     tfreel.pack(tfreel.open(pets, split="val").map(blacken), tmp_path / "out")
-    assert [sample["image"].max() for sample in tfreel.open(tmp_path / "out", split="val")] == [0] * 3
+    assert [sample["image"].max() for sample in tfreel.open(tmp_path / "out", split="val")] == [
+        0
+    ] * 3
 
 
 @pytest.mark.parametrize("source", ["photos", "pets"])
@@ -70,11 +76,50 @@ def test_exclude(pets, tmp_path, source, text):
     assert listing(pets).keys() - listing(tmp_path / "out").keys() == {"dog/1.jpg", "cat/0.jpg"}
 
 
-@pytest.mark.parametrize(("name", "message"), [("1.jpg", "could be any of"), ("x.jpg", "no record")])
+@pytest.mark.parametrize(
+    ("name", "message"), [("1.jpg", "could be any of"), ("x.jpg", "no record")]
+)
 def test_exclude_does_not_guess(pets, tmp_path, name, message):
     with pytest.raises(tfreel.UsageError, match=message):
         tfreel.pack(pets, tmp_path / "out", exclude=[name])
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('{"exclude": [\n"a.jpg",]}', "bad.txt, line 2"),
+        ('{"exclude": ["a.jpg", {"record": 3}]}', "bad.txt, entry 2"),
+        ('{"images": []}', 'no list "exclude"'),
+    ],
+)
+def test_a_faulty_list_is_refused_with_the_place(pets, tmp_path, text, message):
+    with pytest.raises(tfreel.Error, match=message):
+        tfreel.pack(pets, tmp_path / "out", exclude=save(tmp_path / "bad.txt", text))
+
+
+def test_exclude_says_when_it_lists_nothing(pets, tmp_path):
+    report = tfreel.pack(pets, tmp_path / "out", exclude=save(tmp_path / "bad.txt", ""))
+    assert (report.written, report.notes) == (
+        12,
+        ["--exclude lists nothing, so it leaves nothing out."],
+    )
+
+
+def test_records_that_share_a_name_are_told_apart_by_their_numbers(tmp_path):
+    for split, seeds in {"train": (0, 1), "val": (2, 3, 2)}.items():
+        records = ({"image": encoded(picture(seed)), "filename": "a.png"} for seed in seeds)
+        write_records(tmp_path / f"set/{split}.tfrecord", records)
+
+    def pack(exclude):
+        return tfreel.pack(tmp_path / "set", tmp_path / "out", exclude=exclude, overwrite=True)
+
+    for split in (None, "val"):
+        assert pack(tfreel.audit(tmp_path / "set", split).exclude).written == 4
+        assert not tfreel.audit(tmp_path / "out").duplicates
+    assert "several records share" in str(pack([{"name": "a.png", "split": "val"}]))
+    with pytest.raises(tfreel.UsageError, match="none is record 9"):
+        pack([{"name": "a.png", "record": 9}])
 
 
 def test_the_audit_s_file_removes_what_it_found(tmp_path):
@@ -111,7 +156,9 @@ def test_a_dropped_class_takes_its_masks_and_points_along(tmp_path, is_packed):
     source = scenes = list(painted_scenes(4))
     if is_packed:
         tfreel.pack(scenes, source := tmp_path / "all", shuffle=False)
-    tfreel.pack(source, tmp_path / "out", keep_classes=["blue"], rename={"blue": "sky"}, shuffle=False)
+    tfreel.pack(
+        source, tmp_path / "out", keep_classes=["blue"], rename={"blue": "sky"}, shuffle=False
+    )
     data = tfreel.open(tmp_path / "out")
     assert data.classes[1:] == ["sky"]
     for sample, scene in zip(data, scenes[1:], strict=True):
@@ -138,7 +185,9 @@ def test_balanced_sampling_repeats_the_images_of_rare_boxes(tmp_path):
     data = tfreel.open(tmp_path)
 
     def share_of_cars(**options):
-        labels = next(iter(tfreel.Loader(data, 200, fields=["box_labels"], **options)))["box_labels"]
+        labels = next(iter(tfreel.Loader(data, 200, fields=["box_labels"], **options)))[
+            "box_labels"
+        ]
         labels = np.concatenate(list(labels))
         return np.mean(labels[labels > 0] == data.classes.index("car"))
 

@@ -27,7 +27,7 @@ def run(
     try:
         for document in [list(records)] if as_json else records:
             line = json.dumps(document, ensure_ascii=False)
-            is_plain = line.isprintable() and sys.stdout.encoding.lower() == "utf-8"
+            is_plain = line.isprintable() and (sys.stdout.encoding or "").lower() == "utf-8"
             print(line if is_plain else json.dumps(document))
         sys.stdout.flush()
     except OSError as error:

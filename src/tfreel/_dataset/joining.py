@@ -16,10 +16,12 @@ from tfreel._errors import UsageError
 from tfreel._schema.kinds import Label
 from tfreel._schema.matching import can_share, fields_of_all, keys_to_rename, renamed
 from tfreel._schema.schema import Schema
+from tfreel._schema.spatial_kinds import Image
 from tfreel._text import listed
 
 _PLACEHOLDERS = ("background", "0")
 _REPACK = "Pack one of them again so that they agree, or open it with schema=."
+_ENCODE = "Pack the one with raw pixels again, with --encode png."
 
 
 def _matched(reader: RecordReader, first: RecordReader) -> tuple[Schema, dict[str, str]]:
@@ -42,9 +44,11 @@ def _check_fields(readers: Sequence[RecordReader], schemas: Sequence[Schema]) ->
     for number, schema in enumerate(schemas):
         for key, field in schema.items():
             if not can_share(known := schemas[owners.setdefault(key, number)][key], field):
+                encodings = {own.encoding for own in (known, field) if isinstance(own, Image)}
                 raise UsageError(
                     f"{key!r} is {known!r:.200} in {readers[owners[key]].catalog.name}, but "
-                    f"{field!r:.200} in {readers[number].catalog.name}. {_REPACK}"
+                    f"{field!r:.200} in {readers[number].catalog.name}. "
+                    + (_ENCODE if encodings == {"raw", "encoded"} else _REPACK)
                 )
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from tfreel._dataset.dataset import Dataset, reader_of
 from tfreel._dataset.preview import class_name
 from tfreel._errors import DataError, ImageError, RecordLocation, Skip, UsageError
+from tfreel._export.orientation import without_orientation
 from tfreel._images.codec import encode
 from tfreel._packing.classes import reserves_zero
 from tfreel._packing.relayout import kept_keys
@@ -34,9 +35,8 @@ class Record(NamedTuple):
     size: tuple[int, int] = (0, 0)  # this and what follows only with boxes
     source_id: str = ""
     boxes: Any = ()
-    objects: Mapping[str, Any] = MappingProxyType(
-        {}
-    )  # an entry for each box, by the name that COCO gives it
+    # An entry for each box, by the name that COCO gives it.
+    objects: Mapping[str, Any] = MappingProxyType({})
 
 
 def plain(value: Any) -> Any:
@@ -100,7 +100,10 @@ class RecordReading:
         picture = stored_picture(self.schema, key, features, place)
         if not len(picture):
             raise ImageError("it has no image")
-        return picture if isinstance(picture, bytes) else encode(picture, "png")
+        if not isinstance(picture, bytes):
+            return encode(picture, "png")
+        is_annotated = self.spatial.boxes or self.spatial.masks
+        return without_orientation(picture) if is_annotated else picture
 
     def _label(self, features: Features, place: RecordLocation) -> Any:
         key = self.schema.roles.get("label")

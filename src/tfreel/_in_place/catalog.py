@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tfreel._dataset import catalog as records
-from tfreel._dataset.catalog import UNNAMED_SPLIT, Catalog, NoRecordsError
+from tfreel._dataset.catalog import Catalog, NoRecordsError
 from tfreel._dataset.manifest import MANIFEST, Manifest
 from tfreel._dataset.tfds_folder import INFO
 from tfreel._records.sniff import HEAD_SIZE, starts_with_record
@@ -36,16 +36,14 @@ def _of_source(given: Any, options: dict[str, Any], paths: list[Any]) -> Catalog
     # Opening TFRecords should not wait for the packer's imports.
     from tfreel._in_place.listing import listing_of
     from tfreel._in_place.shard import SourceShard
+    from tfreel._sources.order import items_by_split
 
     name = listed([str(locate(path)) for path in paths], 3) or "the given images"
     listing = listing_of(given, options, name)
     source, classes = listing.source, listing.encoder.classes.names
     catalog = Catalog(name, manifest=Manifest({}, listing.schema, classes, {}))
-    default = "train" if any(source.splits) else UNNAMED_SPLIT
-    names = np.array([split or default for split in source.splits], object)
-    by_item, sizes = names[np.frombuffer(source.split_codes, np.int32)], np.array(source.sizes)
-    for split in sorted(set(names), key=lambda s: (s != "train", s == "test", s)):
-        indices = np.flatnonzero(by_item == split)
+    sizes = np.array(source.sizes)
+    for split, indices in items_by_split(source).items():
         size, location = int(sizes[indices].sum()), locate(paths[0] if paths else name)
         shard = SourceShard(
             location,

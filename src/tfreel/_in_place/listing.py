@@ -23,11 +23,13 @@ from tfreel._sources.arrays import ArraySource
 from tfreel._sources.read import expanded_paths, read_source
 from tfreel._sources.source import Source
 from tfreel._storage import Local, cache
+from tfreel._storage.portable import changed_ns
 from tfreel._text import count_of
 
 _log = logging.getLogger("tfreel")
 _TRIED = 64  # items, to find one whose form is known
 _CLOCK_TICK = 20_000_000  # nanoseconds; a file's time lags by up to this
+_SECOND = 1_000_000_000
 
 
 @dataclass
@@ -39,6 +41,12 @@ class Listing:
     folders: dict[str, str] = field(default_factory=dict)  # what was in each
 
 
+def _is_newer(found: os.stat_result, since: int) -> bool:
+    """A time in whole seconds is from a file system such as FAT, which may lag by two."""
+    changed = changed_ns(found)
+    return changed + (0 if changed % _SECOND else 2 * _SECOND) > since
+
+
 def _state_of(folder: str, since: int = 1 << 63) -> str:
     """Empty if something in it has changed since that time."""
     found = []
@@ -46,7 +54,7 @@ def _state_of(folder: str, since: int = 1 << 63) -> str:
         for entry in os.scandir(folder):
             with contextlib.suppress(OSError):
                 own = None if entry.is_dir() else entry.stat()
-                if own and own.st_ctime_ns > since:
+                if own and _is_newer(own, since):
                     return ""
                 found.append((entry.name, own and (own.st_size, own.st_mtime_ns, own.st_ctime_ns)))
     return cache.key_of(sorted(found, key=lambda pair: pair[0]))

@@ -3,106 +3,150 @@
 import os
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from tfreel._dataset.dataset import reader_of
 from tfreel._dataset.preview import name_by_place
 from tfreel._errors import UsageError
-from tfreel._json import load_json
-from tfreel._sources.files.text import read_text
+from tfreel._sources.files.text import parse_json, read_text
+from tfreel._sources.order import items_by_split
 from tfreel._sources.records import RecordSource
 from tfreel._sources.source import Source
 from tfreel._storage import locate
-from tfreel._text import listed
+from tfreel._text import count_of, listed
+
+Parts = tuple[str, ...]
 
 
 class Named(NamedTuple):
     name: str
     split: str | None = None
     record: int | None = None  # tells apart those that share a name
+    counts_in_split: bool = False  # the viewer showed that split alone
+
+
+class _Known(NamedTuple):
+    item: int
+    parts: Parts
+    split: str
+    record: int  # as the viewer and the audit count, split after split
+    record_in_split: int
+
+
+def _named(entry: Any, where: str, counts_in_split: bool = False) -> Named:
+    if isinstance(entry, str | os.PathLike):
+        return Named(os.fspath(entry))
+    own = entry._asdict() if hasattr(entry, "_asdict") else entry  # of `Audit.exclude`
+    if not isinstance(own, Mapping) or not isinstance(own.get("name"), str):
+        raise UsageError(f'{where} is {entry!r:.80}. It should be a file name, or have a "name".')
+    record = str(own.get("record")).removesuffix(".0")
+    number = int(record) if record.isdecimal() else None
+    return Named(own["name"], own.get("split"), number, counts_in_split)
 
 
 def _in_json(text: str, where: str) -> list[Named]:
-    try:
-        content = load_json(text.encode())
-        entries = content["exclude"] if isinstance(content, dict) else content
-        return [
-            Named(e)
-            if isinstance(e, str)
-            else Named(str(e["name"]), e.get("split"), e.get("record"))
-            for e in entries
-        ]
-    except (ValueError, LookupError, TypeError) as error:
+    content = parse_json(text, where)
+    whole = content if isinstance(content, dict) else {"exclude": content}
+    if not isinstance(entries := whole.get("exclude"), list):
         raise UsageError(
-            f"{where} is not what the viewer or `tfreel audit --json` writes "
-            f"({type(error).__name__}: {error}). Save it again, or list one file name a line."
-        ) from None
+            f'{where} has no list "exclude", so it is not what the viewer or `tfreel audit --json` '
+            "writes. Save it again, or list one file name a line."
+        )
+    is_one_split = bool(whole.get("only_split"))
+    return [_named(e, f"{where}, entry {n}", is_one_split) for n, e in enumerate(entries, 1)]
 
 
 def read_exclusions(given: Any, encoding: str | None) -> list[Named]:
     if not isinstance(given, str | os.PathLike):
         if not isinstance(given, Iterable):
             raise UsageError(f"exclude is a file, or a list of names; not {given!r:.60}.")
-        return [Named(os.fspath(name)) for name in given]
+        return [_named(entry, f"exclude[{n}]") for n, entry in enumerate(given)]
     if not (location := locate(given)).exists():
         raise location.not_found()
-    text = read_text(location.read(), encoding, str(location)).strip()
-    if location.name.lower().endswith(".json") or text.startswith(('{"', "{\n", "{\r")):
+    if (found := location.stat()) and found.is_folder:
+        raise UsageError(f"{location} is a folder. --exclude takes a file that lists names.")
+    text = read_text(location.read(), encoding, str(location))
+    start = "".join(text[:200].split())[:2]
+    if location.name.lower().endswith(".json") or start in ('{"', '["', "[{"):
         return _in_json(text, str(location))
-    return [Named(line.strip()) for line in text.splitlines() if line.strip()]
+    return [Named(line.strip()) for line in text.split("\n") if line.strip()]
 
 
-def _parts(name: str) -> list[str]:
+def _parts(name: str) -> Parts:
     # Windows quotes a copied path, and macOS decomposes accents.
-    plain = unicodedata.normalize("NFC", name).strip('"').replace("\\", "/")
-    return [part for part in plain.split("/") if part not in ("", ".")] or [""]
+    plain = unicodedata.normalize("NFC", name).strip().strip('"').replace("\\", "/")
+    return tuple(part for part in plain.split("/") if part not in ("", ".")) or ("",)
 
 
-def _names(source: Source) -> Iterator[tuple[int, str, str | None]]:
-    for index in range(len(source)):
-        item = source.given_item(index)
-        yield index, item.name, item.split
-        if isinstance(source, RecordSource):
-            data = source.datasets[item.image.part]
-            if not data.schema.name_key:
-                place = reader_of(data).shards.place(reader_of(data).row(item.image.number))
-                yield index, name_by_place(place), item.split
+def _names(source: Source, index: int, with_place: bool) -> Iterator[str]:
+    item = source.given_item(index)
+    yield item.name
+    if with_place and isinstance(source, RecordSource):
+        reader = reader_of(source.datasets[item.image.part])
+        yield name_by_place(reader.shards.place(reader.row(item.image.number)))
 
 
-def _narrowed(wanted: Named, found: list[tuple[int, list[str], str | None]]) -> list[int]:
+def _known(source: Source, tails: set[str]) -> Iterator[_Known]:
+    """The items whose names end so. One that is damaged, or has no name, goes by its place."""
+    before, with_place = 0, any(", record " in tail for tail in tails)
+    for split, indices in items_by_split(source).items():
+        for number, index in enumerate(indices.tolist()):
+            for parts in map(_parts, _names(source, index, with_place)):
+                if parts[-1] in tails:
+                    yield _Known(index, parts, split, before + number, number)
+        before += len(indices)
+
+
+def _nearest(parts: Parts, found: list[_Known]) -> list[_Known]:
     """One path may be the end of the other. The longest agreement wins."""
-    parts = _parts(wanted.name)
-    found = [f for f in found if all(a == b for a, b in zip(f[1][::-1], parts[::-1], strict=False))]
-    found = [f for f in found if f[1] == parts] or found
-    longest = max((min(len(f[1]), len(parts)) for f in found), default=0)
-    found = [f for f in found if min(len(f[1]), len(parts)) == longest]
-    found = [f for f in found if wanted.split and (f[2] or "train") == wanted.split] or found
-    found = [f for f in found if f[0] == wanted.record] or found
-    if len(names := sorted({"/".join(f[1]) for f in found})) > 1:
+    found = [f for f in found if f.parts[-len(parts) :] == parts[-len(f.parts) :]]
+    longest = max((min(len(f.parts), len(parts)) for f in found), default=0)
+    return [f for f in found if min(len(f.parts), len(parts)) == longest]
+
+
+def _narrowed(wanted: Named, found: list[_Known]) -> list[int]:
+    found = [f for f in found if f.split == wanted.split] or found
+    in_all = [f for f in found if f.record == wanted.record and not wanted.counts_in_split]
+    found = in_all or [f for f in found if f.record_in_split == wanted.record] or found
+    if len(names := sorted({"/".join(f.parts) for f in found})) > 1:
         raise UsageError(
             f"--exclude: {wanted.name} could be any of {listed(names, 3)}. Give more of its path."
         )
-    return [f[0] for f in found]
+    if len(found) > 1 and wanted.record is not None:
+        raise UsageError(
+            f"--exclude: {len(found):,} records are called {wanted.name}, and none is record "
+            f"{wanted.record}. The list is for another form of this data, so make it again."
+        )
+    return [f.item for f in found]
 
 
 def excluded_items(source: Source, wanted: list[Named]) -> set[int]:
     """Names that match nothing are noted. If none matches, the list is for other data."""
-    tails = {_parts(named.name)[-1] for named in wanted}
-    by_tail = defaultdict(list)
-    for index, name, split in _names(source) if wanted else ():
-        if (parts := _parts(name))[-1] in tails:
-            by_tail[parts[-1]].append((index, parts, split))
-    matches = [_narrowed(named, by_tail[_parts(named.name)[-1]]) for named in wanted]
-    lost = {skip.source for _, skip in source.skipped}
-    unknown = [
-        n.name for n, own in zip(wanted, matches, strict=True) if not own and n.name not in lost
+    if not wanted:
+        source.note("--exclude lists nothing, so it leaves nothing out.")
+        return set()
+    paths = [_parts(named.name) for named in wanted]
+    by_tail, by_path = defaultdict(list), defaultdict(list)
+    for known in _known(source, {parts[-1] for parts in paths}):
+        by_tail[known.parts[-1]].append(known)
+        by_path[known.parts].append(known)
+    matches = [
+        (named.name, _narrowed(named, by_path[parts] or _nearest(parts, by_tail[parts[-1]])))
+        for named, parts in zip(wanted, paths, strict=True)
     ]
-    if unknown and len(unknown) == len(wanted):
+    lost = {skip.source for _, skip in source.skipped}
+    unknown = [name for name, items in matches if not items and name not in lost]
+    if len(unknown) == len(wanted):
         raise UsageError(
             f"--exclude names {listed(unknown, 3)}, but no record of the source, whose names are "
             f"like {source.given_item(0).name}. Use the list that was made for this data."
         )
     if unknown:
         source.note(f"--exclude also names {listed(unknown, 3)}, which the source does not have.")
-    return {index for own in matches for index in own}
+    if shared := [name for name, items in matches if len(items) > 1]:
+        source.note(
+            f"--exclude has {count_of(len(shared), 'name')} that several records share, such as "
+            f"{shared[0]}. All of those records are left out."
+        )
+    return {index for _, items in matches for index in items}

@@ -126,6 +126,5 @@ class Scan:
     def mean_and_std(self) -> tuple[list[float], list[float]]:
         count, total, squares = self._moments
         mean = total / count
-        return mean.round(4).tolist(), np.sqrt((squares / count - mean**2).clip(0)).round(
-            4
-        ).tolist()
+        std = np.sqrt((squares / count - mean**2).clip(0))
+        return mean.round(4).tolist(), std.round(4).tolist()

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tfreel import _native
-from tfreel._dataset.dataset import Dataset, reader_of
+from tfreel._dataset.dataset import reader_of
 from tfreel._dataset.labels import Labels, forgiving_column, label_key
 from tfreel._dataset.preview import (
     captions,
@@ -45,19 +45,11 @@ def _clipped(value: Any, most: int) -> Any:
     return str(value) if isinstance(value, int) and abs(value) >= 2**53 else value
 
 
-def _pack_command(data: Opened, split: str | None, splits: dict[str, Dataset]) -> str:
-    """The one that leaves out what has been marked."""
-    paths = (
-        [data]
-        if isinstance(data, str | os.PathLike)
-        else data
-        if isinstance(data, list)
-        else ["SOURCE"]
-    )
-    only = ["--only-split", split] if split in splits else []
-    return command_line(
-        ["tfreel", "pack", *map(str, paths), "DEST", *only, "--exclude", "exclude.json"]
-    )
+def _pack_command(data: Opened) -> str:
+    """The one that leaves out what has been marked. It keeps the splits that are not shown."""
+    paths = [data] if isinstance(data, str | os.PathLike) else data
+    words = map(str, paths) if isinstance(paths, list | tuple) else ["SOURCE"]
+    return command_line(["tfreel", "pack", *words, "DEST", "--exclude", "exclude.json"])
 
 
 class Browser:
@@ -67,7 +59,8 @@ class Browser:
         self._data = joined(self._splits)
         self._shapes = [shape_option(image) for image, _ in shape_candidates(reader_of(self._data))]
         self._classes = quick_classes(reader_of(self._data))
-        self._command = _pack_command(data, split, self._splits)
+        self._command = _pack_command(data)
+        self._only_split = split if split in self._splits else None
         self._audits: dict[Image | None, BackgroundAudit] = {}  # by the shape picked
         self._audit_lock = threading.Lock()
         self._schema = functools.lru_cache(16)(self._schema_with)
@@ -93,6 +86,7 @@ class Browser:
             "hasCaptions": "caption" in schema.roles,
             "hasOverlays": bool({"boxes", "mask"} & schema.roles.keys()),
             "command": self._command,
+            "onlySplit": self._only_split,
             "hasPictures": has_pictures(schema),
             "shapes": self._shapes,
             "columns": list(schema)[:_TABLE_COLUMNS],
@@ -174,9 +168,16 @@ class Browser:
                 ]
         except DataError as error:
             card["fault"] = str(error)
-        reader = reader_of(self._data)
-        card["known"] = card.get("name") or name_by_place(reader.shards.place(reader.row(index)))
+        card["known"] = card.get("name") or self._name_unread(index)
         return card
+
+    def _name_unread(self, index: int) -> str:
+        """What --exclude calls a record that gave no name. A file read in place still has one."""
+        reader, schema = reader_of(self._data), self._data.schema
+        place = reader.shards.place(row := reader.row(index))
+        if (key := schema.name_key) and (outline := reader.shards.outline(row, [key])):
+            return schema.read(key, schema.parse(outline, place), place)
+        return name_by_place(place)
 
     def page(
         self, split: str, label: str, text: str, seed: int, offset: int, limit: int

@@ -51,9 +51,8 @@ class Format(Exporter):
         image |= {"label": record.label} if self.reading.label_kind else {}
         image |= {column: plain(value) for column, value in record.fields.items()}
         if self.reading.spatial.boxes:
-            return image | dict(zip(("height", "width"), record.size, strict=True)), _objects(
-                record
-            )
+            image["height"], image["width"] = record.size
+            return image, _objects(record)
         image["height"], image["width"] = probe(record.files["image"])[1:3]
         texts = image.pop(self.reading.caption or "") or []
         return image, [{"caption": text} for text in ([texts] if isinstance(texts, str) else texts)]
@@ -61,9 +60,8 @@ class Format(Exporter):
     def write(self, split: str, records: Iterator[Record], count: int, size: int) -> None:
         described = [(record.source_id, *self._image(split, record)) for record in records]
         ids = [own for own, _, _ in described]
-        keeps_ids = all(own.isdecimal() and len(own) < 18 for own in ids) and len(set(ids)) == len(
-            ids
-        )
+        are_numbers = all(own.isdecimal() and len(own) < 18 for own in ids)
+        keeps_ids = are_numbers and len(set(map(int, ids))) == len(ids)
         images, annotations = [], list[dict[str, Any]]()
         for position, (stated, image, own) in enumerate(described, 1):
             number = int(stated) if keeps_ids else position

@@ -1,14 +1,22 @@
 """A folder for each split and class, as ImageFolder reads them. Captions lie beside the images."""
 
+import glob
+import json
 import posixpath
 import re
 from collections.abc import Iterator
+from typing import Any
+
+import yaml
 
 from tfreel._export.exporter import Exporter
 from tfreel._export.files import Files, safe_name
 from tfreel._export.records import Record, RecordReading
+from tfreel._schema.kinds import Sequence
 from tfreel._sources.files.text import class_name
 from tfreel._text import count_of, sorted_names
+
+_METADATA = "metadata.jsonl"  # where Hugging Face looks for captions
 
 
 class Format(Exporter):
@@ -21,27 +29,42 @@ class Format(Exporter):
         for name in names:
             self._folder(name)
         self._used: set[str] = set()
+        self._data_files: list[dict[str, Any]] = []
 
     def _folder(self, name: str) -> str:
         if name not in self._folders:
             self._folders[name] = self.files.unique(safe_name(class_name(name)), "/")
         return self._folders[name]
 
+    def _write_record(self, split: str, record: Record) -> dict[str, Any]:
+        """Returns its row of the metadata."""
+        own = "" if record.label is None else self._folder(record.label)
+        folder, name = f"{split}/{own}".rstrip("/"), re.split(r"[/\\]", record.name)[-1]
+        path = self.files.write_image(folder, name, record.files["image"], has_twin=True)
+        caption = record.fields.get(self.reading.caption or "")
+        if caption is not None:
+            text = caption if isinstance(caption, str) else "\n".join(caption)
+            self.files.write(f"{folder}/{posixpath.splitext(path)[0]}.txt", text)
+        row = {"file_name": posixpath.join(own, path), "caption": caption}
+        return row | ({"label": own or None} if self.reading.label_kind else {})
+
     def write(self, split: str, records: Iterator[Record], count: int, size: int) -> None:
         unlabelled = labelled = 0
+        lines, suffixes = [], set()
         for record in records:
-            folder = split if record.label is None else f"{split}/{self._folder(record.label)}"
-            caption = record.fields.get(self.reading.caption or "")
-            name = re.split(r"[/\\]", record.name)[-1]
-            path = self.files.write_image(folder, name, record.files["image"], has_twin=True)
-            if caption is not None:
-                text = caption if isinstance(caption, str) else "\n".join(caption)
-                self.files.write(f"{folder}/{posixpath.splitext(path)[0]}.txt", text)
-            unlabelled, labelled = (
-                unlabelled + (record.label is None),
-                labelled + bool(record.label),
-            )
+            row = self._write_record(split, record)
+            suffixes.add(posixpath.splitext(row["file_name"])[1])
+            if self.reading.caption:
+                lines.append(json.dumps(row) + "\n")
+            unlabelled += record.label is None
+            labelled += bool(record.label)
             self._used.add(record.label)
+        paths = [f"{glob.escape(split)}/**/*{suffix}" for suffix in sorted(suffixes)]
+        if lines:
+            paths.append(f"{glob.escape(split)}/{_METADATA}")
+            self.files.write(f"{split}/{_METADATA}", "".join(lines))
+        if paths:
+            self._data_files.append({"split": re.sub(r"\W", "_", split), "path": paths})
         if unlabelled and labelled:
             self.notes.append(
                 f"{split} has {count_of(unlabelled, 'image')} with no label, beside the class "
@@ -49,6 +72,12 @@ class Format(Exporter):
             )
 
     def finish(self) -> None:
+        # Without this card, Hugging Face takes the captions for the data, and finds splits in the
+        # names of files and classes.
+        card = {"configs": [{"config_name": "default", "data_files": self._data_files}]}
+        self.files.write("README.md", f"---\n{yaml.safe_dump(card, sort_keys=False)}---\n")
+        if isinstance(self.reading.schema.get("caption"), Sequence):
+            self.pack_options["kind"] = "list"  # a text file holds the captions as one
         folders = list(self._folders.values())
         if folders != sorted_names(folders) or not self._folders.keys() <= self._used:
             self._write_classes(folders)

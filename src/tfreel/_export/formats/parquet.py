@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tfreel._errors import import_extra
+from tfreel._errors import DataError, import_extra
 from tfreel._export.exporter import Exporter, shard_lengths
 from tfreel._export.files import Files, safe_name, suffixes_of
 from tfreel._export.records import Record, RecordReading, plain
@@ -75,13 +75,12 @@ class Format(Exporter):
             return (item := self._type(field.item)) and arrow.list_(item)
         if isinstance(field, Label):
             return arrow.list_(arrow.int64()) if field.multiple else arrow.int64()
-        if (
-            not isinstance(field, Array)
-            or field.shape_key
-            or field.encoding not in ("values", "raw")
-        ):
+        if not isinstance(field, Array) or field.encoding not in ("values", "raw"):
             return None
-        kind = arrow.from_numpy_dtype(np.dtype(field.dtype or "uint8"))
+        dtype = np.dtype(field.dtype or "uint8")
+        if dtype.kind not in "biuf" or (field.shape_key and field.shape == (None,)):
+            return None  # which may stand for any number of axes
+        kind = arrow.from_numpy_dtype(np.dtype("float32") if dtype == "float16" else dtype)
         for _ in field.shape:
             kind = arrow.list_(kind)
         return kind
@@ -113,6 +112,15 @@ class Format(Exporter):
                 row[column] = value.tolist() if isinstance(value, np.ndarray) else value
         return row
 
+    def _table(self, rows: list[dict[str, Any]]) -> Any:
+        try:
+            return self._arrow.Table.from_pylist(rows, self._schema)
+        except self._arrow.ArrowException as error:
+            raise DataError(
+                f"From {rows[0]['filename']} on, a field changes its type, which a Parquet column "
+                f"cannot ({error}). Use --to webdataset."
+            ) from None
+
     def write(self, split: str, records: Iterator[Record], count: int, size: int) -> None:
         lengths, name = shard_lengths(count, size), re.sub(r"\W", "_", split)
         group = max(1, min(_GROUP_ROWS, _GROUP_BYTES * count // max(size, 1)))
@@ -124,7 +132,7 @@ class Format(Exporter):
                 self._parquet.ParquetWriter(file, self._schema) as writer,
             ):
                 while batch := list(itertools.islice(rows, group)):
-                    writer.write_table(self._arrow.Table.from_pylist(batch, self._schema))
+                    writer.write_table(self._table(batch))
 
     def left_out(self) -> list[str]:
         return self._object_fields_but()

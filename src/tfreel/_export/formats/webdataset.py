@@ -10,8 +10,8 @@ from typing import Any
 
 from tfreel._dataset.preview import class_name
 from tfreel._export.exporter import Exporter, shard_lengths
-from tfreel._export.files import suffixes_of
-from tfreel._export.records import Record, plain
+from tfreel._export.files import Files, suffixes_of
+from tfreel._export.records import Record, RecordReading, plain
 
 _SIDES = ("xmin", "ymin", "xmax", "ymax")
 
@@ -19,9 +19,14 @@ _SIDES = ("xmin", "ymin", "xmax", "ymax")
 class Format(Exporter):
     holds = frozenset({"labels", "tags", "targets", "boxes", "class masks", "several images"})
 
+    def __init__(self, files: Files, reading: RecordReading) -> None:
+        super().__init__(files, reading)
+        self._kinds: set[str] = set()  # of the main image
+
     def _members(self, record: Record, numbers: dict[str, int]) -> Iterator[tuple[str, bytes]]:
         """By extension. No name of a user's is part of a path."""
         reading = self.reading
+        self._kinds.add(suffixes_of(next(iter(record.files.values())))[0][1:])
         for column, content in record.files.items():
             prefix = "" if column == "image" else re.sub(r"\W", "_", column) + "."
             yield prefix + suffixes_of(content)[0][1:], content
@@ -62,6 +67,12 @@ class Format(Exporter):
                         tar.addfile(member, io.BytesIO(content))
 
     def finish(self) -> None:
+        if len(self._kinds) > 1:
+            self.notes.append(
+                f"The images are of several types. Ask webdataset for "
+                f"{';'.join(sorted(self._kinds))!r}. Hugging Face's reader needs one type, which "
+                "`pack --encode jpeg` gives."
+            )
         if names := self.reading.classes:
             self._write_classes(names[self.reading.first_class :])
 

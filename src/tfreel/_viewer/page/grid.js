@@ -139,10 +139,13 @@ export class Grid {
       return;
     }
     const lines = [item.caption, item.text, item.name, `#${item.index}`].filter(Boolean);
+    // A caption without a label takes both lines.
+    const texts = item.text && !item.caption
+      ? [element("div", { class: "sentence" }, item.text)]
+      : [element("div", { class: "line caption" }, lines[0]), element("div", { class: "line detail" }, lines[1] ?? "")];
     node.replaceChildren(
       picture(item.index, devicePixelRatio > 1 ? 384 : 224, { fault: item.fault }),
-      element("div", { class: "line caption" }, lines[0]),
-      element("div", { class: "line detail" }, lines[1] ?? ""),
+      ...texts,
       Object.assign(markButton(entryOf(item)), { tabIndex: -1 }),
     );
   }

@@ -15,6 +15,7 @@ export function showMarks() {
     node.classList.toggle("marked", isOn);
     if (node.matches(".mark")) node.setAttribute("aria-pressed", isOn);
   }
+  for (const button of document.querySelectorAll(".finding")) button.refresh();
   byId("marks").hidden = !marks.size;
   byId("marks-count").textContent = `${number(marks.size)} marked`;
 }
@@ -44,9 +45,9 @@ export function markButton(entry, text = "✕") {
   return element("button", { ...attributes, "aria-pressed": marks.has(entry.record) }, text);
 }
 
-function save() {
+function save(info) {
   const exclude = [...marks.values()].sort((a, b) => a.record - b.record);
-  const file = new Blob([JSON.stringify({ exclude }, null, 1)], { type: "application/json" });
+  const file = new Blob([JSON.stringify({ only_split: info.onlySplit, exclude }, null, 1)], { type: "application/json" });
   element("a", { href: URL.createObjectURL(file), download: "exclude.json" }).click();
 }
 
@@ -54,7 +55,7 @@ export function startMarks(info) {
   storageKey = JSON.stringify([info.name, info.splits]);
   marks = new Map(JSON.parse(localStorage.getItem(storageKey) ?? "[]"));
   byId("marks-command").textContent = info.command;
-  byId("marks-save").onclick = save;
+  byId("marks-save").onclick = () => save(info);
   byId("marks-clear").onclick = () => confirm("Forget all the marks?") && setMarks([...marks.values()], false);
   showMarks();
 }

@@ -42,7 +42,7 @@ function classChart(classCounts) {
     element("div", { class: "bars", tabindex: 0 }, ...cells));
 }
 
-function sizeChart(title, examined, kinds) {
+function sizeChart(title, examined, kinds, note) {
   if (!examined?.sizes.length) return null;
   const { sizes } = examined;
   const axis = (side) => {
@@ -73,7 +73,8 @@ function sizeChart(title, examined, kinds) {
       ...widths.map((tick) => element("text", { x: x(tick), y: 286, "text-anchor": "middle" }, number(tick))),
       element("text", { x: 280, y: 302, "text-anchor": "middle" }, "width"),
       element("text", { x: 8, y: 9 }, "height"),
-      ...dots));
+      ...dots),
+    note && element("p", { class: "detail" }, note));
 }
 
 function member({ record, split, name, label, size }) {
@@ -87,8 +88,10 @@ function member({ record, split, name, label, size }) {
 
 function findingButton({ groups, spare }) {
   const text = groups[0].length > 1 ? "Mark all but the best copy of each" : "Mark all";
-  const onclick = () => setMarks(spare, !spare.every(({ record }) => isMarked(record)));
-  return element("button", { class: "finding", onclick }, `${text} (${number(spare.length)})`);
+  const areMarked = () => spare.every(({ record }) => isMarked(record));
+  const button = element("button", { class: "finding", onclick: () => setMarks(spare, !areMarked()) });
+  button.refresh = () => (button.textContent = `${areMarked() ? "Unmark" : text} (${number(spare.length)})`);
+  return button;
 }
 
 async function runAudit(section, shape) {
@@ -128,7 +131,10 @@ export async function showOverview(info) {
     const summary = element("section", { class: "wide" },
       element("div", { class: "totals" }, ...totals), ...warnings(overview.warnings));
     const { classCounts, images, boxes } = overview;
-    const sizes = [sizeChart("Image sizes", images, images?.formats), sizeChart("Box sizes", boxes, boxes?.bands)];
+    const sizes = [
+      sizeChart("Image sizes", images, images?.formats),
+      sizeChart("Box sizes", boxes, boxes?.bands, "As in COCO, small is under 32×32 pixels and large is from 96×96."),
+    ];
     const parts = [summary, classChart(classCounts), ...sizes, info.hasPictures && audit];
     view.replaceChildren(...parts.filter(Boolean));
     if (info.hasPictures && info.records <= AUDITED_UNASKED) await runAudit(audit, shape);

@@ -2,12 +2,15 @@
 
 import { ask, byId, element, number, picture, setState, state, tell, toggleOverlays, valueText } from "./common.js";
 import { entryOf, markButton, toggleMark } from "./marks.js";
-import { makeZoomable } from "./zoom.js";
+import { forgetZoom, makeZoomable } from "./zoom.js";
 
 export async function showRecord(info, step) {
   const dialog = byId("record");
   const index = state("record");
-  if (index === "") return dialog.close();
+  if (index === "") {
+    forgetZoom();
+    return dialog.close();
+  }
   let record;
   try {
     record = await ask(`records/${Number.parseInt(index) || 0}`);
@@ -26,7 +29,7 @@ export async function showRecord(info, step) {
   const place = element("div", { class: "faint" }, [record.split, record.place].filter(Boolean).join(" · "));
   const explain = (fault) => place.after(element("p", { class: "warning" }, fault));
   const stage = info.hasPictures && picture(record.index, 1024, { fault: record.fault, explain, className: "stage" });
-  const zoom = stage ? makeZoomable(stage) : () => {};
+  const zoom = stage ? makeZoomable(stage, record.index) : () => {};
   dialog.replaceChildren(
     element("div", { class: "bar" },
       element("h2", { id: "record-title", class: "line" }, title),
@@ -54,11 +57,13 @@ export async function showRecord(info, step) {
       ArrowLeft: () => step(-1),
       ArrowRight: () => step(1),
       "+": () => zoom(2),
+      "=": () => zoom(2),
       "-": () => zoom(0.5),
       x: () => toggleMark(entryOf(record)),
       v: toggleOverlays,
     })[event.key]?.();
   };
   if (!dialog.open) dialog.showModal();
+  zoom(1);
   byId("close").focus();
 }
