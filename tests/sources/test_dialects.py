@@ -101,7 +101,7 @@ def test_more_names_of_corners(pack, images, header):
 
 
 def test_x_and_y_are_the_centre_if_only_then_the_boxes_fit(pack, images):
-    path = save(images("a.png") / "list.csv", "file,label,x,y,w,h" + "\na.png,cat,24,16,16,16" * 4)
+    path = save(images("a.png") / "list.csv", "file,label,x,y,w,h" + "\na.png,cat,24,16,16,16" * 12)
     packed = pack(path)
     assert packed.objects["a.png"][0] == ("cat", 16, 8, 32, 24)
     assert "read as centre" in packed.notes
@@ -250,3 +250,101 @@ def test_lists_in_split_folders_as_several_sources(pack, images):
         for s, n in (("train", "a"), ("val", "b"))
     ]
     assert pack(lists).splits == {"a.png": "train", "b.png": "val"}
+
+
+@pytest.mark.parametrize(
+    ("column", "first", "second"), [("age", "(25, 32)", "(0, 2)"), ("remark", "good", "bad")]
+)
+def test_classes_that_look_like_something_else(pack, images, column, first, second):
+    rows = f'id,{column}\na.png,"{first}"\nb.png,"{second}"'
+    packed = pack(save(images("a.png", "b.png") / "list.csv", rows))
+    assert packed.labels == {"a.png": first, "b.png": second}
+
+
+@pytest.mark.parametrize(
+    ("column", "cell"),
+    [("landmark_ids", "1 2"), ("checkboxes", "1 2"), ("labels", "[1,1,2,2]"), ("tags", "(1, 2)")],
+)
+def test_numbered_tags_are_no_coordinates(pack, images, column, cell):
+    packed = pack(save(images("a.png") / "list.csv", f'id,{column}\na.png,"{cell}"'))
+    assert (packed.classes, list(packed.column("label")["a.png"])) == (["1", "2"], [0, 1])
+
+
+@pytest.mark.parametrize(
+    ("header", "cells", "name"),
+    [
+        ("image_type", "rgb", "object"),
+        ("shape_type,defect_type", "rect,cat", "cat"),
+        ("pose_type,object_class", "side,cat", "cat"),
+    ],
+)
+def test_the_type_of_an_image_or_a_shape_is_no_class(pack, images, header, cells, name):
+    path = save(images("a.png") / "list.csv", f"file,x,y,w,h,{header}\na.png,4,6,8,12,{cells}")
+    assert pack(path).objects == {"a.png": [(name, *CAT[1:])]}
+
+
+def test_a_few_boxes_that_overhang_keep_their_corner(pack, images):
+    path = save(images("a.png") / "list.csv", "file,label,x,y,w,h" + "\na.png,cat,20,14,14,12" * 3)
+    assert pack(path).objects["a.png"][0] == ("cat", 20, 14, 32, 24)
+
+
+def test_a_damaged_first_box_does_not_make_objects_text(pack, images):
+    row = {"file_name": "a.png", "label": "day", "objects": {"bbox": [[None, 6, 8, 12]]}}
+    with pytest.raises(tfreel.DataError, match=r"line 1: .* is not a list of boxes"):
+        pack(save(images("a.png") / "metadata.jsonl", json.dumps(row)))
+
+
+@pytest.mark.parametrize("names", [["1 star", "2 stars", "3 stars"], ["1 yuan", "5 jiao", "2 fen"]])
+def test_numbers_that_are_part_of_class_names(pack, images, names):
+    root = images("images/a.png")
+    save(root / "labels/a.txt", "1" + YOLO_CAT[1:])
+    save(root / "classes.txt", "\n".join(names))
+    packed = pack(root)
+    assert (packed.classes[1:], packed.objects["images/a.png"][0][0]) == (names, names[1])
+
+
+@pytest.mark.parametrize(
+    ("folder", "objects"), [("labels/valid", [CAT]), ("predict/val/labels", []), ("old/val", [])]
+)
+def test_only_labels_beside_the_others_stand_in(pack, images, folder, objects):
+    root = images("images/train/a.png", "images/val/b.png")
+    save(root / "labels/train/a.txt", YOLO_CAT)
+    save(root / folder / "b.txt", YOLO_CAT)
+    save(root / "classes.txt", "cat")
+    assert pack(root).objects["images/val/b.png"] == objects
+
+
+def test_a_trainer_s_own_settings_are_not_the_dataset_s(pack, images):
+    root = images("images/a.png")
+    save(root / "labels/a.txt", YOLO_CAT)
+    save(root / "a_model.yaml", "nc: 80")
+    save(root / "data.yaml", "names: [cat]")
+    save(root / "yolov5/data/coco.yaml", "train: train2017.txt\nnames: [person]")
+    assert pack(root).objects == {"images/a.png": [CAT]}
+
+
+@pytest.mark.parametrize(
+    ("suffix", "annotation"), [("txt", lambda _: YOLO_CAT), ("xml", lambda n: voc("cat", n))]
+)
+def test_split_folders_win_over_lists_that_leave_one_out(pack, images, suffix, annotation):
+    splits = {"a": "train", "b": "val", "c": "test"}
+    root = images(*(f"{split}/{name}.png" for name, split in splits.items()))
+    for name, split in splits.items():
+        save(root / f"{split}/{name}.{suffix}", annotation(name))
+    save(root / "train.txt", "train/a.png")
+    save(root / "val.txt", "val/b.png")
+    assert {name[-5]: split for name, split in pack(root).splits.items()} == splits
+
+
+def test_a_folder_s_shorter_file_of_classes_loses_none(pack, images):
+    root = images("train/a.png", "val/b.png")
+    for path, classes in (("train/a", "dog\ncat"), ("val/b", "dog")):
+        save(root / f"{path}.txt", "1" + YOLO_CAT[1:])
+        save((root / path).with_name("classes.txt"), classes)
+    assert pack(root).objects == {"train/a.png": [CAT], "val/b.png": [CAT]}
+
+
+def test_expanded_class_folders_of_which_one_is_called_train(pack, images):
+    root = images("bus/a.png", "car/b.png", "train/c.png")
+    with pytest.raises(tfreel.UsageError, match="are classes, name"):
+        pack(sorted(root.iterdir()))

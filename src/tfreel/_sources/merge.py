@@ -54,7 +54,7 @@ def _check_labels(parts: dict[str, Source], splits: list[str | None], whole: Sou
     places = [locate(name) for name in bare]
     are_beside = len({str(place.parent) for place in places}) == 1
     are_folders = all((found := place.stat()) and found.is_folder for place in places)
-    is_unsaid = not (any(splits) or whole.options.kind)
+    is_unsaid = not (all(splits) or whole.options.kind)
     if are_beside and are_folders and is_unsaid and names_classes([p.name for p in places]):
         raise UsageError(
             f"The records would have no labels. If {listed([p.name for p in places], 3)} are "

@@ -23,8 +23,11 @@ class ClassFile(NamedTuple):
     @property
     def counts_up(self) -> bool:
         """`10 km/h` and `50 km/h` are names, whereas numbers from 0 or 1 are meant as numbers."""
-        numbers = sorted(self.numbered or ())
-        return numbers[:1] in ([0], [1]) and numbers[-1] < 2 * len(numbers)
+        numbers = list(self.numbered or ())
+        if not numbers or min(numbers) > 1:
+            return False
+        has_gaps = max(numbers) - min(numbers) >= len(numbers)
+        return not has_gaps or (numbers == sorted(numbers) and numbers[-1] < 2 * len(numbers))
 
 
 def distinct(names: Iterable[str]) -> list[str]:
@@ -49,8 +52,9 @@ def _numbered(lines: list[str], pattern: re.Pattern[str]) -> dict[int, str] | No
     matches = list(filter(None, map(pattern.fullmatch, lines)))
     numbers = [int(match["number"]) for match in matches]
     names = [class_name(match["name"].rstrip(",}").strip("\"' ")) for match in matches]
-    # In `class 1` and `class 2` the number is a part of the name.
-    is_numbered = len(set(numbers)) == len(lines) > 0 and 2 * len(set(names)) > len(names)
+    # In `class 1` and `class 2`, or `1 star` and `2 stars`, the number is a part of the name.
+    words = {name.removesuffix("s") for name in names}
+    is_numbered = len(set(numbers)) == len(lines) > 0 and 2 * len(words) > len(names)
     return dict(zip(numbers, distinct(names), strict=True)) if is_numbered else None
 
 

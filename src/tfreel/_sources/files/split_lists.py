@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from tfreel._sources.files.text import read_names
 from tfreel._sources.files.tree import Tree, join
@@ -12,8 +12,15 @@ _SETS = ("train", "val", "valid", "test", "trainval")  # trainval takes only wha
 _ANNOTATION = re.compile(r"(?i)\s+\S+\.xml$")  # PaddleDetection has it after the image
 
 
-def split_lists(tree: Tree, base: str, is_known: Callable[[str], object]) -> dict[str, list[str]]:
-    """The lines of train.txt and the like, by split, if they plainly divide these very images."""
+def split_lists(
+    tree: Tree, base: str, is_known: Callable[[str], object], by_folder: Iterable[str | None]
+) -> dict[str, list[str]]:
+    """The lines of train.txt and the like, by split, if they plainly divide these very images.
+
+    `by_folder` are the splits that the folders tell. Those win, since lists often leave one out.
+    """
+    if len(set(by_folder) - {None}) > 1:
+        return {}
     entries = {name: tree.get(join(base, f"{name}.txt")) for name in _SETS[:-1]}
     lists = {name: entry for name, entry in entries.items() if entry and entry.ref and entry.size}
     if "train" not in lists or len(lists) < 2:
@@ -33,7 +40,11 @@ def _stem(line: str) -> str:
 
 
 def image_sets(
-    tree: Tree, base: str, task: str, is_known: Callable[[str], object]
+    tree: Tree,
+    base: str,
+    task: str,
+    is_known: Callable[[str], object],
+    by_folder: Iterable[str | None],
 ) -> dict[str, str]:
     """The split of each image, by its stem."""
     splits: dict[str, str] = {}
@@ -46,7 +57,7 @@ def image_sets(
             for line in lines:
                 stem = _stem(_FLAG.sub("", line) if has_flags else line)
                 splits.setdefault(stem, "train" if name == "trainval" else name)
-    lists = {} if splits else split_lists(tree, base, is_known)
+    lists = {} if splits else split_lists(tree, base, is_known, by_folder)
     return splits or {
         posixpath.basename(_stem(n)): name for name, own in lists.items() for n in own
     }

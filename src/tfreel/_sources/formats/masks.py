@@ -122,9 +122,9 @@ def read(listing: Listing, files: list[Entry], source: Source) -> Source:
         return bool(MASK_AFFIX.search(entry.stem)) if is_named else entry.suffix == ".png"
 
     base = first.folder.rpartition("/")[0]
-    sets = image_sets(tree, base, "Segmentation", Finder(tree).candidates)
     folders = {e.folder for e in listing.images if not (is_mask(e) or _is_aside(e))}
     splits = splits_of(folders)
+    sets = image_sets(tree, base, "Segmentation", Finder(tree).candidates, splits.values())
     if names_classes({label for _, label in place_folders(folders).values()}):
         source.note("The folders are not stored as classes. For both, list image, mask and label.")
     source.note(f"The masks are those like {first.path}.")

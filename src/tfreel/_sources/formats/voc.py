@@ -76,8 +76,11 @@ def _objects(root: ElementTree.Element, source: Source) -> Objects:
 class _Collection:
     """Annotations with their images, ImageSets and masks, such as one year of VOCdevkit."""
 
-    def __init__(self, tree: Tree, base: str, source: Source) -> None:
-        self._tree, self._base, self._source = tree, base, source
+    def __init__(
+        self, tree: Tree, base: str, splits: dict[str, str | None], source: Source
+    ) -> None:
+        """`splits` are those that the names of the folders tell."""
+        self._tree, self._base, self._splits, self._source = tree, base, splits, source
         options, mask_folder = source.options, join(base, "SegmentationClass")
         self._finder: Finder = image_finder(tree, base, source)
         if not self._finder.images and not options.images:  # they lie further up
@@ -86,16 +89,15 @@ class _Collection:
         has_masks = options.masks or (options.wants_masks and tree.get(mask_folder))
         self._masks = MaskFinder(source, tree, mask_folder) if has_masks else None
         task = "Segmentation" if options.wants_masks else "Main"
-        self._sets = image_sets(tree, base, task, self._finder.candidates)
+        self._sets = image_sets(tree, base, task, self._finder.candidates, splits.values())
         self._used: set[str] = set()
         self._add_item: Add
 
-    def read(self, files: list[Entry], splits: dict[str, str | None]) -> None:
-        """`splits` are those that the names of the folders tell."""
+    def read(self, files: list[Entry]) -> None:
         with adding(self._source, self._masks) as self._add_item:
-            self._read(files, splits)
+            self._read(files)
 
-    def _read(self, files: list[Entry], splits: dict[str, str | None]) -> None:
+    def _read(self, files: list[Entry]) -> None:
         annotated = set()
         for entry in files:
             name = self._listed_name(entry)
@@ -103,7 +105,7 @@ class _Collection:
             if self._sets and name not in self._sets:
                 self._source.passed_over["annotations that no ImageSets list names"] += 1
             else:
-                self._read_annotation(entry, self._sets.get(name) or splits[entry.folder])
+                self._read_annotation(entry, self._sets.get(name) or self._splits[entry.folder])
         for name, split in self._sets.items():
             if name not in annotated:
                 self._add_without_objects(name, split)
@@ -177,7 +179,7 @@ def read(listing: Listing, files: list[Entry], source: Source) -> Source:
         raise UsageError(f"{tree.root} holds no XML annotations.")
     splits = splits_of({entry.folder for own in by_base.values() for entry in own})
     for base, own in by_base.items():
-        _Collection(tree, base, source).read(own, splits)
+        _Collection(tree, base, splits, source).read(own)
     is_pascal = source.has_masks and source.class_names <= set(VOC_CLASSES)
     if is_pascal and source.options.wants_masks and not source.class_order:
         source.class_order = list(VOC_CLASSES)

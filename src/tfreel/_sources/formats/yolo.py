@@ -15,7 +15,7 @@ from tfreel._sources.files.class_files import distinct, read_class_file
 from tfreel._sources.files.finder import image_finder
 from tfreel._sources.files.masks import adding
 from tfreel._sources.files.split_lists import split_lists
-from tfreel._sources.files.splits import split_and_rest, splits_of
+from tfreel._sources.files.splits import split_and_rest, split_of_folder, splits_of
 from tfreel._sources.files.text import class_name, read_names
 from tfreel._sources.files.tree import Entry, Tree, join
 from tfreel._sources.format import Claim, Listing, start_of
@@ -27,7 +27,7 @@ _SPLIT_KEYS = {"train": "train", "val": "val", "valid": "val", "validation": "va
 _NAME_FILES = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
 _IMAGE_FOLDER = re.compile(r"(.*)/(?:jpeg)?images/(.*)", re.IGNORECASE)
 _NAMES_KEY = re.compile(r"(?mi)^[ \t]*\W?(names|nc)\W?\s*[:=]")
-_TRAIN_KEY = re.compile(r"(?mi)^[ \t]*\W?train\W?\s*[:=]")
+_DATA_KEY = re.compile(r"(?mi)^[ \t]*\W?(train|names)\W?\s*[:=]")
 _CONFIG_SUFFIXES = (".yaml", ".yml", ".data")
 _JUDGED_FILES = 200
 
@@ -44,7 +44,7 @@ def detect(listing: Listing) -> Claim | None:
     # A folder of classes for Ultralytics may have a data.yaml too, which then explains little.
     labelled, weight = (listing.image_count, rows.weight) if rows else (1, 1)
     # A model's settings have `nc` too.
-    configs = [entry for entry in configs if _TRAIN_KEY.search(start_of(entry))] or configs[:1]
+    configs = [entry for entry in configs if _DATA_KEY.search(start_of(entry))] or configs[:1]
     depth = configs[0].path.count("/")
     return Claim([e for e in configs if e.path.count("/") == depth], labelled, weight, also=texts)
 
@@ -97,17 +97,24 @@ def _split_and_stem(entry: Entry) -> tuple[str | None, str]:
 
 
 def _label_files(tree: Tree, images: Iterable[Entry], source: Source) -> dict[Entry, Entry]:
-    """By image. A folder with none where YOLO looks may have them elsewhere, in the same split."""
+    """By image. Those that are not where YOLO looks may be elsewhere, in the same split.
+
+    Once some are in place, that is only as labels/valid beside labels/train: other rows may be
+    predictions, or belong to other images of the same names.
+    """
     usual = {image: _label_file(tree, image) for image in images}
     found = {image: labels for image, labels in usual.items() if labels}
     served = {entry.folder for pair in found.items() for entry in pair}
+    homes = {posixpath.dirname(labels.folder) for labels in found.values()} - {""}
     bare, elsewhere = defaultdict(list), defaultdict(list)
     for image in (image for image in usual if image.folder not in served):
         bare[_split_and_stem(image)].append(image)
     for entry in tree.walk() if bare else ():
         is_free = entry.folder not in served and "runs" not in entry.folder.split("/")
         if is_free and entry.suffix == ".txt" and (key := _split_and_stem(entry)) in bare:
-            elsewhere[key].append(entry)
+            home, name = posixpath.split(entry.folder)
+            if not found or (home in homes and split_of_folder(name)):
+                elsewhere[key].append(entry)
     for key, (labels, *rivals) in elsewhere.items():
         is_rows = not labels.size or yolo_rows.ROW.match(start_of(labels))
         if is_rows and not rivals and len(bare[key]) == 1:
@@ -127,7 +134,8 @@ class _Reader:
         self._base = found.path if found else self._home
         self._finder = image_finder(tree, self._base, source)
         if not config:
-            lists = split_lists(tree, "", self._finder.candidates)
+            by_folder = splits_of({image.folder for image in self._finder.images})
+            lists = split_lists(tree, "", self._finder.candidates, by_folder.values())
             self._settings = {split: f"{split}.txt" for split in lists}
         self._images = self._all_images()
         self._labels = _label_files(tree, self._images, source)
@@ -186,7 +194,9 @@ class _Reader:
             return dict(sorted(file.numbered.items()))
         return dict(enumerate(file.lines)) or None
 
-    def _names_by_folder(self, rows: list[yolo_rows.Row]) -> dict[str, dict[int, str] | None]:
+    def _names_by_folder(
+        self, rows: list[yolo_rows.Row], usual: dict[int, str] | None
+    ) -> dict[str, dict[int, str]]:
         """LabelImg writes a file of classes into each folder, in the order that they were used."""
         found = {}
         folders = () if self._settings.get("names") else (e.folder for e in self._labels.values())
@@ -194,7 +204,13 @@ class _Reader:
             places = folder, posixpath.dirname(folder)
             paths = (join(place, name) for place in places for name in _NAME_FILES)
             if entry := next(filter(None, map(self._tree.get, paths)), None):
-                found[folder] = self._names_in(entry, rows)
+                found[folder] = self._names_in(entry, rows) or {}
+        # A file that is only the start of the usual one was saved before more classes were used.
+        found = {f: own for f, own in found.items() if not own.items() <= (usual or {}).items()}
+        if any(not (usual or {}).items() <= own.items() for own in found.values()):
+            self._source.note(
+                f"The class numbers of {listed(found)} follow their own files of classes."
+            )
         return found
 
     def _class_names(self, rows: list[yolo_rows.Row]) -> dict[int, str] | None:
@@ -246,7 +262,8 @@ class _Reader:
 
     def read(self) -> None:
         tree, source, sample = self._tree, self._source, self._some_rows()
-        names, by_folder = self._class_names(sample), self._names_by_folder(sample)
+        names = self._class_names(sample)
+        by_folder = self._names_by_folder(sample, names)
         order = [name for own in (names, *by_folder.values()) for name in (own or {}).values()]
         shape = None if self._settings.get("kpt_shape") == [] else self._point_shape(sample)
         source.class_order, source.is_numbered = list(dict.fromkeys(order)) or None, not order

@@ -52,7 +52,7 @@ _ORDERS = {
     "xyxy": "x0, y0, x1, y1", "xywh": "x, y, width, height", "cxcywh": "centre, width, height",
 }  # fmt: skip
 JUDGED_BOXES = 200
-_ENOUGH_TO_TELL = 12  # boxes that all happen to have their third number above their first
+_ENOUGH_TO_TELL = 12  # fewer boxes may fit another order by chance
 
 
 class Sides(NamedTuple):
@@ -214,7 +214,8 @@ def settle_order(found: list[tuple[CellBox, Entry]], usual: str, table: str, sou
     fewest = min(misfits.values())
     if found[0][0].order == SIZED:
         # Boxes may overhang, so only a clear difference overrules the usual meaning.
-        if 5 * misfits["xywh"] <= len(boxes) or 5 * misfits["cxcywh"] >= misfits["xywh"] - 1:
+        is_clear = len(boxes) >= _ENOUGH_TO_TELL and 5 * misfits["xywh"] > len(boxes)
+        if not is_clear or 5 * misfits["cxcywh"] >= misfits["xywh"] - 1:
             return "xywh"
         misfits, fewest = {"cxcywh": 0}, 0
     if fewest > max(1, len(boxes) / 3):

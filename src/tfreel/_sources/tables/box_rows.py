@@ -28,7 +28,11 @@ _FLAGS = {"difficult": "difficult", "truncated": "truncated", "iscrowd": "is_cro
 _BITS = {"0", "1", "-1"}
 _NOTHING = CellBox([math.nan] * 4, order="xyxy")
 _NUMBER = re.compile(NUMBER)
-_SAYS_CLASS = re.compile(r"(.*_)?(label|class|type|tag|category|species)(_?name)?")
+# defect_type is a class, whereas image_type and shape_type say nothing of the object.
+_SAYS_CLASS = re.compile(
+    r"(?!(image|img|file|data|set|split|source|shape|region|annotation)_)"
+    r"(.*_)?(label|class|type|tag|category|species)(_?name)?"
+)
 
 
 class _Columns(NamedTuple):
@@ -136,10 +140,13 @@ def _assign_columns(table: Table, sides: Sides, source: Source) -> _Columns:
     take(plain_name(header[image]))
     if options.label_column:
         label: int | None = find_column(table, header, options.label_column, "--label-column")
-    elif (label := take(*BOX_LABELS, *filter(_SAYS_CLASS.fullmatch, free))) is None:
+    elif (label := take(*BOX_LABELS)) is None:
+        label = take(*sorted(filter(_SAYS_CLASS.fullmatch, free), key=lambda name: "type" in name))
         source.note(
             f"{table.name} has no column of classes, so every box is an 'object'. "
             "--label-column names one."
+            if label is None
+            else f"{table.name}: classes from {header[label]!r}. --label-column overrules."
         )
     height, width = take("height", "image_height"), take("width", "image_width")
     size = [] if height is None or width is None else [height, width]

@@ -20,7 +20,10 @@ LabelReader = Callable[[Any], Label]
 _TAG_COLUMNS = ("tags", "labels", "attribute_ids", "genres", "classes")
 _PRINTED_ARRAY = re.compile(r"\[\s*('[^']*'|\d+)(\s+('[^']*'|\d+))+\]")
 _NUMBER, _NUMBERS = re.compile(r"[\d.]+"), re.compile(r"[-\d.,\s\[\]()]*")
-_GEOMETRY = re.compile(r"(?<![a-z])rle|pixels|prediction_?string|box|points|landmark|polygon", re.I)
+_GEOMETRY = re.compile(
+    r"(?<![a-z])(rle|(b|bounding)?box)|(pixels|prediction_?string|points|landmarks?|polygons?)$"
+)
+_RANGE = re.compile(r"\([\d.]+, ?[\d.]+\)")  # a class such as Adience's ages (25, 32)
 _CLASS_COLUMNS = set(LABEL_COLUMNS) - {"target", "y"}
 
 
@@ -53,7 +56,7 @@ def _check_no_coordinates(name: str, texts: set[str], table: str) -> None:
     """Run lengths and boxes are rows of numbers too, but only there do numbers repeat in a row."""
     rows = [row for text in texts if len(row := _NUMBER.findall(text)) > 1]
     repeats = sum(len(set(row)) < len(row) for row in rows if len(row) > 3)
-    if (rows and _GEOMETRY.search(name)) or 4 * repeats > len(rows):
+    if (rows and _GEOMETRY.search(plain_name(name))) or 4 * repeats > len(rows):
         raise UsageError(
             f"{table}: {name!r} seems to hold coordinates or run lengths, which tfreel does not "
             "read in this form. Convert them to COCO; or pass --no-labels to keep them as text, "
@@ -104,12 +107,17 @@ def label_reader(
         counts = {sum(map(flags.is_set, flags.vector_in(text))) for text in texts if text}
         of_flags = flag_reader(list(map(str, range(length))), counts, source)
         return lambda cell: of_flags(flags.vector_in(text_of(cell)))
-    has_lists = any(_list_in(text) is not None for text in texts)
+    says_tags = plain_name(kind.name) in _TAG_COLUMNS
+    has_lists = any(
+        _list_in(text) is not None and (says_tags or not _RANGE.fullmatch(text)) for text in texts
+    )
     if not (separator or has_lists or kind.has_fractions):
         separator = _tag_separator(kind.name, texts)
+    is_stated = (says_tags and has_lists) or source.options.label_sep
+    has_rows = separator or has_lists or any(map(_RANGE.fullmatch, texts))
+    if has_rows and not is_stated and all(map(_NUMBERS.fullmatch, texts)):
+        _check_no_coordinates(kind.name, texts, table)
     if separator or has_lists:
-        if not source.options.label_sep and all(map(_NUMBERS.fullmatch, texts)):
-            _check_no_coordinates(kind.name, texts, table)
         source.note(f"{kind.name!r} has several labels a row; batches give multi-hot vectors.")
         return lambda cell: _tags(cell, separator)
     field, convert = settle()

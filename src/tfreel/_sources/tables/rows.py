@@ -114,10 +114,12 @@ class _RowReader:
             "boxes": [roles.objects],
             "captions": [roles.caption],
             "labels": roles.flags or [roles.label],
+            "splits": [roles.split],
         }
         names = {k: [repr(roles.names[c]) for c in v if c is not None] for k, v in found.items()}
         parts = [f"{role} from {listed(own)}" for role, own in names.items() if own]
-        source.note(f"{table.name}: {', '.join(parts)}{', and no labels' * (len(parts) == 1)}.")
+        is_bare = len(parts) == 1 + (roles.split is not None)
+        source.note(f"{table.name}: {', '.join(parts)}{', and no labels' * is_bare}.")
         if roles.other_labels:
             others = listed([repr(roles.names[column]) for column in roles.other_labels])
             source.note(f"Kept as plain fields: {others}. --label-column makes one the label.")
