@@ -1,6 +1,12 @@
 #include "codecs/png_decoder.h"
 
-#include <cstdlib>
+#include <algorithm>
+
+#include "base/cpu.h"
+
+#ifdef TFREEL_X86
+#include <emmintrin.h>
+#endif
 
 #ifdef TFREEL_HAS_DEFLATE
 #include <libdeflate.h>
@@ -41,13 +47,38 @@ void add_prediction(uint8_t* row, const uint8_t* above, size_t size, Predict pre
   }
 }
 
+// The nearest of the three to left + up - corner, found from where that lies beside the two
+// neighbours. It waits less for `left` than the standard's three distances do.
 inline int paeth(int left, int up, int corner) {
-  const int to_left = std::abs(up - corner), to_up = std::abs(left - corner);
-  const int to_corner = std::abs(left + up - 2 * corner);
+  const int low = std::min(left, up), high = std::max(left, up), bar = 3 * corner - up - left;
   // Masks, not conditions: on a photograph a branch here is a coin toss.
-  const int best = left ^ ((left ^ up) & -(to_up < to_left));
-  return best ^ ((best ^ corner) & -(to_corner < std::min(to_left, to_up)));
+  const int best = low ^ ((low ^ corner) & -(high > bar));
+  return high ^ ((high ^ best) & -(bar > low));
 }
+
+#ifdef TFREEL_X86
+// The same for all samples of a pixel at once. It reads a few bytes past the rows.
+template <size_t kSamples>
+void add_paeth(uint8_t* row, const uint8_t* above, size_t size) {
+  __m128i left = _mm_setzero_si128(), corner = left;
+  const auto pixel = [](const uint8_t* at) {
+    return _mm_unpacklo_epi8(_mm_cvtsi32_si128(load<int32_t>(at)), _mm_setzero_si128());
+  };
+  const auto choose = [](__m128i mask, __m128i set, __m128i unset) {
+    return _mm_or_si128(_mm_and_si128(mask, set), _mm_andnot_si128(mask, unset));
+  };
+  for (size_t at = 0; at < size; at += kSamples) {
+    const __m128i up = pixel(above + at), twice = _mm_add_epi16(corner, corner);
+    const __m128i low = _mm_min_epi16(left, up), high = _mm_max_epi16(left, up);
+    const __m128i bar = _mm_sub_epi16(_mm_add_epi16(twice, _mm_sub_epi16(corner, up)), left);
+    const __m128i best = choose(_mm_cmpgt_epi16(high, bar), corner, low);
+    left = _mm_add_epi8(pixel(row + at), choose(_mm_cmpgt_epi16(bar, low), best, high));
+    corner = up;
+    const int samples = _mm_cvtsi128_si32(_mm_packus_epi16(left, left));
+    std::memcpy(row + at, &samples, kSamples);
+  }
+}
+#endif
 
 template <size_t kSamples>
 bool unfilter(uint8_t filter, uint8_t* row, const uint8_t* above, size_t size) {
@@ -58,6 +89,10 @@ bool unfilter(uint8_t filter, uint8_t* row, const uint8_t* above, size_t size) {
   } else if (filter == 3) {
     add_prediction<kSamples>(row, above, size, [](int a, int b, int) { return (a + b) >> 1; });
   } else if (filter == 4) {
+#ifdef TFREEL_X86
+    if (kSamples > 2 && has_vector_instructions())
+      return add_paeth<kSamples>(row, above, size), true;
+#endif
     add_prediction<kSamples>(row, above, size, [](int a, int b, int c) { return paeth(a, b, c); });
   }
   return filter <= 4;
@@ -130,7 +165,7 @@ bool PngDecoder::decode(Bytes file, size_t channels, bool indices, Pixels& pixel
   const size_t stride = width * samples + 1;
   if (stride * height > compressed.size() * kMaxInflation) return false;
   if (!inflater_) inflater_.reset(libdeflate_alloc_decompressor(), libdeflate_free_decompressor);
-  uint8_t* zeros = rows_.reserve(stride * (height + 1));  // the row above the first
+  uint8_t* zeros = rows_.reserve(stride * (height + 1) + 4);  // the row above the first
   uint8_t* rows = static_cast<uint8_t*>(std::memset(zeros, 0, stride)) + stride;
   if (!inflater_ || libdeflate_zlib_decompress(inflater_.get(), compressed.data(),
                                                compressed.size(), rows, stride * height, nullptr)) {

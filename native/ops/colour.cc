@@ -64,26 +64,52 @@ void summarise(const Planes& image, OpKind kind, Summary& summary) {
   }
 }
 
+// Both loops take four pixels from each word, since widening and narrowing bytes would cost the
+// vectors more than the op itself does.
+inline int level_in(uint32_t word, int k) { return static_cast<int>(word >> 8 * k & 255); }
+inline uint32_t in_word(int level, int k) { return static_cast<uint32_t>(level) << 8 * k; }
+
 template <OpKind kKind>
 void map_levels(uint8_t* levels, size_t count, float amount, float mean) {
   vectorised([=] {
-    for (size_t i = 0; i < count; ++i) {
-      levels[i] = static_cast<uint8_t>(map_level(kKind, amount, mean, levels[i]));
+    for (size_t i = 0; i < count / 4; ++i) {
+      const auto word = load<uint32_t>(levels + 4 * i);
+      uint32_t made = 0;
+      TFREEL_UNROLL
+      for (int k = 0; k < 4; ++k)
+        made |= in_word(map_level(kKind, amount, mean, level_in(word, k)), k);
+      store(levels + 4 * i, made);
     }
   });
+  for (size_t i = count - count % 4; i < count; ++i) {
+    levels[i] = static_cast<uint8_t>(map_level(kKind, amount, mean, levels[i]));
+  }
 }
 
 template <OpKind kKind>
 void map_colours(uint8_t* first, size_t area, size_t count, float amount) {
   const auto map = [=](uint8_t* __restrict r, uint8_t* __restrict g, uint8_t* __restrict b) {
-    for (size_t i = 0; i < count; ++i) {
-      const Rgb pixel = map_colour(kKind, amount, {r[i], g[i], b[i]});
-      r[i] = static_cast<uint8_t>(pixel.r);
-      g[i] = static_cast<uint8_t>(pixel.g);
-      b[i] = static_cast<uint8_t>(pixel.b);
+    for (size_t i = 0; i < count / 4; ++i) {
+      const auto red = load<uint32_t>(r + 4 * i), green = load<uint32_t>(g + 4 * i),
+                 blue = load<uint32_t>(b + 4 * i);
+      uint32_t made[3] = {};
+      TFREEL_UNROLL
+      for (int k = 0; k < 4; ++k) {
+        const Rgb pixel =
+            map_colour(kKind, amount, {level_in(red, k), level_in(green, k), level_in(blue, k)});
+        made[0] |= in_word(pixel.r, k), made[1] |= in_word(pixel.g, k),
+            made[2] |= in_word(pixel.b, k);
+      }
+      store(r + 4 * i, made[0]), store(g + 4 * i, made[1]), store(b + 4 * i, made[2]);
     }
   };
   vectorised([=] { map(first, first + area, first + 2 * area); });
+  for (uint8_t* r = first + count - count % 4; r < first + count; ++r) {
+    const Rgb pixel = map_colour(kKind, amount, {r[0], r[area], r[2 * area]});
+    r[0] = static_cast<uint8_t>(pixel.r);
+    r[area] = static_cast<uint8_t>(pixel.g);
+    r[2 * area] = static_cast<uint8_t>(pixel.b);
+  }
 }
 
 void map_plane(uint8_t* levels, size_t count, const Op& op, float mean, const uint8_t* table) {

@@ -76,6 +76,29 @@ void RowFilter::run(const uint8_t* from, uint8_t* to) const {
   filter_portable(from, *this, channels, to);
 }
 
+Picker::Picker(std::vector<int> places) : places_(std::move(places)) {
+  for (size_t at = 0; at < places_.size(); at += 16) {
+    const auto group = std::span(places_).subspan(at, lesser<size_t>(16, places_.size() - at));
+    const auto [first, last] = std::minmax_element(group.begin(), group.end());
+    if (*last - *first >= 16) {
+      orders_.clear();
+      return;
+    }
+    windows_.push_back(*first);
+    for (const int place : group) orders_.push_back(static_cast<uint8_t>(place - *first));
+  }
+  orders_.resize(16 * windows_.size());
+}
+
+void Picker::run(const uint8_t* row, uint8_t* to) const {
+#if defined(TFREEL_X86) || defined(TFREEL_ARM)
+  if (has_vector_instructions() && !orders_.empty()) {
+    return pick_vectors(row, windows_, orders_.data(), to);
+  }
+#endif
+  for (const int place : places_) *to++ = row[place];
+}
+
 void blend_rows(const uint8_t* first, size_t stride, const int16_t* weights, size_t count,
                 size_t size, uint8_t* to) {
 #if defined(TFREEL_X86) || defined(TFREEL_ARM)

@@ -29,6 +29,18 @@ struct Filter {
 void blend_rows(const uint8_t* first, size_t stride, const int16_t* weights, size_t count,
                 size_t size, uint8_t* to);
 
+// Picks the same bytes from row after row, 16 with one shuffle where they lie that close together.
+class Picker {
+ public:
+  explicit Picker(std::vector<int> places);
+  // Both `row` and `to` need 16 bytes after them.
+  void run(const uint8_t* row, uint8_t* to) const;
+
+ private:
+  std::vector<int> places_, windows_;
+  std::vector<uint8_t> orders_;  // each place within its window; empty if some would lie outside
+};
+
 // Resizes rows of 1 to 4 channels.
 class RowFilter : public Filter {
  public:

@@ -34,6 +34,13 @@ size_t blend_vectors(const uint8_t* first, size_t stride, const int16_t* weights
   return cover<16, blend_vector>(first, stride, weights, count, size, to);
 }
 
+void pick_vectors(const uint8_t* row, std::span<const int> windows, const uint8_t* orders,
+                  uint8_t* to) {
+  for (size_t i = 0; i < windows.size(); ++i) {
+    vst1q_u8(to + 16 * i, vqtbl1q_u8(vld1q_u8(row + windows[i]), vld1q_u8(orders + 16 * i)));
+  }
+}
+
 void RowFilter::prepare_vectors() {}
 
 void RowFilter::run_vectors(const uint8_t* from, uint8_t* to) const {

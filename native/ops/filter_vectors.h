@@ -12,6 +12,9 @@ constexpr int kHalf = kWeightOne / 2;
 size_t blend_vectors(const uint8_t* first, size_t stride, const int16_t* weights, size_t count,
                      size_t size, uint8_t* to);
 
+void pick_vectors(const uint8_t* row, std::span<const int> windows, const uint8_t* orders,
+                  uint8_t* to);
+
 template <size_t kVectorSize, auto kBlend>
 TFREEL_INLINE size_t cover(const uint8_t* first, size_t stride, const int16_t* weights,
                            size_t count, size_t size, uint8_t* to) {

@@ -167,6 +167,15 @@ void RowFilter::prepare_vectors() {
   }
 }
 
+TFREEL_TARGET("avx2")
+void pick_vectors(const uint8_t* row, std::span<const int> windows, const uint8_t* orders,
+                  uint8_t* to) {
+  for (size_t i = 0; i < windows.size(); ++i) {
+    const __m128i order = load<__m128i>(orders + 16 * i);
+    store(to + 16 * i, _mm_shuffle_epi8(load<__m128i>(row + windows[i]), order));
+  }
+}
+
 void RowFilter::run_vectors(const uint8_t* from, uint8_t* to) const {
   static constexpr decltype(&filter256<0>) kForms[2][4] = {
       {filter256<0>, filter256<1>, filter256<2>, filter256<3>},

@@ -77,45 +77,50 @@ void warp_planes(const Planes& from, const Op& op, const Planes& to) {
 // across once, however many output rows use it.
 void zoom_planes(const Planes& from, const Op& op, const Planes& to) {
   const Warp warp(op);
-  const auto width = static_cast<size_t>(to.shape.width);
-  std::vector<int> numbers(3 * width);
-  std::vector<float> floats(5 * width);
-  int *const offsets = &numbers[0], *const shifts = &numbers[width],
-             *const words = &numbers[2 * width];
-  float *const lefts = &floats[0], *const rights = &floats[width],
-               *const coverages = &floats[2 * width];
-  for (size_t x = 0; x < width; ++x) {
-    int columns[2];
+  std::vector<int> columns;
+  std::vector<float> lefts, rights, coverages;
+  int first = 0;  // the columns that show the source are one run, with fill on both sides
+  for (int x = 0; x < to.shape.width; ++x) {
+    int own[2];
     float weights[2];
-    coverages[x] = warp.across<2>(static_cast<int>(x), columns, weights);
-    offsets[x] = columns[0], shifts[x] = 8 * (columns[1] - columns[0]);
-    lefts[x] = weights[0], rights[x] = weights[1];
+    if (const float coverage = warp.across<2>(x, own, weights); coverage > 0) {
+      if (columns.empty()) first = x;
+      columns.insert(columns.end(), own, own + 2);
+      lefts.push_back(weights[0]), rights.push_back(weights[1]), coverages.push_back(coverage);
+    }
   }
-  const auto blend_across = [=](const uint8_t* row, float* __restrict line) {
-    int* __restrict own = words;
-    for (size_t x = 0; x < width; ++x) own[x] = load<uint16_t>(row + offsets[x]);
+  const size_t width = lefts.size();
+  const Picker picker(std::move(columns));
+  std::vector<uint16_t> picked(width + 8);
+  std::vector<float> blended(2 * width);  // an even row and an odd one
+  const auto blend_across = [&picker, width, pairs = picked.data(), left = lefts.data(),
+                             right = rights.data()](const uint8_t* row, float* __restrict line) {
+    picker.run(row, reinterpret_cast<uint8_t*>(pairs));
     for (size_t x = 0; x < width; ++x) {
-      line[x] = static_cast<float>(own[x] & 255) * lefts[x] +
-                static_cast<float>(own[x] >> shifts[x] & 255) * rights[x];
+      const int pair = pairs[x];
+      line[x] = static_cast<float>(pair & 255) * left[x] + static_cast<float>(pair >> 8) * right[x];
     }
   };
-  vectorised([=, lines = &floats[3 * width], fill = op.fill] {
+  vectorised([=, lines = blended.data(), across = coverages.data(), fill = op.fill] {
     for (int c = 0; c < to.shape.channels; ++c) {
-      int held[2] = {-1, -1};  // an even row and an odd one
+      int held[2] = {-1, -1};
       for (int y = 0; y < to.shape.height; ++y) {
         int rows[2];
         float down[2];
         const float coverage = warp.down<2>(y, rows, down), padding = fill.level(c);
+        std::memset(to.row(c, y), fill.level(c), static_cast<size_t>(to.shape.width));
+        if (coverage == 0) continue;
         for (const int row : rows) {
           if (std::exchange(held[row % 2], row) != row)
             blend_across(from.row(c, row), lines + row % 2 * width);
         }
         const float *upper = lines + rows[0] % 2 * width, *lower = lines + rows[1] % 2 * width;
-        uint8_t* __restrict out = to.row(c, y);
+        uint8_t* __restrict out = to.row(c, y) + first;
         for (size_t x = 0; x < width; ++x) {
-          const float shown = greater(coverage * coverages[x], warp.least_coverage());
+          const float shown = greater(coverage * across[x], warp.least_coverage());
           const float total = upper[x] * down[0] + lower[x] * down[1];
-          out[x] = static_cast<uint8_t>(Warp::level((total - padding) * shown + padding));
+          // A blend of levels needs no clamping.
+          out[x] = static_cast<uint8_t>(round_to_even((total - padding) * shown + padding));
         }
       }
     }

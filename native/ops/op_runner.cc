@@ -2,12 +2,31 @@
 
 #include <algorithm>
 
+#include "base/cpu.h"
 #include "ops/colour.h"
 #include "ops/neighbours.h"
 
 namespace tfreel {
+namespace {
+
+void mirror(const Planes& from, const Planes& to) {
+  const auto reverse = [width = from.shape.width](const uint8_t* __restrict row,
+                                                  uint8_t* __restrict out) {
+    for (int x = 0; x < width; ++x) out[x] = row[width - 1 - x];
+  };
+  vectorised([=] {
+    for (int y = 0; y < from.shape.channels * from.shape.height; ++y) {
+      reverse(from.row(0, y), to.row(0, y));
+    }
+  });
+}
+
+}  // namespace
 
 void OpRunner::resample(const Planes& from, const CropPlan& plan, const Planes& to) {
+  Axis unflipped = plan.x;
+  unflipped.flipped = false;
+  if (plan.y.is_whole() && plan.x.flipped && unflipped.is_whole()) return mirror(from, to);
   for (int c = 0; c < from.shape.channels; ++c) {
     CropPlan own = plan;
     own.fill = {1, {plan.fill.at(c)}};
@@ -31,7 +50,10 @@ void OpRunner::run(const Pixels& source, std::span<const Op> ops, const Target& 
       } else if (op.kind == OpKind::kErase) {
         erase(op, image.shape, {image.data, true});
       } else {
-        const Planes made = Planes::in(next_, image.shape.after(op));
+        Planes made = Planes::in(next_, image.shape.after(op));
+        if (rest.size() == 1 && target.planar && target.element == Element::kUint8) {
+          made.data = static_cast<uint8_t*>(target.data);
+        }
         switch (op.kind) {
           case OpKind::kResample: resample(image, op.crop, made); break;
           case OpKind::kWarp: warp(image, op, made); break;
@@ -43,7 +65,7 @@ void OpRunner::run(const Pixels& source, std::span<const Op> ops, const Target& 
         std::swap(current_, next_);
       }
     }
-    put_planes(image, target);
+    if (image.data != target.data) put_planes(image, target);
   }
   for (const Op& op : late) erase(op, image.shape, target);
 }

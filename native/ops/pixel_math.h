@@ -29,18 +29,18 @@ inline int grey_of(Rgb pixel) {
 inline Rgb shift_hue(Rgb pixel, float turns) {
   const auto r = static_cast<float>(pixel.r), g = static_cast<float>(pixel.g),
              b = static_cast<float>(pixel.b);
-  const float high = greater(r, greater(g, b)), range = high - lesser(r, lesser(g, b));
-  const float from_green = 2 * range + (b - r), from_blue = 4 * range + (r - g);
+  const float high = greater(r, greater(g, b)), low = lesser(r, lesser(g, b)), range = high - low;
+  const float green = 2 * range, cyan = 3 * range, blue = 4 * range, circle = 6 * range;
+  const float from_green = green + (b - r), from_blue = blue + (r - g);
   const float old_hue = high == r ? g - b : high == g ? from_green : from_blue;
-  const float shifted = old_hue + range * (6 * turns), circle = 6 * range;
-  const float hue = shifted + (shifted < 0 ? circle : 0);
-  const auto channel = [=](float sixths) {
-    const float turned = hue + sixths * range, once = turned - (turned >= circle ? circle : 0);
-    const float place = once - (once >= circle ? circle : 0);
-    const float value = high - within(lesser(place, 4 * range - place), 0.0f, range);
-    return static_cast<int>(value * (255.999f / 255));
+  const float shifted = old_hue + range * (6 * turns);
+  const float hue = shifted + (shifted < 0 ? circle : 0) - (shifted >= circle ? circle : 0);
+  const auto distance = [=](float other) { return float_of(bits_of(hue - other) & 0x7FFFFFFF); };
+  const auto level = [=](float value) {
+    return static_cast<int>(within(value, low, high) * (255.999f / 255));
   };
-  return {channel(5), channel(3), channel(1)};
+  return {level(low - range + distance(cyan)), level(high + range - distance(green)),
+          level(high + range - distance(blue))};
 }
 
 // The ops from kSaturation on, which mix a pixel's channels.

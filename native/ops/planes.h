@@ -6,7 +6,7 @@
 
 namespace tfreel {
 
-constexpr size_t kPlaneSlack = 4;  // a warp reads whole words
+constexpr size_t kPlaneSlack = 16;  // a warp reads whole vectors
 
 struct Planes {
   uint8_t* data = nullptr;

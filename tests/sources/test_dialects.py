@@ -18,7 +18,6 @@ import tfreel
         '{\n"owl": 0,\n"bat": 1\n}',
         "My classes,\nid,name\n0,owl\n1,bat\n,\n",
         "# by number\n1.0 bat\n0.0 owl",
-        "owl, bat",
         "['owl', 'bat']",
     ],
 )
@@ -348,3 +347,8 @@ def test_expanded_class_folders_of_which_one_is_called_train(pack, images):
     root = images("bus/a.png", "car/b.png", "train/c.png")
     with pytest.raises(tfreel.UsageError, match="are classes, name"):
         pack(sorted(root.iterdir()))
+
+
+def test_given_classes_whose_names_begin_with_numbers(pack, images, tmp_path_factory):
+    classes = save(tmp_path_factory.mktemp("given") / "classes.txt", "2 cm\n1 mm")
+    assert pack(images("1 mm/a.png", "2 cm/b.png"), classes=classes).classes == ["2 cm", "1 mm"]

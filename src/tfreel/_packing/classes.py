@@ -34,6 +34,7 @@ class ClassMap:
 class ClassOrder(NamedTuple):
     names: list[str]  # without the background
     first: int = 0  # the number that the first name had where it came from
+    lines: Sequence[str] = ()  # of a file, if numbers in them were taken for class numbers
 
 
 def labels_in(label: object) -> Sequence[str]:
@@ -65,7 +66,7 @@ def _order_at(location: Location, encoding: str | None) -> ClassOrder:
         file = read_class_file(text)
         if file.numbered and file.counts_up:
             first = min(file.numbered)
-            return ClassOrder(with_placeholders(file.numbered)[first:], first)
+            return ClassOrder(with_placeholders(file.numbered)[first:], first, file.lines)
         return ClassOrder(file.lines)
     names = with_placeholders({0: BACKGROUND} | parse_label_map(text, str(location)))
     first = int(names[0] == BACKGROUND)
@@ -148,6 +149,8 @@ def map_classes(
     `existing` are the classes of the dataset that is appended to, which keep their numbers.
     """
     labels = source.class_names - {""}
+    if given and labels and labels <= set(given.lines):  # as with `1 yuan` and `2 fen`
+        given = ClassOrder(list(given.lines))
     fixed = given or ClassOrder(source.class_order or [])
     if not given and base and source.first_class:  # the layout has its own place holder
         fixed = ClassOrder(fixed.names[1:], 1)

@@ -61,6 +61,6 @@ def _numbered(lines: list[str], pattern: re.Pattern[str]) -> dict[int, str] | No
 def read_class_file(text: str) -> ClassFile:
     lines = read_names(text)
     numbered = _numbered(lines, _NUMBER_FIRST) or _numbered(lines, _NUMBER_LAST)
-    if len(lines) == 1 and not numbered:  # cat, dog, fox
+    if len(lines) == 1 and not numbered and lines[0].startswith("["):  # ['cat', 'dog']
         lines = read_names(re.sub(r"""["']?,\s*["']?""", "\n", lines[0].strip("[]\"'")))
     return ClassFile(distinct(lines), numbered)

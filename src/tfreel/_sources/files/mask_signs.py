@@ -67,5 +67,7 @@ def _is_mask_of(photo: Look, other: Look, is_named: bool) -> bool:
 def are_masks(pairs: list[tuple[Entry, Entry]], *, is_named: bool) -> bool:
     """Whether the second of each pair is mostly a mask. A name that says so lowers the bar."""
     judged = pairs[:: len(pairs) // _JUDGED_PAIRS + 1]
+    if not is_named and all(mask.suffix in (".jpg", ".jpeg") for _, mask in judged):
+        return False  # class folders with numbered photos, which need not be read to tell
     found = sum(_is_mask_of(look_of(a), look_of(b), is_named) for a, b in judged)
     return 2 * found > len(judged)
