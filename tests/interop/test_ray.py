@@ -49,14 +49,16 @@ def expected(source, tmp_path_factory):
 
 
 def start(cluster, source, dest, *, pauses=False):
-    """The driver fails if it so much as opens an image.
+    """The driver fails if it opens more than the few images that tell photos from masks.
 
     If it `pauses`, it waits for its input to end once a sixth is done. Its workers go on.
     """
     code = f"""
 import os, sys, tfreel
+opened = set()
 def watch(event, arguments):
-    if event == "open" and str(arguments[0]).endswith(".png"): os._exit(9)
+    if event == "open" and str(arguments[0]).endswith(".png"): opened.add(arguments[0])
+    if len(opened) > 20: os._exit(9)
 sys.addaudithook(watch)
 def pause(done, total):
     if {pauses} and done >= total / 6 and not sys.stdin.closed:

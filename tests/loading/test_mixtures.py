@@ -98,3 +98,8 @@ def test_a_mixture_is_a_sequence(sources):
 def test_bad_weights_are_refused(sources, weights):
     with pytest.raises(tfreel.UsageError, match="weights needs 2 numbers"):
         tfreel.mix(sources[:2], weights)
+
+
+def test_a_dict_of_weights_is_not_taken_for_a_list(sources):
+    with pytest.raises(tfreel.UsageError, match="takes a list"):
+        tfreel.mix({sources[0]: 1, sources[1]: 9})

@@ -6,7 +6,7 @@ from collections import Counter
 import numpy as np
 import pytest
 from painted import painted_scenes
-from support import class_folders, contents, encoded, picture, save, write_records
+from support import class_folders, contents, encoded, picture, run_cli, save, write_records
 
 import tfreel
 from tfreel._dataset.manifest import MANIFEST
@@ -193,3 +193,24 @@ def test_balanced_sampling_repeats_the_images_of_rare_boxes(tmp_path):
 
     assert share_of_cars() > 0.96
     assert share_of_cars(sampling="balanced") < 0.9
+
+
+def test_repeated_flags_add_up(pets, tmp_path):
+    lists = [save(tmp_path / f"{n}.txt", f"cat/{n}.jpg") for n in range(2)]
+    flags = ["--exclude", lists[0], "--exclude", lists[1]]
+    flags += ["--keep-classes", "cat", "--keep-classes", "dog"]
+    assert run_cli("pack", pets, tmp_path / "out", *flags).returncode == 0
+    assert Counter(label for _, label, _ in listing(tmp_path / "out").values()) == {
+        "cat": 2,
+        "dog": 4,
+    }
+
+
+def test_appending_says_what_is_new(tmp_path):
+    def append(name, classes):
+        return str(
+            tfreel.pack(class_folders(tmp_path / name, classes), tmp_path / "out", append=True)
+        )
+
+    assert "nothing to append to" in append("first", ("cat", "dog"))
+    assert "These classes are new: kitten." in append("second", ("cat", "kitten"))

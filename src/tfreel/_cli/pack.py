@@ -28,6 +28,12 @@ _HELP_FOR_OFF = {
 def run(source: list[str], dest: str, as_json: bool, **options: Any) -> None:
     """Pack images, lists, arrays, annotations or other TFRecords into TFRecord."""
     options |= {name: False if options[name] else None for name in _HELP_FOR_OFF}
+    # Both flags may be repeated, whereas in Python a list holds the names themselves.
+    options["keep_classes"] = ",".join(options["keep_classes"]) if options["keep_classes"] else None
+    if files := options["exclude"]:
+        from tfreel._packing.exclusions import read_exclusions
+
+        options["exclude"] = [n for f in files for n in read_exclusions(f, options["encoding"])]
     with progress_bar("Packing", "images") as progress:
         report = pack(source[0] if len(source) == 1 else source, dest, progress=progress, **options)
     emit(report, as_json)

@@ -177,7 +177,7 @@ def reader_of(data: Dataset) -> RecordReader:
 
 
 def _readers(function: str, datasets: Iterable[Dataset]) -> list[RecordReader]:
-    is_list = isinstance(datasets, Iterable) and not isinstance(datasets, Dataset)
+    is_list = isinstance(datasets, Iterable) and not isinstance(datasets, Dataset | Mapping)
     given = list(datasets) if is_list else []
     if not given or not all(isinstance(data, Dataset) for data in given):
         raise UsageError(

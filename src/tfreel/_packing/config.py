@@ -161,8 +161,8 @@ class Selection:
     as_split: str | None = option(None, "Splits", "NAME", lambda _, n: n and check_split_name(n))
     resplit: bool = option(False, "Splits")
     drop_duplicates: bool = option(False, "Selection")
-    exclude: Any = option(None, "Selection", "FILE")
-    keep_classes: list[str] | None = option(None, "Selection", "A,B", _class_list)
+    exclude: Any = option(None, "Selection", "FILE", None, list[str])
+    keep_classes: list[str] | None = option(None, "Selection", "A,B", _class_list, list[str])
     rename: dict[str, str] | None = option(None, "Selection", "OLD=NEW,...", _renaming, list[str])
 
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from tfreel._dataset.dataset import reader_of
 from tfreel._dataset.preview import name_by_place
 from tfreel._errors import UsageError
+from tfreel._images.probe import has_image_extension
 from tfreel._sources.files.text import parse_json, read_text
 from tfreel._sources.order import items_by_split
 from tfreel._sources.records import RecordSource
@@ -35,6 +36,8 @@ class _Known(NamedTuple):
 
 
 def _named(entry: Any, where: str, counts_in_split: bool = False) -> Named:
+    if isinstance(entry, Named):
+        return entry
     if isinstance(entry, str | os.PathLike):
         return Named(os.fspath(entry))
     own = entry._asdict() if hasattr(entry, "_asdict") else entry  # of `Audit.exclude`
@@ -58,14 +61,16 @@ def _in_json(text: str, where: str) -> list[Named]:
 
 
 def read_exclusions(given: Any, encoding: str | None) -> list[Named]:
+    given = getattr(given, "exclude", given)  # an audit's report
     if not isinstance(given, str | os.PathLike):
         if not isinstance(given, Iterable):
             raise UsageError(f"exclude is a file, or a list of names; not {given!r:.60}.")
         return [_named(entry, f"exclude[{n}]") for n, entry in enumerate(given)]
-    if not (location := locate(given)).exists():
+    location = locate(given)
+    if has_image_extension(location.name) or ((found := location.stat()) and found.is_folder):
+        raise UsageError(f"--exclude takes a file that lists names, which {location} is not.")
+    if not found:
         raise location.not_found()
-    if (found := location.stat()) and found.is_folder:
-        raise UsageError(f"{location} is a folder. --exclude takes a file that lists names.")
     text = read_text(location.read(), encoding, str(location))
     start = "".join(text[:200].split())[:2]
     if location.name.lower().endswith(".json") or start in ('{"', '["', "[{"):

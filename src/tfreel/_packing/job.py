@@ -90,6 +90,8 @@ def run_pack(
             found.note("An interrupted pack into this folder was completed first.")
         order, left_out = _select(found, config, order)
         recipe = Recipe(found, config.records, order, old)
+        if run.append:
+            _note_additions(found, recipe, old, destination)
         config = replace(config, records=recipe.options)
         planner = Planner(Survey(found, recipe.encoder, workers), config, file_name)
         job = _Run(destination, recipe, planner.plan(destination.location, old, left_out), old, run)
@@ -98,6 +100,18 @@ def run_pack(
         if completed and not (old or run.overwrite):
             destination.check_free()
         return job.execute(workers, progress)
+
+
+def _note_additions(
+    found: Source, recipe: Recipe, old: Manifest | None, destination: Destination
+) -> None:
+    if not old:
+        found.note(f"{destination.location} had nothing to append to, so it is a new dataset.")
+    elif new := (recipe.classes.names or [])[len(old.classes or ()) :]:
+        found.note(
+            f"These classes are new: {listed(new)}. An earlier --rename or --keep-classes has to "
+            "be given again."
+        )
 
 
 def _select(

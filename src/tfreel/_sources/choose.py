@@ -5,6 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from tfreel._errors import UsageError
+from tfreel._sources.files.mask_signs import is_named_as_mask
 from tfreel._sources.files.tree import Entry
 from tfreel._sources.format import Claim, Listing, start_of
 from tfreel._sources.registry import KINDS, format_called
@@ -133,5 +134,6 @@ def account_for(listing: Listing, choice: Choice, source: Source) -> None:
         source.note(f"Not read: {line}.")
     folders = choice.others.get("folders")
     is_close = folders and 2 * folders.labelled >= choice.claim.labelled > 0
+    is_close = is_close and not any(map(is_named_as_mask, listing.images))
     if is_close and not (source.label_kind or source.has_masks or source.caption_key):
         source.note("The folders may be classes too; --from folders reads the source that way.")

@@ -137,8 +137,7 @@ def _remedies(bound: str, loader: Loader, facts: dict[str, Any], size: int | Non
         if usual not in ("jpeg", "raw"):
             form = "raw" if side <= _TINY else "jpeg"
             yield f"Each {usual} is decoded whole. `tfreel pack --encode {form}` loads faster."
-        on_gpu = ' With device="cuda", an NVIDIA GPU does this work.' * (usual == "jpeg")
-        yield f"The work is shared among the CPUs, so more of them would help.{on_gpu}"
+        yield "The work is shared among the CPUs, so more of them would help."
 
 
 def bench(
