@@ -24,9 +24,7 @@ class Format(Exporter):
     def __init__(self, files: Files, reading: RecordReading) -> None:
         super().__init__(files, reading)
         if not reading.spatial.boxes:
-            raise UsageError(
-                "YOLO's layout holds boxes. For classes or captions, use --to folders."
-            )
+            raise UsageError("YOLO's layout holds boxes. For other data, use --to folders.")
         self._names = reading.classes or ["", "object"]
         self._first = reading.first_class if reading.classes else 1
         self._folders: dict[str, str] = {}
