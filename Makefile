@@ -60,7 +60,7 @@ benchmark: .venv-all/installed
 	.venv-all/bin/python $(INSTALL) --no-deps -r requirements/ultralytics.txt
 	touch $@
 
-# An S3 server, the workflow checker, and the newest Python to be had, without a GIL.
+# An S3 server, the workflow checker, and a Python without a GIL.
 build/tools/bin/weed:
 	micromamba create --quiet --yes --prefix "$(CURDIR)/build/tools" --override-channels \
 		--channel conda-forge seaweedfs=4.18 actionlint=1.7.12 python-freethreading

@@ -10,6 +10,7 @@ import sys
 import time
 import zlib
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 from contenders import THREADS, shards
@@ -217,6 +218,27 @@ def pack_arrays(data):
     )
 
 
+def shortcuts(data):
+    """Packing arrays with and without each piece of code that is there for speed alone."""
+    np.save(source := data.folder / "images.npy", data.squares(32, 150_000)["images"])
+
+    def pack():
+        shutil.rmtree(data.folder / "output", ignore_errors=True)
+        os.sync()
+        return timed(tfreel.pack, source, data.folder / "output")
+
+    for name, target, off in [
+        ("syncing while writing", "tfreel._storage.synced_file._SYNC_STEP", 1 << 62),
+        ("encoding by columns", "tfreel._packing.run.encode_rows", lambda *_: None),
+    ]:
+        ratios = []
+        for _ in range(5):
+            with mock.patch(target, off):
+                without = pack()
+            ratios.append(without / pack())
+        print(f"{name}: {np.median(ratios):.2f}x ({min(ratios):.2f}x to {max(ratios):.2f}x)")
+
+
 def verifying(data):
     import tensorflow as tf
 
@@ -237,6 +259,7 @@ if __name__ == "__main__":
             slow_disk,
             reduced_decoding,
             pack_arrays,
+            shortcuts,
             verifying,
         ],
         __doc__,

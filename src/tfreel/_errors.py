@@ -72,8 +72,10 @@ class RecordLocation(NamedTuple):
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
     try:
         return importlib.import_module(module)
-    except ImportError as error:
+    except ModuleNotFoundError as error:
         raise UsageError(missing_extra(extra, purpose)) from error
+    except ImportError as error:
+        raise UsageError(f"{module} is installed, but cannot be imported: {error}") from error
 
 
 def missing_extra(extra: str, purpose: str) -> str:

@@ -14,11 +14,10 @@ ROOT = Path(__file__).parents[2]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 EXTRAS = f"[{','.join(PROJECT['optional-dependencies'])}]"
 FREE_THREADED_PYTHON = ROOT / "build/tools/bin/python"
-FROM_GIT = f"git+{ROOT.as_uri()}"
+FROM_GIT = f"git+file://localhost{ROOT}"  # older pips want a host
 PINS = (ROOT / "requirements/test.txt").read_text().splitlines()
 TEST_TOOLS = [pin for pin in PINS if pin.startswith(("pytest", "hypothesis"))]
-# These two have to follow whichever Pillow and NumPy are installed.
-TESTED_EXTRAS = ["pillow-heif", "pyarrow"]
+TESTED_EXTRAS = [PROJECT["optional-dependencies"][name][0] for name in ("heic", "parquet")]
 HEAVY = {"tensorflow", "torch", "protobuf", "pyarrow", "cuda-core", "fsspec"}
 WITH_EXTRAS = """
 import tfreel, tfreel.keras, tfreel.tensorflow, tfreel.torch
@@ -31,10 +30,12 @@ for kind in (tfreel.torch.Loader, tfreel.keras.Dataset, tfreel.tensorflow.datase
 
 
 class Environment:
-    def __init__(self, folder, python=sys.executable):
+    def __init__(self, folder, python=None):
+        """Another Python brings its own pip, since this one's may not know its wheels."""
         self.folder, self.tools = folder, folder / "venv/bin"
+        self.installer = self.tools / "python" if python else sys.executable
         folder.mkdir()
-        self.run(python, "-m", "venv", "--without-pip", "venv")
+        self.run(python or sys.executable, "-m", "venv", "venv", *["--without-pip"] * (not python))
 
     def run(self, *command):
         variables = {k: v for k, v in os.environ.items() if k != "PYTHONPATH"}
@@ -45,7 +46,7 @@ class Environment:
         return done.stdout
 
     def pip(self, *arguments):
-        return self.run(sys.executable, "-m", "pip", "--python", self.tools / "python", *arguments)
+        return self.run(self.installer, "-m", "pip", "--python", self.tools / "python", *arguments)
 
     def install(self, *requirements):
         self.pip("install", "--quiet", "--no-compile", *requirements)
@@ -81,6 +82,10 @@ class Environment:
         assert self.run(*offline, "-c", WITH_EXTRAS) == "(8, 32, 32, 3)\n" * 3
 
 
+def oldest(requirements):
+    return [name.replace(">=", "==") for name in requirements]
+
+
 @pytest.fixture
 def base(tmp_path):
     return Environment(tmp_path / "base")
@@ -96,15 +101,16 @@ def test_a_wheel_with_the_oldest_dependencies_and_with_the_extras(base, tmp_path
     parts = "libs/libjpeg libs/libdeflate py.typed __init__.pyi page/index.html LICENSE NOTICES.md"
     assert [part for part in parts.split() if part not in names] == []
 
-    base.install(wheel, *(name.replace(">=", "==") for name in PROJECT["dependencies"]))
+    base.install(wheel, *oldest(PROJECT["dependencies"]))
     base.check_that_it_is_light()
     assert "Other JPEG: libjpeg-turbo" in base.do_the_main_job()
+    base.install(*oldest(TESTED_EXTRAS))
     light = (path.name for path in (ROOT / "tests").iterdir() if any(path.glob("test_*.py")))
     base.pass_tests(*sorted(set(light) - {"interop", "release"}))
     Environment(tmp_path / "full").use_the_extras(f"{wheel}{EXTRAS}")
 
 
-def test_a_git_url_on_the_newest_python_without_a_gil(tmp_path):
+def test_a_git_url_on_a_python_without_a_gil(tmp_path):
     free = Environment(tmp_path / "free", FREE_THREADED_PYTHON)
     free.install(FROM_GIT)
     free.check_that_it_is_light()

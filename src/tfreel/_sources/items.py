@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from tfreel._errors import ImageError
 from tfreel._storage import Location
+from tfreel._storage.portable import changed_ns
 
 MAX_FILE_SIZE = 1 << 30
 
@@ -51,7 +52,7 @@ def read_ref(ref: Ref) -> Any:
                 buffered.seek(ref.offset)
                 return buffered.read(ref.size)
         if isinstance(ref, Member):
-            archive = _zip_file(ref.archive, (os.getpid(), os.stat(ref.archive).st_ctime_ns))
+            archive = _zip_file(ref.archive, (os.getpid(), changed_ns(os.stat(ref.archive))))
             with archive.open(archive.infolist()[ref.number]) as member:
                 return member.read(MAX_FILE_SIZE)
         return ref.read() if isinstance(ref, Location) else ref

@@ -177,7 +177,7 @@ def _images_by_id(file: str, images: list[Json]) -> dict[str, Json]:
 
 def _load(tree: Tree, entry: Entry) -> tuple[list[Json], list[Any], list[Json]]:
     """The images, annotations and categories."""
-    with contextlib.suppress(ValueError, TypeError, RecursionError):
+    with contextlib.suppress(msgspec.DecodeError, ValueError, TypeError, RecursionError):
         content = msgspec.json.decode(tree.read(entry), type=_File)
         images, categories = (
             list(load_json(bytes(v))) for v in (content.images, content.categories)
@@ -212,7 +212,7 @@ class _Reader:
         for annotation in annotations:
             try:
                 image_id = owner_of(annotation).image_id
-            except (ValueError, TypeError):
+            except (msgspec.DecodeError, ValueError, TypeError):
                 with _reading(self._file, parsed := self._parsed(annotation)):
                     image_id = parsed["image_id"]
             self._by_image[_id(image_id)].append(annotation)
