@@ -6,7 +6,7 @@ from PIL import Image
 from support import encoded, flip_bit, picture, write_records
 
 import tfreel
-from tfreel import Loader
+from tfreel import Loader, _native
 from tfreel._dataset.dataset import reader_of
 from tfreel.transforms import CenterCrop, Normalize, RandomHorizontalFlip, RandomResizedCrop, Resize
 
@@ -31,7 +31,8 @@ def test_the_core_and_python_give_the_same_batch(pictures_path, channels_first):
     expected = (plain / np.float32(255) - np.float32([0.5, 0.4, 0.3])) / np.float32(0.25)
     expected = expected.transpose(0, 3, 1, 2) if channels_first else expected
     normalize = Normalize([0.5, 0.4, 0.3], 0.25)
-    for source, place in ((data, "core"), (in_python, "Python")):
+    decoder = "core" if _native.PNG_DECODER else "Python"
+    for source, place in ((data, decoder), (in_python, "Python")):
         assert f"{place:8}decode image" in Loader(source, 5, transform=CROPS).explain()
     for source, steps in [(data, []), (data, [unchanged]), (in_python, [])]:
         found = images(source, [*CROPS, *steps, normalize], channels_first=channels_first)

@@ -38,7 +38,9 @@ class Environment:
         self.run(python or sys.executable, "-m", "venv", "venv", *["--without-pip"] * (not python))
 
     def run(self, *command):
-        variables = {k: v for k, v in os.environ.items() if k != "PYTHONPATH"}
+        # The real files take long, and `make test` has gone through them.
+        left_out = "PYTHONPATH", "TFREEL_TEST_DATA"
+        variables = {k: v for k, v in os.environ.items() if k not in left_out}
         variables["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{variables['PATH']}"
         words = list(map(str, command))
         done = subprocess.run(words, capture_output=True, text=True, cwd=self.folder, env=variables)
