@@ -30,6 +30,10 @@ inline std::vector<Step> every_step(int side) {
                       .interpolation = mode,
                       .fill = fill});
   }
+  others.push_back({.kind = StepKind::kAffine,  // a zoom alone
+                    .values = {0, 0, 0.6, 0.6, 0.3, 3, 0, 0, 0, 0},
+                    .interpolation = kBilinear,
+                    .fill = fill});
   for (const PadMode mode :
        {PadMode::kConstant, PadMode::kEdge, PadMode::kReflect, PadMode::kSymmetric}) {
     others.push_back({.kind = StepKind::kRandomCrop,
@@ -66,6 +70,7 @@ inline std::vector<Step> every_step(int side) {
           other,
           other,
           other,
+          {StepKind::kFlip, 0, 0, {0.5}},
           erase};
 }
 

@@ -181,3 +181,13 @@ def test_detection_recipes(gpu, tmp_path, recipe):
     gpu.check(data, RECIPES[recipe], 3, **padding)
     assert gpu.decoded >= 6
     assert not gpu.redone
+
+
+@pytest.mark.parametrize("fill", [0, 114])
+@pytest.mark.parametrize("channels_first", [False, True])
+def test_zooms_and_late_flips_which_have_loops_of_their_own_on_the_cpu(
+    gpu, pictures, fill, channels_first
+):
+    zoom = T.RandomAffine(0, (0.7, 0.7), (0.2, 2.5), interpolation="bilinear", fill=fill)
+    steps = [T.Resize((45, 83)), zoom, T.ColorJitter(0.4, 0.4, 0.7, 0.5), T.RandomHorizontalFlip()]
+    gpu.check(pictures, steps, channels_first=channels_first)

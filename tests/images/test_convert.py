@@ -195,3 +195,14 @@ def test_real_images_look_as_pillow_shows_them(real_data):
         assert error <= (2 if result.format == "jpeg" and result.changes else 0), path
         assert (result.data == data) == (not result.changes), path
     assert skipped <= {"LICENSE", "rgb32bf.bmp", "ultrahdr.jpg"}
+
+
+@pytest.mark.parametrize(("colour_type", "channels"), [(0, 1), (2, 3), (6, 4)])
+@pytest.mark.parametrize("levels", [3, 256], ids=["ties", "noise"])
+def test_every_png_filter_gives_pillow_s_pixels(colour_type, channels, levels):
+    rows = np.random.default_rng(0).integers(0, levels, (60, 1 + 37 * channels), np.uint8)
+    rows[:, 0] = np.minimum(np.arange(60) % 10, 4)
+    header = chunk(b"IHDR", struct.pack(">IIBBBBB", 37, 60, 8, colour_type, 0, 0, 0))
+    data = PNG[:8] + header + chunk(b"IDAT", zlib.compress(rows.tobytes())) + chunk(b"IEND")
+    expected = np.array(Image.open(io.BytesIO(data))).reshape(60, 37, channels)
+    assert np.array_equal(codec.decode(data, channels, "uint8"), expected)
