@@ -2,9 +2,13 @@ PYTHON ?= python3
 SOURCES := $(shell find native -type f) CMakeLists.txt pyproject.toml
 INSTALL = -m pip install --quiet --disable-pip-version-check
 LIGHT = tests --ignore tests/interop --ignore tests/release
+# The longest come first, so that the last to finish do not run alone.
+LONGEST = tests/release tests/interop/test_native_builds.py tests/interop/test_examples.py
+HEAVY = $(LONGEST) $(filter-out $(LONGEST),$(wildcard tests/interop/test_*.py))
 # Ray, TFDS and the cloud clients get a network with nothing but loopback.
 OFFLINE = unshare $(if $(filter 0,$(shell id -u)),,--map-root-user) --net \
 	sh -c 'ip link set lo up && exec "$$@"' sh
+PACKAGES_OF = $$($(1)/bin/python -c 'import site; print(site.getsitepackages()[0])')
 STRICT = $(if $(TFREEL_TEST_DATA),--no-skips)
 
 .PHONY: demo test lint test-all test-gpu benchmark benchmark-gpu
@@ -20,13 +24,16 @@ lint: .venv/installed .venv/checkers
 	.venv/bin/ruff format --check --quiet
 	.venv/bin/mypy
 	.venv/bin/lint-imports > /dev/null || .venv/bin/lint-imports
-	.venv/bin/clang-format --dry-run --Werror $(filter %.cc %.h,$(SOURCES))
+	@.venv/bin/clang-format --dry-run --Werror $(filter %.cc %.h,$(SOURCES))
 
 # Each file with real peers gets its own process: frameworks do not all share one happily.
 test-all: .venv-all/installed build/tools/bin/weed
 	build/tools/bin/actionlint .github/workflows/*.yml
-	ls -S tests/interop/test_*.py | xargs -P 2 -n 1 $(OFFLINE) .venv-all/bin/pytest -q $(STRICT)
-	.venv-all/bin/pytest -q -n 2 $(STRICT) tests/release
+	$(MAKE) -j 3 --keep-going --output-sync --no-print-directory $(HEAVY)
+
+.PHONY: $(HEAVY)
+$(HEAVY):
+	$(if $(findstring release,$@),,$(OFFLINE)) .venv-all/bin/pytest -q $(STRICT) $@
 
 # These two need an NVIDIA GPU. GPU_PYTHON names another Python that has tfreel and the peers.
 GPU_PYTHON ?= .venv-all/bin/python
@@ -55,9 +62,16 @@ benchmark: .venv-all/installed
 	.venv/bin/python $(INSTALL) -r $<
 	touch $@
 
-.venv-all/installed: $(SOURCES) $(wildcard requirements/*) | .venv-all/bin/python
-	.venv-all/bin/python $(INSTALL) -r requirements/peers.txt --editable .
-	.venv-all/bin/python $(INSTALL) --no-deps -r requirements/ultralytics.txt
+# Only a small part of these gigabytes is ever imported, so none is compiled ahead.
+.venv-all/peers: $(wildcard requirements/*) | .venv-all/bin/python
+	.venv-all/bin/python $(INSTALL) --no-compile -r requirements/peers.txt
+	.venv-all/bin/python $(INSTALL) --no-compile --no-deps -r requirements/ultralytics.txt
+	touch $@
+
+# The peers' environment uses the other one's build of tfreel.
+.venv-all/installed: .venv/installed .venv-all/peers
+	echo "import site; site.addsitedir(r'$(call PACKAGES_OF,.venv)')" \
+		> "$(call PACKAGES_OF,.venv-all)/tfreel.pth"
 	touch $@
 
 # An S3 server, the workflow checker, and a Python without a GIL.

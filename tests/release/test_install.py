@@ -63,9 +63,10 @@ class Environment:
     def check_that_it_is_light(self):
         assert not HEAVY & {line.split("==")[0] for line in self.pip("freeze").lower().split()}
 
-    def pass_tests(self, *names):
+    def pass_tests(self, *names, but=()):
         self.install(*TEST_TOOLS, *TESTED_EXTRAS)
         paths = [ROOT / "tests" / name for name in names]
+        paths += [f"--ignore={ROOT / 'tests' / name}" for name in but]
         self.run(
             self.tools / "python", "-m", "pytest", "-q", "-n2", "-p", "no:cacheprovider", *paths
         )
@@ -108,7 +109,9 @@ def test_a_wheel_with_the_oldest_dependencies_and_with_the_extras(base, tmp_path
     assert "Other JPEG: libjpeg-turbo" in base.do_the_main_job()
     base.install(*oldest(TESTED_EXTRAS))
     light = (path.name for path in (ROOT / "tests").iterdir() if any(path.glob("test_*.py")))
-    base.pass_tests(*sorted(set(light) - {"interop", "release"}))
+    # What is left out takes long, and leans on no dependency.
+    slow = "packing/test_interruptions.py", "loading/test_resources.py"
+    base.pass_tests(*sorted(set(light) - {"interop", "release", "gpu"}), but=slow)
     Environment(tmp_path / "full").use_the_extras(f"{wheel}{EXTRAS}")
 
 
@@ -120,7 +123,7 @@ def test_a_git_url_on_a_python_without_a_gil(tmp_path):
     code = "import runpy, sys; runpy.run_path(sys.argv.pop(1)); print(sys._is_gil_enabled())"
     output = free.run(free.tools / "python", "-c", code, ROOT / "examples/demo.py", "again")
     assert output.endswith("False\n")
-    free.pass_tests("loading", "promises")
+    free.pass_tests("promises", *(f"loading/test_{n}.py" for n in ("many_threads", "resuming")))
 
 
 def test_a_git_url_without_codec_headers_and_with_the_extras(base):
