@@ -10,6 +10,8 @@ OFFLINE = unshare $(if $(filter 0,$(shell id -u)),,--map-root-user) --net \
 	sh -c 'ip link set lo up && exec "$$@"' sh
 PACKAGES_OF = $$($(1)/bin/python -c 'import site; print(site.getsitepackages()[0])')
 STRICT = $(if $(TFREEL_TEST_DATA),--no-skips)
+# Many containers set this, and then each of the tests' processes compiles all that it imports.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint test-all test-gpu benchmark benchmark-gpu
 
