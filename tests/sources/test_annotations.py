@@ -254,6 +254,36 @@ def test_yolo_poses_without_a_shape(pack, images):
         pack(root)
 
 
+POLYGONS = {
+    "no leading zeros": "0 .1 .1 .5 .1 .6 .6 .2 .7",
+    "just outside": "0 0.1 0.1 0.5 0.1 0.6 0.6 0.2 -0.001",
+    "Java's exponent": "0 0.1 0.1 0.5 0.1 0.6 0.6 0.2 7.0E-4",
+    "np.savetxt": " ".join(f"{v:.18e}" for v in (0, 0.1, 0.1, 0.5, 0.1, 0.6, 0.6, 0.2, 0.7)),
+}
+
+
+@pytest.mark.parametrize(
+    ("row", "has_config"),
+    [
+        *(pytest.param(row, has, id=name) for name, row in POLYGONS.items() for has in (0, 1)),
+        ("0, 0.1, 0.1, 0.5, 0.1, 0.6, 0.6, 0.2, 0.7", True),
+        ("0,0.1,0.1,0.5,0.1,0.6,0.6,0.2,0.7", True),
+    ],
+)
+def test_yolo_polygons_however_their_numbers_are_written(pack, images, row, has_config):
+    def packed(text):
+        save(root / "labels/a.txt", text)
+        return pack(root)
+
+    root = images("images/a.png")
+    if has_config:
+        save(root / "data.yaml", "train: images\nnames: [cat]\n")
+    plain = packed("0" + "".join(f" {float(v):f}" for v in row.replace(",", " ").split()[1:]))
+    found = packed(row)
+    assert found.objects == plain.objects
+    assert "masks" in found.report.roles
+
+
 def test_yolo_oriented_boxes_are_called_so(pack, images):
     root = images("a.png")
     save(root / "a.txt", "0 0.5 0.1 0.9 0.5 0.5 0.9 0.1 0.5")

@@ -68,6 +68,8 @@ def test_notes_are_no_labels(pack, images):
         ("label_2/a.txt", KITTI, "KITTI"),
         ("_annotations.createml.json", json.dumps(CREATEML), "CreateML"),
         ("labelTxt/a.txt", "gsd:0.1\n4 6 12 6 12 18 4 18 plane 0\n", "oriented boxes"),
+        ("gt_a.txt", "0,6,12,6,12,18,0,18,###\n", "ICDAR"),
+        ("gt/gt.txt", "1,1,4,6,8,12,1,7,0.8\n", "MOT"),
         ("a.xml", voc().replace("bndbox", "robndbox"), "oriented boxes"),
         ("a.txt", "cat 4 6 12 18\n", "a class name and a box"),
     ],

@@ -9,6 +9,7 @@ from tfreel._sources.format import Claim, Listing, start_of
 
 _CONVERT = "Convert it to COCO, YOLO or Pascal VOC first, as Datumaro does."
 _EXPORT = "Export it as COCO or YOLO instead."
+_NOT_YOLO = r"(?!\d+, ?0?\.)"  # whose rows start with a class and a fraction
 
 
 class Unread(NamedTuple):
@@ -21,8 +22,8 @@ class Unread(NamedTuple):
 
 _KNOWN = (
     Unread("KITTI", ".txt", rf"\A\s*[^\d\s][^\s.]*(?: +{NUMBER}){{14,15}}\s*$"),
-    Unread("oriented boxes (DOTA)", ".txt", rf"^(?:{NUMBER} +){{8}}[^\d\s]\S*(?: +\d)?\s*$"),
-    Unread("oriented boxes with text (ICDAR)", ".txt", rf"\A(?:{NUMBER}, ?){{8}}\S"),
+    Unread("oriented boxes (DOTA)", ".txt", rf"^(?:{NUMBER} +){{8}}[^\W\d]\S*(?: +\d)?\s*$"),
+    Unread("oriented boxes with text (ICDAR)", ".txt", rf"\A{_NOT_YOLO}(?:{NUMBER}, ?){{8}}\S"),
     Unread("oriented boxes (roLabelImg)", ".xml", "<robndbox>|<rotated_bndbox>"),
     Unread(
         "the XML of MIT's LabelMe",
@@ -34,7 +35,7 @@ _KNOWN = (
     Unread(
         "rows of a class name and a box", ".txt", rf"\A[^\d\s][^\n.]*?(?: +{NUMBER}){{4,5}}\s*$"
     ),
-    Unread("MOT", ".txt", rf"\A\d+(?:, ?{NUMBER}){{8,9}}\s*$", False),
+    Unread("MOT", ".txt", rf"\A{_NOT_YOLO}\d+(?:, ?{NUMBER}){{8,9}}\s*$", False),
     Unread("WIDER FACE", ".txt", rf"\A\S+\.jpg\s*\n\d+\s*\n({NUMBER} ){{3}}\d", False),
     Unread("CreateML", ".json", r'\A\s*\[[\s\S]*?"annotations"[\s\S]*?"coordinates"', False),
     Unread(

@@ -8,7 +8,7 @@ from tfreel._sources.files.text import parse_coordinate
 from tfreel._sources.items import Objects
 from tfreel._sources.shapes import extent
 
-ROW = re.compile(r"\s*\d+(\.0+)?([ \t]+[-\d.,e]+){4,}[ \t]*($|\n)")
+ROW = re.compile(r"\s*(\d+(\.0+)?|\d\.\d+[eE]\+\d+)([ \t]+[-+\d.,eE]+){4,}[ \t]*($|\n)")
 _ROUNDING = 0.005
 
 
