@@ -2,11 +2,14 @@
 
 import contextlib
 import functools
+import gc
+import os
 import re
 import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import numpy as np
 import pytest
 from support import flip_bit, marked_arrays, write_records
 
@@ -165,3 +168,38 @@ def test_another_shards_records_are_never_just_skipped(site, tmp_path):
     (tmp_path / "other/train-00000.tfrecord").replace(tmp_path / "set/train-00000.tfrecord")
     with pytest.raises(StorageError, match="not the shard"):
         list(tfreel.Loader(tfreel.stream(f"{site.url}/set"), 8, on_error="skip"))
+
+
+def size_of_removed_files_still_open():
+    size = 0
+    for descriptor in range(1024):
+        with contextlib.suppress(OSError):
+            found = os.fstat(descriptor)
+            size += 0 if found.st_nlink else found.st_size
+    return size
+
+
+@pytest.mark.parametrize("fails_at_first", [False, True])
+def test_evicted_shards_are_closed_without_the_garbage_collector(
+    site, tmp_path, monkeypatch, fails_at_first
+):
+    """Each shard's seek points are asked for in vain, and that error must not keep it open."""
+    images = np.random.default_rng(0).integers(256, size=(240, 64, 64, 3), dtype=np.uint8)
+    tfreel.pack({"image": images}, tmp_path / "set", shards=20)  # of 150 kB
+    monkeypatch.setenv("TFREEL_CACHE_SIZE", "1000kB")
+    loader = tfreel.Loader(tfreel.open(f"{site.url}/set"), 8, shuffle=16)
+    if fails_at_first:
+
+        def send_error(self, code, *_):
+            SimpleHTTPRequestHandler.send_error(self, code if self.path in site.requests else 503)
+
+        monkeypatch.setattr(Handler, "send_error", send_error)
+    gc.collect()
+    gc.disable()
+    try:
+        before = size_of_removed_files_still_open()
+        for step in range(len(loader)):
+            loader.batch(0, step)
+        assert size_of_removed_files_still_open() - before < 500_000
+    finally:
+        gc.enable()

@@ -61,6 +61,12 @@ def _pause(state: tenacity.RetryCallState) -> float:
     return FIRST_PAUSE * 2 ** (state.attempt_number - 1) * _jitter.uniform(0.5, 1)
 
 
+def _drop_traceback(state: tenacity.RetryCallState) -> None:
+    """Clients keep errors in cycles, and the callers' frames would keep evicted shards open."""
+    if state.outcome and (error := state.outcome.exception()):
+        error.__traceback__ = None
+
+
 def _verdict(name: str, error: Exception, times: object) -> Exception:
     status, root = _status(error), error.__cause__ or error
     found = f"HTTP {status}" if status else redact(f"{type(root).__name__} {root}").strip()
@@ -92,6 +98,7 @@ def with_retries(name: str, call: Callable[[], T], *, was_retried: bool = False)
         retry=tenacity.retry_if_exception(may_pass),
         stop=tenacity.stop_after_attempt(ATTEMPTS),
         wait=_pause,
+        before_sleep=_drop_traceback,
         reraise=True,
     )
     try:
@@ -100,4 +107,8 @@ def with_retries(name: str, call: Callable[[], T], *, was_retried: bool = False)
         raise
     except Exception as error:
         verdict = _verdict(name, error, ATTEMPTS if may_pass(error) else "several")
-    raise verdict
+        error.__traceback__ = None  # as between attempts
+    try:
+        raise verdict
+    finally:
+        del verdict  # or it and this frame would be a cycle
