@@ -13,7 +13,7 @@ struct BoundProgram {
   std::shared_ptr<const Program> program;
 };
 
-using Seeds = nb::ndarray<const uint64_t, nb::ndim<2>, nb::c_contig, nb::device::cpu>;
+using Seeds = Vector<uint64_t>;
 
 // For each of a job's rows, None if it has failed; or its boxes, points, masks and fields.
 nb::list objects_to_python(Job& job, size_t view);
@@ -24,7 +24,7 @@ struct BoundJob {
            std::optional<Seeds> seeds, nb::list outputs,
            std::optional<Vector<int64_t>> partner_numbers) {
     const std::vector<size_t> sizes = bound.program->row_sizes();
-    if (outputs.size() != sizes.size() || (seeds && seeds->shape(0) != numbers.size())) {
+    if (outputs.size() != sizes.size() || (seeds && seeds->size() != numbers.size())) {
       throw std::invalid_argument("a job needs all its outputs, and seeds for every row");
     }
     std::vector<uint8_t*> addresses;

@@ -202,22 +202,22 @@ void bind_steps(nb::module_& module) {
              OpKind op, double chance, bool is_range, bool is_relative, bool expand, bool antialias,
              Interpolation interpolation, PadMode pad_mode, std::vector<float> fill,
              std::optional<std::array<double, 2>> center, std::vector<Step> children,
-             bool resamples_anew, std::optional<size_t> seed, uint64_t salt) {
+             bool resamples_anew, uint64_t salt) {
             new (step) Step{kind,           height,   width,         values, op,
                             chance,         is_range, is_relative,   expand, antialias,
                             interpolation,  pad_mode, to_fill(fill), center, children,
-                            resamples_anew, seed,     salt};
+                            resamples_anew, salt};
           },
           "kind"_a, "height"_a, "width"_a, "values"_a, "op"_a, "chance"_a, "is_range"_a,
           "is_relative"_a, "expand"_a, "antialias"_a, "interpolation"_a, "pad_mode"_a, "fill"_a,
-          "center"_a.none(), "children"_a, "resamples_anew"_a, "seed"_a.none(), "salt"_a);
+          "center"_a.none(), "children"_a, "resamples_anew"_a, "salt"_a);
   nb::class_<Steps>(module, "Steps")
       .def(nb::init<std::vector<Step>>())
-      .def("draw", [](const Steps& list, int height, int width, std::vector<uint64_t> seeds,
+      .def("draw", [](const Steps& list, int height, int width, uint64_t seed,
                       std::vector<Box> boxes) {
         OpList drawn;
         drawn.choice.boxes = boxes;
-        const Drawn outcome = draw_ops(list.steps, height, width, seeds, drawn.ops, &drawn.choice);
+        const Drawn outcome = draw_ops(list.steps, height, width, seed, drawn.ops, &drawn.choice);
         drawn.choice.boxes = {};
         return outcome == Drawn::kOk ? nb::cast(std::move(drawn)) : nb::cast(outcome);
       });

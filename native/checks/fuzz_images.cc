@@ -47,7 +47,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     std::vector<View> views(1 + (seed >> 14 & 1));
     for (size_t i = 0; i < views.size(); ++i) {
       const uint64_t own = seed + i;
-      draw_ops(every_step(kSide), reader.height, reader.width, {&own, 1}, views[i].ops);
+      draw_ops(every_step(kSide), reader.height, reader.width, own, views[i].ops);
       views[i].target = {&pixels[i * pixels.size() / 2]};
     }
     if (augmenter.decode_and_run(options, views) != Decoded::kOk) pixels.clear();

@@ -14,8 +14,8 @@ bool has_places(const Step& step) {
 
 }  // namespace
 
-Drawn draw_ops(std::span<const Step> steps, int height, int width, std::span<const uint64_t> seeds,
-               Ops& ops, BoxChoice* given) {
+Drawn draw_ops(std::span<const Step> steps, int height, int width, uint64_t seed, Ops& ops,
+               BoxChoice* given) {
   BoxChoice none;
   BoxChoice& choice = given ? *given : none;
   choice = {choice.boxes, std::vector<uint8_t>(choice.boxes.size())};
@@ -23,13 +23,9 @@ Drawn draw_ops(std::span<const Step> steps, int height, int width, std::span<con
   if (height < 1 || width < 1) return Drawn::kTooSmall;
   if (int64_t{height} * width > kMaxPixels) return Drawn::kTooLarge;
   Drawing drawing(height, width, ops, choice);
-  const auto seed_at = [&](size_t i) { return i < seeds.size() ? seeds[i] : 0; };
-  Draws draws(seed_at(0));
+  Draws draws(seed);
   for (const Step& step : steps) {
-    if (step.seed) {
-      const uint64_t seed = seed_at(*step.seed);
-      draws = Draws(step.salt ? hash_counter(~seed, step.salt) : seed);
-    }
+    if (step.salt) draws = Draws(hash_counter(~seed, step.salt));
     drawing.apply(step, draws);
   }
   drawing.end_plan();

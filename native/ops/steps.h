@@ -20,7 +20,7 @@ inline int round_even(double value) {
   return static_cast<int>(std::nearbyint(std::min(value, 2e9)));
 }
 
-// The first eight numbers are inside saved loader states. The comments say what `values` holds.
+// The comments say what `values` holds.
 enum class StepKind {
   kResize,
   kResizeShortSide,  // the long side's limit, or 0
@@ -70,9 +70,8 @@ struct Step {
 
   // It does not fold into the crops and resizes before it.
   bool resamples_anew = false;
-  // Which of the sample's seeds starts its draws; without one, those of the step before go on.
-  std::optional<size_t> seed = {};
-  uint64_t salt = 0;  // tells apart steps with the same seed
+  // With the sample's seed, this starts the step's draws. At 0, those of the step before go on.
+  uint64_t salt = 0;
 };
 
 // The first op is always a kResample, which can be done while the source is decoded.
@@ -80,8 +79,8 @@ using Ops = std::vector<Op>;
 
 enum class Drawn { kOk, kTooSmall, kTooLarge };
 
-Drawn draw_ops(std::span<const Step> steps, int height, int width, std::span<const uint64_t> seeds,
-               Ops& ops, BoxChoice* choice = nullptr);
+Drawn draw_ops(std::span<const Step> steps, int height, int width, uint64_t seed, Ops& ops,
+               BoxChoice* choice = nullptr);
 
 // Keeps only what moves pixels, and never blends them.
 void adapt_to_mask(Ops& ops, float padding);

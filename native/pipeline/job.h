@@ -83,9 +83,8 @@ class Job {
     std::vector<Shape> sent_shapes;      // by output, if the program pads
   };
 
-  // Every row has the same number of seeds, and of partners for its mosaic.
-  // `outputs` have room for every row; those of
-  // images are null if they are sent to a sink.
+  // Every row has a seed if any is drawn from, and partners if there is a mosaic.
+  // `outputs` have room for every row; those of images are null if they are sent to a sink.
   Job(std::shared_ptr<const Program> program, std::vector<Row> rows, std::vector<uint64_t> seeds,
       std::vector<uint8_t*> outputs, std::vector<RecordAddress> partners = {});
 
@@ -146,10 +145,7 @@ class Job {
   bool fill_mosaic(Reading& reading);
   bool place_objects(Reading& reading);
 
-  std::span<const uint64_t> seeds_of(size_t row) const {
-    const size_t count = seeds_.size() / rows.size();
-    return std::span(seeds_).subspan(row * count, count);
-  }
+  uint64_t seed_of(size_t row) const { return seeds_.empty() ? 0 : seeds_[row]; }
   bool is_verbatim(size_t output) const { return verbatim_ && verbatim_->output == output; }
   size_t output_of(size_t picture, size_t view) const {
     return program->columns.size() + picture * program->views.size() + view;

@@ -43,7 +43,7 @@ bool Job::draw_views(Reading& reading, size_t index, std::array<int, 2> size) {
   views.resize(program->views.size());
   for (size_t i = 0; i < views.size(); ++i) {
     Ops& ops = views[i].ops;
-    if (draw_ops(program->views[i], height, width, seeds_of(reading.row), ops, &choice) !=
+    if (draw_ops(program->views[i], height, width, seed_of(reading.row), ops, &choice) !=
         Drawn::kOk) {
       return false;
     }
@@ -158,7 +158,7 @@ bool Job::add_tile(Reading& reading, size_t number) {
     if (!stored) return false;
     const auto [height, width] = stored->size;
     if (index == 0) {
-      if (!(tile = mosaic.tile(seeds_of(reading.row)[0], number, height, width))) return false;
+      if (!(tile = mosaic.tile(seed_of(reading.row), number, height, width))) return false;
       const auto& objects = program->objects;
       if (objects &&
           !workspace.objects.read(*objects, workspace.example, height, width, &tile->ops)) {
@@ -188,7 +188,7 @@ bool Job::fill_mosaic(Reading& reading) {
   Workspace& workspace = reading.workspace;
   workspace.canvases.resize(std::max(workspace.canvases.size(), program->pictures.size()));
   if (!add_tile(reading, 0)) return false;
-  for (size_t number = 1; number < mosaic.count(seeds_of(reading.row)[0]); ++number) {
+  for (size_t number = 1; number < mosaic.count(seed_of(reading.row)); ++number) {
     const auto& [shard, record, translation] =
         partners_[reading.row * (kMosaicTiles - 1) + number - 1];
     if (!shard) return false;
@@ -227,8 +227,8 @@ bool Job::place_objects(Reading& reading) {
   BoxChoice choice{objects.boxes()};
   Ops ops;
   for (size_t i = 0; i < views.size(); ++i) {
-    const auto seeds = seeds_of(reading.row);
-    if (draw_ops(program->views[i], height, width, seeds, ops, &choice) != Drawn::kOk ||
+    if (draw_ops(program->views[i], height, width, seed_of(reading.row), ops, &choice) !=
+            Drawn::kOk ||
         !objects.place(*program->objects, ops, choice, program->objects->moves[i],
                        reading.workspace.augmenter, views[i])) {
       return false;

@@ -159,7 +159,7 @@ class Ops:
 class Steps:
     def __init__(self, steps: Sequence[Step], /) -> None: ...
     def draw(
-        self, height: int, width: int, seeds: Sequence[int], boxes: Sequence[Sequence[float]], /
+        self, height: int, width: int, seed: int, boxes: Sequence[Sequence[float]], /
     ) -> Ops | Drawn: ...
 
 def move_boxes(

@@ -112,13 +112,9 @@ def targets(batch: Mapping[str, Any]) -> list[dict[str, Any]]:
     stored = {name: next((k for k in keys if k in batch), None) for name, keys in _TARGETS.items()}
     if not stored["labels"]:
         raise UsageError("targets needs the field 'box_labels'. Add it to fields=[...].")
-    images = batch.get("image", batch.get("image/encoded"))
     found = []
     for row, labels in enumerate(batch[stored["labels"]]):
         target = {name: batch[key][row] for name, key in stored.items() if key}
-        if isinstance(masks := target.get("masks"), list):
-            size = (0, 0) if images is None else images.shape[2:]
-            target["masks"] = _torch.stack(masks) if masks else labels.new_zeros((0, *size)).byte()
         if not isinstance(batch["boxes"], list):
             target = {name: value[: int((labels >= 0).sum())] for name, value in target.items()}
         found.append(target)

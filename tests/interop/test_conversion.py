@@ -142,7 +142,7 @@ def test_each_of_timms_operations_gives_pillows_pixels(name):
 def test_timms_magnitudes_and_probabilities_are_kept():
     policy = auto_augment.rand_augment_transform("rand-m9-mstd0.5-inc1", {"img_mean": (1, 2, 3)})
     steps = StepList([T.from_torchvision(policy)[0]._step()])
-    ops = [op for seed in range(30_000) for op in steps.draw(99, 99, [seed]).list()]
+    ops = [op for seed in range(30_000) for op in steps.draw(99, 99, seed).list()]
     counts = Counter(op.kind.name for op in ops)
     assert counts["INVERT"] == pytest.approx(2000, rel=0.08)  # twice one in 15, half of the time
     assert counts["WARP"] == pytest.approx(6000, rel=0.05)

@@ -172,7 +172,7 @@ def test_boxes_and_masks_move_as_torchvisions_do(name, arguments):
 
 def our_draws(step, count, size=(100, 150)):
     steps = StepList([step._step()])
-    return [steps.draw(*size, [seed]).list() for seed in range(count)]
+    return [steps.draw(*size, seed).list() for seed in range(count)]
 
 
 def signature(ops):

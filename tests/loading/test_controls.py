@@ -62,11 +62,18 @@ def test_a_state_tells_steps_apart_by_meaning(pictures):
     assert len(set(different)) == len(different)
 
 
-def test_a_state_knows_that_a_map_changes_the_draws(pictures):
-    plain, mapped = (Loader(d, 4, transform=crop(8)) for d in (pictures, pictures.map(dict)))
-    for first, second in [(plain, mapped), (mapped, plain)]:
-        with pytest.raises(UsageError, match="another number of maps"):
-            first.load_state_dict(second.state_dict())
+def test_a_map_changes_no_draw_and_no_state(pictures):
+    def drawn(sample, rng):
+        return sample | {"drawn": rng.random()}
+
+    plain, mapped = (
+        Loader(data, 4, shuffle=True, transform=[*crop(8), drawn], reduced_decode=False)
+        for data in (pictures, pictures.map(dict))
+    )
+    batches = iter(plain)
+    next(batches)
+    mapped.load_state_dict(plain.state_dict())
+    np.testing.assert_equal(list(mapped), list(batches))
 
 
 def test_repeats_fill_neighbouring_positions_with_other_draws(pictures):

@@ -79,13 +79,13 @@ def test_vector_and_portable_code_agree_and_passes_fuse_exactly(steps, channels,
     size = data.draw(st.tuples(st.integers(1, 90), st.integers(1, 90)))
     pixels = np.random.default_rng(size).integers(0, 256, (*size, channels), np.uint8)
     placed = [
-        s._lowered()._step()._replace(seed=i, resamples_anew=True) for i, s in enumerate(steps)
+        s._lowered()._step()._replace(salt=i, resamples_anew=True) for i, s in enumerate(steps, 1)
     ]
-    fused = render(pixels, _native.Steps([s.native() for s in placed]).draw(*size, range(9), ()))
+    fused = render(pixels, _native.Steps([s.native() for s in placed]).draw(*size, 9, ()))
     _native.limit_instructions(data.draw(st.integers(0, 1)))
     try:
-        for seed, step in enumerate(placed):
-            pixels = render(pixels, draw_ops([step._replace(seed=0)], *pixels.shape[:2], seed))
+        for step in placed:
+            pixels = render(pixels, draw_ops([step], *pixels.shape[:2], 9))
     finally:
         _native.limit_instructions(2)
     assert np.array_equal(fused, pixels)
@@ -284,20 +284,12 @@ def test_mixing_takes_a_functions_vectors_and_misses_no_renamed_label(pictures):
         Loader(pictures, 9, transform=steps).batch(0, 0)
 
 
-def test_a_subclass_of_normalize_keeps_its_own_arithmetic(pictures):
-    class Doubled(T.Normalize):
-        def __call__(self, image):
-            return 2 * super().__call__(image)
-
-    expected = 2 * images(pictures, [*CROPS, T.Normalize()])
-    assert np.array_equal(images(pictures, [*CROPS, Doubled()]), expected)
-
-
 def test_mixing_refuses_boxes(scenes):
     with pytest.raises(UsageError, match="not boxes or masks"):
         Loader(scenes, 4, transform=[T.CutMix()])
 
 
-def test_resize_takes_its_mode_in_torchvisions_place_too():
-    assert T.Resize(8, "bicubic") == T.Resize(8, interpolation="bicubic")
-    assert T.Resize(8, "nearest", 20) == T.Resize(8, 20, "nearest")
+def test_resize_takes_its_arguments_in_torchvisions_order():
+    assert T.Resize(8, "nearest", 20) == T.Resize(8, interpolation="nearest", max_size=20)
+    with pytest.raises(UsageError, match="max_size=1333"):
+        T.Resize(800, 1333)

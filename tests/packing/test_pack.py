@@ -91,7 +91,7 @@ def test_order_follows_the_seed_or_the_source(photos, tmp_path):
         tfreel.pack(photos, tmp_path / "set", overwrite=True, **options)
         return list(tfreel.open(tmp_path / "set").column("filename"))
 
-    plain, first, second = order(no_shuffle=True), order(), order(seed=1)
+    plain, first, second = order(shuffle=False), order(), order(seed=1)
     assert plain == sorted(first) == sorted(second)
     assert plain != first != second
 

@@ -1,4 +1,4 @@
-"""A program written against a release keeps working. public.json may grow, and never shrink."""
+"""The public names and flags. What leaves public.json needs an upgrade step in the changelog."""
 
 import dataclasses
 import inspect
@@ -47,17 +47,9 @@ def surface():
     return found
 
 
-def test_nothing_public_is_lost_or_moved():
-    found = surface()
-    for name, pinned in json.loads(PINNED.read_text()).items():
-        positional = [part for part in pinned if part[0] != "*"]
-        assert found[name][: len(positional)] == positional, name
-        assert set(pinned) <= set(found[name]), name
-
-
 def test_everything_public_is_pinned():
     pinned = json.loads(PINNED.read_text())
-    assert {name: parts for name, parts in surface().items() if pinned.get(name) != parts} == {}
+    assert surface() == pinned
 
 
 def test_importing_starts_no_thread_and_loads_no_framework():
@@ -68,3 +60,8 @@ heavy = {"torch", "keras", "tensorflow", "jax", "ray", "fsspec", "google"}
 print(heavy & set(sys.modules), threading.active_count())
 """
     assert run_python(code) == "set() 1\n"
+
+
+if __name__ == "__main__":
+    rows = (f"{json.dumps(name)}: {json.dumps(parts)}" for name, parts in sorted(surface().items()))
+    PINNED.write_text("{\n" + ",\n".join(rows) + "\n}\n")

@@ -251,9 +251,7 @@ def test_lists_in_split_folders_as_several_sources(pack, images):
     assert pack(lists).splits == {"a.png": "train", "b.png": "val"}
 
 
-@pytest.mark.parametrize(
-    ("column", "first", "second"), [("age", "(25, 32)", "(0, 2)"), ("remark", "good", "bad")]
-)
+@pytest.mark.parametrize
 def test_classes_that_look_like_something_else(pack, images, column, first, second):
     rows = f'id,{column}\na.png,"{first}"\nb.png,"{second}"'
     packed = pack(save(images("a.png", "b.png") / "list.csv", rows))

@@ -117,27 +117,25 @@ class BatchBuilder:
         runner: PythonRunner,
     ) -> tuple[list[Sample], Columns]:
         """The samples afterwards, and the arrays whose rows their images are."""
-        seeds = [[0]] * len(samples) if reading.seeds is None else reading.seeds.tolist()
+        drawn = reading.request.seeds
+        seeds = [0] * len(samples) if drawn is None else drawn.tolist()
         for stage in stages:
             if isinstance(stage, NativeStage):
                 filled = self._run_native(stage, samples, seeds, runner)
             else:
-                samples = runner.run(stage, list(map(self._plain, samples)), [s[0] for s in seeds])
+                samples = runner.run(stage, list(map(self._plain, samples)), seeds)
         return samples, filled
 
     def _plain(self, sample: Sample) -> Sample:
         """As `data[i]` gives it: with Python's numbers, and with roles that find their fields."""
         values = {k: v.item() if isinstance(v, np.generic) else v for k, v in sample.items()}
-        for key in self.selection.spatial.instances:
-            if isinstance(values.get(key), np.ndarray):
-                values[key] = list(values[key])
         return self.selection.schema.sample(values)
 
     def _run_native(
         self,
         stage: NativeStage,
         samples: list[Sample],
-        seeds: list[list[int]],
+        seeds: list[int],
         runner: PythonRunner,
     ) -> Columns:
         filled: Columns = {}

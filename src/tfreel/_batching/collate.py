@@ -17,7 +17,6 @@ from tfreel._dataset.mixture import SOURCE
 from tfreel._errors import DataError, UsageError
 from tfreel._sampling.sampler import BatchRequest
 from tfreel._schema.kinds import Array, Label
-from tfreel._schema.schema import stacked_masks
 from tfreel._schema.spatial_kinds import Boxes, Image
 from tfreel._seeds import key_for
 from tfreel._transforms.base import Sample, name_of
@@ -71,13 +70,6 @@ def hot_vectors(labels: Any, count: int) -> NDArray[np.float32]:
         raise DataError(f"The label {numbers.max()} is not among the {count} classes.")
     vectors[rows[numbers >= 0], numbers[numbers >= 0]] = 1
     return vectors
-
-
-def _mask_lists(masks: list[Any]) -> list[Any]:
-    """Under their stored key, a sample's masks are a list."""
-    if isinstance(masks, ViewList):
-        return ViewList(map(_mask_lists, masks))
-    return [None if own is None else list(own) for own in masks]
 
 
 def _equal(first: Any, second: Any) -> bool:
@@ -193,19 +185,6 @@ class Collator:
                 if label in columns:
                     columns[label] = mix_labels(columns[label], mix)
 
-    def _pictures(self, columns: Columns) -> Any:
-        return next((columns[key] for key in self._spatial.images if key in columns), None)
-
-    def _mask_arrays(self, masks: list[Any], images: Any) -> list[Any]:
-        """The images tell the size of a sample that has no objects."""
-        if isinstance(masks, ViewList):
-            return ViewList(map(self._mask_arrays, masks, images or [None] * len(masks)))
-        shape = getattr(images, "shape", (0, 0, 0, 0))
-        size = shape[2:] if self._options.channels_first else shape[1:3]
-        return [
-            own if isinstance(own, np.ndarray) else stacked_masks(own or [], size) for own in masks
-        ]
-
     def batch(self, request: BatchRequest, columns: Columns) -> Batch:
         schema, options, names = self._schema, self._options, self._selection.names
         key = schema.roles.get("label", "")
@@ -219,10 +198,6 @@ class Collator:
             self._mix(request, columns)
         if (VALID in names) if names else options.marks_validity:
             columns[VALID] = np.ones(len(request), bool) if request.valid is None else request.valid
-        for key in columns.keys() & set(self._spatial.instances):
-            if key == schema.roles.get("masks") and "masks" in (names or ()):
-                columns["masks"] = self._mask_arrays(columns[key], self._pictures(columns))
-            columns[key] = _mask_lists(columns[key])
         if mixture := self._selection.mixture:
             columns[SOURCE] = mixture.sources(request.indices)
         if names is None:

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tfreel import _native
 from tfreel._batching.fields import Selection
@@ -77,7 +76,6 @@ class Reading:
     """One request in the core."""
 
     request: BatchRequest
-    seeds: NDArray[np.uint64] | None
     job: _native.Job
     outputs: list[Any]  # arrays, and what stands for images that are sent to a GPU
 
@@ -209,13 +207,14 @@ class BatchReader:
             is_sent = sends_images and not picture.is_mask
             outputs.append(SentImages(len(outputs), *form) if is_sent else memory.array(*form))
         arrays = [None if isinstance(output, SentImages) else output for output in outputs]
-        seeds = None if request.seeds is None else self._program.seeds_of(request.seeds)
         partners = None if request.partners is None else request.partners.reshape(-1)
-        job = _native.Job(self.native, request.records.table, request.rows, seeds, arrays, partners)
+        job = _native.Job(
+            self.native, request.records.table, request.rows, request.seeds, arrays, partners
+        )
         for output in outputs:
             if isinstance(output, SentImages):
                 output.job = job
-        return Reading(request, seeds, job, outputs)
+        return Reading(request, job, outputs)
 
     def columns(self, reading: Reading) -> list[Columns] | None:
         """What the core has written, for each view. None if some value does not fit its field."""
@@ -245,10 +244,10 @@ class BatchReader:
 
     def _row(self, reading: Reading, slot: int, columns: list[Columns] | None) -> list[Sample]:
         request = reading.request
-        seeds = [] if reading.seeds is None else reading.seeds[slot].tolist()
+        seed = 0 if request.seeds is None else int(request.seeds[slot])
         if columns and not reading.job.failed(slot) and (self.pictures or not self._mosaic):
             try:
-                return self._from_core(reading, slot, columns, seeds)
+                return self._from_core(reading, slot, columns, seed)
             except DataError:
                 pass  # the whole record gives a better message
         attempt = 0
@@ -256,8 +255,8 @@ class BatchReader:
             row = int(request.rows[slot])
             try:
                 if self._mosaic:
-                    return self._mosaic_views(self._mosaic, request, slot, seeds)
-                return self._from_payload(*request.records.payload(row), seeds)
+                    return self._mosaic_views(self._mosaic, request, slot, seed)
+                return self._from_payload(*request.records.payload(row), seed)
             except DataError as error:
                 if self._skips is None or attempt == _MOST_REDRAWS - 1:
                     raise
@@ -266,10 +265,10 @@ class BatchReader:
                 attempt += 1
 
     def _mosaic_views(
-        self, mosaic: _native.Mosaic, request: BatchRequest, slot: int, seeds: list[int]
+        self, mosaic: _native.Mosaic, request: BatchRequest, slot: int, seed: int
     ) -> list[Sample]:
         assert request.partners is not None
-        canvas = Canvas(self._selection, mosaic, seeds[0], reduced_decode=self._reduced_decode)
+        canvas = Canvas(self._selection, mosaic, seed, reduced_decode=self._reduced_decode)
         spares = (request.redraw(slot, attempt)[1] for attempt in range(_MOST_REDRAWS))
         rows = itertools.chain([int(request.rows[slot])], request.partners[slot].tolist(), spares)
         for number, row in enumerate(rows):
@@ -285,13 +284,13 @@ class BatchReader:
         views = [dict.fromkeys(self._in_order) | canvas.sample() for _ in self._stages]
         try:
             for view, stage in zip(views, self._stages, strict=True):
-                stage.apply_at_once(view, seeds, self._spatial)
+                stage.apply_at_once(view, seed, self._spatial)
         except ImageError as error:
             raise UsageError(f"The mosaic is {error}.") from None
         return views
 
     def _from_core(
-        self, reading: Reading, slot: int, columns: list[Columns], seeds: list[int]
+        self, reading: Reading, slot: int, columns: list[Columns], seed: int
     ) -> list[Sample]:
         job = reading.job
         views = [{key: values[slot] for key, values in view.items()} for view in columns]
@@ -307,17 +306,15 @@ class BatchReader:
                 features = dict(zip(self._kept_keys, job.features(slot), strict=True))
             height, width = job.source_size(slot)
             size = (height, width) if self.pictures else None
-            self._complete(views, self.python_keys, (features, place), seeds, size)
+            self._complete(views, self.python_keys, (features, place), seed, size)
             views = [{key: view[key] for key in self._in_order} for view in views]
         return views
 
-    def _from_payload(
-        self, payload: bytes, place: RecordLocation, seeds: list[int]
-    ) -> list[Sample]:
+    def _from_payload(self, payload: bytes, place: RecordLocation, seed: int) -> list[Sample]:
         features = self._schema.parse(payload, place)
         views: list[Sample] = [dict.fromkeys(self._in_order) for _ in self._stages]
         try:
-            self._complete(views, self._keys, (features, place), seeds, None)
+            self._complete(views, self._keys, (features, place), seed, None)
         except ImageError as error:
             raise DataError(f"{self._schema.describe(features, place)}: {error}.") from None
         return views
@@ -332,7 +329,7 @@ class BatchReader:
         views: list[Sample],
         keys: Sequence[str],
         record: Example,
-        seeds: list[int],
+        seed: int,
         size: tuple[int, int] | None,
     ) -> None:
         """Adds those fields to each view, and applies its stage to them."""
@@ -342,7 +339,7 @@ class BatchReader:
         if size is None and (self._picture_keys or any(stage.placed for stage in self._stages)):
             size = self._size_of(values, record)
         drawn = (
-            [stage.draw(size, seeds, values, self._spatial) for stage in self._stages]
+            [stage.draw(size, seed, values, self._spatial) for stage in self._stages]
             if size
             else []
         )

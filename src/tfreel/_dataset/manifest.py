@@ -44,8 +44,7 @@ class Manifest:
 
     def to_json(self) -> dict[str, Any]:
         splits = {name: {"records": s.records, **asdict(s)} for name, s in self.splits.items()}
-        version = FORMAT_VERSION if self.schema.point_parts else 1  # the oldest that can read it
-        head = {"format_version": version, "options": self.options}
+        head = {"format_version": FORMAT_VERSION, "options": self.options}
         return head | self.schema.to_json() | {"classes": self.classes, "splits": splits}
 
     @classmethod

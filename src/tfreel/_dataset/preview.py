@@ -160,7 +160,7 @@ def tile_of(
     if spatial.masks:
         tile.mask = schema.read(spatial.masks[0], features, place, ops)
     elif spatial.instances:
-        masks = schema.read(spatial.instances[0], features, place) or []
+        masks = schema.read(spatial.instances[0], features, place)
         tile.instances = [render_mask(mask, ops) for mask in masks]
     if spatial.points:
         tile.points = move_points(schema.read(spatial.points, features, place), ops, None)

@@ -30,7 +30,6 @@ class Step(NamedTuple):
     center: tuple[float, float] | None = None
     children: tuple["Step", ...] = ()
     resamples_anew: bool = False
-    seed: int | None = None
     salt: int = 0
 
     def leaves(self) -> Iterator["Step"]:
@@ -70,10 +69,10 @@ class StepList:
         self,
         height: int,
         width: int,
-        seeds: Sequence[int] = (),
+        seed: int = 0,
         boxes: Sequence[Sequence[float]] = (),
     ) -> Ops:
-        ops = self.native.draw(height, width, seeds, boxes)
+        ops = self.native.draw(height, width, seed, boxes)
         if isinstance(ops, Ops):
             return ops
         if ops == Drawn.TOO_LARGE:
@@ -85,4 +84,4 @@ class StepList:
 
 
 def draw_ops(steps: Sequence[Step], height: int, width: int, seed: int = 0) -> Ops:
-    return StepList(steps).draw(height, width, [seed])
+    return StepList(steps).draw(height, width, seed)

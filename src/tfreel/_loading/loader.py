@@ -423,28 +423,25 @@ class Loader:
         self._position = start if epoch == self._epoch and self._pass_batches < 2 else 0
         self._epoch, self._pass_batches, self._pass_token = epoch, 0, object()
 
-    def _fingerprint(self, last: str) -> str:
+    def _fingerprint(self) -> str:
+        """Stands for all that decides the batches, apart from the seed and the division."""
         if isinstance(self.dataset, Stream):
             files = stream_reader(self.dataset).files
             data: object = [(file.location.name, file.stored_size) for file in files], self._shuffle
         else:
             data = reader_of(self.dataset).fingerprint
         steps = list(filter(None, (step._identity() for step in self._transform)))
-        return key_of(data, self._order_identity, steps, last, *self._options.buckets)
-
-    def _map_count(self) -> int:
-        return len(reader_of(self.dataset).maps) if isinstance(self.dataset, Dataset) else 0
+        return key_of(data, self._order_identity, steps, self._options.buckets)
 
     @cached_property
     def _order_identity(self) -> tuple[object, ...]:
         order, weights = self._order, self._order.cumulative_weights
-        released = order.shuffle, order.hosts, None if weights is None else _native.crc32c(weights)
-        return released if order.repeats == 1 else (*released, order.repeats)
+        checksum = None if weights is None else _native.crc32c(weights)
+        return order.shuffle, order.hosts, order.repeats, checksum
 
     def state_dict(self) -> dict[str, Any]:
         """Where the loader stands, counting batches delivered. It is the same on every rank."""
-        state = State(self._seed, self._epoch, self._position)
-        return state.to_dict(self._fingerprint(self._last), self._map_count())
+        return State(self._seed, self._epoch, self._position).to_dict(self._fingerprint())
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """The next pass goes on from there, with the state's seed, at any batch or world size.
@@ -453,9 +450,8 @@ class Loader:
             state: What `state_dict` gave, in a loader with the same data, order and steps.
         """
         most = self._order.size if isinstance(self.dataset, Dataset) else 2**63 - 1
-        known, buckets = list(map(self._fingerprint, _LASTS)), len(self._options.buckets)
         self._seed, self._epoch, self._position = State.of(
-            state, known, self._map_count(), most, buckets
+            state, self._fingerprint(), most, len(self._options.buckets)
         )
         self._pass_batches, self._pass_token = 0, object()
 

@@ -1,12 +1,15 @@
 """What a loader saves, and the checks of it when it is loaded."""
 
-from collections.abc import Collection, Mapping
+import logging
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from tfreel._errors import UsageError
 from tfreel._sampling.sampler import Position
 from tfreel._text import check_count
 
+_log = logging.getLogger("tfreel")
+_VERSION = 2
 _AFRESH = "To start an epoch afresh, use set_epoch(state['epoch'])."
 
 
@@ -15,28 +18,26 @@ class State(NamedTuple):
     epoch: int
     position: Position
 
-    def to_dict(self, fingerprint: str, maps: int) -> dict[str, Any]:
+    def to_dict(self, fingerprint: str) -> dict[str, Any]:
         place: dict[str, Any] = {"samples": self.position}
         if isinstance(self.position, tuple):
             place = {"samples": sum(self.position), "buckets": list(self.position)}
-        head = {"version": 1, "seed": self.seed, "epoch": self.epoch}
-        return head | place | {"fingerprint": fingerprint, "maps": maps}
+        head = {"version": _VERSION, "seed": self.seed, "epoch": self.epoch}
+        return head | place | {"fingerprint": fingerprint}
 
     @classmethod
-    def of(
-        cls, state: object, fingerprints: Collection[str], maps: int, size: int, buckets: int
-    ) -> "State":
-        if not isinstance(state, Mapping) or state.get("version") != 1:
+    def of(cls, state: object, fingerprint: str, size: int, buckets: int) -> "State":
+        if not isinstance(state, Mapping) or state.get("version") not in (1, _VERSION):
             raise UsageError("This is not a state that this version's Loader.state_dict() gives.")
-        if state.get("fingerprint") not in fingerprints:
+        if state["version"] == 1:
+            _log.warning(
+                "This state is from tfreel 1.0 or 1.1. The records go on in its order, with other "
+                "random draws. It cannot be checked against this loader's data and options."
+            )
+        elif state.get("fingerprint") != fingerprint:
             raise UsageError(
                 "This state is from other data, or other shuffle, sampling, repeats, hosts, "
                 f"buckets or transform options. {_AFRESH}"
-            )
-        if state.get("maps", maps) != maps:  # states of release 1.0 do not say
-            raise UsageError(
-                "This state is from data with another number of maps, which changes the steps' "
-                f"draws. {_AFRESH}"
             )
         seed = check_count("The state's seed", state.get("seed"), -(2**63))
         epoch = check_count("The state's epoch", state.get("epoch"), 0)

@@ -56,7 +56,6 @@ def pack(
     compression: str | None = None,
     seed: int | None = None,
     shuffle: bool | None = None,
-    no_shuffle: bool = False,
     strict: bool = False,
     max_skipped: float | None = None,
     dry_run: bool = False,
@@ -122,7 +121,6 @@ def pack(
         compression: Compresses whole shards.
         seed: Decides the order and the splits. The default is 0.
         shuffle: Whether the records are written in a random order, which is the default.
-        no_shuffle: The same as shuffle=False.
         strict: Stops at the first unreadable or garbled input.
         max_skipped: Fails if more of the inputs are lost. The default is 0.1, and more than 5.
         dry_run: Reads and checks everything and gives the summary, but writes nothing.
@@ -135,7 +133,7 @@ def pack(
     Returns:
         The summary, which shows itself when it is printed.
     """
-    given = locals() | {"shuffle": False if no_shuffle else shuffle, "no_labels": no_labels or None}
+    given = locals() | {"no_labels": no_labels or None}
     from tfreel._packing.job import run_pack
 
     return run_pack(source, dest, given, progress)

@@ -138,7 +138,9 @@ class NewLayout:
         extras = {
             name: list(schema.read(k, features, place)) for name, k in _extra_keys(schema).items()
         }
-        outlines = schema.read(spatial.instances[0], features, place) if spatial.instances else None
+        outlines = (
+            list(schema.read(spatial.instances[0], features, place)) if spatial.instances else None
+        )
         stated = (
             schema.read("image/source_id", features, place)
             if isinstance(schema.get("image/source_id"), Text)

@@ -20,11 +20,6 @@ _CAPTION_KEYS = ("caption", "captions", "image/caption", "txt", "text")
 SIZE_KEYS = (("image/height", "image/width"), ("height", "width"))
 
 
-def stacked_masks(masks: Any, size: tuple[int, ...]) -> Any:
-    """Objects x height x width. `size` serves if there are none."""
-    return np.asarray(masks) if len(masks) else np.zeros((0, *size), np.uint8)
-
-
 class Sample(dict[str, Any]):
     """A record's values by stored key, in which a role finds its field too."""
 
@@ -34,13 +29,7 @@ class Sample(dict[str, Any]):
         return name if super().__contains__(name) else self.roles.get(name, name)
 
     def __getitem__(self, name: str) -> Any:
-        key = self._key(name)
-        value = super().__getitem__(key)
-        if name == "masks" != key and isinstance(value, list):
-            # Under their stored key they are a list. The array is kept, so that changes to it are.
-            size = np.shape(self.get("image"))[:2] or (0, 0)
-            value = self[key] = stacked_masks(value, size)
-        return value
+        return super().__getitem__(self._key(name))
 
     def __setitem__(self, name: str, value: Any) -> None:
         super().__setitem__(self._key(name), value)
@@ -67,7 +56,7 @@ class Schema(Mapping[str, Field]):
         self.payload = payload
 
     def _implied(self, roles: Mapping[str, str]) -> dict[str, str]:
-        """The roles that follow from the fields, so that no manifest has to list them."""
+        """The roles that follow from the fields, which stored manifests may leave out."""
         texts = (key for key in _CAPTION_KEYS if _is_text(self._fields.get(key)))
         lists = ((key, getattr(field, "item", None)) for key, field in self._fields.items())
         found = {
@@ -195,7 +184,12 @@ class Schema(Mapping[str, Field]):
             if isinstance(field, Image) and not field._is_missing(value):
                 return field._decode(value, features, ops, reduced)
             # Converters write no object keys at all for a picture without objects.
-            return field._read([] if value is None and key in self.object_keys else value, features)
+            found = field._read(
+                [] if value is None and key in self.object_keys else value, features
+            )
+            if key in self.object_keys and isinstance(getattr(field, "item", None), Mask):
+                return _stacked(found, size or self.picture_size(features, place))
+            return found
         except (Mismatch, ImageError) as error:
             raise self.explain(error, key, features, place) from None
 
@@ -236,9 +230,7 @@ class Schema(Mapping[str, Field]):
     def to_json(self) -> dict[str, Any]:
         """Class names are left out: they are stored once, beside this."""
         fields = {key: _to_json(_without_names(field)) for key, field in self._fields.items()}
-        implied = self._implied(self.roles).items()
-        roles = {role: key for role, key in self.roles.items() if (role, key) not in implied}
-        return {"payload": self.payload, "fields": fields, "roles": roles}
+        return {"payload": self.payload, "fields": fields, "roles": self.roles}
 
     @classmethod
     def from_json(cls, description: Mapping[str, Any]) -> "Schema":
@@ -251,6 +243,15 @@ class Schema(Mapping[str, Field]):
         field = self._fields[self.class_key]
         assert isinstance(field, Label | Mask)
         return self.with_field(self.class_key, replace(field, names=tuple(names)))
+
+
+def _stacked(masks: list[Any] | None, size: tuple[int, int] | None) -> Any:
+    """Returns objects x height x width. The image's size serves where there are no objects."""
+    if not masks:
+        return np.zeros((0, *(size or (0, 0))), np.uint8)
+    if len({mask.shape for mask in masks}) > 1:
+        raise ImageError("instance masks that differ in size")
+    return np.stack(masks)
 
 
 def _is_text(field: Field | None) -> bool:

@@ -65,9 +65,7 @@ class _Adapter(SampleStep):
         self._transform = transform
 
     def __repr__(self) -> str:
-        is_sequential = type(self._transform).__name__ == "Sequential"  # saved states list no parts
-        parts = [self._transform] if is_sequential else _parts(self._transform)
-        names = ", ".join(type(part).__name__ for part in parts)
+        names = ", ".join(type(part).__name__ for part in _parts(self._transform))
         return f"{type(self).__name__}({names})"
 
 

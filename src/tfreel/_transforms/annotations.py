@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from tfreel import _native
-from tfreel._images.geometry import move_boxes, move_points, render_instance
+from tfreel._images.geometry import move_boxes, move_points, render_instance, shape_after
 from tfreel._native import Ops
 from tfreel._schema.spatial import Spatial
 
@@ -41,8 +41,9 @@ def move_objects(sample: Sample, ops: Ops, spatial: Spatial) -> None:
         spatial.keep_boxes(sample, np.flatnonzero(kept), count)
     if spatial.points and _has(sample, spatial.points):
         sample[spatial.points] = move_points(sample[spatial.points], ops, spatial.flip_order)
-    for masks in (masks for masks in spatial.instances if _has(sample, masks)):
-        sample[masks] = [render_instance(np.asarray(mask), ops) for mask in sample[masks]]
+    for masks in (masks for masks in spatial.instances if sample.get(masks) is not None):
+        moved = [render_instance(np.asarray(mask), ops) for mask in sample[masks]]
+        sample[masks] = np.stack(moved) if moved else np.zeros((0, *shape_after(ops, 3)[:2]), "u1")
     if (
         key in sample
         and spatial.instances

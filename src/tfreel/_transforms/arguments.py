@@ -124,10 +124,6 @@ def mode_name(mode: object) -> object:
     return _PILLOW_FILTERS.get(value, value) if isinstance(value, int) else value
 
 
-def is_mode(value: object) -> bool:
-    return isinstance(value, Enum) or (isinstance(value, str) and value in _INTERPOLATIONS)
-
-
 def interpolation_of(mode: Mode) -> Interpolation:
     check_choice("interpolation", mode_name(mode), _INTERPOLATIONS)
     return _INTERPOLATIONS[str(mode_name(mode))]

@@ -135,7 +135,7 @@ class _PythonGroup(Group, SampleStep):
             if isinstance(child, SampleStep):
                 sample = child._apply(sample, own_seed, spatial)
             else:
-                self._stages[number].apply_at_once(sample, [own_seed], spatial)
+                self._stages[number].apply_at_once(sample, own_seed, spatial)
         return sample
 
 

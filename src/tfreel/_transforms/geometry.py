@@ -19,22 +19,10 @@ _MOST_SHEAR = 89  # degrees
 class FusedGeometry(NativeStep):
     """A crop, resize, flip or padding. A run of these resamples once."""
 
-    def _released_values(self) -> tuple[object, ...] | None:
-        """How states of release 1.0 describe the step; None if it uses a newer argument."""
-        return None
-
-    def _identity(self) -> str:
-        values, step = self._released_values(), self._step()
-        return step.identity() if values is None else repr((step.kind.value, *step[1:3], values))
-
 
 def filtered(step: Step, interpolation: Mode, antialias: bool | None) -> Step:
     mode = read.interpolation_of(interpolation)
     return step._replace(interpolation=mode, antialias=bool(antialias))
-
-
-def _plain_values(step: Step) -> tuple[float, ...] | None:
-    return step.values if step == Step(*step[:4]) else None
 
 
 @dataclass(frozen=True)
@@ -43,24 +31,22 @@ class Resize(FusedGeometry):
 
     Args:
         size: (height, width), the short side, or None to set the long side by `max_size` alone.
-        max_size: A limit for the long side.
         interpolation: "bilinear", "bicubic", "nearest" or "nearest-exact".
+        max_size: A limit for the long side.
         antialias: Whether shrinking averages all the pixels that it covers.
     """
 
     size: Size | None
-    max_size: int | None = None
     interpolation: Mode = "bilinear"
+    max_size: int | None = None
     antialias: bool | None = True
 
-    def __post_init__(self) -> None:
-        if read.is_mode(self.max_size):  # torchvision has these two the other way round
-            mode, longest = self.max_size, self.interpolation
-            object.__setattr__(self, "interpolation", mode)
-            object.__setattr__(self, "max_size", None if read.is_mode(longest) else longest)
-        super().__post_init__()
-
     def _step(self) -> Step:
+        if isinstance(mode := read.mode_name(self.interpolation), int):
+            raise UsageError(
+                f"Resize's second argument is its interpolation. Write max_size={mode} to limit "
+                "the long side, or Resize((height, width)) for both sides."
+            )
         is_pair = np.size(self.size) == 2  # type: ignore[arg-type]
         is_open = self.size is None and self.max_size is not None
         height, width = (0, 0) if is_open else read.sides(self.size)  # type: ignore[arg-type]
@@ -75,9 +61,6 @@ class Resize(FusedGeometry):
         step = Step(kind, height, width, (self.max_size or 0,))
         return filtered(step, self.interpolation, self.antialias)
 
-    def _released_values(self) -> tuple[object, ...] | None:
-        return _plain_values(self._step())
-
 
 @dataclass(frozen=True)
 class CenterCrop(FusedGeometry):
@@ -91,9 +74,6 @@ class CenterCrop(FusedGeometry):
 
     def _step(self) -> Step:
         return Step(StepKind.CENTER_CROP, *read.sides(self.size))
-
-    def _released_values(self) -> tuple[object, ...]:
-        return ()
 
 
 @dataclass(frozen=True)
@@ -130,10 +110,6 @@ class RandomCrop(FusedGeometry):
         step = Step(StepKind.RANDOM_CROP, *read.sides(self.size), values)
         return step._replace(fill=fill if any(fill) else (), pad_mode=mode)
 
-    def _released_values(self) -> tuple[object, ...] | None:
-        values = _plain_values(self._step())
-        return values[:1] if values and values == (*values[:1] * 4, False) else None
-
 
 @dataclass(frozen=True)
 class RandomResizedCrop(FusedGeometry):
@@ -159,9 +135,6 @@ class RandomResizedCrop(FusedGeometry):
         step = Step(StepKind.RANDOM_RESIZED_CROP, *read.sides(self.size), scale + ratio)
         return filtered(step, self.interpolation, self.antialias)
 
-    def _released_values(self) -> tuple[object, ...] | None:
-        return _plain_values(self._step())
-
 
 @dataclass(frozen=True)
 class RandomHorizontalFlip(FusedGeometry):
@@ -179,9 +152,6 @@ class RandomHorizontalFlip(FusedGeometry):
         if self.swap is not None and np.shape(self.swap) != (2,):
             raise UsageError(f"swap is a pair of field names, not {self.swap!r}.")
         return Step(StepKind.FLIP, values=(read.probability(self.p),))
-
-    def _released_values(self) -> tuple[object, ...]:
-        return (self.p,)
 
     def _swaps(self) -> tuple[str, str] | None:
         return self.swap
@@ -216,9 +186,6 @@ class Letterbox(FusedGeometry):
     def _step(self) -> Step:
         fill = check_count("fill", self.fill, 0, 255)
         return Step(StepKind.LETTERBOX, *read.sides(self.size), fill=(fill,))
-
-    def _released_values(self) -> tuple[object, ...]:
-        return self._step().fill
 
 
 @dataclass(frozen=True)

@@ -78,10 +78,6 @@ class Normalize(BuiltinStep):
         white = 65535 if pixels.dtype == np.uint16 else 1 if pixels.dtype.kind == "f" else 255
         return (pixels.astype(np.float32) / np.float32(white) - mean) / std
 
-    def _unrounded(self, image: Pixels) -> Pixels:
-        """Through `__call__` where that gives float32, since a subclass may have its own."""
-        return self(image) if self.dtype == "float32" else self._floats(image)
-
     def _rounded(self, values: NDArray[np.float32]) -> Pixels:
         if self.dtype != "bfloat16":
             return values.astype(self.dtype, copy=False)
@@ -111,7 +107,7 @@ class PixelFormat:
         """What each channel's 256 values become. All else only looks them up here."""
         assert self.normalize is not None
         ramp = np.arange(256, dtype=np.uint8).repeat(channels).reshape(1, 256, -1)
-        return self.normalize._rounded(self.normalize._unrounded(ramp))[0].T.ravel()
+        return self.normalize._rounded(self.normalize._floats(ramp))[0].T.ravel()
 
     def _output(self, shape: Shape) -> _native.Output:
         if self.normalize is None:

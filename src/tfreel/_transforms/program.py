@@ -1,21 +1,13 @@
 """Compiles a list of steps, once, into stages that run in order.
 
-Saved states depend on how steps get their draws:
-
-- A step in Python is seeded by its place in the list, where a run of crops, resizes and flips
-  counts once, and not at all if it comes first.
-- Such a run shares one sequence of draws: from the sample's seed if it comes first, and otherwise
-  from its place.
-- From the first step that release 1.0 lacked, each native step has draws of its own, which depend
-  only on how many native steps come before it. Python steps between them change nothing.
+Each step draws from the sample's seed and its own number. Native steps are numbered among
+themselves, and so are the steps in Python. A function from `Dataset.map` draws nothing, so it takes
+no number.
 """
 
 import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-
-import numpy as np
-from numpy.typing import NDArray
 
 from tfreel._errors import UsageError
 from tfreel._images.steps import Step
@@ -37,7 +29,7 @@ from tfreel._transforms.containers import Group, Views
 from tfreel._transforms.detection import Mosaic
 from tfreel._transforms.geometry import FusedGeometry
 from tfreel._transforms.output import Normalize
-from tfreel._transforms.stages import NativeStage, PlacedStep, PythonStage, Stage, stage_seed
+from tfreel._transforms.stages import NativeStage, PlacedStep, PythonStage, Stage
 
 _RESIZES = (StepKind.RESIZE, StepKind.RESIZE_SHORT_SIDE)
 _DRAWN_RESIZES = (StepKind.SCALE_JITTER, StepKind.SHORTEST_SIZE)
@@ -78,16 +70,14 @@ def _after_normalize(step: Step) -> Step:
 class _Chain:
     """The stages of one view, while they are built."""
 
-    seed_places: list[int]  # shared by all chains
     view: tuple[int, ...] = ()
     stages: list[Stage] = field(default_factory=list)
     natives: list[PlacedStep] = field(default_factory=list)
     normalize: Normalize | None = None
     waiting: list[tuple[SampleStep, tuple[int, ...]]] = field(default_factory=list)
     run: list[Step] = field(default_factory=list)
-    place: int = 0
+    python_count: int = 0
     native_count: int = 0
-    is_released: bool = True
     last_normalize: Normalize | None = None  # unless Python has had the pixels since
     pads_boxes: bool = False
 
@@ -95,7 +85,7 @@ class _Chain:
         """It takes over the native steps that are still open, so that they join its own."""
         other = copy.copy(self)
         other.natives, other.waiting, other.run = self.natives[:], self.waiting[:], self.run[:]
-        other.view, other.stages, other.is_released = (view,), [], False
+        other.view, other.stages = (view,), []
         return other
 
     def _end_natives(self, *, is_planar: bool = False) -> None:
@@ -109,18 +99,10 @@ class _Chain:
     def _seeded(self, source: NativeStep, step: Step) -> Step:
         is_fused = isinstance(source, FusedGeometry)
         joins = is_fused and bool(self.run) and _folds_into(self.run, step)
-        is_head = is_fused and not self.place and not self.native_count
         self.run = [*(self.run if joins else ()), step] if is_fused else []
-        self.is_released &= is_fused
         self.native_count += 1
-        self.place += not joins and not is_head
-        if not self.is_released:
-            salt = self.native_count + _SALTS_A_VIEW * sum(view + 1 for view in self.view)
-            return step._replace(seed=0, salt=salt, resamples_anew=not joins)
-        if joins or is_head:
-            return step
-        self.seed_places.append(self.place - 1)
-        return step._replace(seed=len(self.seed_places), resamples_anew=True)
+        salt = self.native_count + _SALTS_A_VIEW * sum(view + 1 for view in self.view)
+        return step._replace(salt=salt, resamples_anew=not joins)
 
     def _add_native(self, source: NativeStep) -> None:
         step = self._seeded(source, source._step())
@@ -137,7 +119,8 @@ class _Chain:
 
     def _add_python(self, step: SampleStep) -> None:
         self.pads_boxes |= isinstance(step, PadBoxes)
-        self.waiting.append((step, (self.place, *self.view)))
+        self.python_count += not isinstance(step, Mapped)
+        self.waiting.append((step, (self.python_count, *self.view)))
         if not step._touches_pixels:
             return  # so it can wait until the native steps after it are done
         self._check_not_bfloat16(step)
@@ -168,7 +151,7 @@ class _Chain:
             raise UsageError(
                 f"{name_of(step)} works across a batch. It goes last, and not beside Views."
             )
-        self.run, self.place = [], self.place + 1
+        self.run = []
 
     def finish(self, *, is_planar: bool) -> tuple[Stage, ...]:
         self._end_natives(is_planar=is_planar)
@@ -193,7 +176,6 @@ class Program:
     views: tuple[tuple[Stage, ...], ...]
     has_views: bool
     batch_steps: tuple[BatchStep, ...]
-    seed_places: tuple[int, ...]
     mosaic: Mosaic | None = None  # it comes before everything else
 
     @property
@@ -251,34 +233,26 @@ class Program:
         is_drawn = any(stage.placed for stage in self.native_stages)
         return is_drawn or bool(self.python_stages or self.batch_steps or self.mosaic)
 
-    def seeds_of(self, sample_seeds: NDArray[np.uint64]) -> NDArray[np.uint64]:
-        """For each sample: its own seed, and then those of later runs of geometry."""
-        seeds = np.empty((len(sample_seeds), 1 + len(self.seed_places)), np.uint64)
-        seeds[:, 0] = sample_seeds
-        for column, place in enumerate(self.seed_places, 1):
-            seeds[:, column] = [stage_seed(seed, place) for seed in sample_seeds.tolist()]
-        return seeds
-
 
 def compile_program(given: Sequence[BuiltinStep], *, channels_first: bool) -> Program:
     steps = [step._lowered() for step in given]
     mosaic = first if steps and isinstance(first := steps[0], Mosaic) else None
-    del steps[: bool(mosaic)]
+    steps = steps[1:] if mosaic else steps
     fork = next((i for i, step in enumerate(steps) if isinstance(step, Views)), None)
     batch_steps: list[BatchStep] = []
     while fork is None and steps and isinstance(last := steps[-1], BatchStep):
         batch_steps.insert(0, last)
         steps.pop()
-    trunk = _Chain([])
+    trunk = _Chain()
     for step in steps[:fork]:
         trunk.add(step)
     if fork is None or not isinstance(views := steps[fork], Views):
         only = trunk.finish(is_planar=channels_first)
-        return Program((), (only,), False, tuple(batch_steps), tuple(trunk.seed_places), mosaic)
+        return Program((), (only,), False, tuple(batch_steps), mosaic)
     chains = []
     for number, view in enumerate(views.views):
         chain = trunk.branch(number)
         for step in (*as_steps(view), *steps[fork + 1 :]):
             chain.add(step._lowered())
         chains.append(chain.finish(is_planar=channels_first))
-    return Program(tuple(trunk.stages), tuple(chains), True, (), tuple(trunk.seed_places), mosaic)
+    return Program(tuple(trunk.stages), tuple(chains), True, (), mosaic)

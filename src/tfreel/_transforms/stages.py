@@ -97,11 +97,9 @@ class NativeStage:
         if self._needs_bytes:
             check_bytes(self._needs_bytes, pixels)
 
-    def draw(
-        self, size: tuple[int, int], seeds: Sequence[int], sample: Sample, spatial: Spatial
-    ) -> Ops:
+    def draw(self, size: tuple[int, int], seed: int, sample: Sample, spatial: Spatial) -> Ops:
         return self.steps.draw(
-            *size, seeds, boxes_of(sample, spatial) if self.looks_at_boxes else ()
+            *size, seed, boxes_of(sample, spatial) if self.looks_at_boxes else ()
         )
 
     def _deep(self, pixels: Pixels, ops: Ops) -> Pixels:
@@ -111,7 +109,7 @@ class NativeStage:
         if normalize:
             late = [op for op in all_ops if op.kind == OpKind.ERASE_OUTPUT]
             pixels = normalize._rounded(
-                functools.reduce(deep.apply, late, normalize._unrounded(pixels))
+                functools.reduce(deep.apply, late, normalize._floats(pixels))
             )
         return pixels
 
@@ -140,22 +138,22 @@ class NativeStage:
             )
         return out
 
-    def _views(self, value: Any, seeds: Sequence[int]) -> Any:
+    def _views(self, value: Any, seed: int) -> Any:
         """What a function has left: a picture, a stack or a list of them, or something else."""
         if isinstance(value, list | tuple) and all(np.ndim(view) == 3 for view in value):
-            views = type(value)(self._views(view, seeds) for view in value)
+            views = type(value)(self._views(view, seed) for view in value)
             is_even = self.format.normalize and len({view.shape for view in views}) == 1
             return np.stack(views) if is_even else views
         if np.ndim(value) == 4 and len(value) and np.shape(value)[3] <= MAX_CHANNELS:
-            return np.stack([self._views(view, seeds) for view in value])
+            return np.stack([self._views(view, seed) for view in value])
         if np.ndim(value) != 3:
             normalize = self.format.normalize
             if self.placed:
                 name = name_of(self.placed[0].source)
                 raise TypeError(f"{name} takes height x width x channels, not {np.shape(value)}")
-            return normalize._rounded(normalize._unrounded(value)) if normalize else value
+            return normalize._rounded(normalize._floats(value)) if normalize else value
         pixels, work = np.asarray(value), PixelWork()
-        out = self.image(pixels, self.steps.draw(pixels.shape[0], pixels.shape[1], seeds), work)
+        out = self.image(pixels, self.steps.draw(pixels.shape[0], pixels.shape[1], seed), work)
         work.run()
         return out
 
@@ -176,16 +174,16 @@ class NativeStage:
     def apply(
         self,
         sample: Sample,
-        seeds: Sequence[int],
+        seed: int,
         spatial: Spatial,
         work: PixelWork,
         allocate: Allocate = _new_array,
     ) -> None:
         """Changes the sample, whose images are whole only once `work` has run."""
         size = spatial.size_of(sample)
-        ops = self.draw(size, seeds, sample, spatial) if size else None
+        ops = self.draw(size, seed, sample, spatial) if size else None
         for key in spatial.made_views(sample):
-            sample[key] = self._views(sample[key], seeds)
+            sample[key] = self._views(sample[key], seed)
         for key in spatial.images:
             image, is_idle = sample.get(key), not (self.changes_pixels or self.format.is_planar)
             if image is None or (is_idle and not isinstance(image, np.ndarray)):
@@ -194,7 +192,7 @@ class NativeStage:
                 place = functools.partial(allocate, key)
                 sample[key] = self.image(pixels_of("A step", image), ops, work, place)
             else:
-                sample[key] = self._views(image, seeds)
+                sample[key] = self._views(image, seed)
         if ops and self.placed:
             for key in spatial.masks if self.moves else ():
                 if sample.get(key) is not None:
@@ -204,9 +202,9 @@ class NativeStage:
                 work.run()
                 self.swap_if_mirrored(sample, ops)
 
-    def apply_at_once(self, sample: Sample, seeds: Sequence[int], spatial: Spatial) -> None:
+    def apply_at_once(self, sample: Sample, seed: int, spatial: Spatial) -> None:
         work = PixelWork()
-        self.apply(sample, seeds, spatial, work)
+        self.apply(sample, seed, spatial, work)
         work.run()
 
 
@@ -221,12 +219,8 @@ class PythonStage(NamedTuple):
 
     def apply(self, sample: Sample, seed: int, spatial: Spatial) -> Sample:
         for step, numbers in self.steps:
-            sample = step._apply(sample, stage_seed(seed, *numbers), spatial)
+            sample = step._apply(sample, key_for("stage", seed, *numbers) >> 1, spatial)
         return sample
-
-
-def stage_seed(seed: int, *numbers: int) -> int:
-    return key_for("stage", seed, *numbers) >> 1
 
 
 Stage = NativeStage | PythonStage

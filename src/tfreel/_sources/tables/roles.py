@@ -26,9 +26,7 @@ _NEVER_LABELS = re.compile(
     rf"{_BOOKKEEPING.pattern}|.*id|caption|text|url|key|status|error_message|exif|sha256|md5"
     r"|remarks?|notes|comment_number"
 )
-_LABEL_IF_ALONE = re.compile(
-    r"(?!image|patient|subject|study|user|group|video).+_id|remarks?|notes"
-)
+_CLASS_ID = re.compile(r"(?!image|patient|subject|study|user|group|video).+_id")
 _NUMBER = re.compile(r"-?[\d.,]+")
 _BOXES_NEED_A_HEADER = (
     " If each row is a box, add a first line that names the columns, such as "
@@ -254,7 +252,7 @@ def _find_label(table: Table, roles: Roles, examples: list[str], finder: Finder)
         return
     # Kaggle's hotel_id or landmark_id, where nothing else could be the label.
     if not possible and table.width == 2:
-        possible = [c for name, c in filled.items() if _LABEL_IF_ALONE.fullmatch(name)]
+        possible = [c for name, c in filled.items() if _CLASS_ID.fullmatch(name)]
     is_labelled = len(roles.files) > 1 or roles.caption is not None
     if len(possible) == 1 and not (table.is_embedded and is_labelled):
         roles.label = possible[0]

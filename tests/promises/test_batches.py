@@ -1,4 +1,8 @@
-"""The stored data, batches and saved states of release 1.1, for every step and sampler it added."""
+"""The batches that a seed gives, and the states that releases have saved, for every step and order.
+
+A release may pin the batches anew, by running this file, and then says so in the changelog. The
+other files here were written by the releases that they name, and never change.
+"""
 
 import hashlib
 import json
@@ -11,8 +15,8 @@ import tfreel
 from tfreel import transforms as T
 
 HERE = Path(__file__).parent
-EXPECTED = HERE / "batches-1.1.json"
 CROP, FLIP = T.RandomResizedCrop(20), T.RandomHorizontalFlip()
+BOXES = ["image", "boxes", "box_labels", "image/object/class/text"]
 OBJECTS = ["image", "boxes", "box_labels", "masks", "keypoints", "caption"]
 OF_PIXELS = {
     "AutoAugment": [T.AutoAugment()],
@@ -53,6 +57,24 @@ OF_OBJECTS = {
 }
 
 
+def noisy(sample, rng):
+    noise = rng.integers(0, 8, sample["image"].shape, np.uint8)
+    sample["image"], sample["drawn"] = sample["image"] // 2 + noise, rng.random()
+    return sample
+
+
+def deepened(sample, rng):
+    return sample | {"image": sample["image"].astype(np.uint16) * 251}
+
+
+def relabelled(sample):
+    return sample | {"label": 1 - sample["label"]}
+
+
+def boxes():
+    return tfreel.open(HERE / "format-1/boxes", "all")[[0, -1] * 4]
+
+
 def pets():
     return tfreel.open(HERE / "format-1/pets", "train")
 
@@ -67,6 +89,21 @@ def both():
 
 BUCKETS = {"fields": OBJECTS, "buckets": [(24, 32), (32, 24)]}
 LOADERS = {
+    "a function": (pets, [CROP, noisy], {}),
+    "geometry after a function": (pets, [noisy, CROP, FLIP, noisy, T.RandomCrop(16, 2)], {}),
+    "a map": (lambda: pets().map(relabelled), [CROP, FLIP, noisy, T.Normalize()], {}),
+    "shrink and enlarge": (pets, [CROP, T.Resize(30), T.RandomCrop(24), FLIP], {}),
+    "evaluation": (pets, [T.Resize(18, max_size=40), T.CenterCrop(16), T.Normalize(0.5, 0.25)], {}),
+    "channels first": (pets, [CROP, T.Normalize()], {"channels_first": True, "one_hot": True}),
+    "geometry after Normalize": (pets, [T.Normalize(), CROP, FLIP], {}),
+    "16 bits": (pets, [deepened, CROP, FLIP, T.Normalize()], {}),
+    "boxes": (boxes, [CROP, FLIP], {"fields": BOXES}),
+    "padded boxes": (boxes, [T.Letterbox(24), FLIP, T.PadBoxes(9)], {"fields": BOXES}),
+    "boxes after a function": (boxes, [FLIP, noisy, CROP, T.Normalize()], {"fields": BOXES}),
+    "weights": (pets, [CROP], {"sampling": np.arange(1, 1 + len(pets())), "shuffle": False}),
+    "balanced ranks": (pets, [CROP], {"sampling": "balanced", "rank": 1, "world_size": 2}),
+    "padded ranks": (pets, [CROP, noisy], {"rank": 2, "world_size": 3, "last": "pad"}),
+    "dropping ranks": (pets, [CROP], {"rank": 0, "world_size": 2, "last": "drop", "seed": -5}),
     **{name: (pets, [CROP, *steps], {}) for name, steps in OF_PIXELS.items()},
     **{
         name: (people, steps, {"fields": OBJECTS, "pad_to_multiple": 8})
@@ -75,7 +112,11 @@ LOADERS = {
     "repeats": (pets, [CROP], {"repeats": 3}),
     "a sum": (lambda: tfreel.concat(both()), [CROP], {}),
     "a mixture": (lambda: tfreel.mix(both(), [0.3, 0.7], 9), [CROP], {}),
-    "a mixture on ranks": (lambda: tfreel.mix(both(), length=12), [CROP], {"world_size": 2}),
+    "a mixture on ranks": (
+        lambda: tfreel.mix(both(), length=12),
+        [CROP],
+        {"rank": 0, "world_size": 2},
+    ),
     "buckets": (people, [FLIP], BUCKETS),
     "buckets on ranks": (people, [FLIP], BUCKETS | {"rank": 1, "world_size": 2, "last": "pad"}),
     "mixed buckets": (lambda: tfreel.mix([people()[:3], people()[3:]]), [], BUCKETS),
@@ -83,8 +124,10 @@ LOADERS = {
 }
 
 
-def make(name):
+def make(name, *more_fields):
     data, steps, options = LOADERS[name]
+    if more_fields:
+        options = options | {"fields": [*options.get("fields", ["image"]), *more_fields]}
     return tfreel.Loader(data(), 2, transform=steps, **{"shuffle": True, **options})
 
 
@@ -97,28 +140,39 @@ def digests(batches):
     return [hashlib.sha256(text.encode()).hexdigest()[:16] for text in texts]
 
 
-@pytest.fixture(scope="module")
-def expected():
-    return json.loads(EXPECTED.read_text("utf-8"))
+def stored(name):
+    return json.loads((HERE / f"{name}.json").read_text("utf-8"))
 
 
-def test_format_2_opens_whole(expected):
-    data = people()
+def two_epochs(name):
+    loader = make(name)
+    return [digests(loader), digests(loader)]
+
+
+@pytest.mark.parametrize("name", LOADERS)
+def test_a_seed_gives_the_same_batches(name):
+    assert two_epochs(name) == stored("batches")[name]
+
+
+@pytest.mark.parametrize("name", LOADERS)
+def test_a_state_of_a_release_goes_on_with_the_same_records(name, caplog):
+    loader = make(name, "_index")
+    loader.load_state_dict((stored("batches-1.0") | stored("batches-1.1"))[name]["state"])
+    assert "cannot be checked" in caplog.text
+    passes = [[batch["_index"].tolist() for batch in loader] for _ in range(2)]
+    assert passes == stored("orders-1.1")[name]
+
+
+def test_format_2_opens_whole():
+    data, expected = people(), stored("batches-1.1")
     assert data.classes == ["background", "person", "dog"]
     assert data[0]["caption"] == expected["first caption"]
     assert data[0]["keypoints"].tolist() == expected["first keypoints"]
-    assert digests(data) == expected["samples"]
+    key = data.schema.roles["masks"]  # the release's digests take the masks one by one
+    assert digests(sample | {key: list(sample[key])} for sample in data) == expected["samples"]
     assert tfreel.verify(HERE / "format-2/people").ok
 
 
-@pytest.mark.parametrize("name", LOADERS)
-def test_a_seed_gives_the_same_batches(expected, name):
-    loader = make(name)
-    assert [digests(loader), digests(loader)] == expected[name]["epochs"]
-
-
-@pytest.mark.parametrize("name", LOADERS)
-def test_a_state_saved_after_one_batch_of_the_second_epoch_goes_on(expected, name):
-    loader = make(name)
-    loader.load_state_dict(expected[name]["state"])
-    assert digests(loader) == expected[name]["epochs"][1][1:] != []
+if __name__ == "__main__":
+    rows = (f"{json.dumps(name)}: {json.dumps(two_epochs(name))}" for name in LOADERS)
+    (HERE / "batches.json").write_text("{\n" + ",\n".join(rows) + "\n}\n")
