@@ -42,7 +42,8 @@ GPU_PYTHON ?= .venv-all/bin/python
 GPU_SETUP = $(if $(filter .venv-all/%,$(GPU_PYTHON)),.venv-all/installed)
 
 test-gpu: $(GPU_SETUP)
-	$(GPU_PYTHON) -m pytest -q --gpu tests/gpu tests/gpu/on_a_card.py
+	$(GPU_PYTHON) -m pytest -q --gpu tests/gpu
+	$(GPU_PYTHON) -m pytest -q --gpu tests/gpu/on_a_card.py
 	for tool in memcheck initcheck; do compute-sanitizer --tool $$tool --error-exitcode 1 \
 		$(GPU_PYTHON) -m pytest -q --gpu tests/gpu -k "sampling or recipes or damaged" || exit 1; done
 

@@ -20,10 +20,14 @@ WITH_WORKERS = {"tfreel": "load_tfreel", "torchvision": "load_torchvision"}
 AUGMENTERS = WITH_WORKERS | {"DALI": "load_dali"}
 DETECTORS = {"tfreel": "detection.load_tfreel", "torchvision": "detection.load_torchvision"}
 MOSAICS = {"tfreel": "detection.load_tfreel", "Ultralytics": "detection.load_ultralytics"}
+IN_DATA_LOADER = {"tfreel": "load_dataset", "Loader": "load_torch_loader"}
+IN_WORKERS = IN_DATA_LOADER | {"tfreel": "load_dataset_in_workers"}
 PACKERS = {"tfreel": "pack_tfreel", "script": "pack_script"}
 # Contenders, records, image files, kind, batch size, side.
 WORKLOADS = {
     "recipe": (AUGMENTERS, "photos_packed", "photo_files", "recipe", 64, 0),
+    "Dataset": (IN_DATA_LOADER, "photos_packed", None, "recipe", 64, 0),
+    "Dataset in workers": (IN_WORKERS, "photos_packed", None, "recipe", 64, 0),
     "simclr": (AUGMENTERS, "photos_packed", "photo_files", "simclr", 64, 0),
     "python step": (WITH_WORKERS, "photos_packed", "photo_files", "python", 64, 0),
     "ssd": (

@@ -69,6 +69,33 @@ def load_tfreel(path, kind, batch, side, **_):
     return (len(labels) for _, labels in loader.repeat())
 
 
+def load_torch_loader(path, kind, batch, side, **_):
+    import tfreel
+
+    loader = tfreel.torch.Loader(
+        tfreel.open(path), batch, shuffle=True, transform=tfreel_steps(kind)
+    )
+    return (len(labels) for _, labels in loader.repeat())
+
+
+def endless(data, batch, workers):
+    import torch
+
+    sampler = torch.utils.data.RandomSampler(data, num_samples=10**9)
+    loader = torch.utils.data.DataLoader(data, batch, sampler=sampler, num_workers=workers)
+    return (len(labels) for _, labels in loader)
+
+
+def load_dataset(path, kind, batch, side, workers=0, **_):
+    import tfreel
+
+    return endless(tfreel.torch.Dataset(path, tfreel_steps(kind)), batch, workers)
+
+
+def load_dataset_in_workers(**settings):
+    return load_dataset(workers=2, **settings)
+
+
 def load_tfreel_afresh(path, kind, batch, side, **_):
     """Every epoch is a first one: the seek points that it noted are deleted after it."""
     import tfreel
@@ -232,18 +259,11 @@ def torchvision_steps(kind):
 
 
 def load_torchvision(path, kind, batch, side, files):
-    import torch
     from torchvision import datasets, io
 
     steps = torchvision_steps(kind)
     data = datasets.ImageFolder(files, steps, loader=lambda name: io.decode_image(name, "RGB"))
-    sampler = torch.utils.data.RandomSampler(data, num_samples=10**9)
-    return (
-        len(labels)
-        for _, labels in torch.utils.data.DataLoader(
-            data, batch, sampler=sampler, num_workers=THREADS
-        )
-    )
+    return endless(data, batch, THREADS)
 
 
 def pack_tfreel(path, kind, batch, side, files):

@@ -18,6 +18,7 @@ os.environ |= {
     "NO_GCE_CHECK": "true",
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
     "NO_ALBUMENTATIONS_UPDATE": "1",
     "TF_CPP_MIN_LOG_LEVEL": "2",
 }
@@ -33,7 +34,7 @@ settings.load_profile("quick")
 # Hypothesis draws on the literals of whichever of our modules are loaded. With all of them loaded,
 # its examples do not depend on the tests that ran before.
 for module in pkgutil.walk_packages(tfreel.__path__, "tfreel."):
-    if module.name.removeprefix("tfreel.") not in ("__main__", "keras", "tensorflow", "torch"):
+    if module.name.split(".")[1] not in ("__main__", "_torch", "keras", "tensorflow", "torch"):
         importlib.import_module(module.name)
 
 

@@ -19,7 +19,10 @@ void run_thread(uint8_t* memory, uint32_t first_task, uint32_t count, uint32_t g
     (tasks[middle].first_group <= group ? low : high) = middle;
   }
   const uint32_t number = (group - tasks[low].first_group) * kGroupSize + thread;
-  if (number < tasks[low].threads) kKernel({memory, tasks[low]}, static_cast<int>(number));
+  const Context context{memory, tasks[low]};
+  // Once a row is given up, its later kernels would read what was never written.
+  if (number >= context.task.threads || context.has_given_up()) return;
+  kKernel(context, static_cast<int>(number));
 }
 
 }  // namespace tfreel::cuda

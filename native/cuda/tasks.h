@@ -53,6 +53,7 @@ struct Context {
   }
   // The CPU must look at this row: only it says what is wrong, and whether anything is.
   void give_up() const { reinterpret_cast<uint32_t*>(memory)[task.row] = 1; }
+  bool has_given_up() const { return reinterpret_cast<const uint32_t*>(memory)[task.row]; }
 };
 
 // Interleaved pixels, of which the first is (top, left). In the work space each takes four bytes.

@@ -1,21 +1,26 @@
 """The loader for Keras, on any backend."""
 
-from collections.abc import Generator, Sequence
-from typing import Any
+import random
+from collections.abc import Generator
+from typing import Any, Unpack
 
 import numpy as np
 
 from tfreel._dataset import dataset
 from tfreel._dataset.stream import Stream
 from tfreel._errors import UsageError, import_extra
-from tfreel._loading.loader import TupleViewLoader, options_in
-from tfreel._transforms.base import Transform
+from tfreel._loading.framework import KerasLoader, LoaderOptions
 
 __all__ = ["Dataset"]
 
 _keras: Any = import_extra("keras", "keras", "tfreel.keras")
 _PyDataset: Any = _keras.utils.PyDataset
 _Callback: Any = _keras.callbacks.Callback
+
+
+def _draw_seed() -> int:
+    """Keras takes its own default seeds from Python's generator."""
+    return random.getrandbits(63)
 
 
 class _Course(_Callback):
@@ -25,10 +30,11 @@ class _Course(_Callback):
     it trains on every batch that it takes, in turn, so the numbers can be ignored.
     """
 
-    def __init__(self, loader: TupleViewLoader) -> None:
+    def __init__(self, loader: KerasLoader) -> None:
         super().__init__()
         self._loader, self._is_announced = loader, False
         self.batches: Generator[Any, None, None] | None = None
+        self._place = 0, 0  # the loader's epoch and step after the last of Keras's epochs
 
     def on_train_begin(self, logs: Any = None) -> None:
         spread = _keras.distribution.distribution()
@@ -38,16 +44,25 @@ class _Course(_Callback):
         ):
             raise UsageError(
                 "Keras divides the steps among its processes, which callback() cannot follow. Give "
-                "the distribution auto_shard_dataset=False, and the dataset rank= and world_size=."
+                "the distribution auto_shard_dataset=False, and the dataset will divide the data."
             )
         self.batches = None
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         self._is_announced, length = True, len(self._loader)
         if self.batches is None and length:
-            steps = self.params.get("steps") or length
-            passes, part = divmod(epoch, -(-length // steps))  # Keras ends an epoch with the data
-            self.batches = self._loader.batches_from(passes, part * steps)
+            if epoch:  # a fit from epoch 0 goes on from where the one before it ended
+                steps = self.params.get("steps") or length
+                passes, part = divmod(epoch, -(-length // steps))
+                self._place = passes, part * steps
+            self.batches = self._loader.batches_from(*self._place)
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        (passes, step), length = self._place, len(self._loader)
+        step += self.params.get("steps") or length
+        self._place = (
+            (passes, step) if step < length else (passes + 1, 0)
+        )  # Keras ends with the data
 
     def on_train_end(self, logs: Any = None) -> None:
         self.batches = None
@@ -62,34 +77,14 @@ class _Course(_Callback):
 class Dataset(_PyDataset):
     """`tfreel.Loader` for `model.fit`: it gives tuples, and has a known length.
 
-    With fields=["image", "label", "_valid"], padding and skipped records get a weight of zero.
+    With last="pad", a third part gives the rows that only fill a batch a weight of zero.
 
     Args:
         data: What `tfreel.open` gives.
         batch_size: For one rank.
         workers: Above 1, it lets Keras prepare batches ahead.
-        shuffle: True permutes all records. A number shuffles the shards, and within such windows.
-        seed: Of the order and of every step's draws.
-        fields: The keys or roles to deliver; by default all.
-        as_tuple: Gives tuples, by default of the image and its label. False gives dicts.
-        transform: A list of steps from `tfreel.transforms`, and of functions (sample, rng).
-        channels_first: Gives images as NCHW instead of NHWC.
-        one_hot: Gives labels as float32 vectors.
-        last: What becomes of an epoch's last, short step: "keep", "drop" or "pad".
-        sampling: "balanced", or one weight a record, to draw with replacement.
-        repeats: Each drawn record fills this many positions in a row, with different draws.
-        rank: Which of the `world_size` processes this is.
-        world_size: How many processes divide each epoch among them.
-        hosts: Keeps each of this many hosts to its own shards.
-        on_error: "raise", or "skip" to replace a damaged record.
-        reduced_decode: Lets a large JPEG be decoded at a smaller scale.
-        threads: By default the CPUs that this process may use, divided among the host's ranks.
-        prefetch: How many batches are made ahead.
-        pad_to_multiple: Pads images and masks, below and to the right, to the batch's largest size
-            rounded up to this. The field "_size" holds each one's own height and width.
-        buckets: Sizes, as (height, width). Each record goes to the one nearest to its aspect ratio,
-            and is resized to cover it and cropped in the middle, before `transform`. A step takes
-            one bucket, the same on every rank.
+        seed: By default it follows `keras.utils.set_random_seed`.
+        **options: Those of `tfreel.Loader`, apart from `device` and `processes`.
     """
 
     def __init__(
@@ -98,28 +93,9 @@ class Dataset(_PyDataset):
         batch_size: int,
         *,
         workers: int = 1,
-        shuffle: bool | int = False,
-        seed: int = 0,
-        fields: Sequence[str] | None = None,
-        as_tuple: bool = True,
-        transform: Sequence[Transform] | None = None,
-        channels_first: bool = False,
-        one_hot: bool = False,
-        last: str = "keep",
-        sampling: str | Sequence[float] | np.ndarray[Any, Any] | None = None,
-        repeats: int = 1,
-        rank: int = 0,
-        world_size: int = 1,
-        hosts: int = 1,
-        on_error: str = "raise",
-        reduced_decode: bool = True,
-        threads: int | None = None,
-        prefetch: int | None = None,
-        pad_to_multiple: int | None = None,
-        buckets: Sequence[tuple[int, int]] | None = None,
-        **others: Any,
+        seed: int | None = None,
+        **options: Unpack[LoaderOptions],
     ) -> None:
-        options = options_in(locals()) | others
         super().__init__(workers=workers)
         if options.get("processes"):
             raise UsageError(
@@ -130,7 +106,7 @@ class Dataset(_PyDataset):
             raise UsageError("Keras moves each batch to its device by itself. Leave out device=.")
         if isinstance(data, Stream):
             raise UsageError("A stream has no random access, which Keras needs. Use tfreel.open.")
-        self.loader = TupleViewLoader(data, batch_size, **options)
+        self.loader = KerasLoader(data, batch_size, seed, _draw_seed, **options)
         self._course: _Course | None = None
 
     def callback(self) -> Any:

@@ -135,7 +135,7 @@ def test_bad_files_follow_on_error(tmp_path):
     root = class_folders(tmp_path, each=6, extension="jpg")
     save(root / "dog/1.jpg", encoded(picture(), "JPEG")[:300])
     data = tfreel.open(root)
-    with pytest.raises(tfreel.DataError, match=r"dog/1\.jpg.*on_error='skip'"):
+    with pytest.raises(tfreel.DataError, match=r"dog/1\.jpg.*\n.*on_error='skip'"):
         list(tfreel.Loader(data, 4))
     loader = tfreel.Loader(data, 4, on_error="skip")
     assert sum(batch["_valid"].sum() for batch in loader) == 11

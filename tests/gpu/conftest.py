@@ -34,7 +34,7 @@ class Gpu:
             lane, size = array._device.lane(0), int(np.prod(array.shape)) * dtype.itemsize
             pinned = lane.pinned(size + 1)[:size]
             if size:
-                lane.download(pinned, array._memory.address)
+                lane.download(pinned, array._address)
             lane.wait()
             return pinned.view(dtype).reshape(array.shape).copy()
 

@@ -127,7 +127,7 @@ def test_memory_is_bounded_and_reused_and_only_a_crops_bits_are_uploaded(
     data = indexed(tmp_path, [file])[[0] * 320]
     steps = [T.RandomCrop(300), T.CenterCrop(200)]
     assert len(list(tfreel.Loader(data, 16, transform=steps, device="cuda", decode="gpu"))) == 20
-    work_spaces = [size for size in loop.allocations if size not in (16 * 8, 16 * 200 * 200 * 3)]
+    work_spaces = [size for size in loop.allocations if size not in (256, 16 * 200 * 200 * 3)]
     assert (max(work_spaces) <= 3 << 20, len(work_spaces) <= 4, len(loop.pinned) <= 8) == (
         True,
     ) * 3
@@ -140,7 +140,9 @@ def test_arrays_offer_dlpack_and_the_cuda_array_interface(loop, pictures):
     loader = tfreel.Loader(pictures, 4, device="cuda", decode="gpu", **options)
     images, labels = pickle.loads(pickle.dumps(loader)).batch(0, 0)
     images.__dlpack__(stream=77)
-    assert images._memory.streams == [77]
+    assert images._memory.streams == []  # a bare handle may be dead by the time it is waited for
+    with pytest.raises(TypeError, match="on a GPU"):
+        np.asarray(images)
     interface = images.__cuda_array_interface__
     assert (interface["shape"], interface["typestr"]) == ((4, 8, 9, 3), "<f2")
     memory, lent = weakref.ref(images._memory), np.from_dlpack(images)
@@ -152,3 +154,18 @@ def test_arrays_offer_dlpack_and_the_cuda_array_interface(loop, pictures):
     )
     del lent
     assert memory() is None
+
+
+def test_small_fields_take_one_allocation_and_large_batches_few_turns(loop, pictures):
+    def ragged(sample, rng):
+        return sample | {"steps": np.arange(sample["_index"])}
+
+    options = {"fields": ["label", "steps"], "transform": [ragged]}
+    batch = tfreel.Loader(pictures, 23, device="cuda", **options).batch(0, 0)
+    assert len(loop.allocations) == 1
+    assert [np.from_dlpack(row).tolist() for row in batch["steps"]] == [
+        list(range(n)) for n in range(23)
+    ]
+    options = {"transform": [T.Resize((1024, 1024)), T.Normalize()], "threads": 64}
+    large = tfreel.Loader(pictures, 32, device="cuda", decode="gpu", **options)
+    assert large._pipeline.batches_ahead() == 2

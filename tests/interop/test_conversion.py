@@ -13,6 +13,7 @@ from PIL import Image, ImageFilter
 from support import encoded, picture, write_records
 from timm.data import auto_augment
 from torchvision import transforms as v1
+from torchvision import tv_tensors
 from torchvision.transforms import v2
 
 import tfreel
@@ -30,7 +31,7 @@ def data(tmp_path):
 
 
 def batch_of(data, steps, **options):
-    return next(iter(tfreel.torch.Loader(data, len(data), transform=steps, **options)))
+    return next(iter(tfreel.torch.Loader(data, len(data), transform=steps, seed=0, **options)))
 
 
 DETERMINISTIC = {
@@ -230,10 +231,27 @@ def test_bfloat16_is_torchs_rounding_of_float32(data):
             T.RandomErasing(value="random"),
             T.CutMix(),
         ]
-        return loader(data, 12, transform=steps, as_tuple=True, channels_first=True).batch(0, 0)[0]
+        return loader(data, 12, transform=steps, as_tuple=True, channels_first=True, seed=0).batch(
+            0, 0
+        )[0]
 
     expected = batch("float32").to(torch.bfloat16)
     assert torch.equal(batch(torch.bfloat16), expected)
     for_jax = batch("bfloat16", tfreel.Loader)
     assert for_jax.dtype.name == "bfloat16"
     assert np.array_equal(for_jax.astype(np.float32), expected.float())
+
+
+def test_steps_before_to_image_are_pillows_and_masks_get_their_type(tmp_path):
+    pixels = np.random.default_rng(0).integers(0, 256, (48, 64, 3), np.uint8)
+    tfreel.pack([{"image": pixels, "mask": pixels[..., 0] % 3}], tmp_path, encode="raw")
+    types = {tv_tensors.Image: torch.float32, tv_tensors.Mask: torch.int64, "others": None}
+    resize = v2.Resize((16, 16), v2.InterpolationMode.NEAREST)
+    pipeline = v2.Compose([resize, v2.ToImage(), v2.ToDtype(types, scale=True)])
+    steps = T.from_torchvision(pipeline)
+    batch = tfreel.Loader(
+        tfreel.open(tmp_path), 1, fields=["image", "mask"], transform=steps
+    ).batch(0, 0)
+    expected = pipeline(Image.fromarray(pixels)).permute(1, 2, 0)
+    np.testing.assert_allclose(batch["image"][0], expected, atol=1e-6)
+    assert batch["mask"].dtype == np.int64

@@ -145,3 +145,40 @@ def test_masks_are_pycocotools_apart_from_the_edge(tmp_path):
         )
         assert np.array_equal(ours[~is_edge], expected[~is_edge])
         assert (ours != expected).sum() < 0.2 * expected.sum()
+
+
+def turning_steps():
+    A = pytest.importorskip("albumentations")
+    params = {
+        "bbox_params": A.BboxParams("pascal_voc"),
+        "keypoint_params": A.KeypointParams("xy", remove_invisible=False),
+    }
+
+    def wrapped(step):
+        return T.Albumentations(A.Compose([step], **params))
+
+    return {
+        "flip": (wrapped(A.HorizontalFlip(p=1)), T.RandomHorizontalFlip(1)),
+        "upside down": (wrapped(A.VerticalFlip(p=1)), T.RandomVerticalFlip(1)),
+        "reflected turn": (
+            wrapped(A.Rotate((20, 20), border_mode=4, p=1)),
+            T.RandomRotation((20, 20)),
+        ),
+        "reflected padding": (wrapped(A.Pad(30, border_mode=4)), T.Pad(30)),
+        "resize": (wrapped(A.Resize(200, 300)), T.Resize((200, 300))),
+        "torchvision's flip": (
+            T.Torchvision(v2.RandomHorizontalFlip(1)),
+            T.RandomHorizontalFlip(1),
+        ),
+        "torchvision's other": (T.Torchvision(v2.RandomVerticalFlip(1)), T.RandomVerticalFlip(1)),
+    }
+
+
+@pytest.mark.usefixtures("only_loopback")
+def test_wrapped_steps_put_points_where_native_ones_do(scenes):
+    for name, steps in turning_steps().items():
+        found, expected = (
+            tfreel.Loader(scenes, 1, fields=FIELDS, transform=[step]).batch(0, 0)["keypoints"]
+            for step in steps
+        )
+        np.testing.assert_allclose(found, expected, atol=0.01, err_msg=name)

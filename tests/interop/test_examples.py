@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -101,3 +102,30 @@ def test_the_detector_trains(real_data, tmp_path):
     ]
     assert len(losses) == 8
     assert np.mean(losses[-3:]) < np.mean(losses[:3])
+
+
+def test_a_vit_is_trained_resumed_and_evaluated_on_two_ranks(real_data, tmp_path):
+    import transformers
+    from PIL import Image
+    from safetensors.numpy import load_file
+
+    for number, path in enumerate(sorted(real_data.glob("photos/*"))[:121]):
+        name, mode = [("colour", "RGB"), ("grey", "L")][number % 2]
+        folder = tmp_path / "photos" / ("train" if number < 96 else "val") / name
+        folder.mkdir(parents=True, exist_ok=True)
+        Image.open(path).convert(mode).save(folder / f"{number}.jpg")
+    sizes = {"hidden_size": 32, "intermediate_size": 64, "image_size": 32, "patch_size": 8}
+    config = transformers.ViTConfig(num_hidden_layers=1, num_attention_heads=2, **sizes)
+    transformers.ViTForImageClassification(config).save_pretrained(tmp_path / "vit")
+    transformers.ViTImageProcessor(size=32).save_pretrained(tmp_path / "vit")
+    arguments = tmp_path / "photos", tmp_path / "run", "--model", tmp_path / "vit"
+    runner = "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"
+    options = {"runner": runner, "GLOO_SOCKET_IFNAME": "lo", "HF_HUB_OFFLINE": "1"}
+    assert lines_of(start("vit_trainer.py", *arguments, **options))[-1].endswith("on 25 records")
+    weights = tmp_path / "run/checkpoint-18/model.safetensors"
+    expected = load_file(weights)
+    shutil.rmtree(weights.parent)  # which leaves the checkpoint from the middle of the last epoch
+    assert lines_of(start("vit_trainer.py", *arguments, **options))[-1].endswith("on 25 records")
+    # Only the crops differ, since Accelerate had drawn one batch ahead of the checkpoint.
+    for name, found in load_file(weights).items():
+        np.testing.assert_allclose(found, expected[name], atol=5e-5)

@@ -9,7 +9,7 @@ from support import class_folders, run_python
 import tfreel
 
 pytestmark = pytest.mark.usefixtures("only_loopback")
-OPTIONS = {"buckets": [(16, 8), (8, 12), (8, 8)], "shuffle": True}
+OPTIONS = {"buckets": [(16, 8), (8, 12), (8, 8)], "shuffle": True, "seed": 0}
 FIELDS = ["image", "label", "_source"]
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from loading.test_spatial import extent, scene
-from support import class_folders, encoded, picture, run_python, write_records
+from support import class_folders, encoded, picture, run_python, save, write_records
 from torchvision import transforms as v1
 from torchvision.transforms import v2
 
@@ -40,12 +40,17 @@ def test_tensors_share_the_batchs_memory(path, monkeypatch):
     assert images.data_ptr() == arrays[0].ctypes.data
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
 @pytest.mark.parametrize("channels_first", [True, False])
-def test_normalising_on_the_device_gives_the_same(path, channels_first):
+def test_normalising_on_the_device_gives_the_same(path, channels_first, dtype):
     device = "cpu"  # tests/gpu/on_a_card.py does this on a GPU
     here, there = (
         tfreel.torch.Loader(
-            tfreel.open(path), 4, transform=[Normalize()], device=d, channels_first=channels_first
+            tfreel.open(path),
+            4,
+            transform=[Normalize(dtype=dtype)],
+            device=d,
+            channels_first=channels_first,
         )
         for d in (None, device)
     )
@@ -167,6 +172,7 @@ def test_lightning_fits_checkpoints_and_resumes(path, tmp_path):
             enable_checkpointing=not checkpoint,
             callbacks=[] if checkpoint else savers,
         )
+        torch.manual_seed(0)  # at an epoch's end, Lightning restores no loader
         model, data = Recorder(), tfreel.open(path)
         loaders = tfreel.torch.Loader(data, 4, shuffle=True), tfreel.torch.Loader(data, 5)
         trainer.fit(model, *loaders, ckpt_path=checkpoint and tmp_path / checkpoint)
@@ -181,6 +187,80 @@ def test_lightning_fits_checkpoints_and_resumes(path, tmp_path):
         ("epoch=0.ckpt", 6),
     ]:
         assert fit(checkpoint).seen == whole.seen[step:], checkpoint
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_shorter_of_two_loaders_draws_anew_and_both_resume(path, tmp_path):
+    class Pair(Recorder):
+        def training_step(self, batch, _):
+            self.seen.append([images.numpy().tobytes() for images, _ in batch])
+            return self.weight.sum()
+
+    def fit(checkpoint=None):
+        saver = lightning.pytorch.callbacks.ModelCheckpoint(
+            tmp_path, "{step}", save_top_k=-1, every_n_train_steps=1
+        )
+        quiet = {
+            "logger": False,
+            "enable_progress_bar": False,
+            "enable_checkpointing": not checkpoint,
+        }
+        trainer = lightning.Trainer(
+            max_epochs=3, accelerator="cpu", callbacks=[] if checkpoint else [saver], **quiet
+        )
+        data, steps = tfreel.open(path), [transforms.RandomResizedCrop(8)]
+        pair = [tfreel.torch.Loader(d, 4, shuffle=True, transform=steps) for d in (data[:8], data)]
+        trainer.fit(model := Pair(), pair, ckpt_path=checkpoint and tmp_path / checkpoint)
+        return model.seen
+
+    whole = fit()
+    assert len({images for pair in whole for images in pair}) == 36
+    for step in (3, 8, 12):
+        assert fit(f"step={step}.ckpt") == whole[step:], step
+
+
+def test_the_seed_follows_torchs_unless_it_is_stated(path):
+    def order(before, after=None, **options):
+        torch.manual_seed(before)
+        loader = tfreel.torch.Loader(tfreel.open(path), 22, shuffle=True, **options)
+        if after:
+            torch.manual_seed(after)
+        return next(iter(loader))[1].tolist()
+
+    assert order(1) == order(1) == order(5, after=1) != order(2)
+    plain = tfreel.Loader(tfreel.open(path), 22, shuffle=True, seed=3).batch(0, 0)["label"]
+    assert order(1, seed=3) == order(2, seed=3) == plain.tolist()
+    assert order(1, rank=0, world_size=2) == order(2, rank=0, world_size=2)
+
+
+@pytest.mark.parametrize("options", [{}, {"last": "drop"}, {"rank": 3, "world_size": 5}])
+def test_the_sampler_counts_samples(path, options):
+    loader = tfreel.torch.Loader(tfreel.open(path), 4, **options)
+    assert len(loader.sampler) == sum(len(labels) for _, labels in loader)
+
+
+@pytest.mark.parametrize("steps", [[], [transforms.PadBoxes(3)]])
+def test_crowds_are_targets_only_when_asked_for(tmp_path, steps):
+    save(tmp_path / "0.png", picture())
+    objects = [
+        {"id": n, "image_id": 1, "category_id": 1, "bbox": [n, 2, 9, 9], "iscrowd": 1 - n}
+        for n in range(2)
+    ]
+    images, names = [{"id": 1, "file_name": "0.png"}], [{"id": 1, "name": "person"}]
+    content = {"images": images, "categories": names, "annotations": objects}
+    data = tfreel.open(save(tmp_path / "coco.json", json.dumps(content)))
+    fields = ["image", "boxes", "box_labels"]
+    (batch,) = tfreel.torch.Loader(data, 1, as_tuple=False, fields=fields, transform=steps)
+    assert tfreel.torch.targets(batch)[0]["boxes"].tolist() == [[1, 2, 10, 11]]
+    assert tfreel.torch.targets(batch, crowds=True)[0]["iscrowd"].tolist() == [1, 0]
+
+
+def test_tensors_that_a_step_returns_make_one_batch(path):
+    def processed(sample, rng):
+        return {"pixel_values": torch.from_numpy(sample["image"]).permute(2, 0, 1)}
+
+    loader = tfreel.torch.Loader(tfreel.open(path), 4, as_tuple=False, transform=[processed])
+    assert loader.batch(0, 0)["pixel_values"].shape == (4, 3, 24, 32)
 
 
 ADAPTED = {
@@ -209,7 +289,7 @@ def test_adapted_transforms_are_repeatable_and_leave_torchs_generator_alone(path
             [
                 images
                 for images, _ in tfreel.torch.Loader(
-                    data, 3, transform=[ADAPTED[name]()], threads=threads
+                    data, 3, transform=[ADAPTED[name]()], threads=threads, seed=0
                 )
             ]
         )

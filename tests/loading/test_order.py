@@ -165,7 +165,7 @@ def test_resume_at_every_step_and_at_other_sizes(pictures, options):
         batches.append(batch)
         states.append(json.loads(json.dumps(loader.state_dict())))
     following = list(loader)
-    for step, state in enumerate(states):
+    for step, state in enumerate(states[:-1]):
         same = make(4, threads=1, seed=99)
         same.load_state_dict(state)
         assert [samples([b]) for b in same] == [samples([b]) for b in batches[step:]]

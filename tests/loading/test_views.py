@@ -61,7 +61,7 @@ def test_views_decode_one_region_with_the_pixels_of_a_whole_decode(tmp_path):
     steps = [T.Views([[T.RandomCrop(40)], [T.RandomCrop(30), T.RandomInvert()]])]
     np.testing.assert_equal(batch_of(data, steps)["image"], batch_of(raw, steps)["image"])
     loader = Loader(data, 6, transform=steps)
-    request = loader._sampler(loader._pipeline, 0, 0).request(loader._pipeline.reader, 0)
+    request = loader._sampler(0).request(loader._pipeline.reader, 0)
     reading = loader._pipeline.builder.start(request)
     reading.job.run()
     assert reading.job.seeks == 6

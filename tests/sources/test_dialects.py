@@ -251,8 +251,8 @@ def test_lists_in_split_folders_as_several_sources(pack, images):
     assert pack(lists).splits == {"a.png": "train", "b.png": "val"}
 
 
-@pytest.mark.parametrize
-def test_classes_that_look_like_something_else(pack, images, column, first, second):
+def test_classes_that_look_like_something_else(pack, images):
+    column, first, second = "age", "(25, 32)", "(0, 2)"
     rows = f'id,{column}\na.png,"{first}"\nb.png,"{second}"'
     packed = pack(save(images("a.png", "b.png") / "list.csv", rows))
     assert packed.labels == {"a.png": first, "b.png": second}

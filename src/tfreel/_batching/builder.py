@@ -9,14 +9,15 @@ import numpy as np
 from tfreel._batching.collate import Batch, BatchOptions, Collator
 from tfreel._batching.fields import Selection
 from tfreel._batching.memory import BatchMemory
-from tfreel._batching.reading import BatchReader, Columns, Example, Reading, Skips
+from tfreel._batching.reading import BatchReader, Columns, Example, Reading
+from tfreel._batching.skips import Skips
 from tfreel._errors import Error, UsageError
 from tfreel._images.pixels import Pixels
 from tfreel._sampling.sampler import BatchRequest
 from tfreel._transforms.base import Sample
 from tfreel._transforms.output import Shape
 from tfreel._transforms.program import Program
-from tfreel._transforms.stages import NativeStage, PixelWork, PythonStage, Stage
+from tfreel._transforms.stages import NativeStage, PixelWork, PythonStage, Stage, Turn
 
 _ROWS_A_CALL = 32  # of the core. The GIL is taken back after each, and a closed pass ends
 
@@ -31,7 +32,7 @@ class StepFailure(Exception):
 class PythonRunner(Protocol):
     """Where the steps written in Python run."""
 
-    def run(self, stage: PythonStage, samples: list[Sample], seeds: list[int]) -> list[Sample]:
+    def run(self, stage: PythonStage, samples: list[Sample], turns: list[Turn]) -> list[Sample]:
         """Raises StepFailure."""
 
     def check_open(self) -> None:
@@ -123,7 +124,8 @@ class BatchBuilder:
             if isinstance(stage, NativeStage):
                 filled = self._run_native(stage, samples, seeds, runner)
             else:
-                samples = runner.run(stage, list(map(self._plain, samples)), seeds)
+                turns = list(map(Turn, seeds, reading.request.indices.tolist()))
+                samples = runner.run(stage, list(map(self._plain, samples)), turns)
         return samples, filled
 
     def _plain(self, sample: Sample) -> Sample:

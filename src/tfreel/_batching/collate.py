@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tfreel._batching.fields import INDEX, SIZE, VALID, Selection
+from tfreel._batching.fields import SIZE, VALID, Selection
 from tfreel._batching.padding import pad_samples
 from tfreel._batching.reading import Columns
 from tfreel._batching.sent import SentImages
@@ -19,7 +19,7 @@ from tfreel._sampling.sampler import BatchRequest
 from tfreel._schema.kinds import Array, Label
 from tfreel._schema.spatial_kinds import Boxes, Image
 from tfreel._seeds import key_for
-from tfreel._transforms.base import Sample, name_of
+from tfreel._transforms.base import INDEX, Sample, name_of
 from tfreel._transforms.mixing import mix_images, mix_labels
 from tfreel._transforms.program import Program
 from tfreel._transforms.stages import ViewList
@@ -27,32 +27,39 @@ from tfreel._transforms.stages import ViewList
 Batch = tuple[Any, ...] | dict[str, Any]
 
 
+def _mapped(function: Callable[[Any], Any], views: type, value: Any) -> Any:
+    if isinstance(value, list) and not (value and isinstance(value[0], str | bytes)):
+        parts = [_mapped(function, views, part) for part in value]
+        return views(parts) if isinstance(value, ViewList) else parts
+    is_array = hasattr(value, "shape") and not isinstance(value, np.generic)
+    return function(value) if is_array else value
+
+
 def map_arrays(function: Callable[[Any], Any], batch: Batch, views: type = ViewList) -> Batch:
-    """Through the lists in which views, and fields of varying length, come."""
+    """Through the lists in which views, and fields of varying length, come.
 
-    def mapped(value: Any) -> Any:
-        if isinstance(value, list) and not (value and isinstance(value[0], str | bytes)):
-            return (views if isinstance(value, ViewList) else list)(map(mapped, value))
-        return (
-            function(value)
-            if hasattr(value, "shape") and not isinstance(value, np.generic)
-            else value
-        )
-
+    It makes no cycle of references, which would hold the batch until the collector runs.
+    """
     if isinstance(batch, dict):
-        return {name: mapped(value) for name, value in batch.items()}
-    return tuple(map(mapped, batch))
+        return {name: _mapped(function, views, value) for name, value in batch.items()}
+    return tuple(_mapped(function, views, value) for value in batch)
+
+
+def _is_numeric(value: Any) -> bool:
+    """A tensor that a function has left counts too, and text that NumPy has wrapped does not."""
+    is_array = hasattr(value, "__array__") and not isinstance(value, str | bytes)
+    return isinstance(value, int | float) or (is_array and hasattr(value, "shape"))
 
 
 @dataclass(frozen=True)
 class BatchOptions:
     batch_size: int
-    as_tuple: bool
     channels_first: bool
     hot_classes: int | None  # how long the label vectors are, if labels become vectors
     marks_validity: bool
     reduced_decode: bool
     pad_to_multiple: int | None
+    allows_any_sizes: bool = False  # pictures that make no one array then come as a list
 
 
 def hot_vectors(labels: Any, count: int) -> NDArray[np.float32]:
@@ -88,7 +95,7 @@ class Collator:
     def _is_stacked(self, key: str, values: list[Any]) -> bool:
         """Decided by the field where there is one, so that every batch has the same type."""
         field = self._schema.get(key)
-        is_numeric = all(isinstance(v, np.ndarray | np.generic | int | float) for v in values)
+        is_numeric = all(map(_is_numeric, values))
         if key in self._spatial.instances:
             return False
         if key in self._schema.object_keys or isinstance(field, Boxes):
@@ -97,12 +104,14 @@ class Collator:
             return not field.optional and all(hasattr(value, "__array__") for value in values)
         if isinstance(field, Array | Label) and not is_regular(field):
             return False
-        return is_numeric and len({np.shape(value) for value in values}) == 1
+        return is_numeric and len({tuple(np.shape(value)) for value in values}) == 1
 
-    def _stack(self, key: str, values: list[Any], into: Any, request: BatchRequest) -> NDArray[Any]:
+    def _stack(self, key: str, values: list[Any], into: Any, request: BatchRequest) -> Any:
         """Uses `into` if the values fit it; many of them are its own rows already."""
         shapes = [tuple(np.shape(value)) for value in values]
         odd = next((i for i, shape in enumerate(shapes) if shape != shapes[0]), None)
+        if odd is not None and self._options.allows_any_sizes:
+            return values
         if odd is not None:
             first, other = (request.records.place(int(request.rows[i])) for i in (0, odd))
             raise UsageError(
@@ -140,7 +149,7 @@ class Collator:
             elif self._is_stacked(key, values):
                 columns[key] = self._stack(key, values, filled.get(key), request)
             else:
-                columns[key] = values
+                columns[key] = [v.item() if isinstance(v, np.character) else v for v in values]
         return columns
 
     def joined(self, views: Sequence[Columns], shared: frozenset[str]) -> Columns:
@@ -196,17 +205,19 @@ class Collator:
                 columns[key] = np.array([-1 if n is None else n for n in columns[key]], np.int64)
         if self._program.batch_steps:
             self._mix(request, columns)
-        if (VALID in names) if names else options.marks_validity:
+        has_fillers = request.valid is not None and not request.valid.all()
+        if VALID in (names or ()) or options.marks_validity or has_fillers:
             columns[VALID] = np.ones(len(request), bool) if request.valid is None else request.valid
         if mixture := self._selection.mixture:
             columns[SOURCE] = mixture.sources(request.indices)
         if names is None:
             return columns
         columns[INDEX] = request.indices
-        if not options.as_tuple:
-            names = [*names, *(name for name in (SIZE, SOURCE) if name in columns)]
         try:
             values = [columns[n if n in columns else schema.roles.get(n, n)] for n in names]
         except KeyError as error:
             raise UsageError(f"No field {error} is stored, or made by a transform.") from None
-        return tuple(values) if options.as_tuple else dict(zip(names, values, strict=True))
+        if self._selection.as_tuple:
+            return tuple(values)
+        added = {n: columns[n] for n in (SIZE, SOURCE, VALID) if n in columns and n not in names}
+        return dict(zip(self._selection.titles or (), values, strict=True)) | added

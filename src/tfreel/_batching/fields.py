@@ -2,7 +2,9 @@
 
 import itertools
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -12,11 +14,11 @@ from tfreel._native import StepKind
 from tfreel._schema.schema import Schema
 from tfreel._schema.spatial import Spatial
 from tfreel._schema.spatial_kinds import Boxes, Image
-from tfreel._transforms.base import Sample, has_kind, mirrors, name_of, turns
+from tfreel._transforms.base import INDEX, Sample, has_kind, mirrors, name_of, turns
 from tfreel._transforms.program import Program
 from tfreel._transforms.stages import NativeStage
 
-INDEX, VALID, SIZE = "_index", "_valid", "_size"
+VALID, SIZE = "_valid", "_size"
 _log = logging.getLogger("tfreel")
 
 
@@ -37,31 +39,63 @@ def _tuple_names(schema: Schema) -> list[str]:
     )
 
 
+@dataclass(frozen=True)
+class Fields:
+    """What the caller has asked a batch to hold."""
+
+    names: tuple[str, ...] | None  # keys or roles; None for the usual ones
+    titles: tuple[str, ...] | None  # what a dict calls them
+    as_tuple: bool
+    weighs_fillers: bool = False  # a pair of inputs and targets may get a third part
+
+    @classmethod
+    def of(cls, fields: Any, as_tuple: bool, *, weighs_fillers: bool = False) -> "Fields":
+        if fields is None:
+            return cls(None, None, as_tuple, weighs_fillers)
+        titles = (
+            tuple(fields)
+            if isinstance(fields, Iterable) and not isinstance(fields, str)
+            else (fields,)
+        )
+        names = tuple(fields.values()) if isinstance(fields, Mapping) else titles
+        if not all(isinstance(name, str) for name in names):
+            raise UsageError(f"fields is a list such as ['image', 'label'], not {fields!r}.")
+        if not names:
+            raise UsageError("fields is empty. Leave it out to get all of them.")
+        return cls(names, titles, as_tuple and not isinstance(fields, Mapping), weighs_fillers)
+
+    @property
+    def can_mark_fillers(self) -> bool:
+        return not self.as_tuple or self.weighs_fillers or VALID in (self.names or ())
+
+
 class Selection:
     """`names` are delivered (None: whatever the samples hold), and `keys` are read for them."""
 
     def __init__(
         self,
         schema: Schema,
-        fields: Sequence[str] | None,
-        as_tuple: bool,
+        fields: Fields,
         program: Program,
         mixture: Mixture | None = None,
+        *,
+        has_fillers: bool = False,
     ) -> None:
         self.schema, self._program, self.mixture = schema, program, mixture
         self._announced: set[str] = set()
-        if not isinstance(fields, Iterable | None):
-            raise UsageError(f"fields is a list such as ['image', 'label'], not {fields!r}.")
         # The boxes stand for the features that they are made of.
         boxes = {key: field for key, field in schema.items() if isinstance(field, Boxes)}
         parts = {part for key, field in boxes.items() for part in field.keys if part != key}
         parts |= schema.point_parts if program.moves or program.python_steps else set()
         everything = [key for key in schema if key not in parts]
-        self.names = [fields] if isinstance(fields, str) else fields and list(fields)
-        if self.names is None and as_tuple:
-            self.names = _tuple_names(schema)
-        if self.names == []:
-            raise UsageError("fields is empty. Leave it out to get all of them.")
+        self.as_tuple, self.titles = fields.as_tuple, fields.titles
+        self.names = list(fields.names) if fields.names else None
+        self.ends_in_weight = False
+        if fields.as_tuple:
+            self.names = self.names or _tuple_names(schema)
+            is_pair = len(self.names) == 2 and VALID not in self.names
+            self.ends_in_weight = is_pair and has_fillers and fields.weighs_fillers
+            self.names += [VALID] if self.ends_in_weight else []
         made = INDEX, VALID, SIZE, mixture and SOURCE
         asked = [name for name in self.names or everything if name not in made]
         # A function may read a field that is not delivered, or make one that is not stored.
@@ -133,10 +167,10 @@ class Selection:
         for key in sample.keys() - self.spatial.stored - self._announced:
             if not self.is_delivered(key) or not _is_picture(sample[key]):
                 continue
-            if key in views and has_image and (stage.changes_pixels or stage.format.is_planar):
+            if key in views and has_image and stage.changes_pixels:
                 _log.warning(
                     "%r has the image's type and channels, so it is taken for a view: later steps "
-                    "and channels_first apply to it. To keep it as it is, give it another type.",
+                    "apply to it. To keep it as it is, give it another type.",
                     key,
                 )
             elif key not in views and stage.changes_pixels:

@@ -54,6 +54,11 @@ def pad_samples(
         if own:
             shape = _shape(own[0][key], (height, width), is_planar)
             dtype = np.result_type(*{sample[key].dtype for sample in own})
+            if len({_shape(sample[key], (1, 1), is_planar) for sample in own}) > 1:
+                raise UsageError(
+                    f"The images in {key!r} differ in their channels, so they do not make one "
+                    "batch. Use RandomGrayscale or Grayscale(3), which keep three."
+                )
             rows = np.empty((len(own), *shape), dtype)
             for sample, row in zip(own, rows, strict=True):
                 sample[key] = _place(

@@ -1,7 +1,6 @@
 """Reads a request's records and applies the first stage: in the core, wherever it can."""
 
 import itertools
-import logging
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,8 +14,9 @@ from tfreel._batching.memory import BatchMemory
 from tfreel._batching.mosaic import Canvas
 from tfreel._batching.objects import native_objects
 from tfreel._batching.sent import SentImages
+from tfreel._batching.skips import Skips
 from tfreel._dataset.columns import native_column
-from tfreel._errors import DataError, Error, ImageError, RecordLocation, UsageError
+from tfreel._errors import DataError, ImageError, RecordLocation, UsageError
 from tfreel._images.geometry import MAX_CHANNELS, render_mask, shape_after
 from tfreel._images.pixels import Pixels
 from tfreel._native import Decoded, Ops
@@ -31,27 +31,8 @@ from tfreel._transforms.stages import NativeStage, PixelWork
 Columns = dict[str, Any]
 Example = tuple[Features, RecordLocation]
 
-_log = logging.getLogger("tfreel")
 _MOST_REDRAWS = 100
 _AS_STORED = PixelFormat()
-
-
-class Skips:
-    """Counts the damaged records that were replaced, and stops when there are too many."""
-
-    def __init__(self, limit: int) -> None:
-        self.limit = limit
-        self.places: dict[tuple[str, int | None], str] = {}
-
-    def note(self, file: str, record: int | None, error: Error) -> None:
-        if (file, record) not in self.places:
-            self.places[file, record] = str(error)
-            _log.warning("Skipped: %s", error)
-        if len(self.places) > self.limit:
-            raise DataError(
-                f"More than {self.limit:,} records are damaged, which is too many to skip. "
-                f"The last: {error}"
-            )
 
 
 class PictureOutput(NamedTuple):
@@ -258,6 +239,8 @@ class BatchReader:
                     return self._mosaic_views(self._mosaic, request, slot, seed)
                 return self._from_payload(*request.records.payload(row), seed)
             except DataError as error:
+                if self._skips is None:
+                    error.add_note("A loader with on_error='skip' goes on past damaged records.")
                 if self._skips is None or attempt == _MOST_REDRAWS - 1:
                     raise
                 self._skips.note(*request.records.place(row)[:2], error)

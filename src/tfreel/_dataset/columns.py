@@ -175,3 +175,11 @@ def join(field: Field, chunks: list[Any]) -> NDArray[Any]:
         empty = np.empty((0, *getattr(field, "shape", ())), dtype)
         return np.concatenate([empty, *(np.asarray(chunk, dtype) for chunk in chunks)])
     return np.fromiter((value for chunk in chunks for value in chunk), object)
+
+
+def as_column(values: list[Any]) -> NDArray[Any]:
+    """One array if the values are numbers of one shape, and otherwise an array of objects."""
+    are_numbers = all(isinstance(value, int | float | np.number | np.ndarray) for value in values)
+    if are_numbers and len({np.shape(value) for value in values}) < 2:
+        return np.array(values)
+    return np.fromiter(values, object, len(values))

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfreel._dataset.catalog import Catalog, Data, find
-from tfreel._dataset.columns import as_rows, join, read_columns
+from tfreel._dataset.columns import as_column, as_rows, join, read_columns
 from tfreel._dataset.description import Description
 from tfreel._dataset.joining import join_readers
 from tfreel._dataset.mixture import SOURCE, Mixture
@@ -148,11 +148,15 @@ class Dataset:
     def column(self, name: str) -> NDArray[Any]:
         """One field of every record, with no image decoded. Irregular values come as objects.
 
+        The functions of `map` are applied, and whatever they use is decoded for them.
+
         Args:
             name: A stored key, or a role such as "label".
         """
         if name == SOURCE and (mixture := self._reader.mixture):
             return mixture.sources(mixture.as_sequence(np.arange(len(self))))
+        if self._reader.maps:
+            return as_column([self._reader.mapped_value(i, name) for i in range(len(self))])
         key, rows = self.schema.key_of(name), self._reader.rows
         order = None if isinstance(rows, range) else np.argsort(rows, kind="stable")
         rows = rows if order is None else np.asarray(rows)[order]

@@ -9,6 +9,7 @@ import numpy as np
 from tfreel._dataset.columns import read_columns
 from tfreel._dataset.dataset import Dataset, reader_of
 from tfreel._dataset.preview import class_name
+from tfreel._errors import DataError
 from tfreel._schema.kinds import Label
 from tfreel._schema.schema import Schema
 
@@ -17,9 +18,18 @@ def label_key(schema: Schema) -> str | None:
     return schema.class_key if isinstance(schema.get(schema.class_key or ""), Label) else None
 
 
+def _mapped_or_none(data: Dataset, index: int, key: str) -> Any:
+    try:
+        return reader_of(data).mapped_value(index, key)
+    except DataError:
+        return None
+
+
 def forgiving_column(data: Dataset, key: str | None) -> Iterator[Any]:
     """A field chunk by chunk, with None for a record that cannot be read."""
-    if key is not None:
+    if key is not None and reader_of(data).maps:
+        yield [_mapped_or_none(data, index, key) for index in range(len(data))]
+    elif key is not None:
         for (chunk,) in read_columns(
             reader_of(data).shards, data.schema, [key], reader_of(data).rows, skips_faults=True
         ):

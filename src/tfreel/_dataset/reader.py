@@ -14,8 +14,9 @@ from tfreel._dataset.columns import as_rows, compact
 from tfreel._dataset.description import Description
 from tfreel._dataset.mixture import Mixture
 from tfreel._dataset.shards import Rows, ShardSet
-from tfreel._errors import RecordLocation
+from tfreel._errors import RecordLocation, UsageError
 from tfreel._records.example import Features
+from tfreel._schema.lazy_sample import LazySample, Originals
 from tfreel._storage import cache
 from tfreel._text import count_of
 
@@ -99,6 +100,18 @@ class RecordReader:
     def features(self, index: int) -> tuple[Features, RecordLocation]:
         payload, place = self.payload(index)
         return self.description.schema.parse(payload, place), place
+
+    def mapped_value(self, index: int, name: str) -> Any:
+        """One value of the sample after the maps. Only the fields that they use are decoded."""
+        schema, (features, place) = self.description.schema, self.features(index)
+        originals = Originals(lambda key: schema.read(key, features, place))
+        sample: Any = LazySample.of(schema, schema.roles, originals)
+        for function in self.maps:
+            sample = function(sample)
+        key = name if name in sample else schema.roles.get(name, name)
+        if key not in sample:
+            raise UsageError(f"The mapped sample of {place} has no field {name!r}.")
+        return sample[key]
 
     @cached_property
     def fingerprint(self) -> str:

@@ -1,6 +1,5 @@
 """Records front to back, with no index."""
 
-import copy
 import io
 import itertools
 import os
@@ -107,12 +106,6 @@ class StreamReader:
             raise UsageError("A pipe can be read only once.")
         self._is_spent = True
         return itertools.chain(self.head, self._pipe)
-
-    def for_a_look(self) -> "StreamReader":
-        """A copy that does not use a pipe up: it sees just the records that are buffered."""
-        other = copy.copy(self)
-        other._pipe = self._pipe and iter(())  # noqa: SLF001
-        return other
 
 
 class Stream:

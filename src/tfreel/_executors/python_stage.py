@@ -18,7 +18,7 @@ from tfreel._schema.spatial import Spatial
 from tfreel._threads import spans
 from tfreel._transforms.base import Sample
 from tfreel._transforms.program import Program
-from tfreel._transforms.stages import PythonStage
+from tfreel._transforms.stages import PythonStage, Turn
 
 _MOST_ROWS_A_MESSAGE = 8
 _PIPE_BYTES = 1 << 20
@@ -37,13 +37,13 @@ class ThreadRunner:
         if self._is_closed:
             raise PassLeft
 
-    def run(self, stage: PythonStage, samples: list[Sample], seeds: list[int]) -> list[Sample]:
+    def run(self, stage: PythonStage, samples: list[Sample], turns: list[Turn]) -> list[Sample]:
         done: list[Sample] = []
         self.busy.add(threading.current_thread())
         try:
-            for sample, seed in zip(samples, seeds, strict=True):
+            for sample, turn in zip(samples, turns, strict=True):
                 self.check_open()
-                done.append(stage.apply(sample, seed, self._spatial))
+                done.append(stage.apply(sample, turn, self._spatial))
         except Exception as error:
             raise StepFailure(len(done)) from error
         finally:
@@ -77,6 +77,15 @@ def _pickled(program: Program, spatial: Spatial) -> bytes:
         ) from error
 
 
+def _enlarge(pipe: Any) -> None:
+    """Only Linux can, and it refuses once a user's pipes hold their share of memory."""
+    if sys.platform == "linux":
+        import fcntl
+
+        with contextlib.suppress(PermissionError):
+            fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+
+
 class _Worker:
     """A fresh interpreter: no fork of a process with threads, and no second run of its script."""
 
@@ -89,8 +98,9 @@ class _Worker:
             stdout=subprocess.PIPE,
             env={"OMP_NUM_THREADS": "1", **os.environ, "PYTHONPATH": paths},
             start_new_session=True,  # Ctrl-C is for the loader, which then ends its workers
-            pipesize=_PIPE_BYTES,
         )
+        for pipe in (self._process.stdin, self._process.stdout):
+            _enlarge(pipe)
 
     def call(self, message: bytes) -> Any:
         sink, source = self._process.stdin, self._process.stdout
@@ -140,7 +150,7 @@ class ProcessRunner(ThreadRunner):
         with contextlib.suppress(futures.InvalidStateError):
             self._ended.set_exception(error)
 
-    def _send(self, stage: int, first: int, rows: Sequence[tuple[Sample, int]]) -> list[Sample]:
+    def _send(self, stage: int, first: int, rows: Sequence[tuple[Sample, Turn]]) -> list[Sample]:
         message, worker = pickle.dumps((stage, rows), pickle.HIGHEST_PROTOCOL), self._idle.get()
         try:
             done, error = pickle.loads(worker.call(message))
@@ -153,11 +163,11 @@ class ProcessRunner(ThreadRunner):
             raise StepFailure(first + len(done)) from error
         return done
 
-    def run(self, stage: PythonStage, samples: list[Sample], seeds: list[int]) -> list[Sample]:
+    def run(self, stage: PythonStage, samples: list[Sample], turns: list[Turn]) -> list[Sample]:
         if not stage.touches_pixels:
-            return super().run(stage, samples, seeds)
+            return super().run(stage, samples, turns)
         number = next(i for i, known in self._stages if known is stage)
-        rows = list(zip(samples, seeds, strict=True))
+        rows = list(zip(samples, turns, strict=True))
         length = min(_MOST_ROWS_A_MESSAGE, -(-len(rows) // len(self._workers)))
         self.check_open()
         parts = [

@@ -46,8 +46,8 @@ def main() -> None:
             if stages is None:
                 stages, spatial = pickle.loads(setup)
             number, rows = pickle.loads(message)
-            for sample, seed in rows:
-                done.append(stages[number].apply(sample, seed, spatial))
+            for sample, turn in rows:
+                done.append(stages[number].apply(sample, turn, spatial))
             answer = cloudpickle.dumps((done, None))
         except Exception as error:
             failed = len(done) % len(rows) if done else 0

@@ -100,7 +100,7 @@ class SourceShard(MadeShard):
         except DataError as error:
             raise DataError(
                 f"{self.place(record, None)} ({item.name}): {str(error).rstrip('.')}. Mend or "
-                "remove the file, or give the loader on_error='skip'."
+                "remove the file."
             ) from None
         assert isinstance(encoded.features, dict)
         framed = encode_record(encoded.features)

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from tfreel import _native
-from tfreel._batching.reading import Skips
+from tfreel._batching.skips import Skips
 from tfreel._dataset.reader import RecordReader
 from tfreel._dataset.shards import RecordsInMemory
 from tfreel._dataset.stream import Stream, stream_reader
@@ -50,7 +50,9 @@ _Numbered = tuple[int, tuple[bytes, RecordLocation]]
 def _sound_records(
     data: Stream, order: list[int] | None, skips: Skips | None
 ) -> Iterator[tuple[bytes, RecordLocation]]:
-    for entry in stream_reader(data).entries(order):
+    for count, entry in enumerate(stream_reader(data).entries(order), 1):
+        if skips is not None:
+            skips.allow_for(count)
         if not isinstance(entry, CorruptRecordError):
             yield entry
         elif skips is None:
@@ -85,11 +87,9 @@ def _neighbour(indices: list[int], slot: int, attempt: int) -> tuple[int, int]:
     return indices[row], row
 
 
-def stream_feed(
-    data: Stream, shuffle: bool | int, seed: int, sampler: Sampler, skips: Skips | None
-) -> Feed:
+def stream_feed(data: Stream, shuffle: bool | int, sampler: Sampler, skips: Skips | None) -> Feed:
     """Every rank reads the whole stream, and keeps its own positions."""
-    key = key_for("stream", seed, sampler.epoch.number)
+    key = key_for("stream", *sampler.epoch.identity)
     order = permutation(len(stream_reader(data).files), key).tolist() if shuffle else None
     records: Iterator[_Numbered] = enumerate(_sound_records(data, order, skips))
     records = _through_buffer(records, shuffle, key) if shuffle else records
@@ -114,7 +114,8 @@ def stream_feed(
             chosen += spares if len(set(indices.tolist())) < _SPARE_RECORDS else []
         redraw = partial(_neighbour, [index for index, _ in chosen])
         memory = RecordsInMemory([record for _, record in chosen])
+        valid, end = positions < steps.size, steps.begin(1)
         yield BatchRequest(
-            memory, rows, indices, positions < steps.size, seeds, redraw, steps.begin(1)
+            memory, rows, indices, valid, seeds, redraw, end, is_last=len(steps) == 1
         )
-        held, start = held[steps.begin(1) - start :], steps.begin(1)
+        held, start = held[end - start :], end

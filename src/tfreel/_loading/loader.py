@@ -1,12 +1,10 @@
 """The public loader: options, passes and checkpoints."""
 
-import contextlib
-import itertools
 import logging
 import os
 import time
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar
@@ -15,7 +13,8 @@ import numpy as np
 
 from tfreel import _native
 from tfreel._batching.collate import Batch, map_arrays
-from tfreel._batching.reading import Skips
+from tfreel._batching.fields import Fields
+from tfreel._batching.skips import Skips
 from tfreel._dataset.dataset import Dataset, reader_of
 from tfreel._dataset.reader import RecordReader
 from tfreel._dataset.sizes import image_sizes
@@ -23,11 +22,13 @@ from tfreel._dataset.stream import Stream, stream_reader
 from tfreel._errors import UsageError
 from tfreel._executors.cuda.card import Card
 from tfreel._executors.executor import Executor
+from tfreel._loading import ranks
 from tfreel._loading.feeds import Feed, dataset_feed, stream_feed
 from tfreel._loading.fetch import Lookahead, check_fits, uses_cache
+from tfreel._loading.passes import Pass, Passes
 from tfreel._loading.pipeline import Pipeline, PipelineOptions
 from tfreel._loading.state import State
-from tfreel._sampling.buckets import ByBucket, checked_buckets, nearest_buckets
+from tfreel._sampling.buckets import ByBucket, checked_buckets, nearest_buckets, needs_fillers
 from tfreel._sampling.order import Epoch, Order, Steps, steps_or_padding
 from tfreel._sampling.sampler import BatchRequest, InOrder, Position, Sampler, Schedule
 from tfreel._sampling.weights import make_order, shard_counts
@@ -38,7 +39,6 @@ from tfreel._transforms.base import BuiltinStep, Function, Transform, as_steps
 from tfreel._transforms.output import as_bfloat16, is_bfloat16
 
 _log = logging.getLogger("tfreel")
-_FEWEST_SKIPS_ALLOWED = 10
 _CLOCKS = ("seconds", "waited_seconds", "python_seconds")
 _LASTS = ("keep", "drop", "pad")
 
@@ -67,7 +67,8 @@ class Loader:
         batch_size: For one rank.
         shuffle: True permutes all records. A number shuffles the shards, and within such windows.
         seed: Of the order and of every step's draws.
-        fields: The keys or roles to deliver; by default all.
+        fields: The keys or roles to deliver; by default all. A dict such as
+            {"pixel_values": "image"} also names them, and gives dicts.
         as_tuple: Gives tuples instead of dicts, by default of the image and its label.
         transform: A list of steps from `tfreel.transforms`, and of functions (sample, rng).
         channels_first: Gives images as NCHW instead of NHWC.
@@ -76,7 +77,8 @@ class Loader:
         sampling: "balanced", or one weight a record, to draw with replacement.
         repeats: Each drawn record fills this many positions in a row, with different draws.
         rank: Which of the `world_size` processes this is.
-        world_size: How many processes divide each epoch among them.
+        world_size: How many processes divide each epoch among them. By default both follow the
+            process group of PyTorch or JAX, or torchrun.
         hosts: Keeps each of this many hosts to its own shards.
         on_error: "raise", or "skip" to replace a damaged record.
         reduced_decode: Lets a large JPEG be decoded at a smaller scale.
@@ -93,6 +95,7 @@ class Loader:
     """
 
     _views: ClassVar[type] = list  # what holds a field's views
+    _weighs_fillers: ClassVar[bool] = False
     _transform: list[BuiltinStep]
 
     def __init__(
@@ -102,7 +105,7 @@ class Loader:
         *,
         shuffle: bool | int = False,
         seed: int = 0,
-        fields: Sequence[str] | None = None,
+        fields: Sequence[str] | Mapping[str, str] | None = None,
         as_tuple: bool = False,
         transform: Sequence[Transform] | None = None,
         channels_first: bool = False,
@@ -110,8 +113,8 @@ class Loader:
         last: str = "keep",
         sampling: str | Sequence[float] | np.ndarray[Any, Any] | None = None,
         repeats: int = 1,
-        rank: int = 0,
-        world_size: int = 1,
+        rank: int | None = None,
+        world_size: int | None = None,
         hosts: int = 1,
         on_error: str = "raise",
         reduced_decode: bool = True,
@@ -132,7 +135,9 @@ class Loader:
         check_choice("on_error", on_error, ("raise", "skip"))
         self.dataset = data
         self.batch_size = check_count("batch_size", batch_size)
-        self._take_place(rank, world_size, hosts)
+        self._stated, hosts = (rank, world_size), check_count("hosts", hosts)
+        self._division = self._find_division()
+        self._lane = ranks.lane_of(self._division, hosts)
         self._threads, self._lookahead = threads, Lookahead()
         self._seed, self._last = check_count("seed", seed, -(2**63)), last
         self._shuffle = _checked_shuffle(shuffle)
@@ -147,65 +152,88 @@ class Loader:
             )
         else:
             self._order = Order(0)
+        if processes is not None:
+            check_count("processes", processes, 0, MAX_THREADS)
+        if prefetch is not None:
+            check_count("prefetch", prefetch, 0)
+        if pad_to_multiple is not None:
+            check_count("pad_to_multiple", pad_to_multiple, 1, 4096)
         self._options = PipelineOptions(
-            self.batch_size,
-            fields if isinstance(fields, str) or not isinstance(fields, Iterable) else list(fields),
-            as_tuple,
-            channels_first,
-            one_hot,
-            last == "pad" or on_error == "skip",
-            reduced_decode,
-            self._thread_count(),
-            0 if processes is None else check_count("processes", processes, 0, MAX_THREADS),
-            None if prefetch is None else check_count("prefetch", prefetch, 0),
-            self._card(device),
-            decode,
-            None
-            if pad_to_multiple is None
-            else check_count("pad_to_multiple", pad_to_multiple, 1, 4096),
-            () if buckets is None else checked_buckets(buckets),
+            batch_size=self.batch_size,
+            fields=Fields.of(fields, as_tuple, weighs_fillers=self._weighs_fillers),
+            channels_first=channels_first,
+            one_hot=one_hot,
+            replaces_damage=on_error == "skip",
+            reduced_decode=reduced_decode,
+            processes=processes or 0,
+            prefetch=prefetch,
+            card=self._card(device),
+            decode=decode,
+            pad_to_multiple=pad_to_multiple,
+            buckets=() if buckets is None else checked_buckets(buckets),
         )
-        most_skips = max(
-            _FEWEST_SKIPS_ALLOWED, self._order.size // 100 if self._order.size else 100
-        )
-        self._skips = Skips(most_skips) if on_error == "skip" else None
-        self.set_transform(transform)
+        self._skips = Skips(self._order.size or None) if on_error == "skip" else None
         self._stats = {"samples": 0, "batches": 0} | dict.fromkeys(_CLOCKS, 0.0)
-        self._epoch = 0
-        self._position: Position = 0
-        # Where the latest pass began, how many batches it gave, and which pass that is.
-        self._pass_start: Position = 0
-        self._pass_batches, self._pass_token = 0, object()
+        self._passes = Passes()
         self._planned: tuple[object, Schedule] | None = None
         self._bucket_of = None
         if sizes := self._options.buckets:
             self._bucket_of = nearest_buckets(image_sizes(self._reader("buckets")), sizes)
+        self._fit_division()
+        self.set_transform(transform)
         # This also refuses an impossible division among the ranks.
-        if isinstance(data, Dataset) and not len(self):
+        if isinstance(data, Dataset) and not len(self._sampler(0)):
             _log.warning("This loader gives no batches: %s.", self._why_empty())
 
-    def _take_place(self, rank: int, world_size: int, hosts: int) -> None:
-        self.world_size = check_count("world_size", world_size)
-        self.rank = check_count("rank", rank, 0, self.world_size - 1)
-        if self.world_size % check_count("hosts", hosts):
-            raise UsageError(f"world_size ({world_size}) must be a multiple of hosts ({hosts}).")
-        host, local_rank = divmod(self.rank, self.world_size // hosts)
-        self._lane = local_rank * hosts + host  # so that a host's positions are every `hosts`-th
+    @property
+    def rank(self) -> int:
+        """Which of the `world_size` processes this is."""
+        return self._division.rank
 
-    def _thread_count(self) -> int:
-        ranks_here = local_rank_count() or self.world_size // self._order.hosts
-        return thread_count(self._threads, ranks_here)
+    @property
+    def world_size(self) -> int:
+        """How many processes divide each epoch among them."""
+        return self._division.world_size
 
-    def _group(self) -> tuple[int, int]:
-        """The rank and world size as they are now. A framework's may come to be later."""
-        return self.rank, self.world_size
+    def _find_division(self) -> ranks.Division:
+        return ranks.divide(*self._stated)
+
+    def _fit_division(self) -> None:
+        """Sets the options that depend on the number of ranks."""
+        options, order = self._options, self._order
+        has_fillers = self._last == "pad"
+        # Drawing with replacement repeats records anyway.
+        is_plain = order.cumulative_weights is None and not order.mixture and order.repeats == 1
+        if self._bucket_of is not None and self._last == "keep" and is_plain:
+            has_fillers = needs_fillers(self._bucket_of, self.batch_size, self.world_size)
+            if has_fillers and not options.fields.can_mark_fillers:
+                raise UsageError(
+                    f"A bucket's records cannot be divided among {self.world_size} ranks without "
+                    "repeating one. Use last='drop' or last='pad', or add '_valid' to the fields."
+                )
+        ranks_here = local_rank_count() or self.world_size // order.hosts
+        self._options = replace(
+            options,
+            has_fillers=has_fillers,
+            threads=thread_count(self._threads, ranks_here),
+            card=options.card and replace(options.card, rank=self.rank),
+        )
 
     def _follow_group(self) -> None:
-        if (group := self._group()) != (self.rank, self.world_size):
-            self._take_place(*group, self._order.hosts)
-            card = self._options.card and replace(self._options.card, rank=self.rank)
-            self._options = replace(self._options, threads=self._thread_count(), card=card)
+        """A process group may be made after the loader, as Lightning does."""
+        if (division := self._find_division()) != self._division:
+            self._lane, self._division = ranks.lane_of(division, self._order.hosts), division
+            self._fit_division()
             self._pipeline = self._compiled(self._transform)
+
+    def _settle_seed(self) -> None:
+        """The plain loader's seed is the one that it was given."""
+
+    def _prepare(self, *, is_look: bool = False) -> None:
+        self._follow_group()
+        if self._division.doubt and not is_look:
+            raise UsageError(self._division.doubt)
+        self._settle_seed()
 
     def _why_empty(self) -> str:
         if not self._order.size:
@@ -260,7 +288,7 @@ class Loader:
             assert isinstance(start, int)
             return InOrder((steps_or_padding if start else Steps)(*shape, start, in_runs))
         # Planning reads the whole order, and `batch` asks for the same plan at every step.
-        key, planned = (epoch.number, self._seed, start, shape), self._planned
+        key, planned = (epoch.identity, start, shape), self._planned
         if planned is None or planned[0] != key:
             planned = self._planned = (
                 key,
@@ -268,8 +296,8 @@ class Loader:
             )
         return planned[1]
 
-    def _sampler(self, pipeline: Pipeline, epoch: int, start: Position) -> Sampler:
-        order, program = Epoch(self._order, self._seed, epoch), pipeline.program
+    def _sampler(self, epoch: int, start: Position = 0, variant: tuple[int, ...] = ()) -> Sampler:
+        order, program = Epoch(self._order, self._seed, epoch, variant), self._pipeline.program
         schedule = self._schedule(order, start)
         return Sampler(order, schedule, self._lane, program.needs_seeds, bool(program.mosaic))
 
@@ -285,12 +313,14 @@ class Loader:
         if isinstance(self.dataset, Stream):
             raise TypeError("A loader over a stream has no length. Use tfreel.open for that.")
         self._follow_group()
-        return len(self._schedule(Epoch(self._order, self._seed, self._epoch), 0))
+        if self._options.buckets:  # what is drawn decides how full each bucket is
+            self._settle_seed()
+        return len(self._sampler(self.epoch))
 
     @property
     def epoch(self) -> int:
         """The epoch under way, or the one that comes next."""
-        return self._epoch
+        return self._passes.epoch
 
     @property
     def skipped(self) -> list[str]:
@@ -305,9 +335,8 @@ class Loader:
             step: Within the epoch, counted from 0.
         """
         reader = self._reader("random access")
-        self._follow_group()
-        pipeline = self._pipeline
-        sampler = self._sampler(pipeline, check_count("epoch", epoch, 0), 0)
+        self._prepare()
+        pipeline, sampler = self._pipeline, self._sampler(check_count("epoch", epoch, 0))
         if not 0 <= step < (count := len(sampler)):
             raise IndexError(f"No step {step} among {count:,}.")
         if uses_cache(reader.shards):
@@ -334,17 +363,15 @@ class Loader:
             return batch
         return map_arrays(lambda a: as_bfloat16(a) if is_bfloat16(a) else a, batch, self._views)
 
-    def _run(
-        self, pipeline: Pipeline, sampler: Sampler
-    ) -> Generator[tuple[Any, int, Position], None, None]:
-        """Each batch, how many rows it has, and the position after it."""
+    def _run(self, sampler: Sampler) -> Generator[tuple[Any, BatchRequest], None, None]:
+        pipeline = self._pipeline
         ahead, process = pipeline.batches_ahead(), os.getpid()
         executor = pipeline.executor(with_processes=True)
         feed: Feed
         if isinstance(self.dataset, Dataset):
             feed = dataset_feed(reader_of(self.dataset).unmixed(), sampler, executor.__len__)
         else:
-            feed = stream_feed(self.dataset, self._shuffle, self._seed, sampler, self._skips)
+            feed = stream_feed(self.dataset, self._shuffle, sampler, self._skips)
         failure, requests = None, deque[BatchRequest]()
         try:
             while True:
@@ -358,7 +385,7 @@ class Loader:
                 if not len(executor):
                     break
                 oldest = requests.popleft()
-                yield self._taken(executor, oldest, pipeline), len(oldest), oldest.end
+                yield self._taken(executor, oldest, pipeline), oldest
                 self._stats["python_seconds"] += executor.python_seconds
                 if os.getpid() != process:
                     raise UsageError("A pass cannot go on in a forked process. Start a new one.")
@@ -368,37 +395,44 @@ class Loader:
             feed.close()
             executor.close()
 
-    def _settle(self) -> None:
-        """Ends the latest pass, if it was abandoned."""
-        if self._pass_batches > 1:
-            self._epoch, self._position = self._epoch + 1, 0
-        elif self._pass_batches:
-            self._position = self._pass_start
-        self._pass_batches, self._pass_token = 0, object()
+    def _batches_of(self, own: Pass) -> Generator[tuple[Any, BatchRequest], None, None]:
+        """A pass that turns out to be inside another goes on with an order and draws of its own."""
+        variant = None
+        while variant != own.variant and not own.place.is_over:
+            variant = own.variant
+            batches = self._run(self._sampler(own.start.epoch, own.place.position, variant))
+            try:
+                while variant == own.variant and (delivered := next(batches, None)):
+                    yield delivered
+            finally:
+                batches.close()
 
-    def __iter__(self) -> Iterator[Any]:
-        self._settle()
-        self._follow_group()
-        token, self._pass_start = self._pass_token, self._position
-        sampler = self._sampler(self._pipeline, self._epoch, self._position)
-        batches, stats = self._run(self._pipeline, sampler), self._stats
-        asked = time.perf_counter()
+    def _pass(self, earlier: Pass | None) -> Generator[Any, None, None]:
+        passes, stats, asked = self._passes, self._stats, time.perf_counter()
+        own = passes.begin(earlier)
+        batches, is_exhausted = self._batches_of(own), False
         try:
-            for count, (batch, rows, end) in enumerate(batches, 1):
-                if token is self._pass_token:
-                    self._pass_batches, self._position = count, end
+            self._prepare(is_look=own.may_be_a_look)
+            for batch, request in batches:
+                passes.deliver(own, request.end, is_last=request.is_last)
                 given = time.perf_counter()
-                stats["samples"] += rows
+                stats["samples"] += len(request)
                 stats["batches"] += 1
                 stats["waited_seconds"] += given - asked
                 stats["seconds"] += given - asked
                 yield batch
                 asked = time.perf_counter()
                 stats["seconds"] += asked - given
+                passes.go_on(own)
+                if self._division.doubt:
+                    raise UsageError(self._division.doubt)
+            is_exhausted = True
         finally:
+            passes.end(own, is_exhausted=is_exhausted)
             batches.close()
-        if token is self._pass_token:
-            self._epoch, self._position, self._pass_batches = self._epoch + 1, 0, 0
+
+    def __iter__(self) -> Iterator[Any]:
+        return self._pass(self._passes.main)
 
     def repeat(self) -> Generator[Any, None, None]:
         """One epoch after another, without end."""
@@ -418,30 +452,28 @@ class Loader:
         Args:
             epoch: Counted from 0.
         """
-        epoch = check_count("epoch", epoch, 0)
-        start = self._pass_start if self._pass_batches == 1 else self._position
-        self._position = start if epoch == self._epoch and self._pass_batches < 2 else 0
-        self._epoch, self._pass_batches, self._pass_token = epoch, 0, object()
-
-    def _fingerprint(self) -> str:
-        """Stands for all that decides the batches, apart from the seed and the division."""
-        if isinstance(self.dataset, Stream):
-            files = stream_reader(self.dataset).files
-            data: object = [(file.location.name, file.stored_size) for file in files], self._shuffle
-        else:
-            data = reader_of(self.dataset).fingerprint
-        steps = list(filter(None, (step._identity() for step in self._transform)))
-        return key_of(data, self._order_identity, steps, self._options.buckets)
+        self._passes.choose(check_count("epoch", epoch, 0), counts_laps=False)
 
     @cached_property
-    def _order_identity(self) -> tuple[object, ...]:
+    def _order_key(self) -> str:
+        """Stands for the data and for all that decides its order, apart from the seed."""
+        if isinstance(self.dataset, Stream):
+            files = stream_reader(self.dataset).files
+            return key_of([(file.location.name, file.stored_size) for file in files], self._shuffle)
         order, weights = self._order, self._order.cumulative_weights
         checksum = None if weights is None else _native.crc32c(weights)
-        return order.shuffle, order.hosts, order.repeats, checksum
+        data = reader_of(self.dataset).fingerprint
+        return key_of(data, order.shuffle, order.hosts, order.repeats, checksum)
+
+    def _fingerprint(self) -> str:
+        steps = list(filter(None, (step._identity() for step in self._transform)))
+        return key_of(self._order_key, steps, self._options.buckets)
 
     def state_dict(self) -> dict[str, Any]:
         """Where the loader stands, counting batches delivered. It is the same on every rank."""
-        return State(self._seed, self._epoch, self._position).to_dict(self._fingerprint())
+        if self._passes.main is None:
+            self._prepare(is_look=True)
+        return State(self._seed, self._passes.place).to_dict(self._fingerprint())
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """The next pass goes on from there, with the state's seed, at any batch or world size.
@@ -449,30 +481,10 @@ class Loader:
         Args:
             state: What `state_dict` gave, in a loader with the same data, order and steps.
         """
-        most = self._order.size if isinstance(self.dataset, Dataset) else 2**63 - 1
-        self._seed, self._epoch, self._position = State.of(
-            state, self._fingerprint(), most, len(self._options.buckets)
-        )
-        self._pass_batches, self._pass_token = 0, object()
-
-
-def options_in(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """The loader's among a framework's arguments, which it spells out for editors to show."""
-    known = Loader.__init__.__kwdefaults__ or {}
-    return {name: value for name, value in arguments.items() if name in known}
-
-
-class TupleViewLoader(Loader):
-    """For TensorFlow and Keras, to which a list is one value, and a tuple several."""
-
-    _views = tuple
-
-    def batches_from(self, epoch: int, step: int) -> Generator[Any, None, None]:
-        """That batch and all that follow it, epoch after epoch. The loader's own place stays."""
-        schedule = self._schedule(Epoch(self._order, self._seed, epoch), 0)
-        start = schedule.step(min(step, len(schedule)) - 1, 0).end if step else 0
-        for number in itertools.count(epoch):
-            batches = self._run(self._pipeline, self._sampler(self._pipeline, number, start))
-            with contextlib.closing(batches):
-                yield from (batch for batch, _, _ in batches)
-            start = 0
+        is_sized = isinstance(self.dataset, Dataset)
+        most = self._order.size if is_sized else 2**63 - 1
+        self._seed, place = State.of(state, self._fingerprint(), most, len(self._options.buckets))
+        self._follow_group()
+        if is_sized and place.position and not len(self._sampler(place.epoch, place.position)):
+            place = place._replace(is_over=True)
+        self._passes.load(place)

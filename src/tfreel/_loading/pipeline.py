@@ -7,20 +7,24 @@ from typing import Any
 
 import numpy as np
 
-from tfreel._batching.builder import BatchBuilder
+from tfreel import _native
+from tfreel._batching.builder import BatchBuilder, Builder
 from tfreel._batching.collate import Batch, BatchOptions
-from tfreel._batching.fields import Selection
-from tfreel._batching.reading import Example, Skips
+from tfreel._batching.fields import Fields, Selection
+from tfreel._batching.reading import Example
+from tfreel._batching.skips import Skips
 from tfreel._dataset.dataset import Dataset, reader_of
+from tfreel._dataset.shards import RecordsInMemory
 from tfreel._dataset.stream import Stream, stream_reader
 from tfreel._errors import DataError, RecordLocation, UsageError
 from tfreel._executors.cpu import CpuExecutor
-from tfreel._executors.cuda.builder import CardBuilder, Rooms
+from tfreel._executors.cuda.builder import CardBuilder, PinningBuilder, Rooms
 from tfreel._executors.cuda.card import Card
 from tfreel._executors.cuda.choice import why_on_cpu
 from tfreel._executors.executor import Executor
 from tfreel._executors.python_stage import ProcessRunner, ThreadRunner
 from tfreel._loading.explain import Facts, explain, python_advice
+from tfreel._sampling.sampler import BatchRequest
 from tfreel._schema.kinds import Array, Label
 from tfreel._schema.spatial_kinds import Image
 from tfreel._transforms.base import BuiltinStep, Mapped, name_of
@@ -34,25 +38,27 @@ _NATIVE_PREFETCH_BYTES = 128 << 20  # the core's threads share a batch, so fewer
 _CHUNK_BYTES = 256 << 10  # of encoded images; raw ones take far less time for their size
 _RAW_CHUNK_BYTES = 2 << 20
 _EXAMPLES_TRIED = 16
+_FEWEST_ON_A_CARD = 2  # batches under way, so that one is read while the other is decoded
 _WAITING_THREADS = 2  # wait for worker processes or a GPU, while the others read
 
 
 @dataclass(frozen=True)
 class PipelineOptions:
     batch_size: int
-    fields: Sequence[str] | None
-    as_tuple: bool
-    channels_first: bool
-    one_hot: bool
-    marks_validity: bool
-    reduced_decode: bool
-    threads: int
-    processes: int
-    prefetch: int | None
-    card: Card | None
-    decode: str
-    pad_to_multiple: int | None
-    buckets: tuple[tuple[int, int], ...]
+    fields: Fields
+    channels_first: bool = False
+    one_hot: bool = False
+    has_fillers: bool = False
+    replaces_damage: bool = False
+    reduced_decode: bool = True
+    threads: int = 1
+    processes: int = 0
+    prefetch: int | None = None
+    card: Card | None = None
+    decode: str = "auto"
+    pad_to_multiple: int | None = None
+    buckets: tuple[tuple[int, int], ...] = ()
+    allows_any_sizes: bool = False
 
 
 class Pipeline:
@@ -75,7 +81,7 @@ class Pipeline:
         self.program = self._programs[0]  # the others differ only in their size
         mixture = self.reader.mixture if self.reader else None
         self.selection = Selection(
-            data.schema, options.fields, options.as_tuple, self.program, mixture
+            data.schema, options.fields, self.program, mixture, has_fillers=options.has_fillers
         )
         self._check_options()
         self._hot_classes = self._count_hot_classes()
@@ -162,12 +168,12 @@ class Pipeline:
         given = self.options
         options = BatchOptions(
             given.batch_size,
-            given.as_tuple,
             given.channels_first,
             self._hot_classes,
-            given.marks_validity,
+            given.has_fillers or given.replaces_damage,
             given.reduced_decode,
             given.pad_to_multiple,
+            given.allows_any_sizes,
         )
         example, count = self._example(), len(self._programs)
         return [
@@ -214,7 +220,33 @@ class Pipeline:
             else ThreadRunner(spatial)
         )
         threads += _WAITING_THREADS * bool(processes or on_card)
-        return CpuExecutor(on_card or self._builders, runner, threads, rows)
+        builders: Sequence[Builder] = on_card or self._builders
+        if self.options.card and not on_card:
+            builders = [PinningBuilder(own, self.options.card.pinner()) for own in self._builders]
+        return CpuExecutor(builders, runner, threads, rows)
+
+    def make(self, request: BatchRequest) -> Batch:
+        """Makes one batch on the calling thread."""
+        builder = self._builders[request.bucket]
+        reading = builder.start(request)
+        reading.job.run()
+        return builder.finish(reading, ThreadRunner(self.selection.spatial))
+
+    def example_requests(self) -> list[BatchRequest]:
+        """Returns a request of the first records for each bucket. It has one row."""
+        if not (records := [(_native.frame(data), at) for data, at in self._first_payloads()]):
+            return []
+
+        def request(bucket: int) -> BatchRequest:
+            rows, seeds = np.zeros(1, np.int64), np.zeros(1, np.uint64)
+            partners = np.zeros((1, 3), np.int64) if self.program.mosaic else None
+            memory = RecordsInMemory(records)
+            return BatchRequest(memory, rows, rows.copy(), None, seeds, redraw, 0, partners, bucket)
+
+        def redraw(slot: int, attempt: int) -> tuple[int, int]:
+            return ((attempt + 1) % len(records),) * 2
+
+        return list(map(request, range(len(self._programs))))
 
     def batches_ahead(self) -> int:
         threads, batch_size, builder = self.options.threads, self.options.batch_size, self.builder
@@ -222,15 +254,18 @@ class Pipeline:
             return self.options.prefetch + 1
         row_bytes = builder.reader.row_bytes
         if not self.why_on_cpu:
-            row_bytes, wanted = 2 * self._record_size, 2 + _WAITING_THREADS + threads // 4
-        elif builder.works_by_sample:
+            # A batch that is made ahead is finished at once, and then takes its size on the card.
+            row_bytes = max(row_bytes, 2 * self._record_size)
+            wanted = 2 + _WAITING_THREADS + threads // 4
+            return max(_FEWEST_ON_A_CARD, min(wanted, _PREFETCH_BYTES // (batch_size * row_bytes)))
+        if builder.works_by_sample:
             # Python finishes a whole batch on one thread, so then each thread needs one.
             row_bytes += self._record_size
             wanted = threads + 2 + _WAITING_THREADS * bool(self._processes)
         else:
             fitting = max(2, _NATIVE_PREFETCH_BYTES // (batch_size * row_bytes + 1))
             wanted = (
-                min(3, fitting) + threads // 8 + (builder.needs_python or bool(self._card_builders))
+                min(3, fitting) + threads // 8 + (builder.needs_python or bool(self.options.card))
             )
         small = min(16, (8 << 20) // (batch_size * max(row_bytes, self._record_size)))
         return max(1, min(max(wanted, small), _PREFETCH_BYTES // (batch_size * row_bytes + 1)))
@@ -254,13 +289,10 @@ class Pipeline:
         return bool(images) and are_bytes and is_simple and self._ends_in_normalize
 
     def images_in(self, batch: Batch) -> list[Any]:
-        named = (
-            batch
-            if isinstance(batch, dict)
-            else dict(zip(self.selection.names or (), batch, strict=True))
-        )
+        parts = batch.values() if isinstance(batch, dict) else batch
+        named = zip(self.selection.names or batch, parts, strict=False)
         roles, images = self._data.schema.roles, self.selection.spatial.images
-        return [value for name, value in named.items() if roles.get(name, name) in images]
+        return [value for name, value in named if roles.get(name, name) in images]
 
     def _facts(self) -> Facts:
         example, images = self._example(), self.selection.spatial.images

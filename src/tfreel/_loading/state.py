@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from tfreel._errors import UsageError
+from tfreel._loading.passes import Place
 from tfreel._sampling.sampler import Position
 from tfreel._text import check_count
 
@@ -13,17 +14,30 @@ _VERSION = 2
 _AFRESH = "To start an epoch afresh, use set_epoch(state['epoch'])."
 
 
+def _position(state: Mapping[str, Any], size: int, buckets: int) -> Position:
+    samples = check_count("The state's samples", state.get("samples"), 0, size)
+    if not (buckets and samples):
+        return samples
+    counts = [check_count("The state's buckets", n, 0, size) for n in state.get("buckets", ())]
+    if len(counts) != buckets or sum(counts) != samples:
+        raise UsageError(f"This state does not say where each bucket stands. {_AFRESH}")
+    return tuple(counts)
+
+
 class State(NamedTuple):
     seed: int
-    epoch: int
-    position: Position
+    place: Place
 
     def to_dict(self, fingerprint: str) -> dict[str, Any]:
-        place: dict[str, Any] = {"samples": self.position}
-        if isinstance(self.position, tuple):
-            place = {"samples": sum(self.position), "buckets": list(self.position)}
-        head = {"version": _VERSION, "seed": self.seed, "epoch": self.epoch}
-        return head | place | {"fingerprint": fingerprint}
+        epoch, lap, position, is_over = self.place
+        saved: dict[str, Any] = {"epoch": epoch, "samples": position}
+        if is_over:
+            saved = {"epoch": epoch + 1, "samples": 0, "after_last_batch": True}
+        elif isinstance(position, tuple):
+            saved |= {"samples": sum(position), "buckets": list(position)}
+        if lap:
+            saved["lap"] = lap
+        return {"version": _VERSION, "seed": self.seed, **saved, "fingerprint": fingerprint}
 
     @classmethod
     def of(cls, state: object, fingerprint: str, size: int, buckets: int) -> "State":
@@ -40,11 +54,9 @@ class State(NamedTuple):
                 f"buckets or transform options. {_AFRESH}"
             )
         seed = check_count("The state's seed", state.get("seed"), -(2**63))
-        epoch = check_count("The state's epoch", state.get("epoch"), 0)
-        samples = check_count("The state's samples", state.get("samples"), 0, size)
-        if not (buckets and samples):
-            return cls(seed, epoch, samples)
-        counts = [check_count("The state's buckets", n, 0, size) for n in state.get("buckets", ())]
-        if len(counts) != buckets or sum(counts) != samples:
-            raise UsageError(f"This state does not say where each bucket stands. {_AFRESH}")
-        return cls(seed, epoch, tuple(counts))
+        is_over = bool(state.get("after_last_batch"))
+        epoch = check_count("The state's epoch", state.get("epoch"), 1 if is_over else 0)
+        lap = check_count("The state's lap", state.get("lap", 0), 0, epoch)
+        if is_over:
+            return cls(seed, Place(epoch - 1, lap, is_over=True))
+        return cls(seed, Place(epoch, lap, _position(state, size, buckets)))

@@ -53,6 +53,14 @@ def nearest_buckets(sizes: NDArray[Any], buckets: Sizes) -> NDArray[np.uint8]:
     return found[owners]
 
 
+def needs_fillers(bucket_of: NDArray[np.uint8], batch_size: int, world_size: int) -> bool:
+    """Whether some bucket cannot give every rank a batch without repeating a record."""
+    counts = np.bincount(bucket_of).tolist()
+    return any(
+        steps_or_padding(n, batch_size, world_size, "keep", 0, False).last == "pad" for n in counts
+    )
+
+
 class ByBucket:
     def __init__(
         self,

@@ -96,7 +96,7 @@ class Order(NamedTuple):
 class _Share:
     """One host's runs of neighbouring records, in one epoch's order."""
 
-    def __init__(self, order: Order, seed: int, epoch: int, host: int) -> None:
+    def __init__(self, order: Order, seed: int, epoch: tuple[int, ...], host: int) -> None:
         assert order.shard_counts is not None
         counts = order.shard_counts
         starts = np.cumsum(counts) - counts
@@ -113,13 +113,13 @@ class _Share:
             )
             starts, counts = starts + first, last - first
         if order.shuffle:
-            shuffled = permutation(len(counts), key_for("shards", seed, epoch, host))
+            shuffled = permutation(len(counts), key_for("shards", seed, *epoch, host))
             starts, counts = starts[shuffled], counts[shuffled]
         self._ends = np.cumsum(counts)
         self._shifts = starts + counts - self._ends
         self._size = int(self._ends[-1])
         self._window = self._size if order.shuffle is True else max(int(order.shuffle), 1)
-        self._key = key_for("window", seed, epoch, host)
+        self._key = key_for("window", seed, *epoch, host)
 
     def records(self, positions: Rows) -> Rows:
         positions = _native.permute(positions, self._size, self._window, self._key)
@@ -129,10 +129,12 @@ class _Share:
 class Epoch:
     """Maps positions to indices into the dataset."""
 
-    def __init__(self, order: Order, seed: int, number: int) -> None:
-        self._order, self._seed, self.number = order, seed, number
-        self._key = key_for("order", seed, number)
-        self._sample_key = key_for("sample", seed, number)
+    def __init__(self, order: Order, seed: int, number: int, variant: tuple[int, ...] = ()) -> None:
+        """Each `variant` gives another order and other draws under the same number."""
+        self._order, self._seed, self.number, self._variant = order, seed, number, variant
+        self.identity = seed, number, *variant
+        self._key = key_for("order", *self.identity)
+        self._sample_key = key_for("sample", *self.identity)
         self._shares: dict[int, _Share] = {}
         self._passes: dict[int, Epoch] = {}  # the latest through each source of a mixture
 
@@ -142,7 +144,12 @@ class Epoch:
             positions = positions % order.size
         if order.repeats > 1:
             places, hosts = np.divmod(positions, order.hosts)
-            positions = places // order.repeats * order.hosts + hosts
+            places //= order.repeats
+            if not order.shuffle and order.cumulative_weights is None:
+                # An epoch shows only some of the records, so the next goes on where it ended.
+                sizes = (order.size - hosts + order.hosts - 1) // order.hosts
+                places = (places + self.number * -(-sizes // order.repeats)) % sizes
+            positions = places * order.hosts + hosts
         if order.mixture:
             draws = -(-order.size // order.repeats)  # in an epoch
             return order.mixture.indices(self.number * draws + positions, self._of_source)
@@ -159,14 +166,14 @@ class Epoch:
         places, hosts = np.divmod(positions, order.hosts)
         for host in set(hosts.tolist()):
             if host not in self._shares:
-                self._shares[host] = _Share(order, self._seed, self.number, host)
+                self._shares[host] = _Share(order, self._seed, self.identity[1:], host)
             places[hosts == host] = self._shares[host].records(places[hosts == host])
         return places if order.by_shard is None else order.by_shard[places]
 
     def _of_source(self, source: int, number: int, places: Rows) -> Rows:
         known = self._passes.get(source)
         if known is None or known.number != number:
-            seed = key_for("source", self._seed, source)
+            seed = key_for("source", self._seed, source, *self._variant)
             known = self._passes[source] = Epoch(self._order.sources[source], seed, number)
         return known.indices(places)
 

@@ -58,6 +58,7 @@ class BatchRequest:
     end: Position  # at which the next step begins
     partners: Rows | None = None  # three further rows for each, which share its mosaic
     bucket: int = 0
+    is_last: bool = False  # of its epoch
 
     @property
     def all_rows(self) -> Rows:
@@ -97,6 +98,16 @@ class Sampler:
         seeds = epoch.seeds(positions) if self.needs_seeds else None
         rows = reader.rows_at(indices)
         partners = reader.rows_at(epoch.partners(positions)) if self.needs_partners else None
+        is_last = step == len(self) - 1
         return BatchRequest(
-            reader.shards, rows, indices.copy(), valid, seeds, redraw, end, partners, bucket
+            reader.shards,
+            rows,
+            indices.copy(),
+            valid,
+            seeds,
+            redraw,
+            end,
+            partners,
+            bucket,
+            is_last,
         )

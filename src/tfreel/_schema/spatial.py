@@ -117,6 +117,14 @@ class Spatial:
 
         return [key for key, value in sample.items() if key not in self.stored and is_view(value)]
 
+    def made_pictures(self, sample: dict[str, Any]) -> list[str]:
+        """The arrays that a function has added which have the image's channels, in any type."""
+        counts = {channels for _, channels in self.pixel_types}
+        made = ((key, value) for key, value in sample.items() if key not in self.stored)
+        return [
+            k for k, v in made if isinstance(v, np.ndarray) and v.ndim == 3 and v.shape[2] in counts
+        ]
+
     def keep_boxes(self, sample: dict[str, Any], kept: Any, count: int) -> None:
         """Leaves the entries at the indices `kept` in each field that runs beside the boxes."""
         for key in self.parallel:

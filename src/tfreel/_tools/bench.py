@@ -190,7 +190,12 @@ def bench(
         usual = largest if largest <= _TINY else _USUAL_SIZE
         size = usual if size is None else check_count("--size", size)
         transform = [RandomResizedCrop(size), RandomHorizontalFlip()]
-    options: dict[str, Any] = {"shuffle": True, "as_tuple": True, "threads": workers}
+    options: dict[str, Any] = {
+        "shuffle": True,
+        "as_tuple": True,
+        "threads": workers,
+        "world_size": 1,
+    }
     loader = Loader(whole, batch_size, transform=transform, **options)
     loading = _run(loader, workers, seconds)
     # Another seed leads to records that the first run has not left in the system's cache.

@@ -2,6 +2,7 @@
 
 import copy
 import threading
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +15,9 @@ from tfreel._transforms.base import Sample, SampleStep
 from tfreel._transforms.generators import seeded
 from tfreel._transforms.stages import ViewList
 
+_COUNTING_PIXELS = {
+    "HorizontalFlip", "VerticalFlip", "D4", "RandomRotate90", "Rotate", "Affine",
+}  # fmt: skip
 _FROM_PILLOW = {"ToTensor", "PILToTensor", "MaybePILToTensor", "ToNumpy"}
 
 
@@ -33,6 +37,11 @@ def _as_pixels(image: Any, channels: int) -> Pixels | ViewList:
     pixels = np.atleast_3d(np.asarray(image))
     is_planar = pixels.shape[0] == channels and pixels.shape[2] > MAX_CHANNELS >= channels
     return np.moveaxis(pixels, 0, 2) if is_planar else pixels  # as timm's ToNumpy leaves it
+
+
+def _format(params: Any) -> str:
+    """AlbumentationsX, which is imported under the same name, has renamed it."""
+    return getattr(params, "coord_format", None) or params.format
 
 
 def _with_masks(sample: Sample, spatial: Spatial) -> list[str]:
@@ -56,6 +65,50 @@ def _take_points(sample: Sample, moved: Pixels, size: tuple[int, ...], spatial: 
         spatial.check_flippable()
         points = points[:, list(spatial.flip_order or ())]
     sample[spatial.points] = points
+
+
+def _continuous_flip(flip: Any) -> None:
+    """torchvision mirrors a point to width - 1 - x, as if it were the number of a pixel."""
+    from torchvision import tv_tensors
+
+    transform, axis = flip.transform, int("Vertical" in type(flip).__name__)
+
+    def shifted(value: Any, params: Any) -> Any:
+        moved = transform(value, params)
+        if isinstance(moved, tv_tensors.KeyPoints):
+            moved[..., axis] += 1
+        return moved
+
+    flip.transform = shifted
+
+
+def _mend_points(part: Any) -> None:
+    """Makes one of Albumentations' steps treat points as the core does.
+
+    A reflected border makes no further objects, and coordinates are continuous. Its steps that
+    mirror and turn count pixels instead, from the middle of the first one.
+    """
+    names = {kind.__name__ for kind in type(part).__mro__}
+    shift = 0.5 if names & _COUNTING_PIXELS else 0
+
+    def mended(method: Any, shift: float) -> Any:
+        def call(values: Pixels, *args: Any, **params: Any) -> Pixels:
+            border, values = getattr(part, "border_mode", None), values.copy()
+            values[:, :2] -= shift
+            part.border_mode = 0  # OpenCV's BORDER_CONSTANT
+            try:
+                values = method(values, *args, **params)
+            finally:
+                part.border_mode = border
+            values[:, :2] += shift
+            return values
+
+        return call
+
+    if "DualTransform" in names:
+        part.apply_to_keypoints = mended(part.apply_to_keypoints, shift)
+        part.apply_to_bboxes = mended(part.apply_to_bboxes, 0)
+        part.add_targets({"keypoints": "keypoints", "bboxes": "bboxes"})
 
 
 class _Adapter(SampleStep):
@@ -94,6 +147,17 @@ class Torchvision(_Adapter):
         self._foreign |= {part.lambd.__module__ for part in parts if hasattr(part, "lambd")}
         if names & {"RandomChoice", "RandomOrder"}:  # v1's draw from Python's generator
             self._foreign.add("random")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_for_points"}
+
+    @cached_property
+    def _for_points(self) -> Any:
+        own = copy.deepcopy(self._transform)
+        for part in _parts(own):
+            if type(part).__name__ in ("RandomHorizontalFlip", "RandomVerticalFlip"):
+                _continuous_flip(part)
+        return own
 
     def _with_pillow(self, wants_pillow: bool) -> Self:
         self._wants_pillow |= wants_pillow
@@ -143,7 +207,7 @@ class Torchvision(_Adapter):
                 points = _with_probe(sample[spatial.points], size)
                 inputs[spatial.points] = tv_tensors.KeyPoints(points, canvas_size=size)
             with seeded(seed, self._foreign):
-                outputs = self._transform(inputs)
+                outputs = (self._for_points if spatial.points else self._transform)(inputs)
             if spatial.points:
                 moved = outputs.pop(spatial.points)
                 _take_points(sample, np.asarray(moved), moved.canvas_size, spatial)
@@ -174,7 +238,7 @@ class Albumentations(_Adapter):
     @staticmethod
     def _numbered_points(transform: Any, points: Pixels, image: Pixels) -> Pixels:
         params = getattr(getattr(transform, "processors", {}).get("keypoints"), "params", None)
-        if not params or params.format != "xy" or params.remove_invisible or params.label_fields:
+        if not params or _format(params) != "xy" or params.remove_invisible or params.label_fields:
             raise UsageError(
                 'Give the Compose keypoint_params=A.KeypointParams("xy", remove_invisible=False).'
             )
@@ -192,6 +256,8 @@ class Albumentations(_Adapter):
             self._local.transform = copy.deepcopy(self._transform)
             extra = {name: name.rstrip("0123456789") for name in targets if name[-1].isdigit()}
             self._local.transform.add_targets(extra)
+            for part in _parts(self._local.transform) if spatial.points else ():
+                _mend_points(part)
         transform = self._local.transform
         transform.set_random_seed(seed % 2**32)
         inputs = {name: sample[key] for name, key in targets.items()}
@@ -199,7 +265,7 @@ class Albumentations(_Adapter):
             processor = getattr(transform, "processors", {}).get("bboxes")
             if (
                 processor is None
-                or processor.params.format != "pascal_voc"
+                or _format(processor.params) != "pascal_voc"
                 or processor.params.label_fields
             ):
                 raise UsageError('Give the Compose bbox_params=A.BboxParams(format="pascal_voc").')
@@ -222,8 +288,9 @@ class Albumentations(_Adapter):
             sample[key] = _as_pixels(value, sample[key].shape[2]) if is_image else np.asarray(value)
         if spatial.points:
             found = np.asarray(outputs["keypoints"], np.float32).reshape(-1, 3)
-            firsts = np.unique(found[:, 2], return_index=True)[1]  # a reflected border repeats some
-            _take_points(sample, found[firsts, :2], sample[first].shape[:2], spatial)
+            if len(found) != len(inputs["keypoints"]):
+                raise UsageError("One of the pipeline's steps drops or repeats keypoints.")
+            _take_points(sample, found[:, :2], sample[first].shape[:2], spatial)
         if spatial.boxes:
             moved = np.asarray(outputs["bboxes"], np.float32).reshape(-1, 5)
             spatial.keep_boxes(sample, moved[:, 4].astype(int), len(sample[spatial.boxes]))

@@ -2,7 +2,7 @@
 
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from random import Random
 from typing import Any, NamedTuple, Protocol, TypeAlias
@@ -17,6 +17,7 @@ from tfreel._native import StepKind
 from tfreel._schema.spatial import Spatial
 
 Sample: TypeAlias = dict[str, Any]
+INDEX = "_index"
 LOOKING_AT_BOXES = StepKind.IOU_CROP, StepKind.SANITIZE
 _ADAPTERS = {
     "torchvision": "Torchvision",
@@ -123,9 +124,9 @@ class Function(SampleStep):
 
 
 def _returned(sample: object) -> Sample:
-    if not isinstance(sample, dict):
+    if not isinstance(sample, Mapping):
         raise TypeError(f"it should return the sample, not {type(sample).__name__}")
-    return sample
+    return sample if isinstance(sample, dict) else dict(sample)
 
 
 def name_of(step: object) -> str:
@@ -176,7 +177,7 @@ def check_bytes(name: str, pixels: Pixels) -> None:
         )
 
 
-def _takes_sample_and_rng(function: Callable[..., Any]) -> bool:
+def takes_sample_and_rng(function: Callable[..., Any]) -> bool:
     try:
         signature = inspect.signature(function, follow_wrapped=False)
     except (TypeError, ValueError):  # some built-in functions do not say
@@ -208,7 +209,7 @@ def _checked(step: object) -> BuiltinStep:
         raise UsageError(
             f"A transform is a built-in step or a function (sample, rng); not {step!r}."
         )
-    if not _takes_sample_and_rng(step):
+    if not takes_sample_and_rng(step):
         raise UsageError(
             f"{name_of(step)} should take two arguments, (sample, rng), and return the sample, "
             "which is a dict of fields."

@@ -43,3 +43,17 @@ class PadBoxes(SampleStep):
             elif values is not None:
                 sample[key] = values[: self.count]
         return sample
+
+
+@dataclass(frozen=True)
+class MaskType(SampleStep):
+    """Gives masks the type that a converted pipeline gave them."""
+
+    dtype: str
+    _touches_pixels = False
+
+    def _apply(self, sample: Sample, seed: int, spatial: Spatial) -> Sample:
+        for key in (*spatial.masks, *spatial.instances):
+            if sample.get(key) is not None:
+                sample[key] = np.asarray(sample[key], self.dtype)
+        return sample

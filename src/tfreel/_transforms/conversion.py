@@ -1,5 +1,6 @@
 """Turns a torchvision pipeline into native steps, going by its classes' names and attributes."""
 
+import itertools
 import logging
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -9,10 +10,17 @@ import numpy as np
 
 from tfreel._errors import UsageError
 from tfreel._text import listed
-from tfreel._transforms import colour, detection, geometry, mixing, policies, timm
-from tfreel._transforms.adapters import Torchvision
+from tfreel._transforms import colour, detection, geometry, mixing, policies, processors, timm
+from tfreel._transforms.adapters import Albumentations, Torchvision
 from tfreel._transforms.arguments import mode_name
-from tfreel._transforms.base import BuiltinStep, NativeStep, changes_colour
+from tfreel._transforms.base import (
+    BuiltinStep,
+    NativeStep,
+    as_steps,
+    changes_colour,
+    takes_sample_and_rng,
+)
+from tfreel._transforms.boxes import MaskType
 from tfreel._transforms.containers import RandomApply, RandomChoice
 from tfreel._transforms.output import Normalize
 
@@ -28,6 +36,7 @@ _WRAPPINGS = {
     "ClampBoundingBoxes",
 }
 _TO_FLOATS = {"ToTensor", "MaybeToTensor", "ConvertImageDtype", "ToDtype"}
+_TO_TENSORS = {"ToTensor", "MaybeToTensor", "PILToTensor", "ToImage"}
 _PLAIN: dict[type[BuiltinStep], str] = {
     geometry.CenterCrop: "size",
     geometry.Pad: "padding fill padding_mode",
@@ -91,16 +100,22 @@ def _flattened(transform: Any) -> Iterator[Any]:
         yield from _flattened(part)
 
 
+def _type_for(part: Any, kind: str, usual: str) -> str:
+    """Returns the name of the type that a step gives to images or to masks."""
+    dtype = getattr(part, "dtype", None)
+    if isinstance(dtype, dict):
+        by_name = {getattr(key, "__name__", key): value for key, value in dtype.items()}
+        dtype = by_name.get(kind, by_name.get("others")) or ""
+    elif dtype is None or kind != "Image":
+        dtype = usual
+    return str(dtype).removeprefix("torch.")
+
+
 def _float_type(part: Any) -> str | None:
     """The type that a step scales bytes into, from 0 to 1, if it does that."""
     if not _is(part, *_TO_FLOATS) or (_is(part, "ToTensor") and _library(part) == "timm"):
         return None
-    dtype = getattr(part, "dtype", "float32")
-    if isinstance(dtype, dict):
-        dtype = next(
-            (d for kind, d in dtype.items() if getattr(kind, "__name__", "") == "Image"), ""
-        )
-    name = str(dtype).removeprefix("torch.")
+    name = _type_for(part, "Image", "float32")
     return name if getattr(part, "scale", True) and name.endswith(("float32", "float16")) else None
 
 
@@ -112,19 +127,22 @@ def _in_levels(value: Any) -> Any:
 class _Conversion:
     """Steps between ToTensor and Normalize see floats there, and bytes here."""
 
-    def __init__(self, parts: list[Any]) -> None:
+    def __init__(self, parts: list[Any], *, is_pillow: bool) -> None:
         self.steps: list[BuiltinStep] = []
         self.wrapped: list[str] = []
-        # A pipeline that ends in ToTensor was written for Pillow's images.
-        self._is_pillow = any(_is(p, "ToTensor", "MaybeToTensor", "PILToTensor") for p in parts)
+        # The steps before one that makes a tensor were written for Pillow's images.
+        self._is_pillow = is_pillow or any(_is(part, *_TO_TENSORS) for part in parts)
         self._floats: str | None = None  # the type that the bytes are still to be scaled into
         self._is_normalized = False
         self._run: list[Any] = []
         self._run_takes_pillow = False
+        self._mask_type: MaskType | None = None
         self._last_wrapped: Torchvision | None = None
         for part in parts:
             self._add(part)
         self._scale()
+        if self._mask_type:
+            self.steps.append(self._mask_type)
 
     def _scale(self) -> None:
         if self._floats:
@@ -208,6 +226,8 @@ class _Conversion:
             self._floats, self._is_pillow = None, True
         elif dtype := _float_type(part):
             self._is_pillow = False
+            if mask_type := _type_for(part, "Mask", ""):
+                self._mask_type = MaskType(mask_type)
             if not self._is_normalized:
                 self._floats = dtype
             elif isinstance(last := self.steps[-1], Normalize):
@@ -239,9 +259,16 @@ def from_torchvision(transform: Any) -> list[BuiltinStep]:
     A step that has no native form is wrapped in `Torchvision`, and one warning names all of those.
 
     Args:
-        transform: A `Compose`, a list of transforms, or a single one.
+        transform: A `Compose`, a list of transforms, or a single one. It may also be the image
+            processor of a Hugging Face classifier, such as ViT's or CLIP's.
     """
-    conversion = _Conversion(list(_flattened(transform)))
+    if _library(transform) == "transformers":
+        return processors.steps_of(transform)
+    return _converted(transform, is_pillow=False)
+
+
+def _converted(transform: Any, *, is_pillow: bool) -> list[BuiltinStep]:
+    conversion = _Conversion(list(_flattened(transform)), is_pillow=is_pillow)
     if conversion.wrapped:
         _log.warning(
             "No native form was found for %s, so that runs in Python. If it is slow, give the "
@@ -249,3 +276,30 @@ def from_torchvision(transform: Any) -> list[BuiltinStep]:
             listed(conversion.wrapped),
         )
     return conversion.steps
+
+
+def steps_from_any(transform: Any) -> list[BuiltinStep]:
+    """Returns the steps for whatever an `ImageFolder` or a loader takes as its transform."""
+    parts = transform if isinstance(transform, list | tuple) else [transform]
+    steps: list[BuiltinStep] = []
+    for library, run in itertools.groupby(parts, _meant_for):
+        if library == "torchvision":
+            # A function that is given to ImageFolder expects a Pillow image.
+            steps += _converted(list(run), is_pillow=not steps)
+        elif library == "albumentations":
+            steps += map(Albumentations, run)
+        elif library == "transformers":
+            steps += [step for processor in run for step in processors.steps_of(processor)]
+        else:
+            steps += as_steps(list(run))
+    return steps
+
+
+def _meant_for(part: Any) -> str:
+    libraries = {kind.__module__.partition(".")[0] for kind in type(part).__mro__}
+    if own := libraries & {"albumentations", "transformers"}:
+        return own.pop()
+    if isinstance(part, BuiltinStep | type) or not callable(part):
+        return "tfreel"
+    is_foreign = bool(libraries & {"torch", "torchvision", "timm"})
+    return "torchvision" if is_foreign or not takes_sample_and_rng(part) else "tfreel"

@@ -22,7 +22,9 @@ from tfreel._schema.spatial import Spatial
 from tfreel._seeds import key_for
 from tfreel._transforms.annotations import boxes_of, move_objects
 from tfreel._transforms.base import (
+    INDEX,
     LOOKING_AT_BOXES,
+    Mapped,
     NativeStep,
     Sample,
     SampleStep,
@@ -64,6 +66,13 @@ class PixelWork:
     def run(self) -> None:
         _native.run_ops(self._pictures, self._requests)
         self._pictures, self._requests = [], []
+
+
+def _channels_last(image: Any) -> Any:
+    """A function may have left what a model takes. No picture that narrow has so many channels."""
+    shape: Shape = getattr(image, "shape", ())
+    is_planar = len(shape) == 3 and shape[0] in (1, 3) and shape[2] > 16
+    return np.moveaxis(np.asarray(image), 0, 2) if is_planar else image
 
 
 def _new_array(key: str, shape: Shape, dtype: np.dtype[Any]) -> Pixels:
@@ -180,12 +189,19 @@ class NativeStage:
         allocate: Allocate = _new_array,
     ) -> None:
         """Changes the sample, whose images are whole only once `work` has run."""
+        is_idle = not (self.changes_pixels or self.format.is_planar)
+        for key in () if is_idle else sample.keys() & set(spatial.images):
+            sample[key] = _channels_last(sample[key])
         size = spatial.size_of(sample)
         ops = self.draw(size, seed, sample, spatial) if size else None
-        for key in spatial.made_views(sample):
+        views = spatial.made_views(sample)
+        for key in spatial.made_pictures(sample) if self.format.is_planar else ():
+            if key not in views:
+                sample[key] = np.moveaxis(sample[key], 2, 0)
+        for key in views:
             sample[key] = self._views(sample[key], seed)
         for key in spatial.images:
-            image, is_idle = sample.get(key), not (self.changes_pixels or self.format.is_planar)
+            image = sample.get(key)
             if image is None or (is_idle and not isinstance(image, np.ndarray)):
                 continue
             if ops and not isinstance(image, list | tuple) and np.ndim(image) in (2, 3):
@@ -208,6 +224,13 @@ class NativeStage:
         work.run()
 
 
+class Turn(NamedTuple):
+    """One use of one record."""
+
+    seed: int
+    record: int  # its index in the dataset
+
+
 class PythonStage(NamedTuple):
     """Each step has the numbers that make its seed from the sample's."""
 
@@ -217,9 +240,12 @@ class PythonStage(NamedTuple):
     def touches_pixels(self) -> bool:
         return any(step._touches_pixels for step, _ in self.steps)
 
-    def apply(self, sample: Sample, seed: int, spatial: Spatial) -> Sample:
+    def apply(self, sample: Sample, turn: Turn, spatial: Spatial) -> Sample:
         for step, numbers in self.steps:
-            sample = step._apply(sample, key_for("stage", seed, *numbers) >> 1, spatial)
+            if not isinstance(step, Mapped):  # a map gives the same as it does outside a loader
+                sample[INDEX] = turn.record
+            sample = step._apply(sample, key_for("stage", turn.seed, *numbers) >> 1, spatial)
+            sample.pop(INDEX, None)
         return sample
 
 

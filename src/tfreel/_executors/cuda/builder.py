@@ -1,9 +1,10 @@
 """Finishes batches on a GPU. The loader's threads read, draw and stage; the kernels do the rest."""
 
 import contextlib
+import math
 import os
 import queue
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,6 +24,15 @@ from tfreel._transforms.output import is_bfloat16
 
 WORK_SPACE = 384 << 20  # for each lane. A batch that needs more runs in several waves
 _ALIGNMENT = 256
+_SMALL = 64 << 10  # bytes of an array that shares its memory with the batch's other small ones
+
+
+def _aligned(size: int) -> int:
+    return -(-size // _ALIGNMENT) * _ALIGNMENT
+
+
+def is_uploaded(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and (value.dtype.kind in "biufc" or is_bfloat16(value))
 
 
 @dataclass
@@ -35,15 +45,15 @@ class _Room:
 
     def __init__(self, number: int) -> None:
         self.number, self._pinned, self._used = number, np.empty(0, np.uint8), 0
-        self._outgrown: list[Bytes] = []  # which copies may still be reading
+        self._outgrown: list[Bytes] = []  # kept, since freeing it waits for the training's work
         self._work: Memory | None = None
         self._work_size = 0
 
     def clear(self) -> None:
-        self._used, self._outgrown = 0, []
+        self._used = 0
 
     def pinned(self, lane: Lane, size: int) -> Bytes:
-        start, self._used = self._used, self._used + -(-size // _ALIGNMENT) * _ALIGNMENT
+        start, self._used = self._used, self._used + _aligned(size)
         if self._used > len(self._pinned):
             self._outgrown.append(self._pinned)
             self._pinned = lane.pinned(self._used * 3 // 2)
@@ -69,6 +79,21 @@ class Rooms:
             self._place, self.free = place, queue.SimpleQueue()
             for number in range(LANES):
                 self.free.put(_Room(number))
+
+
+class PinningBuilder:
+    """Spares the training thread the copy into pinned memory, where the framework uploads."""
+
+    needs_python = True
+
+    def __init__(self, builder: BatchBuilder, pin: Callable[[Any], Any]) -> None:
+        self._builder, self._pin = builder, pin
+
+    def start(self, request: BatchRequest) -> Reading:
+        return self._builder.start(request)
+
+    def finish(self, reading: Reading, runner: PythonRunner) -> Batch:
+        return map_arrays(self._pin, self._builder.finish(reading, runner))
 
 
 class CardBuilder:
@@ -116,47 +141,56 @@ class CardBuilder:
             lane = self._device.lane(room.number)
             try:
                 yield lane, room
-            finally:
-                lane.wait()
+            except BaseException:
+                lane.wait()  # copies may still be reading the room
+                raise
         finally:
             room.clear()
             rooms.put(room)
 
     def _deliver(self, batch: Batch, reading: _StagedReading | None) -> Batch | None:
         """None if the kernels have given up."""
+        outputs = reading.outputs if reading else []
+        sent = [images for images in outputs if isinstance(images, SentImages)]
+        addresses, made = [0] * len(outputs), {}
         with self._lane() as (lane, room):
-
-            def upload(address: int, array: Any) -> None:
-                if array.size:
-                    pinned = room.pinned(lane, array.nbytes)
-                    pinned.view(array.dtype).reshape(array.shape)[...] = array
-                    lane.upload(address, pinned)
-
-            outputs = reading.outputs if reading else []
-            sent = [images for images in outputs if isinstance(images, SentImages)]
-            made = {
-                images.output: self._card.empty(lane, images.shape, images.dtype) for images in sent
-            }
             for images in sent:
+                size = math.prod(images.shape) * images.dtype.itemsize
+                block, addresses[images.output] = self._card.allocate(lane, size)
+                made[id(images)] = self._card.array(block, 0, images.shape, images.dtype)
                 for slot, pixels in images.finished.items():
-                    upload(made[images.output][1] + slot * pixels.nbytes, pixels)
-
-            def on_card(array: Any) -> Any:
-                if isinstance(array, SentImages):
-                    return made[array.output][0]
-                if not isinstance(array, np.ndarray) or not (
-                    array.dtype.kind in "biufc" or is_bfloat16(array)
-                ):
-                    return array
-                there, address = self._card.empty(lane, array.shape, array.dtype)
-                upload(address, array)
-                return there
-
-            batch = map_arrays(on_card, batch)
-            addresses = [made[i][1] if i in made else 0 for i in range(len(outputs))]
+                    pinned = room.pinned(lane, pixels.nbytes)
+                    pinned.view(pixels.dtype).reshape(pixels.shape)[...] = pixels
+                    lane.upload(addresses[images.output] + slot * pixels.nbytes, pinned)
+            arrays: list[Any] = []
+            map_arrays(arrays.append, batch)
+            arrays = list(filter(is_uploaded, arrays))
+            # A label that is kept must not keep the images' memory, so those get their own.
+            groups = [[array] for array in arrays if array.nbytes > _SMALL]
+            for group in filter(None, (*groups, [a for a in arrays if a.nbytes <= _SMALL])):
+                made |= self._uploaded(group, lane, room)
             flags = _launch(reading.staged, sent, addresses, lane, room) if reading else []
             lane.wait()
-            return None if any(part.any() for part in flags) else batch
+            if any(part.any() for part in flags):
+                return None
+        return map_arrays(lambda array: made.get(id(array), array), batch)
+
+    def _uploaded(self, arrays: list[Any], lane: Lane, room: _Room) -> dict[int, Any]:
+        """Returns each array's copy by its id. All take one allocation and one transfer."""
+        *offsets, size = np.cumsum([0, *(_aligned(array.nbytes) for array in arrays)]).tolist()
+        (block, address), pinned, made = (
+            self._card.allocate(lane, size),
+            room.pinned(lane, size),
+            {},
+        )
+        for array, offset in zip(arrays, offsets, strict=True):
+            pinned[offset : offset + array.nbytes].view(array.dtype).reshape(array.shape)[...] = (
+                array
+            )
+            made[id(array)] = self._card.array(block, offset, array.shape, array.dtype)
+        if size:
+            lane.upload(address, pinned)
+        return made
 
 
 def _launch(

@@ -1,8 +1,8 @@
 """Which GPU a loader delivers to, and in whose arrays."""
 
-import math
 import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -43,7 +43,16 @@ class Card:
         device.check_process()
         return device
 
-    def empty(self, lane: Lane, shape: tuple[int, ...], dtype: np.dtype[Any]) -> tuple[Any, int]:
-        """An array that the lane may write, and its address."""
-        memory = lane.allocate(math.prod(shape) * dtype.itemsize)
-        return DeviceArray(lane.device, memory, shape, dtype), memory.address
+    def allocate(self, lane: Lane, size: int) -> tuple[Any, int]:
+        """Returns a block of memory that the lane may write, and its address."""
+        memory = lane.allocate(size)
+        return (lane.device, memory), memory.address
+
+    def array(self, block: Any, offset: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
+        """Returns the array that lies at that offset of a block."""
+        device, memory = block
+        return DeviceArray(device, memory, shape, dtype, offset)
+
+    def pinner(self) -> Callable[[Any], Any]:
+        """Returns what makes an array quick for the framework to upload, on any thread."""
+        return lambda array: array

@@ -1,6 +1,6 @@
 """What the executor asks of a GPU. The tests give it a loop on the CPU instead."""
 
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,8 +14,8 @@ class Memory(Protocol):
 
     address: int
 
-    def used_on(self, stream: int) -> None:
-        """After its release, it waits for that stream's work before it is reused."""
+    def used_on(self, stream: Any) -> None:
+        """Holds a framework's stream, and waits for its work before the memory is reused."""
 
 
 class Lane(Protocol):

@@ -4,8 +4,9 @@ import contextlib
 import ctypes
 import functools
 import os
+import queue
+import threading
 import weakref
-from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
@@ -18,7 +19,9 @@ from tfreel._executors.cuda.device import Bytes, Launch
 
 LANES = 2  # so that one batch's upload overlaps another's kernels
 _DLPACK_CUDA = 2
-_LEGACY_STREAM = 1  # its handle, also in DLPack
+_LEGACY_STREAM = 1  # its handle
+_OLDEST_DRIVER = 13000  # CUDA 13.0, which driver 580 brought
+_IDLE_SECONDS = 5  # after which the pool gives its spare memory back
 _FORKED = (
     "CUDA cannot be used in a process that was forked after its parent had used it. Start the "
     "process with multiprocessing's 'spawn' method."
@@ -27,6 +30,10 @@ _FORKED = (
 
 def _core() -> Any:
     return import_extra("cuda.core", "cuda", "This use of a GPU")
+
+
+def _bindings() -> Any:
+    return import_extra("cuda.bindings.driver", "cuda", "This use of a GPU")
 
 
 @contextlib.contextmanager
@@ -43,13 +50,14 @@ def _explaining_memory(size: int, what: str) -> Iterator[None]:
 
 
 class _Memory:
-    def __init__(self, buffer: Any, released: deque[tuple[Any, set[int]]]) -> None:
-        self.address, self._streams = int(buffer.handle), {_LEGACY_STREAM}
+    def __init__(self, buffer: Any, released: "queue.SimpleQueue[Any]") -> None:
+        self.address, self._streams = int(buffer.handle), list[Any]()
         # The last user may be a framework's own thread, on which CUDA must not be called.
-        weakref.finalize(self, released.append, (buffer, self._streams))
+        weakref.finalize(self, released.put, (buffer, self._streams))
 
-    def used_on(self, stream: int) -> None:
-        self._streams.add(stream)
+    def used_on(self, stream: Any) -> None:
+        if stream not in self._streams:
+            self._streams.append(stream)
 
 
 class _Lane:
@@ -97,8 +105,9 @@ class CudaDevice:
         self.core, self.number, self._process = _core(), number, os.getpid()
         self._device = self.core.Device(number)
         self._streams: dict[int, Any] = {}
-        self._released: deque[tuple[Any, set[int]]] = deque()
+        self._released: queue.SimpleQueue[tuple[Any, list[Any]]] = queue.SimpleQueue()
         self.kernels: list[Any] = []
+        threading.Thread(target=self._free_for_ever, name="cuda-free", daemon=True).start()
 
     def check_process(self) -> None:
         if os.getpid() != self._process:
@@ -111,35 +120,57 @@ class CudaDevice:
                 f"The kernels need compute capability 7.5; this card has {architecture / 10}."
             )
         if not self.kernels:
-            module = self.core.ObjectCode.from_cubin(kernels.cubin(architecture))
-            self.kernels = [module.get_kernel(name) for name in _native.KERNELS]
+            code = kernels.cubin(architecture)
+            try:
+                module = self.core.ObjectCode.from_cubin(code)
+                self.kernels = [module.get_kernel(name) for name in _native.KERNELS]
+            except Exception as error:
+                raise Error(f"The driver cannot load the kernels: {error}") from error
 
     def _stream(self, number: int) -> Any:
         if number not in self._streams:
             self._streams.setdefault(number, self._device.create_stream())
         return self._streams[number]
 
-    def lane(self, number: int) -> _Lane:
+    def _adopt_thread(self) -> None:
         self._device.set_current()
+        # Or this thread's calls would fail while the training thread captures a CUDA graph.
+        modes = _bindings().CUstreamCaptureMode
+        _bindings().cuThreadExchangeStreamCaptureMode(modes.CU_STREAM_CAPTURE_MODE_RELAXED)
+
+    def lane(self, number: int) -> _Lane:
+        self._adopt_thread()
         return _Lane(self, self._stream(number))
 
     def allocate(self, size: int, stream: Any) -> _Memory:
-        # Freeing waits for the consumers on a stream of its own, so that it holds up no lane.
-        freeing = self._stream(LANES)
-        with contextlib.suppress(IndexError):
-            while True:
-                buffer, users = self._released.popleft()
-                for user in users:
-                    freeing.wait(self.core.Stream.from_handle(user))
-                buffer.close(freeing)
         with _explaining_memory(size, "GPU memory"):
             return _Memory(self._device.allocate(max(size, 1), stream=stream), self._released)
+
+    def _free_for_ever(self) -> None:
+        """Freeing waits for the consumers on a stream of its own, so that it holds up no lane."""
+        while True:
+            released = self._released.get()
+            self._adopt_thread()
+            freeing = self._stream(LANES)
+            with contextlib.suppress(queue.Empty):
+                while True:
+                    buffer, users = released
+                    handles = (getattr(user, "cuda_stream", None) or user.ptr for user in users)
+                    for handle in (_LEGACY_STREAM, *handles):
+                        freeing.wait(self.core.Stream.from_handle(handle))
+                    buffer.close(freeing)
+                    released = self._released.get(timeout=_IDLE_SECONDS)
+            freeing.sync()
+            _bindings().cuMemPoolTrimTo(self._device.memory_resource.handle, 0)
 
 
 def device_count() -> int:
     core = _core()
     try:
-        return len(core.Device.get_all_devices())
+        count, version = len(core.Device.get_all_devices()), _bindings().cuDriverGetVersion()[1]
+        if version < _OLDEST_DRIVER:
+            raise Error(f"the driver is that of CUDA {version // 1000}")
+        return count
     except Exception as error:
         if "NOT_INITIALIZED" in str(error):
             raise UsageError(_FORKED) from None

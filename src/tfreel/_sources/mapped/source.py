@@ -19,10 +19,10 @@ from tfreel._records.scanner import HEADER_SIZE
 from tfreel._schema.infer import infer_schema
 from tfreel._schema.keypoints import Keypoints
 from tfreel._schema.kinds import Label
+from tfreel._schema.lazy_sample import LazySample, Originals
 from tfreel._schema.schema import Schema
 from tfreel._schema.spatial_kinds import Boxes, Image
 from tfreel._sources.dicts import Examples, read_dicts
-from tfreel._sources.mapped.lazy_sample import LazySample, Originals
 from tfreel._sources.mapped.storing import Misfit, class_numbers, features_for
 from tfreel._sources.options import SourceOptions
 from tfreel._sources.records import RecordSource, Stated, splits_of

@@ -1,0 +1,1 @@
+"""What `tfreel.torch` offers. Every module here imports PyTorch."""
