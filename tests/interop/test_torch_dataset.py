@@ -110,6 +110,26 @@ def test_workers_share_the_cores(folder, monkeypatch):
     assert [next(iter(loader)) for loader in loaders] == [6, 3, 1]
 
 
+@pytest.mark.parametrize("start", ["fork", "spawn"])
+def test_a_workers_memory_is_used_again_only_after_its_batch_is_dropped(folder, start):
+    data = Subset(Dataset(folder, [T.Resize((200, 200)), T.Normalize()]), list(range(21)) * 6)
+    loader = DataLoader(data, 3, num_workers=1, multiprocessing_context=start)
+    kept = {step: images[1:] for step, (images, _) in enumerate(loader) if step % 3 == 0}
+    assert {type(images) for images in kept.values()} == {torch.Tensor}
+    for step, (expected, _) in enumerate(DataLoader(data, 3)):
+        assert step not in kept or torch.equal(kept[step], expected[1:])
+
+
+def test_a_collate_function_may_change_the_batch_in_a_worker(folder):
+    def mixed(samples):
+        images, _ = default_collate(samples)
+        return images.mul_(2), images.roll(1, 0), pickle.loads(pickle.dumps(images))
+
+    data = Dataset(folder, [T.Resize((200, 200)), T.Normalize()])
+    found, expected = (list(DataLoader(data, 3, collate_fn=mixed, num_workers=n)) for n in (1, 0))
+    torch.testing.assert_close(found, expected, atol=0, rtol=0)
+
+
 def test_slips_are_explained(folder):
     with pytest.raises(tfreel.UsageError, match="collate_fn"):
         Dataset(folder, [*CROPS, T.MixUp()])

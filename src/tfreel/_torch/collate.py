@@ -3,6 +3,7 @@
 from typing import Any
 
 from tfreel._batching.collate import Batch
+from tfreel._torch.sending import outgoing
 from tfreel._torch.tensors import torch
 from tfreel._transforms.stages import ViewList
 
@@ -46,7 +47,7 @@ def _whole(values: list[Any]) -> Any:
     is_same = all(
         getattr(value, "_base", None) is whole and value.is_set_to(row) for value, row in pairs
     )
-    return whole if is_same else None
+    return outgoing(whole) if is_same else None
 
 
 def _collated(rows: list[Any], *, collate_fn_map: Any) -> Any:
