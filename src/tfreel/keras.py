@@ -1,7 +1,7 @@
 """The loader for Keras, on any backend."""
 
 import random
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from typing import Any, Unpack
 
 import numpy as np
@@ -21,6 +21,21 @@ _Callback: Any = _keras.callbacks.Callback
 def _draw_seed() -> int:
     """Keras takes its own default seeds from Python's generator."""
     return random.getrandbits(63)
+
+
+def _for_keras(batch: Any) -> Any:
+    values = batch if isinstance(batch, tuple) else batch.values()
+    arrays = (part[0] if isinstance(part, tuple) else part for part in values)
+    if not all(isinstance(value, np.ndarray) for value in arrays):
+        raise UsageError(
+            "Keras takes only arrays. Choose numeric fields with fields=[...], "
+            "and pad boxes with tfreel.transforms.PadBoxes."
+        )
+    if isinstance(batch, tuple):
+        return tuple(
+            p.astype(np.float32) if getattr(p, "dtype", None) == np.bool_ else p for p in batch
+        )
+    return batch
 
 
 class _Course(_Callback):
@@ -124,19 +139,11 @@ class Dataset(_PyDataset):
 
     def __getitem__(self, step: int) -> Any:
         batches = self._course and self._course.batches
-        batch = next(batches) if batches else self.loader.batch(self.loader.epoch, step)
-        values = batch if isinstance(batch, tuple) else batch.values()
-        arrays = (part[0] if isinstance(part, tuple) else part for part in values)
-        if not all(isinstance(value, np.ndarray) for value in arrays):
-            raise UsageError(
-                "Keras takes only arrays. Choose numeric fields with fields=[...], "
-                "and pad boxes with tfreel.transforms.PadBoxes."
-            )
-        if isinstance(batch, tuple):
-            return tuple(
-                p.astype(np.float32) if getattr(p, "dtype", None) == np.bool_ else p for p in batch
-            )
-        return batch
+        return _for_keras(next(batches) if batches else self.loader.batch(self.loader.epoch, step))
+
+    def __iter__(self) -> Iterator[Any]:
+        """For a loop of one's own, in which nothing calls `on_epoch_end`. Keras asks by number."""
+        return map(_for_keras, self.loader)
 
     def on_epoch_begin(self) -> None:
         if self._course:

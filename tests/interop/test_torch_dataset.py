@@ -34,6 +34,10 @@ PIPELINES = {
     "torchvision": v1.Compose([v1.Resize(20), v1.CenterCrop(16), v1.ToTensor()]),
     "a function of a Pillow image": lambda image: v1.functional.to_tensor(image.rotate(180)),
     "a list of both": v1.Compose([v1.Lambda(lambda image: image.convert("L")), v1.ToTensor()]),
+    "two views": lambda image: [v1.functional.to_tensor(image.rotate(n)) for n in (0, 180)],
+    "a dict": lambda image: {"pixels": v1.functional.to_tensor(image)},
+    "a vector": v1.Compose([v1.ToTensor(), v1.Lambda(torch.flatten)]),
+    "an array, by a default": lambda image, top=1: np.array(image)[top:],
 }
 
 
@@ -153,3 +157,12 @@ def test_an_image_processor_becomes_native_steps(tmp_path, model, options):
     expected = processor(Image.fromarray(pixels), return_tensors="pt")["pixel_values"][0].float()
     level = (expected.max() - expected.min()) / 255
     assert (found - expected).abs().mean() < level
+
+
+def test_a_subclass_has_its_say_under_a_data_loader(folder):
+    class Numbered(Dataset):
+        def __getitem__(self, index):
+            return *super().__getitem__(index), index
+
+    *_, indices = next(iter(DataLoader(Numbered(folder, CROPS), 4)))
+    assert indices.tolist() == [0, 1, 2, 3]

@@ -54,6 +54,14 @@ assert order(1) == order(1) != order(2)
 model = keras.Sequential([keras.layers.Lambda(lambda x: keras.ops.cast(x[:, 0, 0, :1], "float32"))])
 model.compile("sgd", "mae", weighted_metrics=[keras.metrics.MeanMetricWrapper(lambda _, y: y)])
 assert model.evaluate(tfreel.keras.Dataset(data[:10], 8, last="pad"), verbose=0)[1] == 4.5
+masks = lambda sample, rng: sample | {"label": np.zeros((4, 4), "int32")}
+dense = keras.Sequential([keras.layers.Lambda(lambda x: keras.ops.cast(x, "float32"))])
+first = keras.metrics.MeanMetricWrapper(lambda _, y: y[..., 0])
+dense.compile("sgd", "sparse_categorical_crossentropy", weighted_metrics=[first])
+pairs = tfreel.keras.Dataset(data[:10], 8, last="pad", transform=[masks])
+assert dense.evaluate(pairs, verbose=0)[1] == 4.5
+own = made()
+assert len({np.concatenate([x for x, _ in own]).tobytes() for _ in range(3)}) == 3
 again = made()
 backup = [keras.callbacks.BackupAndRestore(tempfile.mkdtemp())]
 print(json.dumps([
@@ -182,6 +190,7 @@ for seed in (1, 1, 2):
         next(iter(made()))
     found.append(numbers(made()))
 found += [numbers(made()), numbers(made(world_size=2)), numbers(made(tfreel.Loader))]
+assert not all(torch.equal(a[0], b[0]) for a, b in zip(made(), made()))
 dist.barrier()
 dist.destroy_process_group()
 json.dump([found, len(made())], open(f"{sys.argv[1]}.{rank}", "w"))

@@ -49,7 +49,7 @@ def resumed(made, loader, **options):
     return other
 
 
-def test_only_the_first_look_is_free(made, epochs):
+def test_one_look_is_free(made, epochs):
     loader = made()
     looks = [seen(next(iter(loader))) for _ in range(4)]
     assert looks == [epochs[n][0] for n in (0, 0, 1, 2)]
@@ -63,6 +63,26 @@ def test_a_look_whose_iterator_is_held_is_free_too(made, epochs):
     held = iter(loader)
     next(held)
     assert [whole(loader), whole(loader), loader.epoch] == [*epochs[:2], 2]
+
+
+@pytest.mark.parametrize("is_held", [False, True])
+def test_a_look_between_epochs_keeps_a_rank_with_the_others(made, epochs, is_held):
+    loader, held = made(), []
+    for number in range(3):
+        passed = [(seen(batch), loader.state_dict()["samples"]) for batch in loader]
+        assert passed == list(zip(epochs[number], [4, 8, 12, 16, 20, 0], strict=True))
+        held.append(iter(loader))
+        next(held[-1] if is_held else held.pop())
+
+
+def test_an_evaluation_and_a_look_within_one_step_leave_the_state_alone(made):
+    loader, looks = made(), set()
+    for _ in itertools.islice(batches := iter(loader), 1, 5):
+        before = loader.state_dict()
+        whole(loader)
+        looks.add(seen(next(iter(loader))))
+        assert loader.state_dict() == before
+    assert (len(looks), len(whole(batches))) == (4, 1)
 
 
 def test_an_iterator_that_is_held_for_good_does_not_stop_the_epochs(made):
@@ -89,10 +109,10 @@ def test_passes_inside_a_loop_leave_its_epochs_and_states_alone(made, epochs, in
             assert seen(batch) == expected[step]
             before = loader.state_dict()
             others = whole(itertools.islice(loader, lengths.get(step, 0)))
-            if step:  # the first batch of all may have been a look, until its pass goes on
+            if step % 6:  # an epoch's first batch may have been a look, until its pass goes on
                 assert not set(others) & set(expected)
                 assert loader.state_dict() == before
-            assert seen(next(iter(resumed(made, loader)))) == expected[step + 1] or not step
+            assert seen(next(iter(resumed(made, loader)))) == expected[step + 1] or not step % 6
     assert next(steps) == 18
 
 

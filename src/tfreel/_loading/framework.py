@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from typing import Any, TypedDict
 
 import numpy as np
@@ -74,13 +74,21 @@ class FrameworkLoader(Loader):
             return
         self._seeded_for = situation
         if situation == "group":
-            # One rank may look at a batch of a loader that the others never make.
             earlier = _sharing[name := self._order_key]
-            count = sum(passes.has_trained for passes in earlier)
-            self._seed = ranks.shared_seed(f"{name}/{count}", self._own_seed())
+            trained = sum(passes.has_trained for passes in earlier)
+            since = list(itertools.takewhile(lambda passes: not passes.has_trained, earlier[::-1]))
+            # One rank may look at a batch of one loader that the others never make.
+            others = len(since) - any(passes.main or not passes.has_iterator for passes in since)
+            self._seed = ranks.shared_seed(f"{name}/{trained}/{others}", self._own_seed())
             earlier.append(self._passes)
         else:
             self._seed = self._own_seed() if situation == "alone" else 0
+
+    def __iter__(self) -> Iterator[Any]:
+        if not self._passes.has_iterator and ranks.can_share():
+            self._prepare(is_look=True)  # now, so that `zip(a, b)` is told from a look at `a`
+        self._passes.has_iterator = True
+        return super().__iter__()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         super().load_state_dict(state)
@@ -104,7 +112,12 @@ class KerasLoader(FrameworkLoader):
     def _convert(self, batch: Any, pipeline: Any) -> Any:
         batch = super()._convert(batch, pipeline)
         if pipeline.selection.ends_in_weight:
-            return (*batch[:-1], batch[-1].astype(np.float32))
+            # Keras weighs a dense target, such as a mask, pixel by pixel.
+            weights, shape = batch[-1].astype(np.float32), getattr(batch[1], "shape", ())
+            if len(shape) > 2:
+                sides = shape[2:] if len(shape) > 3 and self._options.channels_first else shape[1:3]
+                weights = weights[:, None, None] * np.ones(sides, np.float32)
+            return (*batch[:-1], weights)
         return batch
 
     def examples(self) -> list[Any]:

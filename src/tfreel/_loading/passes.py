@@ -26,6 +26,8 @@ class Pass:
     era: object  # shared by the passes since the loader's place was last set
     may_be_a_look: bool = False
     inner: int = 0  # its number among the passes inside the main one, or 0 for a main pass
+    overtook: "Pass | None" = None  # a pass that was still open, but seemed to be abandoned
+    has_outlived_others: bool = False
     batches: int = 0
     is_open: bool = True
     is_exhausted: bool = False
@@ -42,7 +44,7 @@ class Pass:
 
 class Passes:
     def __init__(self) -> None:
-        self.has_trained = False
+        self.has_trained = self.has_iterator = False
         self._counts_laps = False
         self._loaded: Place | None = None
         self._move_to(Place())
@@ -86,7 +88,7 @@ class Passes:
 
         That tells `zip(loader, loader)` from a look whose iterator is still held.
         """
-        main, may_be_a_look = self.main, False
+        main, overtook, may_be_a_look = self.main, None, False
         if main is None:
             start, may_be_a_look = self._first, True
         elif not (main.batches or main.is_open or main.is_exhausted):  # it failed at once
@@ -98,8 +100,9 @@ class Passes:
             start = Place(main.start.epoch, main.start.lap)
             return Pass(start, start, self._era, inner=self._inner_count)
         else:
-            start, self._loaded = self._after(main.start), None
-        self.main = Pass(start, start, self._era, may_be_a_look)
+            start, self._loaded, may_be_a_look = self._after(main.start), None, main.is_training
+            overtook = main if main.is_open else None
+        self.main = Pass(start, start, self._era, may_be_a_look, overtook=overtook)
         self._inner_count, self._is_overtaken = 0, False
         return self.main
 
@@ -110,7 +113,7 @@ class Passes:
         if self.main is not None and self.main is not own:
             self._inner_count += 1
             self.main.inner, self.main = self._inner_count, own
-        self._is_overtaken = False
+        own.has_outlived_others, self._is_overtaken = self._inner_count > 0, False
 
     def deliver(self, own: Pass, position: Position, *, is_last: bool) -> None:
         own.batches += 1
@@ -120,9 +123,11 @@ class Passes:
     def end(self, own: Pass, *, is_exhausted: bool) -> None:
         own.is_open, own.is_exhausted = False, is_exhausted
         self._note_training(own)
+        if own is self.main and own.overtook and own.overtook.is_open and not own.is_training:
+            self.main, self._inner_count, self._is_overtaken = own.overtook, 1, True
         # An iterator that is held but no longer used must not keep the epoch from advancing.
-        if own.inner and own.is_training and own.era is self._era:
-            self._is_overtaken = True
+        elif own.inner and own.is_training and own.era is self._era and self.main:
+            self._is_overtaken = not self.main.has_outlived_others
 
     def _note_training(self, own: Pass) -> None:
         if own is self.main and own.is_training:

@@ -5,6 +5,7 @@ from typing import Any
 from tfreel._batching.collate import Batch
 from tfreel._torch.sending import outgoing
 from tfreel._torch.tensors import torch
+from tfreel._transforms.adapters import Finished
 from tfreel._transforms.stages import ViewList
 
 _collation = torch.utils.data._utils.collate  # noqa: SLF001
@@ -24,7 +25,7 @@ def _parts(column: Any) -> list[Any]:
     if isinstance(column, ViewList):
         return list(map(list, zip(*(_parts(view) for view in column), strict=True)))
     if not isinstance(column, torch.Tensor):
-        return column
+        return [part.value if isinstance(part, Finished) else part for part in column]
     # A class is a Python number, as ImageFolder's is. A float would be collated as a double.
     is_number = column.ndim == 1 and column.dtype in (torch.int64, torch.bool)
     return column.tolist() if is_number else list(column.unbind())

@@ -166,8 +166,7 @@ class Dataset(torch.utils.data.Dataset):
         finally:
             makers.lock.release()
 
-    def __getitems__(self, indices: Sequence[int]) -> list[Any]:
-        """Returns the samples at these indices. A DataLoader calls it for each batch."""
+    def _samples(self, indices: Sequence[int]) -> list[Any]:
         if not len(indices):
             return []
         if self._makers.process != os.getpid():
@@ -185,6 +184,12 @@ class Dataset(torch.utils.data.Dataset):
             return [type(sample)((*sample[:-1], change(sample[-1]))) for sample in samples]
         return samples
 
+    def __getitems__(self, indices: Sequence[int]) -> list[Any]:
+        """Returns the samples at these indices. A DataLoader calls it for each batch."""
+        if type(self).__getitem__ is not Dataset.__getitem__:  # a subclass has its say
+            return [self[index] for index in indices]
+        return self._samples(indices)
+
     def __getitem__(self, index: int) -> Any:
-        (sample,) = self.__getitems__([index])
+        (sample,) = self._samples([index])
         return dict(sample) if isinstance(sample, dict) else tuple(sample)

@@ -2,6 +2,7 @@
 
 import copy
 import threading
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
@@ -19,6 +20,17 @@ _COUNTING_PIXELS = {
     "HorizontalFlip", "VerticalFlip", "D4", "RandomRotate90", "Rotate", "Affine",
 }  # fmt: skip
 _FROM_PILLOW = {"ToTensor", "PILToTensor", "MaybePILToTensor", "ToNumpy"}
+
+
+@dataclass(frozen=True)
+class Finished:
+    """What a user's last step has made of a picture, to be handed over as it is."""
+
+    value: Any
+
+
+def _is_picture(value: Any) -> bool:
+    return (hasattr(value, "permute") and value.ndim == 3) or hasattr(value, "getbands")
 
 
 def _parts(transform: Any) -> list[Any]:
@@ -145,6 +157,7 @@ class Torchvision(_Adapter):
         self._is_v2 = all(module.startswith("torchvision.transforms.v2") for module in modules)
         self._foreign = {module for module in modules if not module.startswith("torch")}
         self._foreign |= {part.lambd.__module__ for part in parts if hasattr(part, "lambd")}
+        self._is_last = False
         if names & {"RandomChoice", "RandomOrder"}:  # v1's draw from Python's generator
             self._foreign.add("random")
 
@@ -162,6 +175,12 @@ class Torchvision(_Adapter):
     def _with_pillow(self, wants_pillow: bool) -> Self:
         self._wants_pillow |= wants_pillow
         return self
+
+    def _as_last(self) -> Self:
+        """No step has to understand its result, so that may be anything, as ImageFolder's may."""
+        last = copy.copy(self)
+        last._is_last = True
+        return last
 
     def _apply(self, sample: Sample, seed: int, spatial: Spatial) -> Sample:
         try:
@@ -216,7 +235,12 @@ class Torchvision(_Adapter):
                 spatial.keep_boxes(sample, kept, len(sample[spatial.boxes]))
         for key, value in outputs.items():
             is_image = key in spatial.images
-            sample[key] = _as_pixels(value, sample[key].shape[2]) if is_image else np.asarray(value)
+            if not is_image:
+                sample[key] = np.asarray(value)
+            elif self._is_last and not _is_picture(value):
+                sample[key] = Finished(value)
+            else:
+                sample[key] = _as_pixels(value, sample[key].shape[2])
         return sample
 
 

@@ -177,13 +177,14 @@ def check_bytes(name: str, pixels: Pixels) -> None:
         )
 
 
-def takes_sample_and_rng(function: Callable[..., Any]) -> bool:
+def can_take(function: Callable[..., Any], *arguments: str) -> bool | None:
+    """Returns None for the built-in functions that do not say."""
     try:
         signature = inspect.signature(function, follow_wrapped=False)
-    except (TypeError, ValueError):  # some built-in functions do not say
-        return True
+    except (TypeError, ValueError):
+        return None
     try:
-        signature.bind("sample", "rng")
+        signature.bind(*arguments)
     except TypeError:
         return False
     return True
@@ -209,7 +210,7 @@ def _checked(step: object) -> BuiltinStep:
         raise UsageError(
             f"A transform is a built-in step or a function (sample, rng); not {step!r}."
         )
-    if not takes_sample_and_rng(step):
+    if can_take(step, "sample", "rng") is False:
         raise UsageError(
             f"{name_of(step)} should take two arguments, (sample, rng), and return the sample, "
             "which is a dict of fields."

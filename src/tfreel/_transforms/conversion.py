@@ -17,8 +17,8 @@ from tfreel._transforms.base import (
     BuiltinStep,
     NativeStep,
     as_steps,
+    can_take,
     changes_colour,
-    takes_sample_and_rng,
 )
 from tfreel._transforms.boxes import MaskType
 from tfreel._transforms.containers import RandomApply, RandomChoice
@@ -292,6 +292,8 @@ def steps_from_any(transform: Any) -> list[BuiltinStep]:
             steps += [step for processor in run for step in processors.steps_of(processor)]
         else:
             steps += as_steps(list(run))
+    if steps and isinstance(last := steps[-1], Torchvision):
+        steps[-1] = last._as_last()
     return steps
 
 
@@ -302,4 +304,4 @@ def _meant_for(part: Any) -> str:
     if isinstance(part, BuiltinStep | type) or not callable(part):
         return "tfreel"
     is_foreign = bool(libraries & {"torch", "torchvision", "timm"})
-    return "torchvision" if is_foreign or not takes_sample_and_rng(part) else "tfreel"
+    return "torchvision" if is_foreign or can_take(part, "image") else "tfreel"
