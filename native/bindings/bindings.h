@@ -97,6 +97,7 @@ nb::object values_to_python(const Values& values);
 void bind_records(nb::module_& module);
 void bind_steps(nb::module_& module);
 void bind_objects(nb::module_& module);
+void bind_patches(nb::module_& module);
 void bind_images(nb::module_& module);
 void bind_shards(nb::module_& module);
 void bind_batches(nb::module_& module);

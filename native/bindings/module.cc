@@ -12,6 +12,7 @@ NB_MODULE(_native, module) {
   tfreel::bind_records(module);
   tfreel::bind_steps(module);
   tfreel::bind_objects(module);
+  tfreel::bind_patches(module);
   tfreel::bind_images(module);
   tfreel::bind_shards(module);
   tfreel::bind_batches(module);

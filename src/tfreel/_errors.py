@@ -1,6 +1,9 @@
 """The exceptions. Each can be built from its message alone, so that it pickles."""
 
+import contextlib
+import errno
 import importlib
+from collections.abc import Iterator
 from types import ModuleType
 from typing import NamedTuple
 
@@ -83,3 +86,16 @@ def missing_extra(extra: str, purpose: str) -> str:
         f"{purpose} needs tfreel's `{extra}` extra: "
         f'run `pip install ".[{extra}]"` in tfreel\'s source folder.'
     )
+
+
+@contextlib.contextmanager
+def explaining_full_disk(work: str, outcome: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise Error(
+            f"{work} stopped: {error.strerror}. Make room there and in the temporary folder, and "
+            f"the same command {outcome}."
+        ) from None

@@ -4,6 +4,7 @@ import difflib
 import os
 import re
 import shlex
+from collections import Counter
 from collections.abc import Collection, Iterable
 
 from rich import filesize
@@ -87,3 +88,15 @@ def command_line(words: Iterable[str]) -> str:
     return " ".join(
         w if re.fullmatch(r"[\w./\\:=-]+", w) else '"' + w.replace('"', '""') + '"' for w in words
     )
+
+
+def distinct(names: Iterable[str]) -> list[str]:
+    """Classes are matched by name, so a second `crane` becomes `crane (2)`."""
+    names = list(names)
+    taken, seen, found = set(names), Counter[str](), []
+    for name in names:
+        seen[name] += 1
+        while seen[name] > 1 and f"{name} ({seen[name]})" in taken:
+            seen[name] += 1
+        found.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
+    return found

@@ -11,7 +11,7 @@ from support import encoded, picture, save
 
 import tfreel
 from tfreel._errors import DataError, UsageError
-from tfreel._images.masks import from_outline, to_run_lengths
+from tfreel._images.patches import Patch, from_outline
 
 BOX = (8, 4, 24, 16)
 SIDES = ("xmin", "ymin", "xmax", "ymax")
@@ -198,15 +198,19 @@ def test_boxes_and_outlines_follow_a_resize(root, packed, options, via_records):
 
 
 def test_run_lengths():
-    assert np.array_equal(from_outline(to_run_lengths(drawn()), 1, 1), drawn())
+    assert np.array_equal(from_outline(Patch.of(drawn()).run_lengths(), 1, 1).whole(), drawn())
     compressed = {"size": [2, 3], "counts": "1210"}  # 1, 2, 1, and 0 more than the second
-    assert from_outline(compressed, 2, 3).tolist() == [[0, 1, 1], [1, 0, 1]]
+    assert from_outline(compressed, 2, 3).whole().tolist() == [[0, 1, 1], [1, 0, 1]]
     with pytest.raises(DataError, match="do not add up"):
         from_outline({"size": [2, 3], "counts": [1, 2]}, 2, 3)
 
 
 def test_outlines_become_a_class_mask_with_small_objects_on_top(root, packed):
-    small = {"bbox": [8, 4, 16, 12], "segmentation": to_run_lengths(drawn()), "category_id": 2}
+    small = {
+        "bbox": [8, 4, 16, 12],
+        "segmentation": Patch.of(drawn()).run_lengths(),
+        "category_id": 2,
+    }
     large = {"bbox": [0, 0, 30, 40], "segmentation": [[0, 0, 30, 0, 30, 40, 0, 40]]}
     data, _ = packed(coco(root, [small, large], [(1, "cat"), (2, "dog")]), layout="deeplab")
     assert np.array_equal(data[0]["mask"], drawn() + (np.arange(60) < 30))

@@ -5,7 +5,7 @@ import pytest
 from support import class_folders, contents, encoded, picture, write_records
 
 import tfreel
-from tfreel._errors import DataError, UsageError
+from tfreel._errors import UsageError
 
 
 def payloads(path):
@@ -60,9 +60,7 @@ def test_merging_images_of_different_kinds_loses_no_colour(pets, tmp_path):
     tfreel.pack(tmp_path / "photos", tmp_path / "raw", channels=1, encode="raw")
     with pytest.raises(UsageError, match="one form"):
         tfreel.pack([tmp_path / "raw", pets], tmp_path / "both")
-    with pytest.raises(DataError, match="--channels"):
-        tfreel.pack([tmp_path / "raw", pets], tmp_path / "both", encode="png")
-    for first, options in (("grey", {}), ("raw", {"encode": "png", "channels": 3})):
+    for first, options in (("grey", {}), ("raw", {"encode": "png"})):
         dest = tmp_path / f"{first}-both"
         tfreel.pack([tmp_path / first, pets], dest, shuffle=False, **options)
         assert np.array_equal(tfreel.open(dest)[-1]["image"], tfreel.open(pets)[-1]["image"])

@@ -9,7 +9,7 @@ from support import encoded, picture
 import tfreel
 from tfreel import _native
 from tfreel._images.shapes import guess_shapes
-from tfreel._schema.descriptions import parse_label_map
+from tfreel._schema.label_maps import parse_label_map
 
 PIXELS = picture(1, 6, 8)
 

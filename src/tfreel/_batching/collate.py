@@ -16,8 +16,9 @@ from tfreel._dataset.columns import is_regular
 from tfreel._dataset.mixture import SOURCE
 from tfreel._errors import DataError, UsageError
 from tfreel._sampling.sampler import BatchRequest
-from tfreel._schema.kinds import Array, Label
-from tfreel._schema.spatial_kinds import Boxes, Image
+from tfreel._schema.boxes import Boxes
+from tfreel._schema.numbers import Array, Label
+from tfreel._schema.pictures import Image
 from tfreel._seeds import key_for
 from tfreel._transforms.base import INDEX, Sample, name_of
 from tfreel._transforms.mixing import mix_images, mix_labels

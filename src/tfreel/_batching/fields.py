@@ -11,9 +11,10 @@ import numpy as np
 from tfreel._dataset.mixture import SOURCE, Mixture
 from tfreel._errors import UsageError
 from tfreel._native import StepKind
+from tfreel._schema.boxes import Boxes
+from tfreel._schema.pictures import Image
 from tfreel._schema.schema import Schema
 from tfreel._schema.spatial import Spatial
-from tfreel._schema.spatial_kinds import Boxes, Image
 from tfreel._transforms.base import INDEX, Sample, has_kind, mirrors, name_of, turns
 from tfreel._transforms.program import Program
 from tfreel._transforms.stages import NativeStage

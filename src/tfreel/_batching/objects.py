@@ -6,9 +6,11 @@ from typing import Any
 from tfreel import _native
 from tfreel._batching.fields import Selection
 from tfreel._native import ColumnKind
+from tfreel._schema.boxes import Boxes
 from tfreel._schema.keypoints import Keypoints
-from tfreel._schema.kinds import Array, Field, Label, Sequence, Text
-from tfreel._schema.spatial_kinds import Boxes, Mask
+from tfreel._schema.kinds import Field, Sequence, Text
+from tfreel._schema.numbers import Array, Label
+from tfreel._schema.pictures import Mask
 
 _KINDS = {"int64": ColumnKind.INTS, "float32": ColumnKind.FLOATS}
 

@@ -22,7 +22,8 @@ from tfreel._images.pixels import Pixels
 from tfreel._native import Decoded, Ops
 from tfreel._records.example import Features
 from tfreel._sampling.sampler import BatchRequest
-from tfreel._schema.spatial_kinds import Boxes, Image, Mask
+from tfreel._schema.boxes import Boxes
+from tfreel._schema.pictures import Image, Mask
 from tfreel._transforms.base import Sample
 from tfreel._transforms.output import PixelFormat, Shape
 from tfreel._transforms.program import Program

@@ -33,7 +33,7 @@ _STYLES = {"title": "bold", "warning": "yellow", "code": "cyan", "plain": ""}
 
 
 def image_of(shape: str | None) -> Any:
-    from tfreel._schema.spatial_kinds import parse_shape
+    from tfreel._schema.pictures import parse_shape
 
     return None if shape is None else parse_shape(shape)
 

@@ -14,8 +14,8 @@ from tfreel._errors import DataError, ForbiddenError, StorageError, UsageError
 from tfreel._images.probe import has_image_extension
 from tfreel._json import load_json
 from tfreel._records.sniff import HEAD_SIZE, starts_with_record
-from tfreel._schema.descriptions import parse_label_map
 from tfreel._schema.kinds import Field
+from tfreel._schema.label_maps import parse_label_map
 from tfreel._storage import Local, Location, PathLike, Stat, locate
 from tfreel._storage.location import is_pattern, unless_forbidden
 from tfreel._text import listed, suggestion

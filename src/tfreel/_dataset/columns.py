@@ -12,9 +12,10 @@ from tfreel import _native
 from tfreel._dataset.shards import Rows, ShardSet
 from tfreel._errors import DataError
 from tfreel._native import ColumnKind
-from tfreel._schema.kinds import Array, Bytes, Field, Label, Text
+from tfreel._schema.kinds import Bytes, Field, Text
+from tfreel._schema.numbers import Array, Label
+from tfreel._schema.pictures import Image
 from tfreel._schema.schema import Schema
-from tfreel._schema.spatial_kinds import Image
 from tfreel._threads import ordered_map, spans
 
 _CHUNK_BYTES = 16 << 20

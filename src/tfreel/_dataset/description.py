@@ -14,11 +14,12 @@ from tfreel._dataset.columns import read_columns
 from tfreel._dataset.shards import ShardSet
 from tfreel._errors import CorruptRecordError, DataError, UsageError
 from tfreel._json import load_json
-from tfreel._schema.descriptions import UnusedClassesError, with_placeholders
 from tfreel._schema.infer import SAMPLE_BYTES, SAMPLE_RECORDS, infer_schema, override
-from tfreel._schema.kinds import Field, Label, Sequence, Text
+from tfreel._schema.kinds import Field, Sequence, Text
+from tfreel._schema.label_maps import UnusedClassesError, with_placeholders
+from tfreel._schema.numbers import Label
+from tfreel._schema.pictures import Mask
 from tfreel._schema.schema import Schema
-from tfreel._schema.spatial_kinds import Mask
 from tfreel._storage import cache
 from tfreel._text import sorted_names
 

@@ -13,10 +13,10 @@ from tfreel._dataset.shard import ShardFile
 from tfreel._dataset.shards import Rows, ShardSet
 from tfreel._dataset.translation import Translation
 from tfreel._errors import UsageError
-from tfreel._schema.kinds import Label
-from tfreel._schema.matching import can_share, fields_of_all, keys_to_rename, renamed
+from tfreel._schema.matching import Disagreement, keys_to_rename, merged
+from tfreel._schema.numbers import Label
+from tfreel._schema.pictures import Image
 from tfreel._schema.schema import Schema
-from tfreel._schema.spatial_kinds import Image
 from tfreel._text import listed
 
 _PLACEHOLDERS = ("background", "0")
@@ -36,20 +36,20 @@ def _matched(reader: RecordReader, first: RecordReader) -> tuple[Schema, dict[st
         raise UsageError(f"{names} hold different kinds of record, which cannot be matched.")
     if taken := [key for key in keys.values() if key in dict(schema) and key not in keys]:
         raise UsageError(f"{taken[0]!r} means different things in {names}. {_REPACK}")
-    return renamed(schema, keys), keys
+    return schema.renamed(keys), keys
 
 
-def _check_fields(readers: Sequence[RecordReader], schemas: Sequence[Schema]) -> None:
-    owners: dict[str, int] = {}
-    for number, schema in enumerate(schemas):
-        for key, field in schema.items():
-            if not can_share(known := schemas[owners.setdefault(key, number)][key], field):
-                encodings = {own.encoding for own in (known, field) if isinstance(own, Image)}
-                raise UsageError(
-                    f"{key!r} is {known!r:.200} in {readers[owners[key]].catalog.name}, but "
-                    f"{field!r:.200} in {readers[number].catalog.name}. "
-                    + (_ENCODE if encodings == {"raw", "encoded"} else _REPACK)
-                )
+def _merged(readers: Sequence[RecordReader], schemas: Sequence[Schema]) -> Schema:
+    try:
+        return merged(schemas)
+    except Disagreement as odd:
+        first, second = (schemas[n].get(odd.key) for n in (odd.first, odd.second))
+        encodings = {own.encoding for own in (first, second) if isinstance(own, Image)}
+        raise UsageError(
+            f"{odd.key!r} is {first!r:.200} in {readers[odd.first].catalog.name}, but "
+            f"{second!r:.200} in {readers[odd.second].catalog.name}. "
+            + (_ENCODE if encodings == {"raw", "encoded"} else _REPACK)
+        ) from None
 
 
 def _class_numbers(reader: RecordReader, classes: list[str]) -> tuple[int, ...]:
@@ -61,7 +61,8 @@ def _class_numbers(reader: RecordReader, classes: list[str]) -> tuple[int, ...]:
     if own[: len(classes)] == classes[: len(own)]:
         classes += own[len(classes) :]
         return ()
-    classes += [name for name in dict.fromkeys(own) if name not in set(classes)]
+    known = set(classes)
+    classes += [name for name in dict.fromkeys(own) if name not in known]
     field = schema[key]
     if isinstance(field, Label) and field.dtype == "str":
         return ()
@@ -109,8 +110,7 @@ def join_readers(readers: Sequence[RecordReader]) -> RecordReader:
             "pack the mapped one."
         )
     schemas, keys = zip(*(_matched(reader, first) for reader in readers), strict=True)
-    _check_fields(readers, schemas)
-    schema = Schema(fields_of_all(schemas), schemas[0].roles, schemas[0].payload)
+    schema = _merged(readers, schemas)
     classes: list[str] = []
     files: list[ShardFile] = []
     translations = {}

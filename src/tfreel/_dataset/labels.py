@@ -10,7 +10,7 @@ from tfreel._dataset.columns import read_columns
 from tfreel._dataset.dataset import Dataset, reader_of
 from tfreel._dataset.preview import class_name
 from tfreel._errors import DataError
-from tfreel._schema.kinds import Label
+from tfreel._schema.numbers import Label
 from tfreel._schema.schema import Schema
 
 

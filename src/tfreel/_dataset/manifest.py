@@ -10,7 +10,7 @@ from tfreel._schema.schema import Schema
 from tfreel._storage import Location
 from tfreel._storage.location import is_plain_name
 
-FORMAT_VERSION = 2  # added the kind Keypoints
+FORMAT_VERSION = 3
 MANIFEST = "tfreel.json"
 PRIVATE_FOLDER = ".tfreel"
 PLAN = "plan"
@@ -41,10 +41,11 @@ class Manifest:
     schema: Schema
     classes: list[str] | None
     splits: dict[str, SplitEntry]
+    history: dict[str, Any] = field(default_factory=dict)  # of what an append has to repeat
 
     def to_json(self) -> dict[str, Any]:
         splits = {name: {"records": s.records, **asdict(s)} for name, s in self.splits.items()}
-        head = {"format_version": FORMAT_VERSION, "options": self.options}
+        head = {"format_version": FORMAT_VERSION, "options": self.options, "history": self.history}
         return head | self.schema.to_json() | {"classes": self.classes, "splits": splits}
 
     @classmethod
@@ -58,7 +59,10 @@ class Manifest:
         for shard in (shard for split in splits.values() for shard in split.shards):
             if shard.name[:1] in ("", ".") or set(shard.name) & set("/\\:\0") or shard.records < 0:
                 raise ValueError(f"{shard.name!r} is no valid shard")
-        return cls(content["options"], Schema.from_json(content), content["classes"], splits)
+        history = content["history"] if content["format_version"] > 2 else {"rounds_decimals": True}
+        return cls(
+            content["options"], Schema.from_json(content), content["classes"], splits, history
+        )
 
 
 def to_json_bytes(content: object) -> bytes:

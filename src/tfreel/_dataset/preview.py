@@ -17,10 +17,11 @@ from tfreel._images.sheet import Tile
 from tfreel._images.steps import Step, draw_ops
 from tfreel._native import StepKind
 from tfreel._records.example import Features
-from tfreel._schema.kinds import Array, Label, Text
+from tfreel._schema.kinds import Text
+from tfreel._schema.numbers import Array, Label
+from tfreel._schema.pictures import Image
 from tfreel._schema.schema import Schema
 from tfreel._schema.spatial import Spatial
-from tfreel._schema.spatial_kinds import Image
 from tfreel._storage import Local, locate
 
 _GUESSED_FROM = 32

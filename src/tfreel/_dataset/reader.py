@@ -17,6 +17,7 @@ from tfreel._dataset.shards import Rows, ShardSet
 from tfreel._errors import RecordLocation, UsageError
 from tfreel._records.example import Features
 from tfreel._schema.lazy_sample import LazySample, Originals
+from tfreel._schema.record import Record
 from tfreel._storage import cache
 from tfreel._text import count_of
 
@@ -67,11 +68,6 @@ class RecordReader:
         except IndexError:
             raise IndexError(f"No record {index} among {count_of(len(self), 'record')}.") from None
 
-    def stored_row(self, index: int) -> int | None:
-        """The row, if the record is read just as it is stored."""
-        row = self.row(index)
-        return None if self.shards.table.shard_of(row) in self.shards.translations else row
-
     def rows_at(self, indices: Rows) -> Rows:
         rows = self.pool
         indices = self.mixture.as_sequence(indices) if self.mixture else indices
@@ -101,13 +97,21 @@ class RecordReader:
         payload, place = self.payload(index)
         return self.description.schema.parse(payload, place), place
 
-    def mapped_value(self, index: int, name: str) -> Any:
-        """One value of the sample after the maps. Only the fields that they use are decoded."""
-        schema, (features, place) = self.description.schema, self.features(index)
-        originals = Originals(lambda key: schema.read(key, features, place))
-        sample: Any = LazySample.of(schema, schema.roles, originals)
+    def record(self, index: int) -> Record:
+        features, place = self.features(index)
+        return Record(self.description.schema, f"{index:06}", stored=features, place=place)
+
+    def mapped(self, record: Record) -> tuple[Any, Originals]:
+        """Returns what the maps make of a record. Only the fields that they use are decoded."""
+        originals = Originals(record.__getitem__)
+        sample: Any = LazySample.of(record, record.schema.roles, originals)
         for function in self.maps:
             sample = function(sample)
+        return sample, originals
+
+    def mapped_value(self, index: int, name: str) -> Any:
+        record = self.record(index)
+        (sample, _), schema, place = self.mapped(record), record.schema, record.place
         key = name if name in sample else schema.roles.get(name, name)
         if key not in sample:
             raise UsageError(f"The mapped sample of {place} has no field {name!r}.")

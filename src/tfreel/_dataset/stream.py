@@ -14,7 +14,8 @@ from tfreel._dataset.shard import NOT_AS_LISTED, ShardFile
 from tfreel._errors import CorruptRecordError, DataError, RecordLocation, StorageError, UsageError
 from tfreel._records.scanner import HEADER_SIZE, Block, Gap, RecordScanner
 from tfreel._schema.infer import SAMPLE_BYTES, SAMPLE_RECORDS
-from tfreel._schema.kinds import Field, Label, Text
+from tfreel._schema.kinds import Field, Text
+from tfreel._schema.numbers import Label
 from tfreel._schema.schema import Schema
 from tfreel._storage import Local, Location, locate
 

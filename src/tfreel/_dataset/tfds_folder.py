@@ -8,7 +8,8 @@ from typing import Any
 from tfreel._dataset.manifest import ShardEntry, to_json_bytes
 from tfreel._json import load_json
 from tfreel._records.scanner import OVERHEAD
-from tfreel._schema.kinds import Field, Label
+from tfreel._schema.kinds import Field
+from tfreel._schema.numbers import Label
 from tfreel._schema.tfds_features import tfds_fields
 from tfreel._storage import Location
 from tfreel._storage.location import is_plain_name, unless_forbidden

@@ -1,11 +1,14 @@
 """Files under names that users chose, which stay inside the folder and are valid on any system."""
 
+import contextlib
 import posixpath
 import re
 import unicodedata
+from typing import BinaryIO
 
+from tfreel._export.folder import ExportFolder
 from tfreel._images.probe import format_of, has_image_extension
-from tfreel._storage import Local, Location
+from tfreel._storage import Local
 
 _UNSAFE = re.compile(r'[\x00-\x1f\x7f<>:"|?*\ud800-\udfff]|^[. ]|[. ]$')
 _DEVICE = re.compile(r"(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$))", re.IGNORECASE)
@@ -30,8 +33,8 @@ def suffixes_of(image: bytes) -> tuple[str, ...]:
 
 
 class Files:
-    def __init__(self, root: Location) -> None:
-        self.root = root
+    def __init__(self, destination: ExportFolder) -> None:
+        self.root, self._destination = destination.root, destination
         self._taken: dict[str, int] = {}
 
     def unique(self, stem: str, suffix: str = "") -> str:
@@ -45,12 +48,14 @@ class Files:
 
     def write(self, path: str, content: bytes | str) -> None:
         data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
-        if isinstance(target := self.root / path, Local):
-            target.path.parent.mkdir(parents=True, exist_ok=True)
-            with target.path.open("xb") as file:
-                file.write(data)
-        else:
-            target.write(data)
+        with self.writing(path) as file:
+            file.write(data)
+
+    def writing(self, path: str) -> contextlib.AbstractContextManager[BinaryIO]:
+        if not isinstance(target := self._destination.place_for(path), Local):
+            return target.writing()
+        target.path.parent.mkdir(parents=True, exist_ok=True)
+        return target.path.open("xb")
 
     def write_image(self, folder: str, name: str, data: bytes, *, has_twin: bool = False) -> str:
         """Returns the path within `folder`. If a text file is its twin, its stem is new too."""
@@ -71,7 +76,7 @@ class Files:
         return path.removeprefix(f"{folder}/")
 
     def write_images(self, split: str, name: str, contents: dict[str, bytes]) -> dict[str, str]:
-        """Each column in a folder of its own. Returns their paths, from the root."""
+        """Writes each column into a folder of its own. Returns their paths, from the root."""
         paths = {}
         for column, content in contents.items():
             folder = {"image": "images", "mask": "masks"}.get(column, f"images/{safe_name(column)}")

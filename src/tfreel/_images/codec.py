@@ -3,6 +3,7 @@
 import io
 import struct
 import zlib
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,16 @@ from tfreel._images.steps import draw_ops
 from tfreel._native import Decoded, Ops
 
 SUSPECT_JPEG = "JPEG with data left over, which mostly means a garbled picture"
+
+
+class Stored(NamedTuple):
+    """A picture in the form in which a record holds it."""
+
+    data: bytes
+    format: str  # such as jpeg, png or raw
+    shape: tuple[int, ...]
+    dtype: str
+    seek_points: bytes = b""
 
 
 def damaged_jpeg(message: str) -> ImageError:

@@ -7,7 +7,7 @@ import numpy as np
 from tfreel import _native
 from tfreel._errors import ImageError
 from tfreel._images import pixels as px
-from tfreel._images.codec import SUSPECT_JPEG, check_jpeg, decode_in_core, encode
+from tfreel._images.codec import SUSPECT_JPEG, Stored, check_jpeg, decode_in_core, encode
 from tfreel._images.geometry import render
 from tfreel._images.keep import is_plain_png, jpeg_orientation, judge
 from tfreel._images.pillow import load_picture
@@ -59,6 +59,10 @@ class Converted:
     steps: list[Step] = field(default_factory=list)
     changes: list[str] = field(default_factory=list)
     seek_points: bytes = b""
+
+    @property
+    def stored(self) -> Stored:
+        return Stored(self.data, self.format, self.shape, self.dtype, self.seek_points)
 
 
 def _is_lossy(data: bytes, name: str) -> bool:

@@ -8,10 +8,11 @@ from tfreel._errors import ImageError
 from tfreel._images.codec import damaged_jpeg
 from tfreel._images.pillow import load_picture, orientation_of
 from tfreel._images.pixels import has_transparency
-from tfreel._images.probe import ImageInfo, opened
+from tfreel._images.probe import ImageInfo, opened, probe
 from tfreel._native import Decoded
 
 _MARKER = re.compile(rb"\xff[\xc0-\xcf\xd9-\xfe]")
+_PNG_METADATA = re.compile(rb"eXIf|Raw profile type exif|XML:com.adobe.xmp")
 _PNG_SIZES = {b"pHYs": 9, b"gAMA": 4, b"sRGB": 1, b"cHRM": 32}
 _PNG_SAMPLES = {0: 1, 2: 3, 3: 1, 4: 2}  # by colour type
 _AFTER_PNG_HEADER, _LARGEST_WINDOW, _LIBPNG_LONGEST_SIDE = 33, 32 << 10, 1_000_000
@@ -27,6 +28,18 @@ def jpeg_orientation(data: bytes, info: ImageInfo) -> int:
         return 1
     with opened(data) as image:
         return orientation_of(image)
+
+
+def upright_frame(data: bytes) -> tuple[tuple[int, int], int]:
+    """Returns a file's upright height and width, and its orientation, without decoding."""
+    info, orientation = probe(data), 1
+    if info.format == "jpeg":
+        orientation = jpeg_orientation(data, info)
+    # Pillow turns a TIFF by itself, and would decode a PNG in order to look for its EXIF.
+    elif info.format != "tiff" and (info.format != "png" or _PNG_METADATA.search(data)):
+        with opened(data) as image:
+            orientation = orientation_of(image)
+    return (info[2:0:-1] if orientation > 4 else info[1:3]), orientation
 
 
 def _scans_are_complete(data: bytes, components: int) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfreel._errors import ImageError
+from tfreel._images.pixels import upright
 from tfreel._images.probe import ImageInfo, opened
 
 if TYPE_CHECKING:
@@ -103,6 +104,15 @@ def load_picture(data: bytes, info: ImageInfo) -> Picture:
         image.load()  # a PNG may keep its EXIF after the pixels, and a TIFF turns itself here
         has_more_frames = getattr(image, "is_animated", False) and info.format != "jpeg"
         return Picture(pixels, orientation_of(image), image.mode == "CMYK", has_more_frames)
+
+
+def pixels_of_pillow(image: "Image.Image", *, is_mask: bool = False) -> Pixels:
+    """Returns the picture that an opened image shows, which is upright as its file would be."""
+    image.load()
+    orientation = orientation_of(image)
+    if not is_mask and image.mode not in ("L", "RGB", "RGBA", "I;16", "F"):
+        image = image.convert("RGBA" if image.has_transparency_data else "RGB")
+    return upright(np.asarray(image), orientation)
 
 
 def load_indices(data: bytes) -> Pixels:

@@ -22,6 +22,7 @@ SIGNATURE_SIZE = _GREY_SIZE + 3 * _COLOUR_SIDE**2
 _FREQUENCIES = 6
 _TABLES, _KEY_BITS, _NEIGHBOURS = 10, 48, 4
 _BLANK_SPREAD = 1.5  # grey levels
+_ALIKE = 4  # grey levels
 _CHUNK = 1 << 15
 
 
@@ -42,6 +43,17 @@ def signature(pixels: Pixels) -> bytes:
     return (
         small.mean(axis=2, dtype=np.float32).round().astype(np.uint8).tobytes() + colour.tobytes()
     )
+
+
+def thumbnail(pixels: Pixels) -> bytes:
+    """Returns a few grey levels, which tell a picture from another that has the same name."""
+    grey = np.frombuffer(signature(pixels), np.uint8, _GREY_SIZE).reshape(_SIDE, _SIDE)
+    return resized(grey, _COLOUR_SIDE, _COLOUR_SIDE).tobytes()
+
+
+def are_alike(first: bytes, second: bytes) -> bool:
+    """Whether two thumbnails may be of one picture."""
+    return all(abs(a - b) <= _ALIKE for a, b in zip(first, second, strict=False))
 
 
 def _contrasts(signatures: NDArray[np.uint8]) -> NDArray[np.float64]:

@@ -36,14 +36,13 @@ def _of_source(given: Any, options: dict[str, Any], paths: list[Any]) -> Catalog
     # Opening TFRecords should not wait for the packer's imports.
     from tfreel._in_place.listing import listing_of
     from tfreel._in_place.shard import SourceShard
-    from tfreel._sources.order import items_by_split
 
     name = listed([str(locate(path)) for path in paths], 3) or "the given images"
     listing = listing_of(given, options, name)
-    source, classes = listing.source, listing.encoder.classes.names
+    source, classes = listing.source, listing.recipe.classes.names
     catalog = Catalog(name, manifest=Manifest({}, listing.schema, classes, {}))
-    sizes = np.array(source.sizes)
-    for split, indices in items_by_split(source).items():
+    sizes = np.array(source.summary.sizes)
+    for split, indices in source.by_split().items():
         size, location = int(sizes[indices].sum()), locate(paths[0] if paths else name)
         shard = SourceShard(
             location,

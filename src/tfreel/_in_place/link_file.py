@@ -18,7 +18,7 @@ import struct
 from pathlib import Path
 
 from tfreel import _native
-from tfreel._sources.items import Ref, Slice
+from tfreel._sources.refs import Ref, Slice
 from tfreel._storage import cache
 
 _SLOT, _LINK = struct.Struct("<2Q"), struct.Struct("<6Q")

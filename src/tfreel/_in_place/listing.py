@@ -5,29 +5,28 @@ import logging
 import os
 import pickle
 import time
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import tfreel
 from tfreel import _native
-from tfreel._errors import DataError, UsageError
+from tfreel._dataset.manifest import FORMAT_VERSION
+from tfreel._errors import UsageError
 from tfreel._packing.classes import read_classes
 from tfreel._packing.config import PackConfig
-from tfreel._packing.encoder import ItemEncoder
-from tfreel._packing.layouts import ImageShape
-from tfreel._packing.recipe import Recipe
+from tfreel._packing.recipe import Recipe, make_recipe
 from tfreel._packing.report import skip_summary
-from tfreel._packing.shard_task import PackStats
 from tfreel._schema.schema import Schema
-from tfreel._sources.arrays import ArraySource
+from tfreel._sources.arrays import ArrayItems
+from tfreel._sources.log import Log
 from tfreel._sources.read import expanded_paths, read_source
+from tfreel._sources.records import datasets_in
 from tfreel._sources.source import Source
 from tfreel._storage import Local, cache
 from tfreel._storage.portable import changed_ns
 from tfreel._text import count_of
 
 _log = logging.getLogger("tfreel")
-_TRIED = 64  # items, to find one whose form is known
 _CLOCK_TICK = 20_000_000  # nanoseconds; a file's time lags by up to this
 _SECOND = 1_000_000_000
 
@@ -35,7 +34,8 @@ _SECOND = 1_000_000_000
 @dataclass
 class Listing:
     source: Source
-    encoder: ItemEncoder
+    recipe: Recipe
+    log: Log
     schema: Schema
     identity: str  # the same for a copy of the source with the same times
     folders: dict[str, str] = field(default_factory=dict)  # what was in each
@@ -60,33 +60,24 @@ def _state_of(folder: str, since: int = 1 << 63) -> str:
     return cache.key_of(sorted(found, key=lambda pair: pair[0]))
 
 
-def _forms(source: Source, encoder: ItemEncoder) -> set[ImageShape]:
-    for index in range(min(len(source), _TRIED)):
-        with contextlib.suppress(DataError):
-            form = encoder.encode(source.item(index), 0).form or ImageShape(False, "uint8", 0, 0, 3)
-            shapes = (
-                {p.images.shape[1:] for p in source.parts}
-                if isinstance(source, ArraySource)
-                else ()
-            )
-            return {form} if len(shapes) == 1 else {form, form._replace(height=form.height + 1)}
-    return {ImageShape(False, "uint8", 0, 0, encoder.options.channels or 3)}
-
-
 def _make(given: Any, config: PackConfig, name: str) -> Listing:
     classes = config.selection.classes
     order = None if classes is None else read_classes(classes, config.source.encoding)
-    source = read_source(given, config.source)
+    source = read_source(given, config.source, log := Log())
     if not len(source):
-        lost = f": {skip_summary([skip for _, skip in source.skipped])}" if source.skipped else ""
+        lost = f": {skip_summary([skip for _, skip in log.skipped])}" if log.skipped else ""
         raise UsageError(f"{name} holds no TFRecord files, and no images that can be read{lost}.")
-    recipe = Recipe(source, config.records, order, None)
-    if not isinstance(recipe.encoder, ItemEncoder):
+    if datasets_in(source):
         raise UsageError(f"{name} holds TFRecords, which are opened without pack's options.")
-    source.flush()
-    schema = recipe.schema(PackStats(forms=_forms(source, recipe.encoder)))
-    made_of = source.digest.hexdigest(), recipe.options, recipe.classes, list(source.fields)
-    return Listing(source, recipe.encoder, schema, cache.key_of(*made_of))
+    recipe = make_recipe(source, config.records, order, None, log)
+    shapes: dict[str, set[tuple[int, ...]]] = {}
+    if isinstance(source.items, ArrayItems) and not config.records.channels:
+        shapes[recipe.schema.roles["image"]] = {
+            b.images.shape[1:] for b in source.items.blocks.values()
+        }
+    schema = recipe.final_schema(shapes, None)
+    identity = cache.key_of(source.identity, recipe.options, recipe.classes, schema.to_json())
+    return Listing(source, recipe, log, schema, identity)
 
 
 def _key(given: Any, config: PackConfig) -> str | None:
@@ -95,7 +86,9 @@ def _key(given: Any, config: PackConfig) -> str | None:
         return None
     classes = config.selection.classes
     order = None if classes is None else read_classes(classes, config.source.encoding)
-    return cache.key_of(list(paths), replace(config, selection=None), order, tfreel.__version__)  # type: ignore[arg-type]
+    return cache.key_of(
+        list(paths), config.source, config.records, order, tfreel.__version__, FORMAT_VERSION
+    )
 
 
 def _kept(key: str) -> Listing | None:
@@ -124,14 +117,14 @@ def listing_of(given: Any, options: dict[str, Any], name: str) -> Listing:
         began = time.time_ns() - _CLOCK_TICK
         listing = _make(given, config, name)
         source = listing.source
-        if key and source.is_shared and source.folders and not source.holds_arrays:
+        if key and source.is_shared and source.folders:
             listing.folders = {folder: _state_of(folder, began) for folder in source.folders}
             if all(listing.folders.values()):
                 content = pickle.dumps(listing, 5)
                 cache.keep("listings", key, _checksum(content) + content)
-    for note in listing.source.notes:
+    for note in listing.log.notes:
         _log.warning("%s: %s", name, note)
-    if lost := [skip for _, skip in listing.source.skipped]:
+    if lost := [skip for _, skip in listing.log.skipped]:
         _log.warning(
             "%s: %s left out (%s), such as %s. `tfreel pack --dry-run` says more.",
             *(

@@ -14,16 +14,16 @@ import tfreel
 from tfreel import _native
 from tfreel._dataset.shard import MadeShard
 from tfreel._errors import DataError, ImageError, RecordLocation, UsageError
-from tfreel._images.pillow import orientation_of
-from tfreel._images.probe import opened
+from tfreel._images.keep import upright_frame
 from tfreel._in_place import link_file
 from tfreel._in_place.listing import Listing
-from tfreel._packing.layouts import field_key
 from tfreel._packing.splitting import Numbers
+from tfreel._records.example import encode_record
 from tfreel._records.scanner import HEADER_SIZE, fault_of
-from tfreel._sources.items import Item, Slice, read_ref
+from tfreel._schema.describing import AXES
+from tfreel._sources.items import Item
+from tfreel._sources.refs import Slice, read_ref
 from tfreel._storage import cache
-from tfreel._writing.values import encode_record
 
 _HEAD_SIZE = 1 << 17
 
@@ -33,12 +33,11 @@ def _upright_size(ref: Any) -> tuple[int, int]:
     if isinstance(ref, np.ndarray):
         return ref.shape[0], ref.shape[1]
     try:
-        with opened(read_ref(Slice(ref, 0, _HEAD_SIZE) if isinstance(ref, str) else ref)) as image:
-            size, orientation = image.size, orientation_of(image)
+        return upright_frame(read_ref(Slice(ref, 0, _HEAD_SIZE) if isinstance(ref, str) else ref))[
+            0
+        ]
     except ImageError:  # the header may be longer
-        with opened(read_ref(ref)) as image:
-            size, orientation = image.size, orientation_of(image)
-    return size if orientation > 4 else size[::-1]
+        return upright_frame(read_ref(ref))[0]
 
 
 @dataclass(kw_only=True)
@@ -94,21 +93,20 @@ class SourceShard(MadeShard):
         item = self._item(record)
         try:
             image = read_ref(item.image)
-            encoded = self.listing.encoder.encode(
+            made = self.listing.recipe.record(
                 item._replace(image=image), int(self.indices[record]) + 1
             )
+            framed, seek_points = made.encoded()
         except DataError as error:
             raise DataError(
                 f"{self.place(record, None)} ({item.name}): {str(error).rstrip('.')}. Mend or "
                 "remove the file."
             ) from None
-        assert isinstance(encoded.features, dict)
-        framed = encode_record(encoded.features)
         # Scratch files are gone by the next run, and then their records are noted again.
         if path:
             kept = image if isinstance(image, bytes) else b""
-            link_file.note(path, record, framed, encoded.seek_points, kept, item.image)
-        return framed, encoded.seek_points
+            link_file.note(path, record, framed, seek_points, kept, item.image)
+        return framed, seek_points
 
     def framed(self, record: int) -> bytes:
         return self._noted(record)[0]
@@ -117,17 +115,20 @@ class SourceShard(MadeShard):
         return self._noted(record)[1]
 
     def outline(self, record: int, keys: Sequence[str]) -> bytes | None:
-        encoder, item = self.listing.encoder, self._item(record)
-        layout, options = encoder.layout, encoder.options
-        features, _ = encoder.label_features(item.label)
-        features[layout.filename] = [encoder.stored_name(item.name)]
-        features |= dict.fromkeys(field_key(layout, options, k) for k in self.listing.source.fields)
-        features |= {field_key(layout, options, k): v for k, v in (item.fields or {}).items()}
-        if not set(keys) <= {*features, layout.height, layout.width}:
+        recipe, item = self.listing.recipe, self._item(record)
+        sides = {
+            key: AXES.index(aspect)
+            for key, aspect in recipe.schema.describing.items()
+            if aspect in AXES[:2]
+        }
+        plain = [key for key in keys if key not in sides and key not in recipe.schema.helper_keys]
+        if not recipe.plain_keys >= set(plain):
             return None
-        if not set(keys) <= features.keys():
+        features = recipe.features(item, plain)
+        if sides.keys() & set(keys):
             try:
-                features[layout.height], features[layout.width] = _upright_size(item.image)
+                size = _upright_size(item.image)
             except ImageError:
                 return None  # the whole record gives the message
+            features |= {key: size[axis] for key, axis in sides.items()}
         return encode_record({k: v for k, v in features.items() if v is not None})[HEADER_SIZE:-4]

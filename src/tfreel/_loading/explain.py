@@ -8,7 +8,7 @@ from tfreel import _native
 from tfreel._batching.builder import BatchBuilder
 from tfreel._dataset.reader import RecordReader
 from tfreel._images.probe import format_of
-from tfreel._schema.spatial_kinds import Image
+from tfreel._schema.pictures import Image
 from tfreel._text import count_of, listed, printable
 from tfreel._transforms.adapters import Torchvision
 from tfreel._transforms.base import name_of

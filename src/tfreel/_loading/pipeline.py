@@ -25,8 +25,8 @@ from tfreel._executors.executor import Executor
 from tfreel._executors.python_stage import ProcessRunner, ThreadRunner
 from tfreel._loading.explain import Facts, explain, python_advice
 from tfreel._sampling.sampler import BatchRequest
-from tfreel._schema.kinds import Array, Label
-from tfreel._schema.spatial_kinds import Image
+from tfreel._schema.numbers import Array, Label
+from tfreel._schema.pictures import Image
 from tfreel._transforms.base import BuiltinStep, Mapped, name_of
 from tfreel._transforms.detection import Mosaic
 from tfreel._transforms.geometry import Cover

@@ -8,17 +8,15 @@ from typing import Any, NamedTuple
 from tfreel._dataset.catalog import is_shard
 from tfreel._dataset.dataset import Dataset, open_dataset
 from tfreel._errors import DataError, UsageError
-from tfreel._schema.descriptions import parse_label_map, with_placeholders
+from tfreel._schema.label_maps import BACKGROUND, parse_label_map, reserves_zero, with_placeholders
 from tfreel._sources.files.class_files import read_class_file
 from tfreel._sources.files.text import read_text
-from tfreel._sources.items import Item
+from tfreel._sources.log import Log
 from tfreel._sources.source import Source
 from tfreel._storage import Location, locate
 from tfreel._text import is_integer, listed, sorted_names, suggestion
 
-BACKGROUND = "background"
 _LARGEST_KEPT_NUMBER = 1_000_000
-_ONE_BASED_KEYS = ("image/object/class/label", "image/object/bbox/label", "image/class/label")
 _UNLABELLED = "-1"
 
 
@@ -37,23 +35,12 @@ class ClassOrder(NamedTuple):
     lines: Sequence[str] = ()  # of a file, if numbers in them were taken for class numbers
 
 
-def labels_in(label: object) -> Sequence[str]:
-    """An item's label as a list of none, one or several."""
-    return label if isinstance(label, tuple) else [label] if isinstance(label, str) else []
-
-
 def _is_background(name: str) -> bool:
     return name.strip("_").lower() == BACKGROUND
 
 
-def reserves_zero(data: Dataset) -> bool:
-    """Whether the records count their classes from 1, with 0 kept for the background."""
-    has_placeholder = (data.classes or [])[:1] in ([BACKGROUND], ["0"])
-    return has_placeholder and data.schema.class_key in _ONE_BASED_KEYS
-
-
 def _order_in_dataset(data: Dataset) -> ClassOrder:
-    first = int(reserves_zero(data))
+    first = int(reserves_zero(data.schema.class_key, data.classes))
     return ClassOrder((data.classes or [])[first:], first)
 
 
@@ -87,11 +74,9 @@ def read_classes(given: Any, encoding: str | None) -> ClassOrder:
 
 
 def _unknown(source: Source, label: str, order: Sequence[str]) -> DataError:
-    def has_it(item: Item) -> bool:
-        return label in (item.objects.names if item.objects else labels_in(item.label))
-
-    owners = filter(has_it, map(source.item, range(len(source))))
-    owner = next((item.name for item in owners), "The source")
+    items, renamed = map(source.item, range(len(source))), source.classes.renamed or {}
+    owners = (i.name for i in items if any(renamed.get(own, own) == label for own in i.classes))
+    owner = next(owners, "The source")
     near = suggestion(label, order) or suggestion(label.lower(), order)
     return DataError(
         f"{owner} has the class {label!r}, which is not among the classes given "
@@ -99,7 +84,7 @@ def _unknown(source: Source, label: str, order: Sequence[str]) -> DataError:
     )
 
 
-def _as_numbers(source: Source, labels: set[str], known: list[str]) -> ClassMap:
+def _as_numbers(labels: set[str], known: list[str], log: Log) -> ClassMap:
     """For --label-as number: each label is its own number."""
     if odd := sorted(label for label in labels if not is_integer(label)):
         raise UsageError(
@@ -109,7 +94,7 @@ def _as_numbers(source: Source, labels: set[str], known: list[str]) -> ClassMap:
     if not all(0 <= number < _LARGEST_KEPT_NUMBER for number in numbers.values()):
         return ClassMap(None, numbers)
     if len(set(numbers.values())) < len(numbers):
-        source.note("Labels that are the same number, such as 7 and 007, became one class.")
+        log.note("Labels that are the same number, such as 7 and 007, became one class.")
     names = {number: label for label, number in sorted(numbers.items())}
     return ClassMap(with_placeholders(names | dict(enumerate(known)), len(known)), numbers)
 
@@ -122,15 +107,15 @@ def _names_for_numbers(labels: set[str], order: ClassOrder) -> dict[str, str]:
     return {label: names[int(label)] for label in labels if int(label) in names}
 
 
-def _derived_order(source: Source, names: set[str]) -> list[str]:
+def _derived_order(source: Source, names: set[str], log: Log) -> list[str]:
     order = sorted_names(names)
     if not order or not all(map(is_integer, order)):
         return order
     are_indices = all(n == str(int(n)) and 0 <= int(n) < _LARGEST_KEPT_NUMBER for n in order)
-    if source.is_numbered and are_indices:
+    if source.classes.are_numbers and are_indices:
         return with_placeholders({}, int(order[-1]) + 1)  # gaps stay, so that the numbers do
     if order != sorted(order) or order != [str(n) for n in range(len(order))]:
-        source.note(
+        log.note(
             "The class names are numbers, so they are in numeric order (torchvision sorts them as "
             "text). Labels count from the first; --label-as number stores the numbers themselves."
         )
@@ -143,16 +128,17 @@ def map_classes(
     label_as: str | None,
     given: ClassOrder | None,
     existing: list[str] | None,
+    log: Log,
 ) -> ClassMap:
     """`base` is the first number: 1 where the layout keeps 0 for the background.
 
     `existing` are the classes of the dataset that is appended to, which keep their numbers.
     """
-    labels = source.class_names - {""}
+    labels, stated = set(source.classes.used), source.classes
     if given and labels and labels <= set(given.lines):  # as with `1 yuan` and `2 fen`
         given = ClassOrder(list(given.lines))
-    fixed = given or ClassOrder(source.class_order or [])
-    if not given and base and source.first_class:  # the layout has its own place holder
+    fixed = given or ClassOrder(stated.order or [])
+    if not given and base and stated.first:  # the layout has its own place holder
         fixed = ClassOrder(fixed.names[1:], 1)
     if given and base and _is_background(given.names[0]) and given.names[0] not in labels:
         fixed = ClassOrder(given.names[1:], given.first + 1)  # the layout has its own
@@ -162,25 +148,25 @@ def map_classes(
     if label_as == "number":
         if given:
             raise UsageError("--classes does not go with --label-as number, which keeps numbers.")
-        return _as_numbers(source, labels, existing or [])
+        return _as_numbers(labels, existing or [], log)
 
     names = existing or [BACKGROUND] * base
     name_of = {label: label for label in labels}
     unlabelled = {}
     if all(is_integer(label) and int(label) >= -1 for label in labels):
-        if source.is_numbered and _UNLABELLED in labels:
+        if stated.are_numbers and _UNLABELLED in labels:
             del name_of[_UNLABELLED]
             unlabelled = {_UNLABELLED: -1}
-        if fixed.names or source.is_numbered:
+        if fixed.names or stated.are_numbers:
             known = fixed if fixed.names else ClassOrder(names[base:])
             name_of |= _names_for_numbers(set(name_of), known)
-    order = fixed.names or _derived_order(source, set(name_of.values()))
+    order = fixed.names or _derived_order(source, set(name_of.values()), log)
     allowed, old = set(order), set(names[base:])
     if unknown := [label for label, name in name_of.items() if name not in allowed]:
         raise _unknown(source, min(unknown), order)
     names = [*names, *(name for name in order if name not in old)]
 
-    if label_as == "byte" and (len(names) > 256 or None in source.strata or unlabelled):
+    if label_as == "byte" and (len(names) > 256 or None in source.summary.strata or unlabelled):
         raise UsageError(
             "--label-as byte needs a label for every image, and at most 256 classes; "
             f"there are {len(names):,}."

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from tfreel._images.convert import ImageOptions
 
 _SPLIT_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,63}")
+_EQUALS = re.compile(r"(?<!\\)=")  # one within a class's name has a backslash before it
 _FREE_ON_APPEND = ("shard_size", "seed", "shuffle", "split", "bad_boxes")
 
 
@@ -82,8 +83,13 @@ def _renaming(flag: str, given: Any) -> dict[str, str]:
         pairs = [(str(old), str(new)) for old, new in given.items()]
     else:
         texts = given if isinstance(given, list | tuple) else [str(given)]
-        parts = (p for t in texts for p in ([t] if t.count("=") == 1 else _class_list(flag, t)))
-        pairs = [(old.strip(), new.strip()) for old, _, new in (p.partition("=") for p in parts)]
+        parts = (
+            p
+            for t in texts
+            for p in ([t] if len(_EQUALS.findall(t)) == 1 else _class_list(flag, t))
+        )
+        sides = ([side.strip().replace("\\=", "=") for side in _EQUALS.split(p, 1)] for p in parts)
+        pairs = [(old, "".join(new)) for old, *new in sides]
     if not all(old and new for old, new in pairs) or len(dict(pairs)) < len(set(pairs)):
         raise UsageError(f"{flag} takes OLD=NEW, such as kitten=cat, once a class; not {given!r}.")
     return dict(pairs)
@@ -233,6 +239,8 @@ class PackConfig:
             else bool(records.label_as or has_names) or None,
             wants_masks=records.layout == "deeplab",
             has_class_names=has_names,
+            bad_boxes=records.bad_boxes,
+            mask_colours=records.mask_colours,
             destination=destination,
         )
         return cls(reading, records, Selection(**selection), RunOptions(**run))

@@ -6,13 +6,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from tfreel._dataset.dataset import reader_of
 from tfreel._dataset.preview import name_by_place
 from tfreel._errors import UsageError
 from tfreel._images.probe import has_image_extension
 from tfreel._sources.files.text import parse_json, read_text
-from tfreel._sources.order import items_by_split
-from tfreel._sources.records import RecordSource
+from tfreel._sources.log import Log
+from tfreel._sources.records import StoredRecords
 from tfreel._sources.source import Source
 from tfreel._storage import locate
 from tfreel._text import count_of, listed
@@ -84,18 +83,21 @@ def _parts(name: str) -> Parts:
     return tuple(part for part in plain.split("/") if part not in ("", ".")) or ("",)
 
 
+def last_part(name: str) -> str:
+    return _parts(name)[-1]
+
+
 def _names(source: Source, index: int, with_place: bool) -> Iterator[str]:
-    item = source.given_item(index)
+    item = source.item(index)
     yield item.name
-    if with_place and isinstance(source, RecordSource):
-        reader = reader_of(source.datasets[item.image.part])
-        yield name_by_place(reader.shards.place(reader.row(item.image.number)))
+    if with_place and isinstance(part := source.parts[item.part], StoredRecords):
+        yield name_by_place(part.place_of(item))
 
 
 def _known(source: Source, tails: set[str]) -> Iterator[_Known]:
     """The items whose names end so. One that is damaged, or has no name, goes by its place."""
     before, with_place = 0, any(", record " in tail for tail in tails)
-    for split, indices in items_by_split(source).items():
+    for split, indices in source.by_split().items():
         for number, index in enumerate(indices.tolist()):
             for parts in map(_parts, _names(source, index, with_place)):
                 if parts[-1] in tails:
@@ -103,11 +105,12 @@ def _known(source: Source, tails: set[str]) -> Iterator[_Known]:
         before += len(indices)
 
 
-def _nearest(parts: Parts, found: list[_Known]) -> list[_Known]:
+def _nearest(
+    parts: Parts, by_path: dict[Parts, list[_Known]], by_end: dict[Parts, list[_Known]]
+) -> list[_Known]:
     """One path may be the end of the other. The longest agreement wins."""
-    found = [f for f in found if f.parts[-len(parts) :] == parts[-len(f.parts) :]]
-    longest = max((min(len(f.parts), len(parts)) for f in found), default=0)
-    return [f for f in found if min(len(f.parts), len(parts)) == longest]
+    shorter = (by_path.get(parts[start:]) for start in range(1, len(parts)))
+    return by_path.get(parts) or by_end.get(parts) or next(filter(None, shorter), [])
 
 
 def _narrowed(wanted: Named, found: list[_Known]) -> list[int]:
@@ -126,31 +129,32 @@ def _narrowed(wanted: Named, found: list[_Known]) -> list[int]:
     return [f.item for f in found]
 
 
-def excluded_items(source: Source, wanted: list[Named]) -> set[int]:
+def excluded_items(source: Source, wanted: list[Named], log: Log) -> set[int]:
     """Names that match nothing are noted. If none matches, the list is for other data."""
     if not wanted:
-        source.note("--exclude lists nothing, so it leaves nothing out.")
+        log.note("--exclude lists nothing, so it leaves nothing out.")
         return set()
     paths = [_parts(named.name) for named in wanted]
-    by_tail, by_path = defaultdict(list), defaultdict(list)
+    by_end, by_path = defaultdict(list), defaultdict(list)
     for known in _known(source, {parts[-1] for parts in paths}):
-        by_tail[known.parts[-1]].append(known)
+        for start in range(len(known.parts)):
+            by_end[known.parts[start:]].append(known)
         by_path[known.parts].append(known)
     matches = [
-        (named.name, _narrowed(named, by_path[parts] or _nearest(parts, by_tail[parts[-1]])))
+        (named.name, _narrowed(named, _nearest(parts, by_path, by_end)))
         for named, parts in zip(wanted, paths, strict=True)
     ]
-    lost = {skip.source for _, skip in source.skipped}
+    lost = {skip.source for _, skip in log.skipped}
     unknown = [name for name, items in matches if not items and name not in lost]
     if len(unknown) == len(wanted):
         raise UsageError(
             f"--exclude names {listed(unknown, 3)}, but no record of the source, whose names are "
-            f"like {source.given_item(0).name}. Use the list that was made for this data."
+            f"like {source.item(0).name}. Use the list that was made for this data."
         )
     if unknown:
-        source.note(f"--exclude also names {listed(unknown, 3)}, which the source does not have.")
+        log.note(f"--exclude also names {listed(unknown, 3)}, which the source does not have.")
     if shared := [name for name, items in matches if len(items) > 1]:
-        source.note(
+        log.note(
             f"--exclude has {count_of(len(shared), 'name')} that several records share, such as "
             f"{shared[0]}. All of those records are left out."
         )

@@ -1,15 +1,13 @@
 """One run of `pack`, from its keywords to its summary."""
 
 import contextlib
-import errno
+import functools
 import logging
 import os
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 import PIL
 
 from tfreel import _native
@@ -18,21 +16,23 @@ from tfreel._dataset.manifest import (
     Manifest,
     read_manifest,
 )
-from tfreel._errors import DataError, Error, Skip, UsageError
+from tfreel._errors import DataError, Skip, UsageError, explaining_full_disk
 from tfreel._options import checked
-from tfreel._packing.class_choice import BoolArray, choose_classes
-from tfreel._packing.classes import ClassOrder, read_classes
-from tfreel._packing.config import PackConfig, RunOptions
-from tfreel._packing.exclusions import excluded_items, read_exclusions
+from tfreel._packing.class_choice import choose_classes
+from tfreel._packing.classes import read_classes
+from tfreel._packing.config import PackConfig, RunOptions, Selection
+from tfreel._packing.encoding import PackStats
+from tfreel._packing.history import History
 from tfreel._packing.plan import Plan, Planner
-from tfreel._packing.recipe import Recipe
+from tfreel._packing.recipe import Recipe, make_recipe
 from tfreel._packing.report import SKIPPED, PackReport, skipped_csv
 from tfreel._packing.run import Execution, Progress, check_losses, label_map, new_manifest
-from tfreel._packing.shard_task import PackStats, Receipt, ShardJob
+from tfreel._packing.shard_task import Receipt, ShardJob
 from tfreel._packing.survey import Survey
 from tfreel._packing.workers import Cluster, Threads
+from tfreel._sources.log import Log
 from tfreel._sources.read import read_source
-from tfreel._sources.records import RecordSource
+from tfreel._sources.records import datasets_in
 from tfreel._sources.source import Source
 from tfreel._storage import Location, PathLike, cache, locate
 from tfreel._storage.nowhere import Nowhere
@@ -65,7 +65,7 @@ def run_pack(
     _check_destination(destination, run)
     with contextlib.ExitStack() as stack:
         workers: Threads | Cluster = Threads(thread_count(run.threads))
-        stack.enter_context(_explaining_full_disk(destination.location))
+        stack.enter_context(explaining_full_disk(f"Packing {destination.location}", "resumes"))
         completed = None
         if not run.dry_run:
             stack.enter_context(destination.exclusive())
@@ -81,20 +81,23 @@ def run_pack(
             destination.check_free()
         classes = config.selection.classes
         order = None if classes is None else read_classes(classes, config.source.encoding)
-        found = read_source(source, config.source)
+        found = read_source(source, config.source, log := Log())
         stack.callback(found.close)
-        _check_source(found, source, destination, run.ray)
+        _check_source(found, source, destination, run.ray, log)
         if run.ray and not run.dry_run:
             workers = stack.enter_context(contextlib.closing(Cluster(run.ray)))
         if completed and old:
-            found.note("An interrupted pack into this folder was completed first.")
-        order, left_out = _select(found, config, order)
-        recipe = Recipe(found, config.records, order, old)
-        if run.append:
-            _note_additions(found, recipe, old, destination)
-        config = replace(config, records=recipe.options)
-        planner = Planner(Survey(found, recipe.encoder, workers), config, file_name)
-        job = _Run(destination, recipe, planner.plan(destination.location, old, left_out), old, run)
+            log.note("An interrupted pack into this folder was completed first.")
+        found, order, left_out, renamed = choose_classes(found, order, config.selection, old, log)
+        recipe = make_recipe(found, config.records, order, old, log)
+        if run.append and not old:
+            log.note(f"{destination.location} had nothing to append to, so it is a new dataset.")
+        elif old and (new := (recipe.classes.names or [])[len(old.classes or ()) :]):
+            log.note(f"These classes are new: {listed(new)}.")
+        history = _history(found, old, config.selection, renamed)
+        planner = Planner(Survey(found, recipe, workers), config, file_name, log)
+        plan = planner.plan(destination.location, old, left_out, history)
+        job = _Run(destination, found, recipe, plan, old, run, log)
         if completed and completed["plan"] == job.identity:
             return _report_from_json(completed["report"])
         if completed and not (old or run.overwrite):
@@ -102,59 +105,34 @@ def run_pack(
         return job.execute(workers, progress)
 
 
-def _note_additions(
-    found: Source, recipe: Recipe, old: Manifest | None, destination: Destination
+def _history(
+    source: Source, old: Manifest | None, asked: Selection, renamed: dict[str, str | None]
+) -> History:
+    """A dataset that is packed again hands its history on.
+
+    In an append, new choices overrule it.
+    """
+    own = History(renamed, bool(asked.keep_classes), asked.drop_duplicates)
+    if old:
+        before = History.of(old)
+        kept = {k: v for k, v in before.renamed.items() if k not in (asked.keep_classes or ())}
+        return replace(before.then(own), renamed=kept | renamed)
+    earlier = (History.of(reader_of(data).catalog.manifest) for data in datasets_in(source))
+    return functools.reduce(History.then, [*earlier, own])
+
+
+def _check_source(
+    found: Source, given: object, destination: Destination, ray: str | None, log: Log
 ) -> None:
-    if not old:
-        found.note(f"{destination.location} had nothing to append to, so it is a new dataset.")
-    elif new := (recipe.classes.names or [])[len(old.classes or ()) :]:
-        found.note(
-            f"These classes are new: {listed(new)}. An earlier --rename or --keep-classes has to "
-            "be given again."
-        )
-
-
-def _select(
-    found: Source, config: PackConfig, order: ClassOrder | None
-) -> tuple[ClassOrder | None, BoolArray]:
-    """The order of the classes that remain, and which items are left out."""
-    asked, left_out = config.selection, np.zeros(len(found), bool)
-    if asked.keep_classes or asked.rename:
-        order, left_out = choose_classes(found, order, asked.keep_classes, asked.rename or {})
-    if asked.exclude is not None:
-        named = list(excluded_items(found, read_exclusions(asked.exclude, config.source.encoding)))
-        found.passed_over["images that --exclude lists"] += int((~left_out[named]).sum())
-        left_out[named] = True
-    if left_out.all():
-        raise UsageError(
-            "--exclude and --keep-classes leave no image, so there is nothing to write."
-        )
-    return order, left_out
-
-
-@contextlib.contextmanager
-def _explaining_full_disk(location: Location) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            raise
-        raise Error(
-            f"Packing {location} stopped: {error.strerror}. Make room there and in the temporary "
-            "folder, and the same command resumes."
-        ) from None
-
-
-def _check_source(found: Source, given: object, destination: Destination, ray: str | None) -> None:
     name = locate(given) if isinstance(given, str | os.PathLike | Location) else "The source"
     if not len(found):
-        tally = PackStats([skip for _, skip in found.skipped])
-        check_losses(tally, len(found.skipped), None, strict=False)
+        stats = PackStats([skip for _, skip in log.skipped])
+        check_losses(stats, len(log.skipped), None, strict=False)
         passed = "".join(
-            f" Passed over {reason}: {n:,}." for reason, n in found.passed_over.items() if n
+            f" Passed over {reason}: {n:,}." for reason, n in log.passed_over.items() if n
         )
         raise DataError(f"{name} holds no images, so there is nothing to write.{passed}")
-    for data in found.datasets if isinstance(found, RecordSource) else ():
+    for data in datasets_in(found):
         if any(destination.holds(file.location) for file in reader_of(data).shards.files):
             raise UsageError(f"{destination.location} is also the source. Write to another place.")
     if ray and not found.is_shared:
@@ -173,78 +151,79 @@ def _report_from_json(content: dict[str, Any]) -> PackReport:
 @dataclass
 class _Run:
     destination: Destination
+    source: Source
     recipe: Recipe
     plan: Plan
     old: Manifest | None
     run: RunOptions
+    log: Log
 
     @property
     def identity(self) -> str:
         """The same only for runs that would write the same bytes."""
-        recipe, source = self.recipe, self.recipe.source
+        recipe, source = self.recipe, self.source
         codecs = PIL.__version__, _native.JPEG_DECODER
-        classes = recipe.classes.names, sorted(recipe.classes.numbers.items()), source.new_labels
-        made_of = (
-            source.digest.hexdigest(),
-            source.image_keys,
-            list(source.fields),
-            self.plan.digest(),
+        classes = (
+            recipe.classes.names,
+            sorted(recipe.classes.numbers.items()),
+            source.classes.renamed,
         )
+        made_of = source.identity, recipe.schema.to_json(), self.plan.digest()
         return cache.key_of(
             made_of, recipe.options, classes, codecs, self.old and self.old.to_json()
         )
 
     def execute(self, workers: Threads | Cluster, progress: Progress | None) -> PackReport:
         plan, staging, identity, run = self.plan, self.destination.staging, self.identity, self.run
-        tally = PackStats(list(plan.skipped))
-        check_losses(tally, plan.inputs, run.max_skipped, run.strict)
+        stats = PackStats(list(plan.skipped))
+        check_losses(stats, plan.inputs, run.max_skipped, run.strict)
         for warning in plan.warnings:
             _log.warning("%s", warning)
         work = Nowhere() if run.dry_run else staging.begin(identity)
-        job = ShardJob(self.recipe.encoder, work, self.recipe.options.compression, run.strict)
+        job = ShardJob(self.recipe, work, self.recipe.options.compression, run.strict)
         try:
-            receipts = Execution(self.recipe, plan, job, workers, progress).receipts()
+            receipts = Execution(self.source, plan, job, workers, progress).receipts()
             for receipt in receipts:
-                tally.add(receipt.tally)
-            check_losses(tally, plan.inputs, run.max_skipped, run.strict)
+                stats.add(receipt.stats)
+            check_losses(stats, plan.inputs, run.max_skipped, run.strict)
             if self.old and not any(receipt.entry.records for receipt in receipts):
                 self._abandon()
-                if tally.skipped and not run.dry_run:
-                    (staging.home / SKIPPED).write(self._skipped_file(tally))
-                return self._report([], tally, None)
-            manifest = new_manifest(self.recipe, plan, receipts, tally, self.old)
+                if stats.skipped and not run.dry_run:
+                    (staging.home / SKIPPED).write(self._skipped_file(stats))
+                return self._report([], stats, None)
+            manifest = new_manifest(self.recipe, plan, receipts, stats, self.old)
         except (DataError, UsageError):
             self._abandon()
             raise
         if lost := {shard.split for shard in plan.shards} - set(manifest.splits):
             plan.warnings.append(f"All of {listed(sorted(lost))} was skipped, so it is missing.")
-        if tally.suspects:
-            names = listed(sorted(tally.suspects), _NAMED_SUSPECTS)
+        if stats.suspects:
+            names = listed(sorted(stats.suspects), _NAMED_SUSPECTS)
             plan.warnings.append(f"These were packed, but are probably garbled: {names}.")
         if run.dry_run:
-            return self._report(receipts, tally, manifest)
-        return self._commit(identity, manifest, receipts, tally)
+            return self._report(receipts, stats, manifest)
+        return self._commit(identity, manifest, receipts, stats)
 
     def _abandon(self) -> None:
         if not self.run.dry_run:
             self.destination.staging.abandon()
 
-    def _skipped_file(self, tally: PackStats) -> bytes:
+    def _skipped_file(self, stats: PackStats) -> bytes:
         home = self.destination.staging.home
-        return skipped_csv(tally.skipped, (home / SKIPPED).read_if_present() if self.old else None)
+        return skipped_csv(stats.skipped, (home / SKIPPED).read_if_present() if self.old else None)
 
     def _commit(
-        self, identity: str, manifest: Manifest, receipts: list[Receipt], tally: PackStats
+        self, identity: str, manifest: Manifest, receipts: list[Receipt], stats: PackStats
     ) -> PackReport:
         destination = self.destination
         kept = {shard.name for split in manifest.splits.values() for shard in split.shards}
         receipts = [receipt for receipt in receipts if receipt.entry.name in kept]
         files = {}
-        if tally.skipped:
-            files[destination.companion(SKIPPED)] = self._skipped_file(tally)
+        if stats.skipped:
+            files[destination.companion(SKIPPED)] = self._skipped_file(stats)
         if content := label_map(manifest):
             files[destination.companion("label_map.pbtxt")] = content
-        report = self._report(receipts, tally, manifest)
+        report = self._report(receipts, stats, manifest)
         sidecars = {
             r.entry.name: ["offsets", *["checkpoints"] * r.has_seek_points] for r in receipts
         }
@@ -254,9 +233,9 @@ class _Run:
         return report
 
     def _report(
-        self, receipts: list[Receipt], tally: PackStats, manifest: Manifest | None
+        self, receipts: list[Receipt], stats: PackStats, manifest: Manifest | None
     ) -> PackReport:
-        source, destination = self.recipe.source, self.destination
+        source, destination = self.source, self.destination
         split_of = {shard.name: shard.split for shard in self.plan.shards}
         splits: dict[str, dict[str, Any]] = {}
         for receipt in receipts:
@@ -267,11 +246,7 @@ class _Run:
             split["records"] += receipt.entry.records
             split["shards"] += 1
             split["bytes"] += receipt.entry.bytes
-            split["class_counts"].update(receipt.tally.classes)
-        passed_over = +(
-            source.passed_over
-            + Counter({"files that are already packed": self.plan.already_packed})
-        )
+            split["class_counts"].update(receipt.stats.classes)
         described = manifest or self.old
         names = list(described.splits) if described else []
         which = f", split={names[0]!r}" if len(names) > 1 else ""
@@ -279,16 +254,16 @@ class _Run:
             str(destination.location),
             source.kind,
             sum(receipt.entry.records for receipt in receipts),
-            tally.skipped,
+            stats.skipped,
             splits,
             self.recipe.classes.names,
-            dict(tally.changes.most_common()),
-            tally.examples,
-            dict(passed_over),
-            source.notes,
+            dict(Counter(stats.changes).most_common()),
+            stats.examples,
+            dict(+self.log.passed_over),
+            list(self.log.notes),
             self.plan.warnings,
             str(destination.staging.home / destination.companion(SKIPPED))
-            if tally.skipped and not self.run.dry_run
+            if stats.skipped and not self.run.dry_run
             else None,
             f"data = tfreel.open({str(destination.location)!r}{which})",
             self.run.dry_run,

@@ -7,7 +7,7 @@ from tfreel._packing.report import PackReport
 from tfreel._storage import PathLike
 
 if TYPE_CHECKING:
-    from tfreel._schema.spatial_kinds import Image
+    from tfreel._schema.pictures import Image
 
 
 def pack(

@@ -1,6 +1,7 @@
 """Fixes every item's split, fold, position and shard before anything is converted."""
 
 import hashlib
+from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -9,17 +10,15 @@ import numpy as np
 from tfreel import _native
 from tfreel._dataset.manifest import Manifest
 from tfreel._errors import Skip, UsageError
-from tfreel._images.similar import content_hash
+from tfreel._images.similar import are_alike, content_hash
 from tfreel._packing import sharding
 from tfreel._packing.class_choice import BoolArray
-from tfreel._packing.classes import labels_in
 from tfreel._packing.config import PackConfig, check_split_name
-from tfreel._packing.encoder import ItemEncoder
-from tfreel._packing.layouts import field_key
-from tfreel._packing.relayout import NewLayout
+from tfreel._packing.exclusions import excluded_items, last_part, read_exclusions
+from tfreel._packing.history import History
 from tfreel._packing.splitting import Numbers, Pool, join_groups
-from tfreel._packing.survey import Existing, Hashes, Survey, largest_source_id, value_hash
-from tfreel._sources.records import RecordSource
+from tfreel._packing.survey import Existing, Survey, largest_source_id, value_hash
+from tfreel._sources.log import Log
 from tfreel._storage import Location
 from tfreel._text import count_of, listed, suggestion
 
@@ -44,7 +43,7 @@ class Plan:
     skipped: list[Skip] = field(default_factory=list)
     inputs: int = 0  # with those that are already packed
     first_serial: int = 1  # of the ids that images with boxes are given
-    already_packed: int = 0
+    history: History = field(default_factory=History)
     warnings: list[str] = field(default_factory=list)
 
     def digest(self) -> str:
@@ -57,26 +56,37 @@ class Plan:
 class Planner:
     """Narrows `_indices` to the items to write, and moves them between splits."""
 
-    def __init__(self, survey: Survey, config: PackConfig, file_name: str | None) -> None:
+    def __init__(self, survey: Survey, config: PackConfig, file_name: str | None, log: Log) -> None:
         """`file_name` is the destination's, if that is one file."""
         options = config.records
-        self._survey, self._source = survey, survey.source
+        self._survey, self._source, self._log = survey, survey.source, log
+        summary = self._source.summary
         self._options, self._request = options, config.selection
+        self._encoding = config.source.encoding
         self._shard_count, self._file_name = config.run.shards, file_name
         self._is_dealt = bool(options.split or options.folds)
         self._plan = Plan()
         self._names: list[str] = []  # of the splits, by their codes
-        codes = np.array([self._code(name or "train") for name in self._source.splits], np.int64)
-        self._splits = codes[np.array(self._source.split_codes, np.int64)]  # by item
+        codes = np.array([self._code(name or "train") for name in summary.splits], np.int64)
+        self._splits = codes[np.array(summary.split_codes, np.int64)]  # by item
         self._indices: Numbers = np.arange(len(self._source), dtype=np.int64)
         # When appending:
         self._existing: Existing | None = None
         self._hashes = np.zeros((0, len(_COLUMNS)), np.uint64)  # by item, as it would be stored
         self._packed: Numbers = np.zeros(0, np.int64)
 
-    def plan(self, folder: Location, manifest: Manifest | None, left_out: BoolArray) -> Plan:
+    def plan(
+        self, folder: Location, manifest: Manifest | None, left_out: BoolArray, history: History
+    ) -> Plan:
         """`manifest` is that of the dataset in `folder`, when appending to it."""
-        self._indices = self._indices[~left_out]
+        self._indices, self._plan.history = self._indices[~left_out], history
+        if self._request.exclude is not None:
+            self._exclude()
+        if not len(self._indices) and not manifest:
+            raise UsageError(
+                "--exclude and --keep-classes leave no image, so there is nothing to write."
+            )
+        self._pass_over(History.of(manifest).removed)
         self._select()
         self._plan.inputs = len(self._indices) + len(self._plan.skipped)
         if self._options.group_by:
@@ -84,8 +94,11 @@ class Planner:
         if manifest:
             self._pass_over_packed(folder, manifest)
             self._plan.first_serial = largest_source_id(folder) + 1
-        if self._request.drop_duplicates and len(self._indices):
+        if (self._request.drop_duplicates or History.of(manifest).drops_duplicates) and len(
+            self._indices
+        ):
             self._drop_duplicates()
+        self._pass_over(History.of(manifest).copies)  # whose originals need not be in this source
         if self._is_dealt and len(self._indices):
             self._deal()
         self._cut_shards(manifest)
@@ -102,29 +115,61 @@ class Planner:
     def _present_splits(self) -> list[str]:
         return [self._names[code] for code in np.unique(self._splits[self._indices])]
 
+    def _remove(self, removed: Numbers) -> list[tuple[str, str]]:
+        """Returns what a later append will know these items by."""
+        self._indices = np.setdiff1d(self._indices, removed)
+        names = (last_part(self._source.item(index).name) for index in removed.tolist())
+        marks = zip(names, self._survey.thumbnails(removed), strict=True)
+        return [(name, thumbnail) for name, thumbnail in marks if thumbnail]
+
+    def _exclude(self) -> None:
+        named = read_exclusions(self._request.exclude, self._encoding)
+        excluded = np.intersect1d(
+            self._indices, list(excluded_items(self._source, named, self._log))
+        )
+        self._log.passed_over["images that --exclude lists"] += len(excluded)
+        self._plan.history = self._plan.history.then(
+            History(removed=self._remove(excluded.astype(np.int64)))
+        )
+
+    def _pass_over(self, marks: list[tuple[str, str]]) -> None:
+        thumbnails = defaultdict(list)
+        for name, thumbnail in marks:
+            thumbnails[name].append(bytes.fromhex(thumbnail))
+        indices = self._indices.tolist() if thumbnails else []
+        names = ((i, last_part(self._source.item(i).name)) for i in indices)
+        suspects = {index: thumbnails[name] for index, name in names if name in thumbnails}
+        found = zip(
+            suspects, self._survey.thumbnails(np.array(list(suspects), np.int64)), strict=True
+        )
+        removed = [
+            i
+            for i, own in found
+            if own and any(are_alike(bytes.fromhex(own), t) for t in suspects[i])
+        ]
+        self._log.passed_over["images that an earlier pack has removed"] += len(removed)
+        self._indices = np.setdiff1d(self._indices, np.array(removed, np.int64))
+
     def _select(self) -> None:
         only, source = self._request.only_split, self._source
         if only is not None:
             if only not in self._names:
                 raise UsageError(f"The source has no split {only!r}. It has {listed(self._names)}.")
             is_own = self._splits[self._indices] == self._code(only)
-            source.passed_over["images of other splits"] += int((~is_own).sum())
+            self._log.passed_over["images of other splits"] += int((~is_own).sum())
             self._indices = self._indices[is_own]
         self._plan.skipped = [
-            skip for split, skip in source.skipped if only in (None, split or "train")
+            skip for split, skip in self._log.skipped if only in (None, split or "train")
         ]
         # A dataset that was opened as one is one, where it is divided or written to one file.
-        is_one = source.has_merged_splits and (self._options.split or self._file_name)
+        is_one = source.is_one_dataset and (self._options.split or self._file_name)
         if self._request.as_split:
             self._splits[:] = self._code(self._request.as_split)
         elif self._request.resplit or (is_one and len(self._present_splits()) > 1):
             self._splits[:] = self._code("train")
 
     def _check_group_column(self, key: str) -> None:
-        source = self._source
-        known = list(
-            source.datasets[0].schema if isinstance(source, RecordSource) else source.fields
-        )
+        known = [name for name in self._source.parts[0].schema if not name.startswith("\0")]
         if key not in known:
             raise UsageError(
                 f"--group-by: there is no column {key!r}.{suggestion(key, known)} "
@@ -132,11 +177,7 @@ class Planner:
             )
 
     def _stored_group_key(self) -> str | None:
-        key, encoder = self._options.group_by, self._survey.encoder
-        encoder = encoder.inner if isinstance(encoder, NewLayout) else encoder
-        if key in self._source.fields and key and isinstance(encoder, ItemEncoder):
-            return field_key(encoder.layout, self._options, key)
-        return key
+        return self._options.group_by and self._survey.recipe.key_for(self._options.group_by)
 
     def _pass_over_packed(self, folder: Location, manifest: Manifest) -> None:
         """An item is there already if a record has its name and its picture."""
@@ -150,16 +191,14 @@ class Planner:
         keys = schema.name_key, schema.roles["image"], label_key, self._stored_group_key()
         self._existing = old = Existing.read(folder, keys)
         # Hashing needs a conversion, which a new name spares unless the item has to be dealt.
-        encoder = self._survey.encoder
-        if isinstance(encoder, ItemEncoder) and schema.name_key and not self._is_dealt:
-            names = (encoder.stored_name(self._source.item(i).name) for i in suspects.tolist())
-            hashes = np.fromiter((value_hash([name]) for name in names), np.uint64)
+        if schema.name_key and not self._is_dealt:
+            hashes = self._survey.stored_hashes(suspects, (schema.name_key,))[:, 0]
             suspects = suspects[np.isin(hashes, old.hashes[:, _NAME])]
         self._hashes = np.zeros((len(self._source), len(_COLUMNS)), np.uint64)
         self._hashes[suspects] = self._survey.stored_hashes(suspects, keys)
         own, known = (h[:, _NAME] ^ h[:, _PICTURE] for h in (self._hashes[suspects], old.hashes))
         self._packed = suspects[np.isin(own, known)]
-        self._plan.already_packed = len(self._packed)
+        self._log.passed_over["files that are already packed"] += len(self._packed)
         self._indices = np.setdiff1d(self._indices, self._packed)
         is_same = np.isin(own ^ self._hashes[suspects, _LABEL], known ^ old.hashes[:, _LABEL])
         if len(relabelled := np.setdiff1d(self._packed, suspects[is_same])):
@@ -175,12 +214,11 @@ class Planner:
         ranks = np.concatenate([np.full(known, -1), self._splits[new] == self._code("train")])
         indices = np.concatenate([self._packed, new])
         best = indices[self._survey.best_copies(indices, ranks)][known:]
-        is_copy, conflicts = best != new, []
+        is_copy, conflicts, renamed = best != new, [], self._source.classes.renamed or {}
         for index, first in zip(new[is_copy].tolist(), best[is_copy].tolist(), strict=True):
             copy, kept = self._source.item(index), self._source.item(first)
             labels = [
-                sorted(i.objects.names if i.objects else labels_in(i.label)) or i.label
-                for i in (copy, kept)
+                sorted(renamed.get(n) or n for n in i.classes) or i.label for i in (copy, kept)
             ]
             conflict = f", which is labelled {_shown(labels[1])}" if labels[0] != labels[1] else ""
             conflicts += [f"{copy.name} and {kept.name}"] * bool(conflict)
@@ -190,13 +228,7 @@ class Planner:
                 f"{count_of(len(conflicts), 'dropped copy', 'dropped copies')} had other labels "
                 f"than the one that is kept, such as {conflicts[0]}. Check which is right."
             )
-        self._indices = new[~is_copy]
-
-    def _group_hashes(self, key: str) -> Hashes:
-        if isinstance(self._source, RecordSource):
-            return self._survey.stored_hashes(self._indices, (self._stored_group_key(),))[:, 0]
-        values = ((self._source.item(i).fields or {}).get(key) for i in self._indices.tolist())
-        return np.fromiter(map(value_hash, values), np.uint64)
+        self._plan.history = self._plan.history.then(History(copies=self._remove(new[is_copy])))
 
     def _groups(self) -> Numbers:
         """What must stay together: identical pictures, and equal values in --group-by's column."""
@@ -206,7 +238,11 @@ class Planner:
             pictures, values = hashes[:, _PICTURE], hashes[:, _GROUP]
         else:
             pictures = self._survey.source_hashes(self._indices)
-            values = self._group_hashes(column) if column else pictures
+            values = pictures
+            if column:
+                values = self._survey.stored_hashes(self._indices, (self._stored_group_key(),))[
+                    :, 0
+                ]
         if not column:
             return join_groups([pictures])
         # Items with no value in the column are not one group.
@@ -221,7 +257,7 @@ class Planner:
             splits = np.array([self._code(name) for name in old.split_names])[old.splits]
             folds = old.folds
         # The old records are a stratum of their own, so the new items get the shares exactly.
-        strata = np.array(self._source.stratum_codes, np.int64)[indices] + 1
+        strata = np.array(self._source.summary.stratum_codes, np.int64)[indices] + 1
         return Pool(
             strata=np.concatenate([np.zeros_like(splits), strata]),
             groups=self._groups(),

@@ -1,222 +1,261 @@
-"""Chooses how a source's items become records, and describes the result."""
+"""Chooses the edits that turn a source's records into those that are stored."""
 
-from dataclasses import replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 from tfreel._dataset.manifest import Manifest
-from tfreel._errors import DataError, UsageError
-from tfreel._packing import layouts
+from tfreel._edits.conform import Conform, appended
+from tfreel._edits.convert import Convert
+from tfreel._edits.edit import Edit
+from tfreel._edits.layout import FOLD, Layout, Rekey, Relayout, counts_from_one, layout_for
+from tfreel._edits.paint import Paint
+from tfreel._edits.reclass import Reclass
+from tfreel._errors import UsageError
+from tfreel._images.pixels import Pixels
 from tfreel._packing.classes import ClassMap, ClassOrder, map_classes
 from tfreel._packing.config import RecordOptions
-from tfreel._packing.encoder import Encoder, ItemEncoder
-from tfreel._packing.relayout import NewLayout, prepare_new_layout, take_background
-from tfreel._packing.rewriter import Rewriter, check_has_pictures
-from tfreel._packing.shard_task import PackStats
-from tfreel._schema.kinds import Field
+from tfreel._packing.history import History
+from tfreel._records.example import Features
+from tfreel._schema.conventions import SOURCE_ID
+from tfreel._schema.matching import Disagreement, merged
+from tfreel._schema.numbers import INTEGER
+from tfreel._schema.pictures import Image
+from tfreel._schema.record import Record
 from tfreel._schema.schema import Schema
 from tfreel._schema.spatial import Spatial
-from tfreel._schema.spatial_kinds import Boxes, Image
-from tfreel._sources.files.masks import find_colours
-from tfreel._sources.records import RecordSource
-from tfreel._sources.source import Source
+from tfreel._schema.values import widest
+from tfreel._sources.items import Item
+from tfreel._sources.log import Log
+from tfreel._sources.records import StoredRecords
+from tfreel._sources.source import Part, Source, SourceClasses
 from tfreel._text import listed
 
 
+@dataclass(frozen=True)
 class Recipe:
-    """Records keep their own fields where the options allow it. All else goes into a layout."""
+    """It holds no items, so it is all that a worker needs beside its own."""
 
+    parts: tuple[Part, ...]
+    edits: tuple[tuple[Edit, ...], ...]  # for each part
+    schema: Schema  # of the dataset, with any records that it had before
     classes: ClassMap
-    encoder: Encoder
+    options: RecordOptions
+    relayout: Relayout | None  # of the first part
 
-    def __init__(
-        self, source: Source, options: RecordOptions, order: ClassOrder | None, old: Manifest | None
-    ) -> None:
-        self.source, self.options, self._order, self._old = source, options, order, old
-        if not isinstance(source, RecordSource):
-            self.encoder = self._item_encoder()
-        elif _needs_new_layout(source, options):
-            _check_can_change(source)
-            prepare_new_layout(source)
-            self.encoder = NewLayout(self._item_encoder(), source.datasets, source.new_labels)
-        else:
-            self.encoder = self._rewriter(source)
-        if not order:
-            self._check_mask_classes()
-
-    def _check_mask_classes(self) -> None:
-        """Labels are renumbered to fit merged classes, but the pixels of masks are not."""
-        source, names = self.source, self.classes.names or []
-        if isinstance(source, RecordSource):
-            masked = [
-                d for d in source.datasets if d.schema.class_key == d.schema.roles.get("mask")
-            ]
-            orders = [[source.new_labels.get(n) or n for n in d.classes or ()] for d in masked]
-        else:
-            is_semantic = source.has_masks and not (self._layout.has_boxes or source.label_kind)
-            orders = [source.class_order or []] if is_semantic else []
-        for order in filter(None, orders):
-            if names[: len(order)] != order:
-                raise UsageError(
-                    f"Some masks number their classes {listed(order)}, and others {listed(names)}. "
-                    "Give them one order first."
-                )
-
-    def _map_classes(self, base: int) -> ClassMap:
-        existing = self._old.classes if self._old else None
-        return map_classes(self.source, base, self.options.label_as, self._order, existing)
-
-    def _rewriter(self, source: RecordSource) -> Rewriter:
-        options = self.options
+    def record(self, item: Item, serial: int = 0, fold: int | None = None) -> Record:
+        """`serial` becomes the id of a record that needs one. Raises DataError for a skip."""
+        record = self.parts[item.part].record(item)
+        for edit in self.edits[item.part]:
+            record = edit.apply(record)
         if (
-            options.changes_pixels
-            or options.image_key
-            or options.folds
-            or self._order
-            or source.new_labels
+            self.relayout
+            and SOURCE_ID in record.schema
+            and SOURCE_ID not in record.given | record.stored
         ):
-            _check_can_change(source)
-        schema = source.datasets[0].schema
-        if options.changes_pixels or options.image_key:
-            check_has_pictures(schema)
-        if options.image_key in set(schema) - {schema.roles.get("image")}:
-            raise UsageError(f"--image-key {options.image_key} is taken by another feature.")
-        if not options.changes_pixels:
-            _check_images_agree(source)
-        self.classes = self._map_classes(int(bool(self._order) and take_background(source)))
-        return Rewriter(options, self.classes, source.datasets, source.new_labels)
+            record = record.replaced({SOURCE_ID: str(serial)})
+        return record if fold is None else record.replaced({FOLD: fold})
 
-    def _item_encoder(self) -> ItemEncoder:
-        source, options = self.source, self.options
-        if source.holds_arrays and source.holds_files and options.encode == "keep":
-            raise UsageError(
-                "The source mixes arrays with image files. Choose one form with --encode."
+    @cached_property
+    def plain_keys(self) -> frozenset[str]:
+        """The features that are known without reading a picture."""
+        schema = self.schema
+        moved = Spatial.of(schema, list(schema)).moved | schema.object_keys | {SOURCE_ID, FOLD}
+        if any(isinstance(edit, Paint) for edits in self.edits for edit in edits):
+            return frozenset()
+        return frozenset(schema.fields.keys() - moved - schema.describing.keys())
+
+    def features(self, item: Item, keys: Collection[str]) -> Features:
+        """Returns stored features, among them those. No picture is read if they do not need it."""
+        if not self.plain_keys >= set(keys):
+            return self.record(item).features()
+        return self.outline(item).features(keys)
+
+    def outline(self, item: Item) -> Record:
+        """Returns a record of which only the `plain_keys` are as they will be stored."""
+        record = self.parts[item.part].outline(item)
+        for edit in self.edits[item.part]:
+            record = record if isinstance(edit, Convert) else edit.apply(record)
+        return record
+
+    def picture(self, item: Item) -> bytes | Pixels:
+        """Returns the item's image as the source has it; or its whole record, if it has none."""
+        record = self.parts[item.part].outline(item)
+        if isinstance(record.schema.get("image"), Image):
+            return record.held(record.schema.roles["image"])
+        return record.encoded()[0]
+
+    def key_for(self, key: str) -> str:
+        """Returns the key under which a field of the source is stored."""
+        return self.relayout.key_for(key) if self.relayout else key
+
+    def final_schema(
+        self, shapes: Mapping[str, set[tuple[int, ...]]], old: Manifest | None
+    ) -> Schema:
+        """`shapes` are those of the raw images that were converted.
+
+        One that all share is stated.
+        """
+        fields = dict(self.schema)
+        for key, found in shapes.items():
+            before = (
+                {getattr(old.schema[key], "shape", None)} if old and key in old.schema else set()
             )
-        layout = layouts.choose_layout(source, options)
-        options = replace(
-            options, layout=layout.name, channels=options.channels or source.default_channels
-        )
-        if source.has_masks and not isinstance(source, RecordSource):
-            options = replace(options, mask_colours=find_colours(source, options.mask_colours))
-            if not layout.has_boxes and not layout.label_kind:
-                source.class_names.clear()  # the masks have their own numbers
-        has_one_class = layout.label_kind == "class" and not layout.has_boxes
-        if options.label_as not in (None, "index") and not has_one_class:
-            raise UsageError(f"--label-as {options.label_as} needs one class label an image.")
-        if self._old and not layout.label_kind:  # unlabelled images may join labelled ones
-            layout = replace(layout, label_kind=_label_kind(self._old))
-        for key in source.fields:
-            if (stored := layouts.field_key(layout, options, key)) != key:
-                source.note(f"The column {key!r} is stored as {stored!r}.")
-        if options.no_labels and not (layout.has_boxes or layout.has_masks):
-            source.class_order = None
-        self.options, self._layout = options, layout
-        self.classes = self._map_classes(layout.base)
-        extras = tuple(source.object_extras)
-        return ItemEncoder(options, options.for_images, layout, self.classes, extras)
-
-    def schema(self, tally: PackStats) -> Schema:
-        kinds = sorted({f"{form.channels} channels of {form.dtype}" for form in tally.forms})
-        if len(kinds) > 1:
-            raise DataError(
-                f"The images are of different kinds ({listed(kinds)}), and a dataset has one. "
-                "Give the arrays one type, and choose with --channels."
-            )
-        if isinstance(self.encoder, Rewriter):
-            schema = self.encoder.schema(tally.forms)
-        else:
-            schema = layouts.schema_of(
-                self._layout, self.options, self.source, tally.forms, bool(self.classes.names)
-            )
-        return _merged(self._old.schema, schema) if self._old else schema
+            shape = next(iter(found)) if len(found | before) == 1 else None
+            fields[key] = replace(fields[key], shape=shape)  # type: ignore[call-arg]
+        if self.options.label_as == "number" and not self.classes.names:
+            fields[self.schema.roles["label"]] = INTEGER
+        return self.schema.with_fields(fields)
 
 
-def _check_can_change(source: RecordSource) -> None:
-    if source.datasets[0].schema.payload != "Example":
+def _check_can_change(schema: Schema, *, needs_pictures: bool) -> None:
+    if schema.payload != "Example":
         raise UsageError(
             "These records are not Examples, so they can only be copied: merged, resharded, "
             "shuffled, split or compressed."
         )
+    if needs_pictures and not isinstance(schema.get("image"), Image):
+        raise UsageError(
+            "These records hold no image of known shape to convert. For raw pixels, pass "
+            "--shape H,W,C."
+        )
 
 
-def _check_images_agree(source: RecordSource) -> None:
-    """One description has to serve all the merged records."""
-
-    def kind(field: Field | None) -> object:
-        if not isinstance(field, Image):
-            return None
-        return field.dtype if field.encoding == "encoded" else _essence(field)
-
-    first, *others = source.datasets
-    for other in others:
-        if kind(first.schema.get("image")) != kind(other.schema.get("image")):
+def _check_mask_classes(source: Source, names: list[str]) -> None:
+    """Labels are renumbered to fit merged classes, but the pixels of masks are not."""
+    renamed = source.classes.renamed or {}
+    for part in source.parts:
+        own = part.classes if isinstance(part, StoredRecords) else source.classes.order or []
+        order = (
+            [renamed.get(name) or name for name in own] if isinstance(part, StoredRecords) else own
+        )
+        if names[: len(order)] != order:
             raise UsageError(
-                f"{first!r} stores images as {first.schema.get('image')}, and {other!r} as "
-                f"{other.schema.get('image')}. Convert them to one form, as with "
-                "--encode png --channels 3."
+                f"Some masks number their classes {listed(order)}, and others {listed(names)}. "
+                "Give them one order first."
             )
 
 
-def _needs_new_layout(source: RecordSource, options: RecordOptions) -> bool:
-    schema = source.datasets[0].schema
-    spatial = Spatial.of(schema, list(schema))
-    # Stretching leaves every coordinate that is a fraction as it is.
-    is_stretched = options.fit == "stretch"
-    keypoints = [
-        key for key in spatial.immovable if "keypoint" in key and key not in schema.point_parts
-    ]
-    keypoints = [] if is_stretched else keypoints
-    if options.resizes and (stuck := [*keypoints, *spatial.frames]):
-        raise UsageError(f"Resizing cannot move {listed(stuck)} with the image.")
-    boxes = schema.get("boxes")
-    moves_boxes = isinstance(boxes, Boxes) and not (is_stretched and boxes.fractions)
-    is_asked_for = options.layout or options.label_as or options.no_labels
-    return bool(is_asked_for or (options.resizes and moves_boxes))
+def _map_classes(
+    source: Source,
+    options: RecordOptions,
+    layout: Layout | None,
+    order: ClassOrder | None,
+    old: Manifest | None,
+    log: Log,
+) -> ClassMap:
+    schema, stated = source.parts[0].schema, source.classes
+    base = int(counts_from_one(layout, schema)) if layout else 0
+    if (
+        stated.has_background
+        and (layout or order)
+        and stated.order
+        and stated.order[0] not in stated.used
+    ):
+        stated, base = stated._replace(order=stated.order[1:]), base if layout else 1
+    has_label = "label" in schema.roles and not options.no_labels
+    has_boxes = "boxes" in schema.roles and not (layout and layout.name == "deeplab")
+    is_semantic = "mask" in schema.roles and not (has_label or has_boxes)
+    if is_semantic:  # the masks have their own numbers
+        stated = stated._replace(used=frozenset())
+    elif options.no_labels and "boxes" not in schema.roles:
+        stated = SourceClasses()
+    source = replace(source, classes=stated)
+    classes = map_classes(source, base, options.label_as, order, old.classes if old else None, log)
+    if is_semantic and not order:
+        _check_mask_classes(source, classes.names or [])
+    return classes
 
 
-def _label_kind(manifest: Manifest) -> str | None:
-    if "label" not in manifest.schema.roles:
+def _reclass(source: Source, part: Part, classes: ClassMap) -> Reclass | None:
+    renamed, own = source.classes.renamed or {}, part.classes
+    is_stored = isinstance(part, StoredRecords)
+    if is_stored and not renamed and (classes.names or [])[: len(own)] == own:
         return None
-    if getattr(manifest.schema["label"], "multiple", False):
-        return "tags"
-    return "class" if manifest.classes else "target"
+    _check_can_change(part.schema, needs_pictures=False)
+    names = (renamed.get(label, label) for label in own)
+    numbers = [None if name is None else classes.numbers.get(name, -1) for name in names]
+    return Reclass(part.schema, numbers, classes.names)
 
 
-def _essence(field: Field | None) -> Field | None:
-    """What records must agree on to share a field. A size that each one states may vary."""
-    if isinstance(field, Image) and field.size_keys:
-        field = replace(field, shape=None)
-    elif isinstance(field, Boxes):
-        field = replace(field, parallel=())
-    return None if field is None else replace(field, optional=False)
+def _edits(
+    part: Part,
+    reclass: Reclass | None,
+    layout: Layout | None,
+    options: RecordOptions,
+    old: Manifest | None,
+) -> list[Edit]:
+    edits: list[Edit] = [reclass] if reclass else []
 
+    def schema() -> Schema:
+        return edits[-1].schema if edits else part.schema
 
-def _merged(old: Schema, new: Schema) -> Schema:
-    """The schema of a dataset after appending."""
-    # Both as a manifest holds them, and by their stored keys rather than by role.
-    olds, news = (dict(Schema.from_json(schema.to_json())) for schema in (old, new))
-    needed = {*old.roles.values(), *new.roles.values()}
-    fields = {}
-    for key in olds | news:
-        was, now = olds.get(key), news.get(key)
-        if was is not None and now is not None:
-            is_compatible = _essence(was) == _essence(now)
-            fields[key] = replace(_loosened(was, now), optional=was.optional or now.optional)
-        else:
-            is_compatible = key not in needed
-            field = news[key] if was is None else was
-            # A list with one entry a box is merely empty where it is missing.
-            is_list = key in old.object_keys | new.object_keys
-            fields[key] = replace(field, optional=field.optional or not is_list)
-        if not is_compatible:
-            raise UsageError(
-                f"The dataset has {key!r} as {was}, and the new records as {now}, "
-                "so they cannot be appended."
+    if layout or options.changes_pixels or options.image_key or options.folds:
+        is_about_pictures = bool(layout or options.changes_pixels or options.image_key)
+        _check_can_change(part.schema, needs_pictures=is_about_pictures)
+    if layout and layout.name == "deeplab" and "mask" not in schema().roles:
+        edits.append(Paint(schema()))
+    if layout:
+        edits.append(
+            Relayout(
+                schema(),
+                layout,
+                image_key=options.image_key,
+                label_as=options.label_as,
+                has_labels=not options.no_labels,
+                has_folds=bool(options.folds),
+                like=old.schema if old else None,
             )
-    return Schema(fields, old.roles, old.payload)
+        )
+    elif options.image_key or options.folds:
+        edits.append(Rekey(schema(), options.image_key, has_folds=bool(options.folds)))
+    if layout or options.changes_pixels:
+        # Readers of records ignore EXIF, and any boxes were drawn accordingly.
+        upright = not isinstance(part, StoredRecords)
+        edits.append(Convert(schema(), replace(options.for_images, upright=upright)))
+    return edits
 
 
-def _loosened(was: Field, now: Field) -> Field:
-    if isinstance(was, Image) and isinstance(now, Image) and was.shape != now.shape:
-        return replace(was, shape=None)
-    if isinstance(was, Boxes) and isinstance(now, Boxes):
-        return replace(was, parallel=tuple(dict.fromkeys(was.parallel + now.parallel)))
-    return was
+def _common_schema(parts: Sequence[Part], schemas: list[Schema]) -> Schema:
+    try:
+        return merged(schemas, widest)
+    except Disagreement as odd:
+        first, second = (schemas[number].get(odd.key) for number in (odd.first, odd.second))
+        names = [repr(getattr(parts[number], "data", "")) for number in (odd.first, odd.second)]
+        remedy = "Convert them to one form, as with --encode png --channels 3."
+        raise UsageError(
+            f"{names[0]} stores {odd.key!r} as {first!r:.200}, and {names[1]} as {second!r:.200}. "
+            + (remedy if isinstance(first, Image) else "Give it one kind with `map` first.")
+        ) from None
+
+
+def make_recipe(
+    source: Source, options: RecordOptions, order: ClassOrder | None, old: Manifest | None, log: Log
+) -> Recipe:
+    """Stored records keep their own keys, unless the options ask for what only a layout gives."""
+    first, layout = source.parts[0], None
+    if (
+        options.layout
+        or options.label_as
+        or options.no_labels
+        or not isinstance(first, StoredRecords)
+    ):
+        layout = layout_for(first.schema, options.layout)
+        options = replace(options, layout=layout.name, **source.decided)
+    classes = _map_classes(source, options, layout, order, old, log)
+    edits = [
+        _edits(part, _reclass(source, part, classes), layout, options, old) for part in source.parts
+    ]
+    schemas = [
+        own[-1].schema if own else part.schema
+        for part, own in zip(source.parts, edits, strict=True)
+    ]
+    schema = _common_schema(source.parts, schemas)
+    if old:
+        schema = appended(old.schema, schema, may_round=History.of(old).rounds_decimals)
+    for own, before in zip(edits, schemas, strict=True):
+        own += [conform] if (conform := Conform(before, schema)).keys else []
+    relayout = next((edit for edit in edits[0] if isinstance(edit, Relayout)), None)
+    for key, stored in relayout.renamed.items() if relayout else ():
+        log.note(f"The column {key!r} is stored as {stored!r}.")
+    return Recipe(source.parts, tuple(map(tuple, edits)), schema, classes, options, relayout)

@@ -8,27 +8,19 @@ from dataclasses import asdict, dataclass
 import numpy as np
 
 from tfreel._dataset.manifest import Manifest, SplitEntry
+from tfreel._edits.convert import CROPPED_AWAY
 from tfreel._errors import DataError, UsageError
-from tfreel._packing.boxes import LOST, MOSTLY_OUTSIDE, SPECK
-from tfreel._packing.encoder import Encoder, ItemEncoder
+from tfreel._packing.encoding import Numbered, PackStats, Piece, encode_items, encode_rows
 from tfreel._packing.plan import DUPLICATE, Plan, ShardPlan
 from tfreel._packing.recipe import Recipe
 from tfreel._packing.report import skip_summary
-from tfreel._packing.shard_task import (
-    Numbered,
-    PackStats,
-    Piece,
-    Receipt,
-    ShardJob,
-    check_strictly,
-    encode_items,
-    encode_rows,
-    write_whole_shard,
-)
+from tfreel._packing.shard_task import Receipt, ShardJob, check_strictly, write_whole_shard
 from tfreel._packing.splitting import Numbers
 from tfreel._packing.workers import Cluster, Threads
-from tfreel._schema.descriptions import format_label_map
-from tfreel._sources.arrays import ArraySource
+from tfreel._schema.label_maps import format_label_map
+from tfreel._sources.arrays import ArrayItems
+from tfreel._sources.placing import LOST, MOSTLY_OUTSIDE, SPECK
+from tfreel._sources.source import Source
 from tfreel._text import printable
 
 Progress = Callable[[int, int], None]
@@ -42,14 +34,14 @@ _RAW_GROWTH = 10  # of a typical JPEG
 
 @dataclass
 class Execution:
-    recipe: Recipe
+    source: Source
     plan: Plan
     job: ShardJob
     workers: Threads | Cluster
     progress: Progress | None
 
     def _numbered(self, indices: Numbers) -> list[Numbered]:
-        folds, source = self.plan.folds, self.recipe.source
+        folds, source = self.plan.folds, self.source
         return [
             Numbered(
                 source.item(i), self.plan.first_serial + i, None if folds is None else int(folds[i])
@@ -57,18 +49,17 @@ class Execution:
             for i in indices.tolist()
         ]
 
-    def _encode(self, encoder: Encoder, indices: Numbers) -> Piece:
-        source = self.recipe.source
-        piece = None
-        if isinstance(source, ArraySource) and isinstance(encoder, ItemEncoder):
-            piece = encode_rows(encoder, source, indices, self.plan.folds)
-        return piece or encode_items(encoder, self._numbered(indices))
+    def _encode(self, recipe: Recipe, indices: Numbers) -> Piece:
+        items, piece = self.source.items, None
+        if isinstance(items, ArrayItems):
+            piece = encode_rows(recipe, items, indices, self.plan.folds)
+        return piece or encode_items(recipe, self._numbered(indices))
 
     def _piece_length(self, shard: ShardPlan) -> int:
         """Long enough to be worth a task, short enough to bound memory and keep threads busy."""
-        source, options = self.recipe.source, self.recipe.options
-        size = np.frombuffer(source.sizes, np.int64)[shard.indices].mean() + 1
-        if isinstance(source, ArraySource) and not options.changes_pixels:
+        source, options = self.source, self.job.recipe.options
+        size = np.frombuffer(source.summary.sizes, np.int64)[shard.indices].mean() + 1
+        if isinstance(source.items, ArrayItems) and not options.changes_pixels:
             return max(1, int(_ARRAY_PIECE_BYTES / size))
         if options.size:
             size = max(size, options.size[0] * options.size[1])
@@ -78,7 +69,7 @@ class Execution:
 
     def _pieces(self, shard: ShardPlan) -> Iterator[Piece]:
         chunks = np.array_split(shard.indices, -(-len(shard.indices) // self._piece_length(shard)))
-        return self.workers.map(self._encode, self.job.encoder, chunks)
+        return self.workers.map(self._encode, self.job.recipe, chunks)
 
     def _write(self, shards: list[ShardPlan], advance: Callable[[int], None]) -> list[Receipt]:
         """Each shard is synced or uploaded while the next is converted."""
@@ -125,19 +116,19 @@ class Execution:
                         "Use a shared folder or a URL."
                     )
                 finished[receipt.entry.name] = receipt
-                advance(receipt.entry.records + len(receipt.tally.skipped))
+                advance(receipt.entry.records + len(receipt.stats.skipped))
         else:
             finished |= {receipt.entry.name: receipt for receipt in self._write(due, advance)}
         return [finished[shard.name] for shard in shards]
 
 
-def check_losses(tally: PackStats, inputs: int, max_skipped: float | None, strict: bool) -> None:
+def check_losses(stats: PackStats, inputs: int, max_skipped: float | None, strict: bool) -> None:
     share, grace = (
         (DEFAULT_MAX_SKIPPED, _ALWAYS_ALLOWED) if max_skipped is None else (max_skipped, 0)
     )
-    lost = [skip for skip in tally.skipped if not skip.reason.startswith(DUPLICATE)]
+    lost = [skip for skip in stats.skipped if not skip.reason.startswith(DUPLICATE)]
     if strict:
-        check_strictly(lost, tally.suspects)
+        check_strictly(lost, stats.suspects)
     remedy = "Mend the source, or accept the loss with --max-skipped 1."
     if lost and (len(lost) == inputs or len(lost) > max(grace, share * inputs)):
         examples = "".join(f"\n  {printable(s.source)}: {s.reason}" for s in lost[:10])
@@ -148,39 +139,41 @@ def check_losses(tally: PackStats, inputs: int, max_skipped: float | None, stric
             f"{len(lost):,} of {inputs:,} inputs cannot be packed ({skip_summary(lost)}), "
             f"{verdict}{examples}"
         )
-    if 0 < tally.boxes_given == tally.changes[SPECK]:
+    bad = {c: n for c, n in stats.changes.items() if c.startswith(LOST) or c == MOSTLY_OUTSIDE}
+    dropped = sum(bad.values()) - stats.changes[MOSTLY_OUTSIDE]
+    given = stats.boxes + dropped + stats.changes[CROPPED_AWAY]
+    if 0 < given == stats.changes[SPECK]:
         raise DataError(
-            f"Every box is smaller than a pixel, as in {tally.examples[SPECK]}. Their sizes may be "
+            f"Every box is smaller than a pixel, as in {stats.examples[SPECK]}. Their sizes may be "
             "fractions of the image, or they were divided by its size twice. Mend the source."
         )
-    bad = {c: n for c, n in tally.changes.items() if c.startswith(LOST) or c == MOSTLY_OUTSIDE}
-    dropped = sum(bad.values()) - tally.changes[MOSTLY_OUTSIDE]
-    grace *= dropped < tally.boxes_given
-    if sum(bad.values()) > max(grace, share * tally.boxes_given):
+    grace *= dropped < given
+    if sum(bad.values()) > max(grace, share * given):
         examples = "".join(
-            f"\n  {count:,} {change}, as in {tally.examples[change]}"
+            f"\n  {count:,} {change}, as in {stats.examples[change]}"
             for change, count in bad.items()
         )
         raise DataError(
-            f"{sum(bad.values()):,} of {tally.boxes_given:,} boxes are lost, which is over "
+            f"{sum(bad.values()):,} of {given:,} boxes are lost, which is over "
             f"{share * 100:g}%. Corners may be given where width and height are expected, or the "
             f"reverse. {remedy}{examples}"
         )
 
 
 def new_manifest(
-    recipe: Recipe, plan: Plan, receipts: list[Receipt], tally: PackStats, old: Manifest | None
+    recipe: Recipe, plan: Plan, receipts: list[Receipt], stats: PackStats, old: Manifest | None
 ) -> Manifest:
     splits = Manifest.from_json(old.to_json()).splits if old else {}
     for shard, receipt in zip(plan.shards, receipts, strict=True):
         split = splits.setdefault(shard.split, SplitEntry())
         split.shards.append(receipt.entry)
         counts = {
-            name: split.class_counts.get(name, 0) + n for name, n in receipt.tally.classes.items()
+            name: split.class_counts.get(name, 0) + n for name, n in receipt.stats.classes.items()
         }
         split.class_counts = dict(sorted((split.class_counts | counts).items()))
     splits = {name: split for name, split in splits.items() if split.records}
-    return Manifest(asdict(recipe.options), recipe.schema(tally), recipe.classes.names, splits)
+    schema, history = recipe.final_schema(stats.shapes, old), plan.history.to_json()
+    return Manifest(asdict(recipe.options), schema, recipe.classes.names, splits, history)
 
 
 def label_map(manifest: Manifest) -> bytes | None:

@@ -20,20 +20,16 @@ _WORRYING_GROWTH, _WORRYING_SIZE = 4, 1 << 20
 
 
 def given_sizes(survey: Survey) -> Sizes:
-    return np.array(survey.source.sizes, np.float64) + _RECORD_OVERHEAD
+    return np.array(survey.source.summary.sizes, np.float64) + _RECORD_OVERHEAD
 
 
 def stored_sizes(survey: Survey, options: RecordOptions, indices: Numbers) -> Sizes:
     """Estimated by converting a few of the items."""
-    sizes, source = given_sizes(survey), survey.source
+    sizes = given_sizes(survey)
     if not options.changes_pixels or not len(indices):
         return sizes
     sample = indices[np.linspace(0, len(indices) - 1, min(len(indices), _SAMPLE)).astype(int)]
-    if options.size and options.encode == "raw" and not source.holds_arrays:
-        pictures = len(source.image_keys) or 1
-        mean = math.prod(options.size) * (options.channels or 3) * options.depth / 8 * pictures
-    else:
-        mean = survey.mean_stored_size(sample) or float(sizes[sample].mean())
+    mean = survey.mean_stored_size(sample) or float(sizes[sample].mean())
     if options.resizes:
         return np.full(len(sizes), mean)
     return sizes * (mean / sizes[sample].mean())

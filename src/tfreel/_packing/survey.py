@@ -11,25 +11,24 @@ from numpy.typing import NDArray
 from tfreel._dataset.catalog import find
 from tfreel._dataset.columns import read_columns
 from tfreel._dataset.dataset import open_catalog, open_dataset, reader_of
+from tfreel._edits.layout import FOLD
 from tfreel._errors import DataError
 from tfreel._images import similar
 from tfreel._images.convert import ImageOptions, convert
 from tfreel._images.pixels import Pixels
 from tfreel._images.probe import probe
 from tfreel._images.similar import content_hash
-from tfreel._packing.encoder import Encoder
-from tfreel._packing.layouts import FOLD, SOURCE_ID
+from tfreel._packing.recipe import Recipe
 from tfreel._packing.splitting import Numbers
 from tfreel._packing.workers import Workers
-from tfreel._records.example import parse
-from tfreel._records.scanner import HEADER_SIZE
-from tfreel._schema.kinds import Sequence
+from tfreel._records.example import encode_record
+from tfreel._schema.conventions import SOURCE_ID
+from tfreel._schema.kinds import Misfit, Sequence
 from tfreel._sources.items import Item
 from tfreel._sources.source import Source
 from tfreel._storage import Location
 from tfreel._text import is_integer
 from tfreel._threads import spans
-from tfreel._writing.values import encode_record
 
 Hashes = NDArray[np.uint64]
 
@@ -37,13 +36,13 @@ _ITEMS_A_TASK = 64
 _COMPARED_SIDE = 128
 
 
-def _each(context: tuple[Callable[..., Any], Encoder], items: list[Item]) -> list[Any]:
-    function, encoder = context
+def _each(context: tuple[Callable[..., Any], Recipe], items: list[Item]) -> list[Any]:
+    function, recipe = context
     results = []
     for item in items:
         try:
-            results.append(function(encoder, item))
-        except DataError:
+            results.append(function(recipe, item))
+        except (DataError, Misfit):
             results.append(None)  # it is skipped, with its reason, when it is written
     return results
 
@@ -52,43 +51,45 @@ def value_hash(feature: Any) -> int:
     return content_hash(encode_record({"": feature}))
 
 
-def _source_hash(encoder: Encoder, item: Item) -> int:
-    picture = encoder.picture(item)
+def _source_hash(recipe: Recipe, item: Item) -> int:
+    picture = recipe.picture(item)
     return content_hash(picture) if isinstance(picture, bytes) else similar.pixel_hash(picture)
 
 
-def _stored_size(encoder: Encoder, item: Item) -> int:
-    features = encoder.encode(item, 0).features
-    return len(features if isinstance(features, bytes) else encode_record(features))
+def _stored_size(recipe: Recipe, item: Item) -> int:
+    return len(recipe.record(item).encoded()[0])
 
 
-def _stored_hashes(encoder: Encoder, item: Item, keys: tuple[str | None, ...]) -> list[int]:
-    features = encoder.encode(item, 0).features
-    stored = (parse(features[HEADER_SIZE:-4]) or {}) if isinstance(features, bytes) else features
+def _stored_hashes(recipe: Recipe, item: Item, keys: tuple[str | None, ...]) -> list[int]:
+    stored = recipe.features(item, list(filter(None, keys)))
     return [value_hash(stored.get(key or "")) for key in keys]
 
 
-def _small_pixels(encoder: Encoder, item: Item) -> Pixels:
-    image = convert(encoder.picture(item), ImageOptions(max_side=_COMPARED_SIDE, encode="raw"))
+def _thumbnail(recipe: Recipe, item: Item) -> str:
+    return similar.thumbnail(_small_pixels(recipe, item)).hex()
+
+
+def _small_pixels(recipe: Recipe, item: Item) -> Pixels:
+    image = convert(recipe.picture(item), ImageOptions(max_side=_COMPARED_SIDE, encode="raw"))
     return np.frombuffer(image.data, image.dtype).reshape(image.shape)
 
 
-def _likeness(encoder: Encoder, item: Item) -> tuple[bytes, int, tuple[int, int]]:
-    """With its worth: its pixels, and then its bytes."""
-    picture = encoder.picture(item)
+def _likeness(recipe: Recipe, item: Item) -> tuple[bytes, int, tuple[int, int]]:
+    """Returns its signature, its hash, and its worth, which is its pixels and then its bytes."""
+    picture = recipe.picture(item)
     height, width = probe(picture)[1:3] if isinstance(picture, bytes) else picture.shape[:2]
-    signature = similar.signature(_small_pixels(encoder, item))
-    return signature, _source_hash(encoder, item), (height * width, len(picture))
+    signature = similar.signature(_small_pixels(recipe, item))
+    return signature, _source_hash(recipe, item), (height * width, len(picture))
 
 
-def _compare(encoder: Encoder, pair: tuple[Item, Item]) -> bool:
-    return similar.look_the_same(*(_small_pixels(encoder, item) for item in pair))
+def _compare(recipe: Recipe, pair: tuple[Item, Item]) -> bool:
+    return similar.look_the_same(*(_small_pixels(recipe, item) for item in pair))
 
 
 @dataclass
 class Survey:
     source: Source
-    encoder: Encoder
+    recipe: Recipe
     workers: Workers
 
     def _apply(
@@ -100,7 +101,7 @@ class Survey:
         )
         return (
             r
-            for results in self.workers.map(_each, (function, self.encoder), tasks)
+            for results in self.workers.map(_each, (function, self.recipe), tasks)
             for r in results
         )
 
@@ -112,6 +113,9 @@ class Survey:
     def stored_hashes(self, indices: Numbers, keys: tuple[str | None, ...]) -> Hashes:
         found = zip(self._apply(partial(_stored_hashes, keys=keys), indices), indices, strict=True)
         return np.array([v or [i] * len(keys) for v, i in found], np.uint64).reshape(-1, len(keys))
+
+    def thumbnails(self, indices: Numbers) -> Iterator[str | None]:
+        return self._apply(_thumbnail, indices)
 
     def mean_stored_size(self, indices: Numbers) -> float | None:
         sizes = [size for size in self._apply(_stored_size, indices, 1) if size]
@@ -132,7 +136,7 @@ class Survey:
 
         def confirm(pairs: list[list[int]]) -> Iterator[bool]:
             items = ((self.source.item(indices[a]), self.source.item(indices[b])) for a, b in pairs)
-            return self.workers.map(_compare, self.encoder, items)
+            return self.workers.map(_compare, self.recipe, items)
 
         groups = similar.group_copies(signatures, hashes, confirm)
         worst_first = np.lexsort((-np.arange(len(indices)), worths[:, 1], worths[:, 0], -ranks))

@@ -3,6 +3,7 @@
 from typing import Any, Literal, TypeAlias
 
 from tfreel import _native
+from tfreel._errors import UsageError
 
 # A value is a list of bytes, an int64 or float32 array, or None for a feature with no kind.
 # A SequenceExample's feature list is a tuple of such values.
@@ -40,3 +41,12 @@ def kind_of(value: Any) -> str:
     if isinstance(value, tuple):
         return "steps"
     return "bytes" if isinstance(value, list) else str(value.dtype)
+
+
+def encode_record(features: Features) -> bytes:
+    try:
+        return _native.encode_record(features)
+    except OverflowError:
+        raise UsageError(
+            f"A record is past the limit of {_native.MAX_PAYLOAD_SIZE:,} bytes."
+        ) from None

@@ -12,11 +12,14 @@ from tfreel._images.probe import ImageInfo, format_of, probe
 from tfreel._images.shapes import likely_dtype
 from tfreel._records.example import Features, PayloadKind, kind_of, parse, payload_kind
 from tfreel._records.tensor import parse_tensor
-from tfreel._schema import layouts
+from tfreel._schema import conventions
+from tfreel._schema.boxes import Boxes
+from tfreel._schema.describing import find_describing
 from tfreel._schema.keypoints import Keypoints
-from tfreel._schema.kinds import Array, Bytes, Field, Label, Sequence, Text, is_blank
+from tfreel._schema.kinds import JSON, Bytes, Field, Json, Sequence, Text, is_blank
+from tfreel._schema.numbers import Array, Label
+from tfreel._schema.pictures import Image, Mask
 from tfreel._schema.schema import Schema
-from tfreel._schema.spatial_kinds import Boxes, Image, Mask
 
 SAMPLE_RECORDS = 256
 SAMPLE_BYTES = 16 << 20
@@ -48,24 +51,24 @@ def _common_shape(shapes: Iterable[tuple[int, ...]]) -> tuple[int | None, ...]:
     )
 
 
-def _is_picture(shape: tuple[int | None, ...], dtype: str, key: str) -> bool:
-    is_named = layouts.is_image_key(key) or layouts.is_mask_key(key)
+def is_picture(shape: tuple[int | None, ...], dtype: str, key: str) -> bool:
+    is_named = conventions.is_image_key(key) or conventions.is_mask_key(key)
     has_channels = len(shape) == 3 and shape[2] in (1, 3, 4)
     if dtype == "uint8" and has_channels:
         return True
     return is_named and (has_channels or len(shape) == 2) and np.dtype(dtype).kind in "uif"
 
 
-def _encoded(key: str, values: list[bytes], records: list[Features]) -> Field | None:
+def encoded_field(key: str, values: list[bytes], records: list[Features]) -> Field | None:
     # A few broken files do not stop a field from being images; reading them will say so.
     if 2 * sum(format_of(value) is not None for value in values) < len(values):
         return None
     infos = [info for info in map(_probe, values) if info]
-    if not infos and not layouts.is_image_key(key):
+    if not infos and not conventions.is_image_key(key):
         return None
-    if layouts.is_mask_key(key) and all(_is_indexed(value) for value in values):
+    if conventions.is_mask_key(key) and all(_is_indexed(value) for value in values):
         return Mask(encoding="encoded")
-    stated = {count for record in records if (count := layouts.stated_channels(key, record))}
+    stated = {count for record in records if (count := conventions.stated_channels(key, record))}
     if infos and all(info.has_alpha for info in infos) and stated <= {4}:
         channels = 4
     else:
@@ -81,6 +84,8 @@ def _is_indexed(data: bytes) -> bool:
 def _self_described(key: str, records: list[Features]) -> Field | None:
     """Raw bytes with `key/shape` and `key/dtype` beside them, as Writer stores an array."""
     shape_key, dtype_key = f"{key}/shape", f"{key}/dtype"
+    if all(kind_of(r.get(dtype_key)) == "bytes" and r[dtype_key] == [JSON] for r in records):
+        return Json()
     found = {(kind_of(r.get(shape_key)), kind_of(r.get(dtype_key))) for r in records}
     if found != {("int64", "bytes")}:
         return None
@@ -89,12 +94,12 @@ def _self_described(key: str, records: list[Features]) -> Field | None:
         return None
     shape = _common_shape(tuple(record[shape_key].tolist()) for record in records)
     dtype = name.decode()
-    if len(shape) == 2 and layouts.is_mask_key(key) and dtype[0] in "ui":
+    if len(shape) == 2 and conventions.is_mask_key(key) and dtype[0] in "ui":
         return Mask(dtype=dtype, encoding="raw", size_keys=(shape_key,))
-    if _is_picture(shape, dtype, key):
+    if is_picture(shape, dtype, key):
         channels = shape[2] if len(shape) == 3 else 1
         return Image(channels=channels, dtype=dtype, encoding="raw", size_keys=(shape_key,))
-    return Array(shape, dtype, "raw", shape_key=shape_key)
+    return Array(shape, dtype, "raw", shape_key=shape_key if shape else None)
 
 
 def _base64_channels(key: str, records: list[Features], sizes: list[Any]) -> int | None:
@@ -103,13 +108,13 @@ def _base64_channels(key: str, records: list[Features], sizes: list[Any]) -> int
     if not all(_BASE64.fullmatch(value) for value in values):
         return None
     found = {len(v) * 3 // 4 / (s[0] * s[1]) for v, s in zip(values, sizes, strict=True)}
-    stated = layouts.stated_channels(key, records[0])
+    stated = conventions.stated_channels(key, records[0])
     return next((n for n in (1, 3, 4) if found == {n} and stated in (None, n)), None)
 
 
 def _sized_by(size_keys: tuple[str, ...], key: str, records: list[Features]) -> Field | None:
     """Pixels whose count agrees with these size features in every record."""
-    sizes = [size for record in records if (size := layouts.stated_size(size_keys, record))]
+    sizes = [size for record in records if (size := conventions.stated_size(size_keys, record))]
     if len(sizes) < len(records):
         return None
     layout = "hwc"
@@ -119,7 +124,7 @@ def _sized_by(size_keys: tuple[str, ...], key: str, records: list[Features]) -> 
     if is_bytes and (channels := _base64_channels(key, records, sizes)):
         return Image(None, channels, layout, "uint8", "base64", size_keys)
     values = [record[key][0] if is_bytes else record[key] for record in records]
-    is_named = layouts.is_image_key(key) or layouts.is_mask_key(key)
+    is_named = conventions.is_image_key(key) or conventions.is_mask_key(key)
     if not is_named and (not is_bytes or max(map(len, values)) < 12):
         return None
     per_pixel = {len(v) / (size[0] * size[1]) for v, size in zip(values, sizes, strict=True)}
@@ -128,9 +133,9 @@ def _sized_by(size_keys: tuple[str, ...], key: str, records: list[Features]) -> 
     if len(per_pixel) != 1 or not float(max(per_pixel)).is_integer():
         return None
     channels = int(per_pixel.pop())
-    if layouts.is_mask_key(key) and channels == 1 and is_bytes:
+    if conventions.is_mask_key(key) and channels == 1 and is_bytes:
         return Mask(encoding="raw", size_keys=size_keys)
-    stated = sizes[0][2] if len(sizes[0]) == 3 else layouts.stated_channels(key, records[0])
+    stated = sizes[0][2] if len(sizes[0]) == 3 else conventions.stated_channels(key, records[0])
     if stated and channels % stated:
         stated = None  # some converters write 3 whatever they store
     # More bytes than channels mean a wider type. Which one is left to the user.
@@ -144,7 +149,9 @@ def _sized_by(size_keys: tuple[str, ...], key: str, records: list[Features]) -> 
 
 
 def _sized(key: str, records: list[Features]) -> Field | None:
-    choices = () if layouts.is_object_key(key) else layouts.size_key_choices(key, records[0])
+    choices = (
+        () if conventions.is_object_key(key) else conventions.size_key_choices(key, records[0])
+    )
     return next(filter(None, (_sized_by(keys, key, records) for keys in choices)), None)
 
 
@@ -154,9 +161,9 @@ def _tensors(key: str, values: list[bytes]) -> Field | None:
     tensors = (tensor for tensor in map(parse_tensor, values) if tensor is not None)
     shapes, dtypes = zip(*((tensor.shape, tensor.dtype.name) for tensor in tensors), strict=True)
     shape, dtype = _common_shape(shapes), dtypes[0]
-    if not _is_picture(shape, dtype, key):
+    if not is_picture(shape, dtype, key):
         return Array(shape, dtype, "tensor")
-    kind = Mask if layouts.is_mask_key(key) and len(shape) == 2 else Image
+    kind = Mask if conventions.is_mask_key(key) and len(shape) == 2 else Image
     return kind(channels=(*shape, 1)[2], dtype=dtype, encoding="tensor")
 
 
@@ -164,13 +171,13 @@ def _of_bytes(key: str, values: list[bytes], records: list[Features]) -> Field:
     filled = [value for value in values if value]
     if values and not filled and key == "image/encoded":
         return Image(channels=3, encoding="encoded", optional=True)
-    if filled and (image := _encoded(key, filled, records)):
+    if filled and (image := encoded_field(key, filled, records)):
         return replace(image, optional=len(filled) < len(values))
     if tensors := _tensors(key, values):
         return tensors
     # Bright, flat pixels can pass for text, but text is seldom long and always of one length.
     is_uniform = len({len(value) for value in values}) == 1 and len(values[0]) >= 64
-    is_pixels = is_uniform and layouts.is_image_key(key) and not _BASE64.fullmatch(values[0])
+    is_pixels = is_uniform and conventions.is_image_key(key) and not _BASE64.fullmatch(values[0])
     return Text() if not is_pixels and all(map(_is_text, values)) else Bytes()
 
 
@@ -200,7 +207,7 @@ def _of_values(key: str, values: list[Any], records: list[Features], is_list: bo
 
 
 def infer_field(key: str, records: list[Features]) -> Field:
-    field = _of_values(key, [r.get(key) for r in records], records, layouts.is_object_key(key))
+    field = _of_values(key, [r.get(key) for r in records], records, conventions.is_object_key(key))
     present = (record for record in records if record.get(key) is not None)
     holders = [record for record in present if len(record[key]) and not is_blank(record[key])]
     is_vector = isinstance(field, Array) and field.encoding == "values" and field.shape != ()
@@ -252,7 +259,7 @@ def _completed(key: str, declared: Field, inferred: Field | None, records: list[
     if encoding == "values" and kind_of(value) == "float32" and declared.dtype == "uint8":
         declared = replace(declared, dtype="float32")
     if encoding not in ("encoded", "tensor") and not declared.shape and not declared.size_keys:
-        size_keys = next(layouts.size_key_choices(key, records[0]), None) if records else None
+        size_keys = next(conventions.size_key_choices(key, records[0]), None) if records else None
         if size_keys is None:
             raise UsageError(
                 f"{key!r} holds raw pixels, and the records do not give their size. Pass "
@@ -269,9 +276,7 @@ def _payload_kind(payloads: list[bytes]) -> PayloadKind:
     return "SequenceExample" if "SequenceExample" in kinds else "Example"
 
 
-def infer_schema(
-    payloads: list[bytes], hints: Mapping[str, Field] | None = None, *, recognises: bool = True
-) -> Schema:
+def infer_schema(payloads: list[bytes], hints: Mapping[str, Field] | None = None) -> Schema:
     """`hints` are fields that a description beside the data declares."""
     kind = _payload_kind(payloads)
     if kind == "other":
@@ -280,19 +285,20 @@ def infer_schema(
     keys = sorted({key for record in records for key in record})
     fields = {key: infer_field(key, records) for key in keys}
     for key in keys:
-        if key in fields and _describes_itself(key, fields):
-            del fields[f"{key}/shape"], fields[f"{key}/dtype"]
+        if key in fields and _describes_itself(fields[key], key, fields):
+            del fields[f"{key}/dtype"]
+            fields.pop(f"{key}/shape", None)
     for key, hint in (hints or {}).items():
         if hint.optional or any(stored in keys for stored in (key, *hint._helper_keys())):
             fields[key] = hint
-    if recognises:
-        layouts.recognise(fields, records)
-    return Schema(fields, layouts.find_roles(fields, records), kind)
+    conventions.recognise(fields, records)
+    roles = conventions.find_roles(fields, records)
+    return Schema(fields, roles, kind, find_describing(fields, roles.get("image", ""), records))
 
 
-def _describes_itself(key: str, fields: Mapping[str, Field]) -> bool:
-    field, own = fields[key], f"{key}/shape"
-    uses_it = own in (getattr(field, "shape_key", None), *getattr(field, "size_keys", ()))
+def _describes_itself(field: Field, key: str, fields: Mapping[str, Field]) -> bool:
+    is_scalar = isinstance(field, Array) and (field.shape, field.encoding) == ((), "raw")
+    uses_it = is_scalar or isinstance(field, Json) or f"{key}/shape" in field._helper_keys()
     return uses_it and f"{key}/dtype" in fields
 
 
@@ -309,4 +315,4 @@ def override(schema: Schema, declared: Mapping[str, Field], payloads: list[bytes
             is_taken = type(fields.get(roles.get(role, ""))) is kind
             if type(field) is kind and not is_taken and key != roles.get("box_labels"):
                 roles[role] = key
-    return Schema(fields, roles, schema.payload)
+    return Schema(fields, roles, schema.payload, schema.describing)

@@ -10,8 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfreel._errors import ImageError, UsageError
+from tfreel._images.geometry import move_points
+from tfreel._native import Ops
 from tfreel._records.example import Features, kind_of
-from tfreel._schema.kinds import Field
+from tfreel._schema.kinds import Context, Field, Misfit, as_bytes
+from tfreel._text import distinct
 
 KEYPOINTS = "keypoints"
 POINT_PREFIX = "image/object/keypoint/"
@@ -105,6 +108,28 @@ class Keypoints(Field):
         points[:, :2] *= np.array((size or (1, 1))[::-1], np.float32)
         points[~(np.isfinite(points).all(axis=1) & (points[:, 2] > 0))] = 0
         return points.reshape(-1, self.count, 3)
+
+    @property
+    def _point_names(self) -> list[str]:
+        return distinct(self.names or map(str, range(self.count)))
+
+    def _encode(self, key: str, value: Any, record: Context) -> Features:
+        points, (height, width) = np.array(value, np.float32), record.size
+        if points.size and points.shape[1:] != (self.count, 3):
+            raise Misfit(f"keypoints of shape (N, {self.count}, 3)")
+        points = points.reshape(-1, self.count, 3)
+        x, y, visibility = np.ascontiguousarray(points.reshape(-1, 3).T)
+        stored = x / np.float32(width), y / np.float32(height), visibility.astype(np.int64)
+        beside = {
+            POINT_COUNTS: np.count_nonzero(points[..., 2], axis=1).astype(np.int64),
+            POINT_NAMES: list(map(as_bytes, self.names or ())) * len(points),
+            FLIP_ORDER: np.array(self._flip_order or (), np.int64),
+        }
+        known = {name: feature for name, feature in beside.items() if name in record.schema}
+        return dict(zip(self.keys, stored, strict=False)) | known
+
+    def _moved(self, value: Any, ops: Ops) -> Any:
+        return move_points(value, ops, self._flip_order)
 
 
 def find_keypoints(records: list[Features], box_key: str, numbers_a_box: int) -> Keypoints | None:

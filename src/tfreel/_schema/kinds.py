@@ -1,18 +1,24 @@
-"""The kinds of field. Each turns stored features into a value, or says why it cannot."""
+"""What every kind of field can do, and the kinds that hold text and lists.
+
+A field decodes its features, encodes a value, merges with another field, and moves with its image.
+"""
 
 import dataclasses
-import math
+import datetime
+import json
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+from decimal import Decimal
+from typing import Any, Protocol, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tfreel._errors import UsageError
+from tfreel._json import load_json
+from tfreel._native import Ops
 from tfreel._records.example import Features, kind_of
-from tfreel._records.tensor import parse_tensor
-from tfreel._text import count_of
+
+JSON = b"json"  # stands as KEY/dtype beside such text, for readers that have no manifest
 
 
 class Mismatch(Exception):
@@ -21,6 +27,20 @@ class Mismatch(Exception):
     def __init__(self, found: str, override: "Field") -> None:
         super().__init__(found)
         self.override = override
+
+
+class Misfit(Exception):
+    """A value is not of its field's kind. The message says what the field takes."""
+
+
+class Context(Protocol):
+    """What a field may ask of the record in which it is encoded."""
+
+    @property
+    def schema(self) -> Container[str]: ...
+
+    @property
+    def size(self) -> tuple[int, int]: ...
 
 
 @dataclass(frozen=True, repr=False)
@@ -57,6 +77,45 @@ class Field:
     def _decode(self, value: Any, features: Features) -> Any:
         return value
 
+    def _held(self, value: Any, features: Features) -> Any:
+        """Returns the cheapest form of the value that `_encode` and `_moved` take."""
+        return self._read(value, features)
+
+    def _encode(self, key: str, value: Any, record: Context) -> Features:
+        """Returns the features that hold the value, which is not None. Raises Misfit."""
+        raise NotImplementedError
+
+    def _encode_none(self, key: str) -> Features:
+        if not self.optional:
+            raise Misfit("a value, and not None")
+        return {key: None}
+
+    def _moved(self, value: Any, ops: Ops) -> Any:
+        """Returns the value as it is once the ops have been applied to the record's image."""
+        return value
+
+    def _loosened(self, other: Self) -> Self:
+        """Returns it without those of its settings that may vary from record to record."""
+        return self
+
+    def _merged(self, other: "Field") -> Self | None:
+        """Returns one field that reads the stored features of both, if there is one."""
+        if type(other) is not type(self):
+            return None
+        optional = self.optional or other.optional
+        own, theirs = (
+            replace(a._loosened(b), optional=optional) for a, b in ((self, other), (other, self))
+        )
+        return own if own._essence() == theirs._essence() else None
+
+    def _essence(self) -> "Field":
+        """Returns it without the settings that do not decide how features are read."""
+        return self
+
+    def _renamed(self, keys: Mapping[str, str]) -> Self:
+        """Returns it for records in which those features have other keys."""
+        return self
+
     def _is_missing(self, value: Any) -> bool:
         if value is None and not self.optional:
             raise Mismatch("it is missing", replace(self, optional=True))
@@ -83,6 +142,9 @@ class Bytes(Field):
     def _decode(self, value: Any, features: Features) -> bytes:
         return self._one_bytes(value)
 
+    def _encode(self, key: str, value: Any, record: Context) -> Features:
+        return {key: [as_bytes(value)]}
+
 
 @dataclass(frozen=True, repr=False)
 class Text(Field):
@@ -93,6 +155,43 @@ class Text(Field):
             return self._one_bytes(value).decode()
         except UnicodeDecodeError:
             raise Mismatch("it is not UTF-8", Bytes(optional=self.optional)) from None
+
+    def _encode(self, key: str, value: Any, record: Context) -> Features:
+        return {key: [as_bytes(value)]}
+
+
+@dataclass(frozen=True, repr=False)
+class Json(Field):
+    """Nested lists and dicts, such as a conversation. They are stored as JSON text."""
+
+    def _decode(self, value: Any, features: Features) -> Any:
+        try:
+            return load_json(self._one_bytes(value))
+        except ValueError:
+            raise Mismatch("it is not JSON", Bytes(optional=self.optional)) from None
+
+    def _encode(self, key: str, value: Any, record: Context) -> Features:
+        try:
+            text = json.dumps(value, ensure_ascii=False, default=_as_json)
+        except (TypeError, ValueError, RecursionError):
+            raise Misfit("text, numbers, and lists and dicts of those") from None
+        return {key: [as_bytes(text)], f"{key}/dtype": [JSON]}
+
+
+def _as_json(value: Any) -> Any:
+    if isinstance(value, datetime.date | datetime.time | Decimal):
+        return str(value)
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    raise TypeError
+
+
+def as_bytes(value: Any) -> bytes:
+    if isinstance(value, str):
+        return value.encode(errors="backslashreplace")  # a file's name need not be valid text
+    if not isinstance(value, bytes | bytearray | memoryview):
+        raise Misfit("text")
+    return bytes(value)
 
 
 @dataclass(frozen=True, repr=False)
@@ -120,131 +219,27 @@ class Sequence(Field):
         except Mismatch as mismatch:
             raise Mismatch(str(mismatch), replace(self, item=mismatch.override)) from None
 
+    def _held(self, value: Any, features: Features) -> Any:
+        if self.item is None or not isinstance(value, list):
+            return self._read(value, features)
+        return [self.item._held([entry], features) for entry in value]
+
+    def _encode(self, key: str, value: Any, record: Context) -> Features:
+        if not isinstance(value, list | tuple | np.ndarray):
+            raise Misfit("a list")
+        if self.item is None and isinstance(value, np.ndarray):
+            return {key: value.astype(np.float32 if value.dtype.kind == "f" else np.int64).ravel()}
+        item = self.item or Bytes()
+        return {key: [item._encode(key, entry, record)[key][0] for entry in value]}
+
+    def _loosened(self, other: Self) -> Self:
+        item = self.item and other.item and self.item._merged(other.item)
+        return replace(self, item=item or self.item)
+
+    def _essence(self) -> Field:
+        return replace(self, item=self.item and self.item._essence())
+
 
 def is_blank(value: Any) -> bool:
     """Some writers store None as one empty string, whatever the key's kind."""
     return isinstance(value, list) and value == [b""]
-
-
-@dataclass(frozen=True, repr=False)
-class Array(Field):
-    """Numbers.
-
-    Args:
-        shape: () is a scalar, and None stands for a length that varies.
-        dtype: A NumPy type. By default it is found from the data.
-        encoding: "values" (an int64 or float list), "raw" (bytes), "bfloat16" (such bytes) or
-            "tensor" (a serialised tensor). By default it is found from the data.
-        shape_key: The feature that holds each record's shape.
-        optional: Lets a record lack the field, which then reads as None.
-    """
-
-    shape: tuple[int | None, ...] = (None,)
-    dtype: str | None = None
-    encoding: str | None = None
-    shape_key: str | None = None
-
-    def _helper_keys(self) -> tuple[str, ...]:
-        return (self.shape_key,) if self.shape_key else ()
-
-    def _values(self, value: Any) -> NDArray[Any]:
-        if self.encoding == "tensor":
-            tensor = parse_tensor(self._one_bytes(value))
-            if tensor is None:
-                raise Mismatch("it is not a serialised tensor", Bytes(optional=self.optional))
-            return tensor
-        if self.encoding == "bfloat16":
-            halves = Array(dtype="uint16", encoding="raw")._values(value)
-            return (halves.astype(np.uint32) << 16).view(np.float32)
-        if self.encoding == "raw":
-            data, dtype = self._one_bytes(value), np.dtype(self.dtype or "uint8")
-            if len(data) % dtype.itemsize:
-                raise Mismatch(f"{len(data)} bytes are not {dtype}", Bytes(optional=self.optional))
-            return np.frombuffer(data, dtype).copy()
-        if not isinstance(value, np.ndarray):
-            if value:
-                raise Mismatch(f"it holds {kind_of(value)}", Sequence(optional=self.optional))
-            return np.empty(0, self.dtype)
-        # An Example has no unsigned numbers, so writers store their bits.
-        return value.view(np.uint64) if (self.dtype, value.dtype) == ("uint64", np.int64) else value
-
-    def _decode(self, value: Any, features: Features) -> Any:
-        if self.optional and self.encoding != "raw" and is_blank(value):
-            return None
-        values = stored = self._values(value)
-        if self.dtype and values.dtype != self.dtype:
-            with np.errstate(all="ignore"):
-                values = stored.astype(self.dtype)
-                # Only floats may be rounded. The way back shows what a comparison would round too.
-                is_exact = np.array_equal(values, stored) and np.array_equal(
-                    values.astype(stored.dtype), stored
-                )
-            if not is_exact and not values.dtype.kind == stored.dtype.kind == "f":
-                found = f"its {stored.dtype} values do not fit {self.dtype}"
-                if values.dtype.kind == "f":
-                    raise Mismatch(found, Sequence(optional=self.optional))
-                raise Mismatch(found, replace(self, dtype=stored.dtype.name))
-        if self.shape_key:
-            shape = features.get(self.shape_key)
-            if not isinstance(shape, np.ndarray) or math.prod(shape.tolist()) != values.size:
-                raise Mismatch(f"it does not fit {self.shape_key!r}", Bytes(optional=self.optional))
-            return values.reshape(shape)
-        if self.encoding == "tensor":
-            sides = zip(self.shape, values.shape, strict=False)
-            if self.shape != (None,) and (
-                len(self.shape) != values.ndim or any(a not in (None, b) for a, b in sides)
-            ):
-                raise Mismatch(f"its shape is {values.shape}", replace(self, shape=(None,)))
-        else:
-            try:
-                values = values.reshape([-1 if side is None else side for side in self.shape])
-            except ValueError:
-                found = f"it holds {count_of(values.size, 'value')}"
-                raise Mismatch(found, replace(self, shape=(None,))) from None
-        return values.item() if values.ndim == 0 else values
-
-
-@dataclass(frozen=True, repr=False)
-class Label(Field):
-    """A class number. -1 means that the record is unlabelled.
-
-    Args:
-        names: The classes' names, in the order of their numbers.
-        dtype: How it is stored: "int64" for an int list, another integer type for raw bytes, or
-            "str" for the name itself.
-        multiple: Says that each record has a list of classes.
-        names_key: The feature that holds each record's class name.
-        optional: Lets a record lack the field, which then reads as None.
-    """
-
-    names: tuple[str, ...] | None = None
-    dtype: str = "int64"
-    multiple: bool = False
-    names_key: str | None = None
-
-    @cached_property
-    def _numbers(self) -> dict[bytes, int]:
-        return {b"": -1} | {name.encode(): number for number, name in enumerate(self.names or ())}
-
-    def _decode(self, value: Any, features: Features) -> Any:
-        if self.optional and is_blank(value):
-            return None
-        if isinstance(value, list) and self.dtype == "str":
-            unknown = [name for name in value if name not in self._numbers]
-            if unknown:
-                found = f"{unknown[0].decode(errors='replace')!r} is not among its names"
-                raise Mismatch(found, Sequence(optional=self.optional))
-            value = np.array([self._numbers[name] for name in value], np.int64)
-        elif isinstance(value, list) and value:
-            data = self._one_bytes(value)
-            if len(data) % np.dtype(self.dtype).itemsize:
-                found = f"its {len(data)} bytes are not {self.dtype}"
-                raise Mismatch(found, Sequence(optional=self.optional))
-            value = np.frombuffer(data, self.dtype)
-        elif len(value) and (kind_of(value) != "int64" or self.dtype == "str"):
-            raise Mismatch(f"it holds {kind_of(value)}", Sequence(optional=self.optional))
-        if self.multiple:
-            return np.array(value, np.int64)
-        if len(value) != 1:
-            raise Mismatch(f"it holds {len(value)} labels", replace(self, multiple=True))
-        return int(value[0])

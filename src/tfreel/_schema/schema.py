@@ -8,14 +8,31 @@ from typing import Any
 import numpy as np
 
 from tfreel._errors import DataError, ImageError, RecordLocation, UsageError
+from tfreel._images.patches import Patch
 from tfreel._native import Ops
 from tfreel._records.example import Features, PayloadKind, parse
+from tfreel._schema.boxes import Boxes
+from tfreel._schema.conventions import BOX_LABEL
+from tfreel._schema.describing import find_describing
 from tfreel._schema.keypoints import POINT_NAMES, Keypoints
-from tfreel._schema.kinds import Array, Bytes, Field, Label, Mismatch, Sequence, Text
-from tfreel._schema.spatial_kinds import Boxes, Image, Mask
+from tfreel._schema.kinds import Bytes, Field, Json, Mismatch, Sequence, Text
+from tfreel._schema.numbers import Array, Label
+from tfreel._schema.pictures import Image, Mask
 from tfreel._text import listed, suggestion
 
-NAME_KEYS = ("filename", "image/filename", "file_name", "image_name", "image/file_name", "path")
+# A source's own keys, until a layout names them. No key of a user's can be one of these.
+OWN_IMAGE, OWN_MASK, OWN_LABEL, OWN_BOXES, OWN_POINTS, OWN_NAME = (
+    f"\0{role}" for role in ("image", "mask", "label", "boxes", "keypoints", "name")
+)
+NAME_KEYS = (
+    OWN_NAME,
+    "filename",
+    "image/filename",
+    "file_name",
+    "image_name",
+    "image/file_name",
+    "path",
+)
 _CAPTION_KEYS = ("caption", "captions", "image/caption", "txt", "text")
 SIZE_KEYS = (("image/height", "image/width"), ("height", "width"))
 
@@ -49,8 +66,13 @@ class Schema(Mapping[str, Field]):
         fields: Mapping[str, Field],
         roles: Mapping[str, str],
         payload: PayloadKind = "Example",
+        describing: Mapping[str, str] | None = None,
     ) -> None:
+        """`describing` has the features that describe the image, with what each one states."""
         self._fields = dict(fields)
+        if describing is None:
+            describing = find_describing(fields, roles.get("image", ""))
+        self.describing = {key: aspect for key, aspect in describing.items() if key in fields}
         self.roles = dict(roles)
         self.roles |= {r: k for r, k in self._implied(roles).items() if r not in roles}
         self.payload = payload
@@ -91,7 +113,24 @@ class Schema(Mapping[str, Field]):
         return name if name in self._fields else self.roles[name]
 
     def with_field(self, key: str, field: Field) -> "Schema":
-        return Schema({**self._fields, key: field}, self.roles, self.payload)
+        return self.with_fields({**self._fields, key: field})
+
+    def with_fields(self, fields: Mapping[str, Field]) -> "Schema":
+        """Returns a schema of just these fields, in which they keep their roles."""
+        roles = {role: key for role, key in self.roles.items() if key in fields}
+        return Schema(fields, roles, self.payload, self.describing)
+
+    def renamed(self, keys: Mapping[str, str]) -> "Schema":
+        """Returns the schema of the same records, once those features have other keys."""
+        fields = {keys.get(k, k): field._renamed(keys) for k, field in self._fields.items()}
+        roles = {role: keys.get(key, key) for role, key in self.roles.items()}
+        describing = {keys.get(key, key): aspect for key, aspect in self.describing.items()}
+        return Schema(fields, roles, self.payload, describing)
+
+    @property
+    def fields(self) -> Mapping[str, Field]:
+        """The fields by their stored keys alone, and not by role."""
+        return self._fields
 
     @property
     def name_key(self) -> str | None:
@@ -104,6 +143,14 @@ class Schema(Mapping[str, Field]):
         keys = (self.roles.get(role, "") for role in ("label", "box_labels", "mask"))
         return next((key for key in keys if isinstance(self._fields.get(key), Label | Mask)), None)
 
+    @property
+    def class_keys(self) -> list[str]:
+        """All the fields that `classes` serves. Tags and boxes that were packed share them."""
+        key, boxes = self.class_key, self._fields.get(BOX_LABEL)
+        names = getattr(self._fields.get(key or ""), "names", None)
+        shares = key != BOX_LABEL and isinstance(boxes, Label) and boxes.names in (None, names)
+        return [key, *([BOX_LABEL] if shares else [])] if key else []
+
     def keys_of(self, kind: type[Field]) -> list[str]:
         """Those of exactly this kind, with the one that has a role first."""
         keys = [key for key, field in self._fields.items() if type(field) is kind]
@@ -115,6 +162,12 @@ class Schema(Mapping[str, Field]):
         boxes = [field for field in self._fields.values() if isinstance(field, Boxes)]
         keys = frozenset(key for field in boxes for key in (*field.keys, *field.parallel))
         return keys | self.point_parts
+
+    @cached_property
+    def instance_keys(self) -> frozenset[str]:
+        """Fields with one mask a box."""
+        items = {key: getattr(self._fields.get(key), "item", None) for key in self.object_keys}
+        return frozenset(key for key, item in items.items() if isinstance(item, Mask))
 
     @cached_property
     def point_parts(self) -> frozenset[str]:
@@ -187,8 +240,26 @@ class Schema(Mapping[str, Field]):
             found = field._read(
                 [] if value is None and key in self.object_keys else value, features
             )
-            if key in self.object_keys and isinstance(getattr(field, "item", None), Mask):
+            if key in self.instance_keys:
                 return _stacked(found, size or self.picture_size(features, place))
+            return found
+        except (Mismatch, ImageError) as error:
+            raise self.explain(error, key, features, place) from None
+
+    def held(self, key: str, features: Features, place: RecordLocation) -> Any:
+        """One field's value, without the work that changing and storing it again does not need.
+
+        A picture stays the file that it is, and instance masks come as patches.
+        """
+        field, value = self._fields[key], features.get(key)
+        if not isinstance(getattr(field, "item", field), Image):
+            return self.read(key, features, place)
+        try:
+            found = field._held(
+                [] if value is None and key in self.object_keys else value, features
+            )
+            if key in self.instance_keys:
+                return [Patch.decoded(m) if isinstance(m, bytes) else Patch.of(m) for m in found]
             return found
         except (Mismatch, ImageError) as error:
             raise self.explain(error, key, features, place) from None
@@ -229,20 +300,22 @@ class Schema(Mapping[str, Field]):
 
     def to_json(self) -> dict[str, Any]:
         """Class names are left out: they are stored once, beside this."""
-        fields = {key: _to_json(_without_names(field)) for key, field in self._fields.items()}
-        return {"payload": self.payload, "fields": fields, "roles": self.roles}
+        fields = {key: field_to_json(_without_names(field)) for key, field in self._fields.items()}
+        described = {"fields": fields, "roles": self.roles, "describing": self.describing}
+        return {"payload": self.payload} | described
 
     @classmethod
     def from_json(cls, description: Mapping[str, Any]) -> "Schema":
-        fields = {key: _from_json(field) for key, field in description["fields"].items()}
-        return cls(fields, description["roles"], description["payload"])
+        fields = {key: field_from_json(field) for key, field in description["fields"].items()}
+        describing = description.get("describing")  # which formats 1 and 2 leave to the names
+        return cls(fields, description["roles"], description["payload"], describing)
 
     def with_classes(self, names: Iterable[str] | None) -> "Schema":
-        if names is None or self.class_key is None:
+        if names is None:
             return self
-        field = self._fields[self.class_key]
-        assert isinstance(field, Label | Mask)
-        return self.with_field(self.class_key, replace(field, names=tuple(names)))
+        known: Any = {"names": tuple(names)}
+        named = {key: replace(self._fields[key], **known) for key in self.class_keys}
+        return self.with_fields(self._fields | named)
 
 
 def _stacked(masks: list[Any] | None, size: tuple[int, int] | None) -> Any:
@@ -264,19 +337,20 @@ def _without_names(field: Field) -> Field:
 
 _KINDS = {
     kind.__name__: kind
-    for kind in (Array, Boxes, Bytes, Image, Keypoints, Label, Mask, Sequence, Text)
+    for kind in (Array, Boxes, Bytes, Image, Json, Keypoints, Label, Mask, Sequence, Text)
 }
 
 
-def _to_json(field: Field) -> dict[str, Any]:
+def field_to_json(field: Field) -> dict[str, Any]:
     settings = field._settings().items()
     return {"kind": type(field).__name__} | {
-        name: _to_json(value) if isinstance(value, Field) else value for name, value in settings
+        name: field_to_json(value) if isinstance(value, Field) else value
+        for name, value in settings
     }
 
 
-def _from_json(description: dict[str, Any]) -> Field:
+def field_from_json(description: dict[str, Any]) -> Field:
     settings = dict(description)
     if "item" in settings:
-        settings["item"] = _from_json(settings["item"])
+        settings["item"] = field_from_json(settings["item"])
     return _KINDS[settings.pop("kind")](**settings)

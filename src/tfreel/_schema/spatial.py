@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from tfreel._errors import ImageError, UsageError
+from tfreel._schema.boxes import Boxes
 from tfreel._schema.keypoints import POINT_COUNTS, Keypoints
 from tfreel._schema.kinds import Sequence
+from tfreel._schema.pictures import Image, Mask
 from tfreel._schema.schema import Schema
-from tfreel._schema.spatial_kinds import Boxes, Image, Mask
 
 
 @dataclass(frozen=True)

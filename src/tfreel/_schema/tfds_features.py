@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 
 from tfreel._json import load_json
 from tfreel._schema import kinds
-from tfreel._schema.descriptions import MAX_UNUSED_CLASSES, with_placeholders
-from tfreel._schema.kinds import Array, Field, Label, Text
-from tfreel._schema.spatial_kinds import Boxes, Image, Mask
+from tfreel._schema.boxes import Boxes
+from tfreel._schema.kinds import Field, Text
+from tfreel._schema.label_maps import MAX_UNUSED_CLASSES, with_placeholders
+from tfreel._schema.numbers import Array, Label
+from tfreel._schema.pictures import Image, Mask
 
 _MAX_NESTING = 32
 _KINDS = {

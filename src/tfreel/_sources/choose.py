@@ -5,11 +5,11 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from tfreel._errors import UsageError
+from tfreel._sources.builder import SourceBuilder
 from tfreel._sources.files.mask_signs import is_named_as_mask
 from tfreel._sources.files.tree import Entry
 from tfreel._sources.format import Claim, Listing, start_of
 from tfreel._sources.registry import KINDS, format_called
-from tfreel._sources.source import Source
 from tfreel._sources.unread import Unread, find_unread
 from tfreel._text import listed
 
@@ -75,7 +75,7 @@ def _could_hold_labels(entry: Entry, names: set[str]) -> bool:
     )
 
 
-def _unused(listing: Listing, choice: Choice, source: Source) -> dict[str, list[Entry]]:
+def _unused(listing: Listing, choice: Choice, source: SourceBuilder) -> dict[str, list[Entry]]:
     """The files that could hold labels and were not used, by the advice that would use them."""
     explained = listing.tree.files_read | {
         e.path for e in (*choice.claim.files, *choice.claim.also)
@@ -114,7 +114,7 @@ def _advice_for(entry: Entry) -> str:
     return "to use one, name it as the source, with --images DIR if the images lie elsewhere"
 
 
-def account_for(listing: Listing, choice: Choice, source: Source) -> None:
+def account_for(listing: Listing, choice: Choice, source: SourceBuilder) -> None:
     """Notes what the chosen format did not use, and refuses if nothing else gave labels."""
     if listing.named or listing.options.wants_labels is False:
         return
@@ -122,7 +122,7 @@ def account_for(listing: Listing, choice: Choice, source: Source) -> None:
     lines = [f"{listed([e.path for e in files], 3)}; {advice}" for advice, files in unused.items()]
     if (
         unused.keys() - {_CLASSES}
-        and not source.skipped
+        and not source.log.skipped
         and not source.has_labels
         and not listing.options.kind
     ):

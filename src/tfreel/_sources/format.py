@@ -7,9 +7,9 @@ from typing import NamedTuple, Protocol
 
 from tfreel._errors import ImageError, UsageError
 from tfreel._images.probe import has_image_extension
+from tfreel._sources.builder import SourceBuilder
 from tfreel._sources.files.tree import Entry, Tree
 from tfreel._sources.options import SourceOptions
-from tfreel._sources.source import Source
 
 # An annotation file says more of an image than the name of its folder does, so a format of
 # annotations wins over class folders as soon as it covers a quarter of the images.
@@ -94,8 +94,8 @@ class SourceFormat(Protocol):
     def detect(self, listing: Listing) -> Claim | None:
         """None if nothing in the listing is of this format. It refuses nothing."""
 
-    def read(self, listing: Listing, files: list[Entry], source: Source) -> Source:
-        """Adds the items to `source` and returns it, or returns a source of its own kind.
+    def read(self, listing: Listing, files: list[Entry], source: SourceBuilder) -> None:
+        """Adds the items to `source`.
 
         `files` are the named ones or else the claim's, and none if --from overruled detection.
         """

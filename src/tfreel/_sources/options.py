@@ -41,7 +41,7 @@ def _columns(_flag: str, columns: Any) -> tuple[tuple[str, str], ...]:
 
 
 def _raw_pixels(_flag: str, shape: Any) -> Any:
-    from tfreel._schema.spatial_kinds import declared_image, parse_shape
+    from tfreel._schema.pictures import declared_image, parse_shape
 
     return declared_image(parse_shape(shape) if isinstance(shape, str) else shape)
 
@@ -64,6 +64,8 @@ class SourceOptions:
     wants_labels: bool | None = None  # None: if there seem to be any
     wants_masks: bool = False
     has_class_names: bool = False
+    bad_boxes: str = "fix"
+    mask_colours: list[int] | None = None  # of the dataset that is appended to
     destination: Location | None = None  # never read, should it lie within the source
 
     @property

@@ -15,16 +15,19 @@ from tfreel._dataset.manifest import MANIFEST, PLAN, PRIVATE_FOLDER
 from tfreel._errors import UsageError
 from tfreel._images.probe import format_of
 from tfreel._records.sniff import HEAD_SIZE, starts_with_record
+from tfreel._sources.builder import SourceBuilder
 from tfreel._sources.choose import REMEDY_BY_SUFFIX, account_for, choose
 from tfreel._sources.dicts import read_dicts
+from tfreel._sources.exported import ExportNotes
 from tfreel._sources.files.archives import is_archive, open_tree
 from tfreel._sources.files.splits import split_and_rest, split_of_folder, splits_of
 from tfreel._sources.files.tree import Entry, Tree
 from tfreel._sources.format import Listing, head_of
 from tfreel._sources.formats import parquet, webdataset
 from tfreel._sources.formats.numpy import read_arrays_in_memory
-from tfreel._sources.mapped.source import read_mapped
-from tfreel._sources.merge import merged
+from tfreel._sources.log import Log
+from tfreel._sources.mapped import read_mapped
+from tfreel._sources.merge import merge_sources
 from tfreel._sources.options import SourceOptions
 from tfreel._sources.records import read_records
 from tfreel._sources.registry import format_called
@@ -80,7 +83,7 @@ def _check_named(tree: Tree, entry: Entry) -> None:
         raise UsageError(f"{name}: tfreel does not read {entry.suffix}. {remedy} first.")
 
 
-def _listing(group: list[Found], source: Source) -> Listing:
+def _listing(group: list[Found], source: SourceBuilder) -> Listing:
     """`group` is one folder or file; or files of one folder that are shards of one dataset."""
     (location, found), options = group[0], source.options
     if found.is_folder:
@@ -109,30 +112,35 @@ def _groups(found: list[Found], options: SourceOptions) -> Iterator[list[Found]]
     for _, alike in itertools.groupby(found, key=place):
         group = list(alike)
         named = [Entry(at.name, s.size, s.version, at) for at, s in group if not s.is_folder]
-        tree = Tree(group[0][0].parent, Source(options))
+        tree = Tree(group[0][0].parent, SourceBuilder(options))
         if len(named) > 1 and _are_shards(Listing(tree, options, named)):
             yield group
         else:
             yield from ([pair] for pair in group)
 
 
-def _read_group(group: list[Found], options: SourceOptions) -> Source:
+def _read_group(group: list[Found], options: SourceOptions) -> SourceBuilder:
+    source = SourceBuilder(options)
     if not options.kind and _holds_records(*group[0]):
-        return read_records(group[0][0], options)
-    source = Source(options)
+        source.kind = "tfrecord"
+        return source
     try:
         listing = _listing(group, source)
+        source.export = ExportNotes.read(listing.tree)
+        if source.export and not options.names_columns:
+            source.export.declare(source)
+        else:
+            source.export = None
         choice = choose(listing)
-        read = format_called(choice.kind).read(listing, choice.claim.files, source)
-        read.kind = read.kind or choice.kind
-        account_for(listing, choice, read)
-        review(read)
+        source.kind = choice.kind
+        format_called(choice.kind).read(listing, choice.claim.files, source)
+        if source.kind != "tfrecord":
+            account_for(listing, choice, source)
+            review(source)
     except BaseException:
-        source.close()  # an unpacked archive may be large
+        source.scratch.close()  # an unpacked archive may be large
         raise
-    if read is not source:
-        source.close()
-    return read
+    return source
 
 
 def _splits_of(places: list[Location]) -> list[str | None]:
@@ -147,47 +155,61 @@ def _splits_of(places: list[Location]) -> list[str | None]:
     ]
 
 
-def _read_paths(paths: list[PathLike], options: SourceOptions) -> Source:
+def _read_paths(paths: list[PathLike], options: SourceOptions) -> SourceBuilder | None:
+    """Returns None if they are TFRecords."""
     expanded = expanded_paths(paths)
     found = [(location, stat) for location, stat in expanded.items() if stat]
     # Records have their own ways of being found, and of saying that they are not there.
     if len(found) < len(expanded):
-        return read_records(paths, options)
+        return None
     is_pattern_given = len(found) > len(paths)
     holding = (_holds_records(*pair) for pair in found)
     if not options.kind and (any(holding) if is_pattern_given else all(holding)):
-        return read_records(paths if len(paths) > 1 else paths[0], options)
+        return None
     groups = list(_groups(found, options))
-    if len(groups) == 1:
-        return _read_group(groups[0], options)
     with contextlib.ExitStack() as stack:
         parts = {}
         for group in groups:
             parts[str(group[0][0])] = part = _read_group(group, options)
-            stack.callback(part.close)
-        if all(part.kind == "tfrecord" for part in parts.values()):
-            return read_records(paths, options)
-        whole = merged(parts, _splits_of([group[0][0] for group in groups]), options)
+            stack.callback(part.scratch.close)
+        if records := [name for name, part in parts.items() if part.kind == "tfrecord"]:
+            if len(records) == len(parts):
+                return None
+            raise UsageError(
+                f"{records[0]} holds TFRecords, and the other sources do not. Pack those first, "
+                "and then merge the results."
+            )
+        if len(groups) > 1:
+            part = merge_sources(parts, _splits_of([group[0][0] for group in groups]), options)
         stack.pop_all()
-    return whole
+    return part
 
 
-def read_source(given: Any, options: SourceOptions) -> Source:
+def read_source(given: Any, options: SourceOptions, log: Log) -> Source:
     is_path = isinstance(given, str | os.PathLike | Location)
     is_list = isinstance(given, list | tuple) and given and isinstance(given[0], str | os.PathLike)
     if isinstance(given, list | tuple) and given and isinstance(given[0], Dataset):
         given = concat(given)
     if isinstance(given, Dataset) and reader_of(given).maps:
-        return read_mapped(given, options)
+        return read_mapped(given, options, log)
+    source: SourceBuilder | None = None
     if options.kind == "tfrecord" or isinstance(given, Dataset):
-        return read_records(given, options)
-    if is_path or is_list:
-        return _read_paths([given] if is_path else list(given), options)
-    if isinstance(given, Mapping | np.ndarray):
-        return read_arrays_in_memory(given, options)
-    if not isinstance(given, Iterable):
+        pass
+    elif is_path or is_list:
+        source = _read_paths([given] if is_path else list(given), options)
+    elif isinstance(given, Mapping | np.ndarray):
+        read_arrays_in_memory(given, source := SourceBuilder(options))
+    elif isinstance(given, Iterable):
+        read_dicts(given, source := SourceBuilder(options))
+        review(source)
+    else:
         raise UsageError(f"A source is a path, a URL or dicts, not {given!r:.60}.")
-    source = Source(options)
-    read_dicts(given, source)
-    review(source)
-    return source
+    if source is None:
+        return read_records(given, options)
+    try:
+        return source.finish()
+    except BaseException:
+        source.scratch.close()
+        raise
+    finally:
+        log.add(source.log)

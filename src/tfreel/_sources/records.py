@@ -1,97 +1,131 @@
-"""Other TFRecords."""
+"""Other TFRecords, and datasets whose functions are run as they are packed."""
 
-import itertools
-from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+import hashlib
+import pickle
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from tfreel._dataset.catalog import UNNAMED_SPLIT, Catalog, find_parts
+from tfreel._dataset.catalog import UNNAMED_SPLIT, find_parts
 from tfreel._dataset.columns import as_rows, read_columns
 from tfreel._dataset.dataset import Dataset, open_catalog, reader_of
 from tfreel._dataset.labels import label_key
-from tfreel._errors import UsageError
-from tfreel._sources.items import Item, RecordRef
+from tfreel._errors import RecordLocation, UsageError
+from tfreel._records.scanner import HEADER_SIZE
+from tfreel._schema.label_maps import reserves_zero
+from tfreel._schema.record import Record
+from tfreel._schema.schema import Schema
+from tfreel._sources.items import Item
 from tfreel._sources.options import SourceOptions
-from tfreel._sources.source import Source
+from tfreel._sources.source import Source, SourceClasses, Summary
+from tfreel._sources.spool import Spool
 
 
-class Stated(NamedTuple):
-    name: str | None
-    label: Any  # numbers
-    split: str | None
+@dataclass(frozen=True)
+class StoredRecords:
+    data: Dataset
+    schema: Schema
+    classes: list[str]
+
+    def record(self, item: Item) -> Record:
+        reader, key = reader_of(self.data), self.schema.roles.get("image", "")
+        shards, row = reader.shards, reader.row(item.image)
+        frame, place = shards.framed(row)
+        translation = shards.translations.get(shards.table.shard_of(row))
+        features, gone, values = item.fields or ({}, (), {})
+        # A sum may have renamed the image, and a function may have changed it.
+        is_same = key not in features and not (translation and translation.keys)
+        is_file = getattr(self.schema.get(key), "encoding", None) == "encoded"
+        points = shards.seek_points(row, frame, key) if is_file and is_same else b""
+        if not (translation or features or gone or values):
+            return Record(self.schema, item.name, frame=frame, place=place, seek_points=points)
+        stored = self.schema.parse(shards.translated(row, frame[HEADER_SIZE:-4]), place) | features
+        stored = {name: feature for name, feature in stored.items() if name not in gone}
+        return Record(self.schema, item.name, dict(values), stored, place=place, seek_points=points)
+
+    outline = record
+
+    def place_of(self, item: Item) -> RecordLocation:
+        reader = reader_of(self.data)
+        return reader.shards.place(reader.row(item.image))
 
 
-def splits_of(data: Dataset) -> list[str | None]:
-    """By index."""
+def datasets_in(source: Source) -> list[Dataset]:
+    return [part.data for part in source.parts if isinstance(part, StoredRecords)]
+
+
+def splits_by_index(data: Dataset) -> list[str | None]:
     splits = np.empty(len(data), object)
     for name, indices in reader_of(data).indices_by_split().items():
         splits[as_rows(indices)] = None if name in (UNNAMED_SPLIT, "all") else name
     return splits.tolist()
 
 
-def stated_in(data: Dataset) -> Iterator[Stated]:
-    schema, reader = data.schema, reader_of(data)
-    wanted = schema.name_key, label_key(schema)
-    keys = list(filter(None, wanted))
+def stored_item(
+    index: int, name: str | None, label: Any, split: str | None, classes: list[str]
+) -> Item:
+    """`label` has numbers, as the record does."""
+    numbers = np.atleast_1d(-1 if label is None else label).tolist()
+    names = tuple(classes[number] for number in numbers if 0 <= number < len(classes))
+    own = names if np.ndim(label) else names[0] if names else None
+    return Item(name or f"{split or 'record'}_{index:05}", index, own, split)
+
+
+def _items_of(data: Dataset) -> Iterator[Item]:
+    schema, reader, classes = data.schema, reader_of(data), data.classes or []
+    name, label = schema.name_key, label_key(schema)
+    keys = list(filter(None, (name, label)))
     chunks = (
         read_columns(reader.shards, schema, keys, reader.rows, skips_faults=True) if keys else ()
     )
     rows = (
         dict(zip(keys, row, strict=True)) for chunk in chunks for row in zip(*chunk, strict=True)
     )
-    for split, row in zip(
-        splits_of(data), itertools.chain(rows, itertools.repeat({})), strict=False
-    ):
-        yield Stated(row.get(wanted[0] or ""), row.get(wanted[1] or ""), split)
+    for index, split in enumerate(splits_by_index(data)):
+        row: dict[Any, Any] = next(rows, {})
+        yield stored_item(index, row.get(name), row.get(label), split, classes)
 
 
-class RecordSource(Source):
-    """Each item stands for a whole record, which is read when it is written."""
-
-    datasets: tuple[Dataset, ...] = ()
-
-    def add_dataset(self, data: Dataset, stated: Iterable[Stated] | None = None) -> None:
-        """`stated` has what is otherwise read from the records."""
-        schema, classes, reader = data.schema, data.classes or [], reader_of(data)
-        first = self.datasets[0].schema if self.datasets else schema
-        if (first.payload, first.roles) != (schema.payload, schema.roles):
+def source_of(parts: Sequence[StoredRecords], items: Iterable[Item], *, is_one: bool) -> Source:
+    for part in parts[1:]:
+        if (part.schema.payload, part.schema.roles) != (
+            parts[0].schema.payload,
+            parts[0].schema.roles,
+        ):
             raise UsageError(
-                f"{data!r} stores other fields ({schema.roles}) than {self.datasets[0]!r} "
-                f"({first.roles}). Pack each with --layout plain first, and then merge them."
+                f"{part.data!r} stores other fields ({part.schema.roles}) than {parts[0].data!r} "
+                f"({parts[0].schema.roles}). Pack each with --layout plain first, and then "
+                "merge them."
             )
-        self.kind, part = "tfrecord", len(self.datasets)
-        self.datasets += (data,)
-        self.class_order = (
-            list(dict.fromkeys([*(self.class_order or ()), *classes])) if part else classes
-        )
-        size = reader.shards.mean_record_size
-        for index, (name, label, split) in enumerate(stated or stated_in(data)):
-            name = name or f"{split or 'record'}_{index:05}"
-            self.add(Item(name, RecordRef(part, index), _names(label, classes), split), size)
-        self.digest.update(reader.fingerprint.encode())
-        self.class_order = self.class_order or None
-
-    def add_catalog(self, catalog: Catalog, schema: Any) -> None:
-        for split in catalog.splits:
-            data = open_catalog(catalog, split, schema)
-            if len(data):
-                self.add_dataset(data)
+    spool, summary, digest = Spool(), Summary(), hashlib.blake2b(digest_size=16)
+    sizes = [reader_of(part.data).shards.mean_record_size for part in parts]
+    for item in items:
+        summary.add(item.label, item.split, sizes[item.part])
+        spool.append(tuple(item))
+        digest.update(pickle.dumps(item.fields, 5) if item.fields else b"")
+    digest.update(repr([reader_of(part.data).fingerprint for part in parts]).encode())
+    digest.update(repr(summary.splits).encode() + summary.split_codes.tobytes())
+    order = list(dict.fromkeys(name for part in parts for name in part.classes))
+    order = parts[0].classes if len(parts) == 1 else order
+    has_background = bool(parts) and reserves_zero(parts[0].schema.class_key, order)
+    classes = SourceClasses(summary.labels(), order or None, has_background=has_background)
+    return Source(
+        "tfrecord", tuple(parts), spool, summary, classes, digest.hexdigest(), is_one_dataset=is_one
+    )
 
 
-def _names(label: Any, classes: list[str]) -> str | tuple[str, ...] | None:
-    if isinstance(label, np.ndarray):
-        return tuple(classes[n] for n in label.tolist() if 0 <= n < len(classes))
-    return classes[label] if label is not None and 0 <= label < len(classes) else None
-
-
-def read_records(given: Any, options: SourceOptions) -> RecordSource:
+def read_records(given: Any, options: SourceOptions) -> Source:
     """`given` is a dataset, or whatever `tfreel.open` takes for one."""
-    source = RecordSource(options)
-    if isinstance(given, Dataset):
-        source.add_dataset(given)
-        source.has_merged_splits = True
-    else:
-        for part in find_parts(given):
-            source.add_catalog(part, options.shape)
-    return source
+    datasets = [given]
+    if not isinstance(given, Dataset):
+        splits = ((part, split) for part in find_parts(given) for split in part.splits)
+        datasets = list(filter(len, (open_catalog(*pair, options.shape) for pair in splits)))
+    parts = [StoredRecords(d, d.schema, d.classes or []) for d in datasets]
+    items = (
+        item._replace(part=number)
+        for number, data in enumerate(datasets)
+        for item in _items_of(data)
+    )
+    return source_of(parts, items, is_one=isinstance(given, Dataset))

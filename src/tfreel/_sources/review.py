@@ -6,11 +6,11 @@ from collections.abc import Callable
 
 from tfreel._errors import UsageError
 from tfreel._images.probe import has_image_extension
+from tfreel._sources.builder import SourceBuilder
 from tfreel._sources.files.mask_signs import MASK_FOLDER, look_of
 from tfreel._sources.files.splits import split_and_rest
 from tfreel._sources.files.text import are_sentences
 from tfreel._sources.files.tree import Entry
-from tfreel._sources.source import Source
 from tfreel._text import listed
 
 _COORDINATES = re.compile(r"(-?\d+(\.\d+)?[\s,;]+){3,}|.*\d[\s,;]+\d*\.\d+[\s,;]+\d*\.\d+")
@@ -23,7 +23,7 @@ _SIGNS: dict[str, Callable[[str], object]] = {
 }
 
 
-def _oddity(source: Source) -> str | None:
+def _oddity(source: SourceBuilder) -> str | None:
     """What the class names look like, if that is not class names."""
     names = source.class_names
     for sign, shows in _SIGNS.items():
@@ -40,7 +40,7 @@ def _oddity(source: Source) -> str | None:
     return "sentences" if is_one_an_image and are_sentences(list(names)) else None
 
 
-def _check_class_names(source: Source) -> None:
+def _check_class_names(source: SourceBuilder) -> None:
     options = source.options
     is_stated = options.label_column or options.columns or options.label_pattern
     if is_stated or options.has_class_names or source.class_order or not (sign := _oddity(source)):
@@ -60,7 +60,7 @@ def _check_class_names(source: Source) -> None:
     )
 
 
-def _check_photos(source: Source) -> None:
+def _check_photos(source: SourceBuilder) -> None:
     """Masks whose names match no photo are not noticed as a format."""
     if source.kind not in ("folders", "names") or source.options.kind or source.has_masks:
         return
@@ -78,7 +78,7 @@ def _check_photos(source: Source) -> None:
         )
 
 
-def _note_lookalikes(source: Source) -> None:
+def _note_lookalikes(source: SourceBuilder) -> None:
     """A slip of the keyboard makes a class of its own."""
     by_spelling: dict[str, str] = {}
     for name in sorted(source.class_names):
@@ -88,7 +88,7 @@ def _note_lookalikes(source: Source) -> None:
             return
 
 
-def review(source: Source) -> None:
+def review(source: SourceBuilder) -> None:
     if source.kind in ("folders", "names", "captions", "list", "webdataset", "parquet"):
         _check_class_names(source)
         _check_photos(source)

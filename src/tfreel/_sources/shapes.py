@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfreel._images.masks import from_outline, to_run_lengths
+from tfreel._images.patches import Patch, from_outline, joined
 from tfreel._images.pixels import Pixels
 from tfreel._images.probe import check_pixel_count
-from tfreel._sources.files.class_files import distinct
 from tfreel._sources.items import Objects
+from tfreel._text import distinct
 
 Point = Sequence[float]
 TURNED = "Rotated boxes are stored as the upright boxes around them."
@@ -23,7 +23,7 @@ class Shape(NamedTuple):
     label: str
     corners: Sequence[Point] = ()  # of a box, a line or a polygon
     is_filled: bool = False  # a polygon, which gives a mask
-    mask: Pixels | None = None  # of the whole image
+    mask: Patch | None = None
     points: dict[str, Point] | None = None  # keypoints: x, y and visibility, by name
     group: object = None  # shapes that share one, and a label, are parts of one object
     is_loose: bool = False  # points that belong to the object that they lie on, if there is one
@@ -57,12 +57,6 @@ def ellipse(x: float, y: float, across: float, down: float) -> list[Point]:
     return [(x + across * math.cos(angle), y + down * math.sin(angle)) for angle in angles]
 
 
-def box_around(mask: Pixels) -> list[float]:
-    rows, columns = np.nonzero(mask)
-    box = [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1] if len(rows) else [0] * 4
-    return [float(side) for side in box]
-
-
 def line_shape(label: str, points: Sequence[Point]) -> Shape:
     x0, y0, x1, y1 = extent(points)
     return Shape(label, [(x0, y0), (x1, y1)])
@@ -78,12 +72,8 @@ def points_shape(label: str, places: Sequence[Point], visibility: int = 2) -> Sh
 def patch_shape(label: str, patch: Pixels, left: int, top: int, size: tuple[int, int]) -> Shape:
     """A mask that is given only within its box."""
     check_pixel_count(*size)
-    rows, columns = np.nonzero(patch)
-    rows, columns = rows + top, columns + left
-    inside = (rows >= 0) & (rows < size[0]) & (columns >= 0) & (columns < size[1])
-    rows, columns, mask = rows[inside], columns[inside], np.zeros(size, np.uint8)
-    mask[rows, columns] = 1
-    return Shape(label, corners_of(box_around(mask)), mask=mask)
+    mask = Patch.of(patch != 0, top, left, size)
+    return Shape(label, corners_of(mask.box), mask=mask)
 
 
 def _outline(parts: list[Shape]) -> Any:
@@ -91,7 +81,7 @@ def _outline(parts: list[Shape]) -> Any:
     masks = [part.mask for part in parts if part.mask is not None]
     if not masks:
         return polygons
-    return to_run_lengths(np.bitwise_or.reduce([*masks, from_outline(polygons, *masks[0].shape)]))
+    return joined([*masks, from_outline(polygons, *masks[0].size)])
 
 
 def _box(parts: list[Shape]) -> list[float]:
@@ -109,18 +99,27 @@ def _points(parts: list[Shape]) -> dict[str, Point]:
     return dict(zip(distinct(name for name, _ in named), (at for _, at in named), strict=True))
 
 
-def _owner(loose: Shape, objects: list[list[Shape]]) -> list[Shape] | None:
-    """The object of its group, or else the smallest that it lies on and that lacks these points."""
-    if loose.group is not None:
-        return next((parts for parts in objects if parts[0].group == loose.group), None)
-    points, found = loose.points or {}, []
-    left, top, right, bottom = extent(list(points.values()))
-    for parts in objects:
-        x0, y0, x1, y1 = _box(parts)
-        is_free = not any(points.keys() & (part.points or {}).keys() for part in parts)
-        if parts[0].corners and is_free and x0 <= left <= right <= x1 and y0 <= top <= bottom <= y1:
-            found.append(((x1 - x0) * (y1 - y0), parts))
-    return min(found, key=lambda pair: pair[0])[1] if found else None
+def _add_loose_points(shapes: list[Shape], objects: list[list[Shape]]) -> None:
+    """Each joins the object of its group, or else the smallest under it that lacks it."""
+    groups = {parts[0].group: parts for parts in reversed(objects)}
+    drawn = [parts for parts in objects if parts[0].corners]
+    boxes = np.array([_box(parts) for parts in drawn]).reshape(-1, 4)
+    order = np.argsort((boxes[:, 2:] - boxes[:, :2]).prod(axis=1), kind="stable")
+    names = [{name for part in parts for name in part.points or ()} for parts in drawn]
+    for shape in shapes:
+        owner, points = groups.get(shape.group), shape.points or {}
+        if shape.group is None:
+            own = np.array(extent(list(points.values())))
+            holds: Any = ((boxes[:, :2] <= own[:2]) & (own[2:] <= boxes[:, 2:])).all(axis=1)
+            free = (n for n in order[holds[order]].tolist() if names[n].isdisjoint(points))
+            owner = None
+            if (number := next(free, None)) is not None:
+                owner = drawn[number]
+                names[number].update(points)
+        if owner is None:
+            objects.append(owner := [])
+            groups[shape.group] = owner
+        owner.append(shape)
 
 
 def objects_of(shapes: list[Shape], size: tuple[int, int] | None) -> Objects:
@@ -128,11 +127,7 @@ def objects_of(shapes: list[Shape], size: tuple[int, int] | None) -> Objects:
     for number, shape in enumerate(shape for shape in shapes if not shape.is_loose):
         grouped[number if shape.group is None else (shape.label, shape.group)].append(shape)
     objects = list(grouped.values())
-    for shape in (shape for shape in shapes if shape.is_loose):
-        if owner := _owner(shape, objects):
-            owner.append(shape)
-        else:
-            objects.append([shape])
+    _add_loose_points([shape for shape in shapes if shape.is_loose], objects)
     return Objects(
         boxes=[_box(parts) for parts in objects],
         names=[parts[0].label for parts in objects],

@@ -8,6 +8,7 @@ import threading
 import weakref
 from array import array
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 _RUN, _RUN_BYTES = 128, 1 << 20  # entries that a pass reads at once
@@ -19,7 +20,7 @@ class Spool:
 
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
+        weakref.finalize(self, self._file.raw.close)  # a flush could only fail again
         self._ends = array("q", [0])
         self._lock = threading.Lock()
         self._is_at_end = True
@@ -67,3 +68,28 @@ class Spool:
             else:
                 run = io.BytesIO(self._read(first, last))
                 yield from (pickle.load(run) for _ in range(first, last))
+
+
+class Scratch:
+    """Temporary files that items point into. A pickled copy leaves them to the original."""
+
+    def __init__(self) -> None:
+        self.folders: list[tempfile.TemporaryDirectory[str]] = []
+
+    def __bool__(self) -> bool:
+        return bool(self.folders)
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return Scratch, ()
+
+    def file(self) -> Path:
+        if not self.folders:
+            self.folders.append(tempfile.TemporaryDirectory(prefix="tfreel-"))
+        return Path(self.folders[0].name, os.urandom(8).hex())
+
+    def add(self, other: "Scratch") -> None:
+        self.folders += other.folders
+
+    def close(self) -> None:
+        for folder in self.folders:
+            folder.cleanup()

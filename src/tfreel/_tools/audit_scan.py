@@ -13,7 +13,7 @@ from tfreel._dataset.preview import viewing_schema
 from tfreel._errors import DataError, UsageError
 from tfreel._images import similar
 from tfreel._images.pixels import Pixels
-from tfreel._schema.spatial_kinds import Image
+from tfreel._schema.pictures import Image
 from tfreel._threads import ordered_map, spans
 
 _CHUNK = 64

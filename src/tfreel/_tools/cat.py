@@ -13,7 +13,8 @@ from tfreel._errors import CorruptRecordError, ImageError
 from tfreel._images.probe import probe
 from tfreel._records.example import Features, parse
 from tfreel._records.scanner import HEADER_SIZE
-from tfreel._schema.kinds import Array, Label, Sequence, Text
+from tfreel._schema.kinds import Sequence, Text
+from tfreel._schema.numbers import Array, Label
 from tfreel._schema.schema import Schema
 from tfreel._text import check_count
 

@@ -13,8 +13,9 @@ from tfreel._dataset.preview import shape_candidates
 from tfreel._errors import DataError
 from tfreel._images.shapes import Guess
 from tfreel._report import Line, Part, Report, Table, shortened
-from tfreel._schema.kinds import Array, Field, Label, Sequence
-from tfreel._schema.spatial_kinds import Image
+from tfreel._schema.kinds import Field, Sequence
+from tfreel._schema.numbers import Array, Label
+from tfreel._schema.pictures import Image
 from tfreel._text import count_of, format_size
 from tfreel._tools.opening import Opened, Shape, joined, open_splits
 from tfreel._tools.snippet import tensorflow_code

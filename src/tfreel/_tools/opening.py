@@ -10,7 +10,7 @@ from tfreel._dataset.description import check_arguments
 from tfreel._errors import UsageError
 from tfreel._in_place import catalog as in_place
 from tfreel._schema.kinds import Field
-from tfreel._schema.spatial_kinds import Image, declared_image
+from tfreel._schema.pictures import Image, declared_image
 from tfreel._storage import PathLike
 
 Opened: TypeAlias = Data | Dataset

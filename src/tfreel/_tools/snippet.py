@@ -5,9 +5,11 @@ import os
 import re
 
 from tfreel._dataset.dataset import Dataset, reader_of
-from tfreel._schema.kinds import Array, Bytes, Field, Label, Sequence, Text
+from tfreel._schema.boxes import Boxes
+from tfreel._schema.kinds import Bytes, Field, Sequence, Text
+from tfreel._schema.numbers import Array, Label
+from tfreel._schema.pictures import Image, Mask
 from tfreel._schema.schema import Schema
-from tfreel._schema.spatial_kinds import Boxes, Image, Mask
 from tfreel._storage import Local
 
 _TYPES = {"int64": "tf.int64", "float32": "tf.float32", "bytes": "tf.string"}

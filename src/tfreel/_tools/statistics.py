@@ -12,8 +12,8 @@ from tfreel._errors import DataError, RecordLocation
 from tfreel._images.probe import format_of
 from tfreel._records.example import Features
 from tfreel._schema.kinds import Mismatch
+from tfreel._schema.pictures import Image
 from tfreel._schema.schema import Schema
-from tfreel._schema.spatial_kinds import Image
 from tfreel._threads import ordered_map
 
 _SAMPLED_BYTES = 256 << 20

@@ -2,16 +2,19 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from tfreel._dataset.dataset import Dataset, reader_of
-from tfreel._errors import DataError, Skip, UsageError
+from tfreel._errors import DataError, Skip, UsageError, explaining_full_disk
+from tfreel._export.contents import Columns, Contents
 from tfreel._export.exporter import Exporter
 from tfreel._export.files import Files, safe_name
-from tfreel._export.records import Record, RecordReading
+from tfreel._export.folder import ExportFolder
 from tfreel._export.registry import FORMATS, exporter_called
 from tfreel._options import flag_of
 from tfreel._report import Line, Part, Report, shortened
+from tfreel._sources.exported import NOTES
 from tfreel._storage import PathLike, locate
 from tfreel._text import check_choice, command_line, count_of, listed
 from tfreel._threads import ordered_map
@@ -40,18 +43,20 @@ class Unpacking(Report):
             yield shortened(["skipped", "reason"], self.skipped, 20)
         words = ["tfreel", "pack", self.destination, "DEST"]
         for name, value in self.pack_options.items():
-            texts = map("=".join, value.items()) if isinstance(value, dict) else [str(value)]
+            pairs = value.items() if isinstance(value, dict) else [[str(value)]]
+            escape = "\\=" if isinstance(value, dict) else "="
+            texts = ("=".join(side.replace("=", escape) for side in pair) for pair in pairs)
             words += [word for text in texts for word in (flag_of(name), text)]
         yield Line(command_line(words), "code")
 
 
-def _exporter(to: str | None, files: Files, reading: RecordReading) -> Exporter:
-    kind = exporter_called(to or ("coco" if reading.spatial.boxes else "list"))
-    if lost := [name for name in reading.annotations if name not in kind.holds]:
-        able = [name for name in FORMATS if exporter_called(name).holds >= {*reading.annotations}]
-        able = [name for name in able if name not in ("coco", "yolo") or reading.spatial.boxes]
+def _exporter(to: str | None, files: Files, contents: Contents) -> Exporter:
+    kind = exporter_called(to or ("coco" if contents.spatial.boxes else "list"))
+    if lost := [name for name in contents.annotations if name not in kind.holds]:
+        able = [name for name in FORMATS if exporter_called(name).holds >= {*contents.annotations}]
+        able = [name for name in able if name not in ("coco", "yolo") or contents.spatial.boxes]
         raise UsageError(f"--to {to} cannot hold {listed(lost)}. These can: {listed(able)}.")
-    return kind(files, reading)
+    return kind(files, contents)
 
 
 def unpack(
@@ -81,40 +86,45 @@ def unpack(
     """
     check_choice("--to", to, (None, *FORMATS))
     root, splits = locate(dest), open_splits(data, split, shape)
-    root.check_writable()
-    if (found := root.stat()) and (not found.is_folder or root.children()):
-        raise UsageError(
-            f"{root} is not empty, and unpack never writes over a file. Name a new folder."
-        )
     if not (total := sum(map(len, splits.values()))):
         raise DataError("There are no records to unpack.")
     if any(reader_of(part).maps for part in splits.values()):
         raise UsageError("unpack writes what is stored, and runs no map. Pack the dataset first.")
-    reading, result = RecordReading(next(iter(splits.values()))), Unpacking(str(root))
-    exporter = _exporter(to, Files(root), reading)
+    contents, result = Contents(next(iter(splits.values()))), Unpacking(str(root))
+    folder = ExportFolder(root)
+    exporter = _exporter(to, Files(folder), contents)
 
-    def records(name: str, part: Dataset) -> Iterator[Record]:
-        for record in ordered_map(RecordReading(part).read, range(len(part)), threads):
-            if isinstance(record, Skip):
-                result.skipped.append(record._replace(source=f"{name} {record.source}"))
+    def read(part: Dataset, split: str, index: int) -> Columns | Skip:
+        try:
+            return exporter.columns(reader_of(part).record(index))
+        except DataError as error:
+            reason = str(error).replace("Use --encode raw", "Read it with tfreel.open")
+            return Skip(f"{split} record {index}", reason)
+
+    def rows(part: Dataset, split: str) -> Iterator[Columns]:
+        for row in ordered_map(partial(read, part, split), range(len(part)), threads):
+            if isinstance(row, Skip):
+                result.skipped.append(row)
             else:
                 result.written += 1
-                yield record
+                yield row
             if progress:
                 progress(result.written + len(result.skipped), total)
 
-    for name, part in splits.items():
-        name = "train" if name in ("data", "all") and "train" not in splits else safe_name(name)
-        size = len(part) * reader_of(part).shards.mean_record_size
-        if len(part):
-            exporter.write(name, records(name, part), len(part), size)
-    if not result.written:
-        raise DataError(f"No record could be unpacked. The first: {result.skipped[0].reason}")
-    exporter.finish()
-    result.lists, result.left_out, result.notes = (
-        exporter.lists,
-        exporter.left_out(),
-        exporter.notes,
-    )
-    result.pack_options = reading.pack_options() | exporter.pack_options
+    with explaining_full_disk(f"Unpacking into {root}", "starts again"), folder.writing():
+        for name, part in splits.items():
+            name = "train" if name in ("data", "all") and "train" not in splits else safe_name(name)
+            size = len(part) * reader_of(part).shards.mean_record_size
+            if len(part):
+                exporter.write(name, rows(part, name), len(part), size)
+        if not result.written:
+            raise DataError(f"No record could be unpacked. The first: {result.skipped[0].reason}")
+        exporter.finish()
+        if exporter.notes_for_pack:
+            exporter.files.write(NOTES, exporter.notes_for_pack.to_json())
+    result.lists, result.notes = exporter.lists, exporter.notes
+    result.left_out = [*exporter.left_out(), *contents.unknown]
+    result.pack_options = (
+        {} if exporter.notes_for_pack else contents.pack_options()
+    ) | exporter.pack_options
     return result

@@ -17,9 +17,9 @@ from tfreel._records.example import Features, parse
 from tfreel._records.scanner import Block, Gap
 from tfreel._report import Line, Part, Report
 from tfreel._schema.infer import SAMPLE_BYTES, SAMPLE_RECORDS
+from tfreel._schema.pictures import Image, declared_image
 from tfreel._schema.schema import Schema
 from tfreel._schema.spatial import Spatial
-from tfreel._schema.spatial_kinds import Image, declared_image
 from tfreel._text import count_of, format_size
 from tfreel._threads import ordered_map, thread_count
 from tfreel._tools.opening import Opened, Shape, catalog_of

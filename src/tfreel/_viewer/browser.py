@@ -24,8 +24,8 @@ from tfreel._errors import DataError, RecordLocation, UsageError
 from tfreel._images.sheet import Pen, Tile, draw_tile
 from tfreel._records.example import Features
 from tfreel._schema.infer import override
+from tfreel._schema.pictures import Image, parse_shape
 from tfreel._schema.schema import Schema
-from tfreel._schema.spatial_kinds import Image, parse_shape
 from tfreel._text import command_line
 from tfreel._tools.cat import summarise
 from tfreel._tools.inspect import class_counts, describe_field, shape_option

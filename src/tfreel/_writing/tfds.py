@@ -4,8 +4,9 @@ import re
 from typing import Any
 
 from tfreel._dataset.manifest import Manifest, to_json_bytes
-from tfreel._schema.kinds import Array, Field, Label, Sequence, Text
-from tfreel._schema.spatial_kinds import Image
+from tfreel._schema.kinds import Field, Sequence, Text
+from tfreel._schema.numbers import Array, Label
+from tfreel._schema.pictures import Image
 
 FILE_NAME = re.compile(r"dataset_info\.json|features\.json|.*\.labels\.txt")
 

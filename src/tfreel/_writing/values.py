@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tfreel import _native
 from tfreel._errors import UsageError
 from tfreel._records.example import Features
 
@@ -102,15 +101,6 @@ def features_of(sample: Mapping[str, Any]) -> Features:
     features = {key: value for part in parts for key, value in part.items()}
     _check_keys(sample, features, sum(map(len, parts)))
     return features
-
-
-def encode_record(features: Features) -> bytes:
-    try:
-        return _native.encode_record(features)
-    except OverflowError:
-        raise UsageError(
-            f"A record is past the limit of {_native.MAX_PAYLOAD_SIZE:,} bytes."
-        ) from None
 
 
 def columns_of(batch: Mapping[str, Any], rows: int) -> Features | None:

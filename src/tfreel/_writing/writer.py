@@ -8,10 +8,11 @@ from typing import Any, Self
 
 from tfreel import _native
 from tfreel._errors import DataError, UsageError
+from tfreel._records.example import encode_record
 from tfreel._storage import Location, PathLike, locate
 from tfreel._text import check_choice
 from tfreel._writing.shard_writer import ShardWriter
-from tfreel._writing.values import columns_of, encode_record, features_of
+from tfreel._writing.values import columns_of, features_of
 
 
 def already_exists(location: Location) -> UsageError:

@@ -9,11 +9,12 @@ from typing import Any
 
 import yaml
 
+from tfreel._export.contents import Columns, Contents
 from tfreel._export.exporter import Exporter
 from tfreel._export.files import Files, safe_name
-from tfreel._export.records import Record, RecordReading
 from tfreel._schema.kinds import Sequence
 from tfreel._sources.files.text import class_name
+from tfreel._sources.files.tree import is_hidden
 from tfreel._text import count_of, sorted_names
 
 _METADATA = "metadata.jsonl"  # where Hugging Face looks for captions
@@ -22,9 +23,9 @@ _METADATA = "metadata.jsonl"  # where Hugging Face looks for captions
 class Format(Exporter):
     holds = frozenset({"labels"})
 
-    def __init__(self, files: Files, reading: RecordReading) -> None:
-        super().__init__(files, reading)
-        names = (reading.classes or [])[reading.first_class :] if reading.label_kind else []
+    def __init__(self, files: Files, contents: Contents) -> None:
+        super().__init__(files, contents)
+        names = contents.class_names if contents.label_kind else []
         self._folders: dict[str, str] = {}
         for name in names:
             self._folder(name)
@@ -33,32 +34,33 @@ class Format(Exporter):
 
     def _folder(self, name: str) -> str:
         if name not in self._folders:
-            self._folders[name] = self.files.unique(safe_name(class_name(name)), "/")
+            own = safe_name(class_name(name))  # `pack` passes over a folder such as __MACOSX
+            self._folders[name] = self.files.unique(f"_{own}" if is_hidden(own) else own, "/")
         return self._folders[name]
 
-    def _write_record(self, split: str, record: Record) -> dict[str, Any]:
+    def _write_record(self, split: str, row: Columns) -> dict[str, Any]:
         """Returns its row of the metadata."""
-        own = "" if record.label is None else self._folder(record.label)
-        folder, name = f"{split}/{own}".rstrip("/"), re.split(r"[/\\]", record.name)[-1]
-        path = self.files.write_image(folder, name, record.files["image"], has_twin=True)
-        caption = record.fields.get(self.reading.caption or "")
+        label, caption = row.get("label"), row.get(self.contents.caption or "")
+        own = "" if label is None else self._folder(label)
+        folder, name = f"{split}/{own}".rstrip("/"), re.split(r"[/\\]", row["filename"])[-1]
+        path = self.files.write_image(folder, name, row["image"], has_twin=True)
         if caption is not None:
             text = caption if isinstance(caption, str) else "\n".join(caption)
             self.files.write(f"{folder}/{posixpath.splitext(path)[0]}.txt", text)
-        row = {"file_name": posixpath.join(own, path), "caption": caption}
-        return row | ({"label": own or None} if self.reading.label_kind else {})
+        line = {"file_name": posixpath.join(own, path), "caption": caption}
+        return line | ({"label": own or None} if self.contents.label_kind else {})
 
-    def write(self, split: str, records: Iterator[Record], count: int, size: int) -> None:
+    def write(self, split: str, rows: Iterator[Columns], count: int, size: int) -> None:
         unlabelled = labelled = 0
         lines, suffixes = [], set()
-        for record in records:
-            row = self._write_record(split, record)
-            suffixes.add(posixpath.splitext(row["file_name"])[1])
-            if self.reading.caption:
-                lines.append(json.dumps(row) + "\n")
-            unlabelled += record.label is None
-            labelled += bool(record.label)
-            self._used.add(record.label)
+        for row in rows:
+            line, label = self._write_record(split, row), row.get("label")
+            suffixes.add(posixpath.splitext(line["file_name"])[1])
+            if self.contents.caption:
+                lines.append(json.dumps(line) + "\n")
+            unlabelled += label is None
+            labelled += bool(label)
+            self._used.add(label or "")
         paths = [f"{glob.escape(split)}/**/*{suffix}" for suffix in sorted(suffixes)]
         if lines:
             paths.append(f"{glob.escape(split)}/{_METADATA}")
@@ -76,7 +78,7 @@ class Format(Exporter):
         # names of files and classes.
         card = {"configs": [{"config_name": "default", "data_files": self._data_files}]}
         self.files.write("README.md", f"---\n{yaml.safe_dump(card, sort_keys=False)}---\n")
-        if isinstance(self.reading.schema.get("caption"), Sequence):
+        if isinstance(self.contents.schema.get("caption"), Sequence):
             self.pack_options["kind"] = "list"  # a text file holds the captions as one
         folders = list(self._folders.values())
         if folders != sorted_names(folders) or not self._folders.keys() <= self._used:
@@ -86,4 +88,6 @@ class Format(Exporter):
             self.pack_options["rename"] = changed
 
     def left_out(self) -> list[str]:
-        return [key for column, key in self.reading.kept.items() if column != self.reading.caption]
+        return [
+            key for column, key in self.contents.fields.items() if column != self.contents.caption
+        ]

@@ -3,33 +3,30 @@
 import json
 from collections.abc import Iterator
 
+from tfreel._export.contents import Columns, Contents
 from tfreel._export.exporter import Exporter
 from tfreel._export.files import Files
-from tfreel._export.records import Record, RecordReading, plain
 from tfreel._sources.formats.list import UNPACKED_LIST
 
 
 class Format(Exporter):
     holds = frozenset({"labels", "tags", "targets", "class masks", "several images"})
+    holds_every_field = True
 
-    def __init__(self, files: Files, reading: RecordReading) -> None:
-        super().__init__(files, reading)
+    def __init__(self, files: Files, contents: Contents) -> None:
+        super().__init__(files, contents)
         self._lines: list[str] = []
-        self._used: set[str] = set()
 
-    def write(self, split: str, records: Iterator[Record], count: int, size: int) -> None:
-        for name, contents, label, fields, *_ in records:
+    def write(self, split: str, rows: Iterator[Columns], count: int, size: int) -> None:
+        for row in rows:
             # A name that begins with its split would repeat the folder.
-            row = self.files.write_images(split, name.removeprefix(f"{split}/"), contents)
-            row |= {"filename": name} | ({"label": label} if self.reading.label_kind else {})
-            row |= {column: plain(value) for column, value in fields.items()} | {"split": split}
-            self._lines.append(json.dumps(row, ensure_ascii=False) + "\n")
-            self._used.update(
-                n for n in (label if isinstance(label, list) else [label]) if isinstance(n, str)
-            )
+            name = row["filename"].removeprefix(f"{split}/")
+            paths = self.files.write_images(split, name, self.contents.files(row))
+            line = paths | self.contents.as_json(row) | {"split": split}
+            self._lines.append(json.dumps(line, ensure_ascii=False) + "\n")
 
     def finish(self) -> None:
-        if names := self.reading.classes:
-            self._write_classes(names[self.reading.first_class and names[0] not in self._used :])
+        if names := self.contents.class_names:
+            self._write_classes(names)
         self.files.write(UNPACKED_LIST, "".join(self._lines))
         self.lists.append(UNPACKED_LIST)

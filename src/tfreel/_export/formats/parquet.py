@@ -4,15 +4,19 @@ import itertools
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from tfreel._errors import DataError, import_extra
+from tfreel._errors import DataError, UsageError, import_extra
+from tfreel._export.contents import Columns, Contents
 from tfreel._export.exporter import Exporter, shard_lengths
 from tfreel._export.files import Files, safe_name, suffixes_of
-from tfreel._export.records import Record, RecordReading, plain
-from tfreel._schema.kinds import Array, Bytes, Field, Label, Sequence, Text
+from tfreel._schema.kinds import Bytes, Field, Sequence, Text
+from tfreel._schema.numbers import Array, Label
+from tfreel._schema.pictures import Image
+from tfreel._sources.exported import plain
 
 _GROUP_BYTES, _GROUP_ROWS = 32 << 20, 1000
 
@@ -21,55 +25,81 @@ def _listed(feature: Any) -> dict[str, Any]:
     return {"feature": feature, "_type": "Sequence"}  # which old and new versions read alike
 
 
+def _feature(arrow: Any, kind: Any) -> Any:
+    """Returns Hugging Face's description of one of Arrow's types."""
+    if arrow.types.is_struct(kind):
+        return {field.name: _feature(arrow, field.type) for field in kind}
+    if arrow.types.is_list(kind):
+        return _listed(_feature(arrow, kind.value_type))
+    return {
+        "dtype": {"double": "float64", "float": "float32"}.get(str(kind), str(kind)),
+        "_type": "Value",
+    }
+
+
 class Format(Exporter):
     holds = frozenset({"labels", "tags", "targets", "boxes", "class masks", "several images"})
+    holds_every_field = True
 
-    def __init__(self, files: Files, reading: RecordReading) -> None:
-        super().__init__(files, reading)
+    def __init__(self, files: Files, contents: Contents) -> None:
+        super().__init__(files, contents)
         self._arrow = arrow = import_extra("pyarrow", "parquet", "Parquet")
         self._parquet = import_extra("pyarrow.parquet", "parquet", "Parquet")
-        spatial, self._first = reading.spatial, reading.first_class if reading.classes else 1
-        names = reading.classes[self._first :] if reading.classes else ["object"]
-        self._numbers = {name: number for number, name in enumerate(names)}
-        pictures = [
-            *(spatial.images if spatial.images[1:] else ["image"]),
-            *["mask"] * bool(spatial.masks),
-        ]
-        types = dict.fromkeys(
-            pictures, arrow.struct({"bytes": arrow.binary(), "path": arrow.string()})
-        )
-        features: dict[str, Any] = {column: {"_type": "Image"} for column in pictures}
-        classes = {"names": names, "_type": "ClassLabel"}
-        self._is_numbered = reading.label_kind != "targets" and bool(reading.classes)
-        if kind := reading.label_kind:
+        self._first = contents.first_class if contents.classes else 1
+        self._numbers = {name: number for number, name in enumerate(contents.class_names)}
+        picture = arrow.struct({"bytes": arrow.binary(), "path": arrow.string()})
+        types = dict.fromkeys(contents.pictures, picture)
+        features: dict[str, Any] = {column: {"_type": "Image"} for column in contents.pictures}
+        classes = {"names": contents.class_names, "_type": "ClassLabel"}
+        self._is_numbered = contents.label_kind in ("labels", "tags") and bool(contents.classes)
+        if kind := contents.label_kind:
             own = arrow.int64() if self._is_numbered else arrow.string()
             own = arrow.list_(own) if kind == "tags" else own
-            types["label"] = self._type(reading.schema["label"]) if kind == "targets" else own
-            features |= (
-                {"label": _listed(classes) if kind == "tags" else classes}
-                if self._is_numbered
-                else {}
-            )
-        if spatial.boxes:
-            corners = _listed({"dtype": "float64", "_type": "Value"})
-            features["objects"] = {"bbox": _listed(corners), "category": _listed(classes)}
+            types["label"] = self._type(contents.label) if kind == "targets" else own
+        if self._is_numbered:
+            features["label"] = _listed(classes) if kind == "tags" else classes
+        self._object_types = self._types_of_objects() if contents.spatial.boxes else {}
+        if self._object_types:
+            described = {name: _feature(arrow, own) for name, own in self._object_types.items()}
+            features["objects"] = {
+                n: _listed(own) for n, own in (described | {"category": classes}).items()
+            }
             types["objects"] = arrow.struct(
-                {
-                    "bbox": arrow.list_(arrow.list_(arrow.float64())),
-                    "category": arrow.list_(arrow.int64()),
-                }
+                {n: arrow.list_(own) for n, own in self._object_types.items()}
             )
-        self._types = {c: self._type(reading.schema[key]) for c, key in reading.kept.items()}
-        types |= {"filename": arrow.string()} | {
-            c: t or arrow.string() for c, t in self._types.items()
+            types["source_id"] = arrow.string()
+        types["filename"] = arrow.string()
+        own_types = {
+            column: self._type(contents.schema[key]) for column, key in contents.fields.items()
         }
-        described = {"huggingface": json.dumps({"info": {"features": features}})}
-        self._schema = arrow.schema(types, described)
+        self._as_json = [column for column, own in own_types.items() if not own]
+        types |= {column: own or arrow.string() for column, own in own_types.items()}
+        self._schema = arrow.schema(
+            types, {"huggingface": json.dumps({"info": {"features": features}})}
+        )
+        self.notes_for_pack = replace(contents.notes(), as_json=self._as_json)
+
+    def _types_of_objects(self) -> dict[str, Any]:
+        """Returns the type of one object's entry for each property."""
+        arrow, contents = self._arrow, self.contents
+        types = {"bbox": arrow.list_(arrow.float64()), "category": arrow.int64()}
+        if contents.spatial.instances:
+            types["segmentation"] = arrow.struct(
+                dict.fromkeys(("size", "counts"), arrow.list_(arrow.int64()))
+            )
+        if contents.points:
+            types["keypoints"] = arrow.list_(arrow.float64())
+        for name, key in contents.objects.items():
+            field = contents.schema[key]
+            if not (own := self._type(field)) or isinstance(getattr(field, "item", None), Bytes):
+                raise UsageError(f"Parquet has no type for the objects' {key!r}. Use --to coco.")
+            types[name] = own.value_type
+        return types
 
     def _type(self, field: Field | None) -> Any:
-        """None for what has no one type, and is stored as JSON."""
+        """Returns None for what has no one type, and is stored as JSON."""
         arrow = self._arrow
-        if isinstance(field, Text | Bytes):
+        if isinstance(field, Text | Bytes | Image):  # only a list of images comes here
             return arrow.string() if isinstance(field, Text) else arrow.binary()
         if isinstance(field, Sequence):
             return (item := self._type(field.item)) and arrow.list_(item)
@@ -78,39 +108,32 @@ class Format(Exporter):
         if not isinstance(field, Array) or field.encoding not in ("values", "raw"):
             return None
         dtype = np.dtype(field.dtype or "uint8")
-        if dtype.kind not in "biuf" or (field.shape_key and field.shape == (None,)):
+        if dtype.kind not in "biuf" or (field.shape_key and None in field.shape):
             return None  # which may stand for any number of axes
         kind = arrow.from_numpy_dtype(np.dtype("float32") if dtype == "float16" else dtype)
         for _ in field.shape:
             kind = arrow.list_(kind)
         return kind
 
-    def _row(self, record: Record) -> dict[str, Any]:
-        row: dict[str, Any] = {"filename": record.name.encode(errors="replace").decode()}
+    def _cells(self, row: Columns) -> Columns:
+        cells = {c: v.tolist() if isinstance(v, np.ndarray) else v for c, v in row.items()}
+        cells["filename"] = row["filename"].encode(errors="replace").decode()
         # Hugging Face opens a path only where there are no bytes, but others may.
-        name = safe_name(re.split(r"[/\\]", record.name)[-1].rpartition(".")[0] or "image")
-        row |= {
-            c: {"bytes": data, "path": name + suffixes_of(data)[0]}
-            for c, data in record.files.items()
-        }
-        row["label"] = label = record.label
+        name = safe_name(re.split(r"[/\\]", row["filename"])[-1].rpartition(".")[0] or "image")
+        for column, data in self.contents.files(row).items():
+            cells[column] = {"bytes": data, "path": name + suffixes_of(data)[0]}
         if self._is_numbered:
-            is_list = isinstance(label, list)
+            is_list = isinstance(label := row["label"], list)
             numbers = [self._numbers.get(own, -1) for own in (label if is_list else [label])]
-            row["label"] = numbers if is_list else numbers[0]
-        if self.reading.spatial.boxes:
-            low, high = record.boxes[:, :2], record.boxes[:, 2:]
-            categories = (record.objects["category_id"] - self._first).tolist()
-            row["objects"] = {
-                "bbox": np.hstack([low, high - low]).round(3).tolist(),
-                "category": categories,
+            cells["label"] = numbers if is_list else numbers[0]
+        if self._object_types:
+            objects = [
+                own | {"category": own["category_id"] - self._first} for own in row["objects"]
+            ]
+            cells["objects"] = {
+                name: [own.get(name) for own in objects] for name in self._object_types
             }
-        for column, value in record.fields.items():
-            if value is not None and not self._types[column]:
-                row[column] = json.dumps(plain(value))
-            else:
-                row[column] = value.tolist() if isinstance(value, np.ndarray) else value
-        return row
+        return cells | {c: json.dumps(plain(row[c])) for c in self._as_json if row[c] is not None}
 
     def _table(self, rows: list[dict[str, Any]]) -> Any:
         try:
@@ -121,18 +144,15 @@ class Format(Exporter):
                 f"cannot ({error}). Use --to webdataset."
             ) from None
 
-    def write(self, split: str, records: Iterator[Record], count: int, size: int) -> None:
+    def write(self, split: str, rows: Iterator[Columns], count: int, size: int) -> None:
         lengths, name = shard_lengths(count, size), re.sub(r"\W", "_", split)
         group = max(1, min(_GROUP_ROWS, _GROUP_BYTES * count // max(size, 1)))
         for shard, length in enumerate(lengths):
             self.lists.append(f"data/{name}-{shard:05}-of-{len(lengths):05}.parquet")
-            rows = map(self._row, itertools.islice(records, length))
+            cells = map(self._cells, itertools.islice(rows, length))
             with (
-                (self.files.root / self.lists[-1]).writing() as file,
+                self.files.writing(self.lists[-1]) as file,
                 self._parquet.ParquetWriter(file, self._schema) as writer,
             ):
-                while batch := list(itertools.islice(rows, group)):
+                while batch := list(itertools.islice(cells, group)):
                     writer.write_table(self._table(batch))
-
-    def left_out(self) -> list[str]:
-        return self._object_fields_but()

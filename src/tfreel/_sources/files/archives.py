@@ -13,10 +13,10 @@ import zlib
 from collections.abc import Iterator
 
 from tfreel._errors import DataError, UsageError
+from tfreel._sources.builder import SourceBuilder
 from tfreel._sources.files.tar_headers import headers
 from tfreel._sources.files.tree import MAX_DEPTH, ROOT, Entry, Tree, join
-from tfreel._sources.items import Member, Slice
-from tfreel._sources.source import Source
+from tfreel._sources.refs import Member, Slice
 from tfreel._storage import Local, Location
 
 _ZIP_MARKS = (b"PK\x03\x04", b"PK\x05\x06")
@@ -36,7 +36,7 @@ def is_archive(head: bytes) -> bool:
     return is_bzip2 or head.startswith((*_ZIP_MARKS, _XZ_MARK)) or head[257:262] == b"ustar"
 
 
-def open_tree(location: Location, source: Source) -> Tree:
+def open_tree(location: Location, source: SourceBuilder) -> Tree:
     found = location.stat()
     if found is None:
         raise location.not_found()
@@ -64,13 +64,13 @@ def _explaining_damage(archive: Location) -> Iterator[None]:
         ) from None
 
 
-def _seekable_path(archive: Location, source: Source, only_first: int | None = None) -> str:
+def _seekable_path(archive: Location, source: SourceBuilder, only_first: int | None = None) -> str:
     """The archive itself, or else a local, uncompressed copy: whole, or of its first bytes."""
     head = archive.read(0, len(_XZ_MARK))
     is_compressed = head.startswith((_GZIP_MARK, _BZIP2_MARK, _XZ_MARK))
     if isinstance(archive, Local) and not is_compressed:
         return str(archive.path)
-    path, found = source.scratch_file(), archive.stat()
+    path, found = source.scratch.file(), archive.stat()
     limit = max(1 << 30, _MAX_INFLATION * (found.size if found else 0))
     with archive.open() as stored, path.open("wb") as copy:
         inflated: io.BufferedIOBase | None = None
@@ -88,7 +88,7 @@ def _seekable_path(archive: Location, source: Source, only_first: int | None = N
 
 
 def tar_members(
-    archive: Location, source: Source, only_first: int | None = None
+    archive: Location, source: SourceBuilder, only_first: int | None = None
 ) -> Iterator[Entry]:
     """Its plain files in their own order, without holding them all. See `_seekable_path`."""
     with _explaining_damage(archive):
@@ -106,7 +106,7 @@ def tar_members(
 class Archive(Tree):
     """Members are read where they lie; their names are never used as paths."""
 
-    def __init__(self, root: Location, source: Source) -> None:
+    def __init__(self, root: Location, source: SourceBuilder) -> None:
         super().__init__(root, source)
         self._listings[""] = {}
         head = root.read(0, len(_XZ_MARK))
@@ -128,7 +128,7 @@ class Archive(Tree):
             self._listings[entry.folder] = {}
             self._enter(Entry(entry.folder, 0, "", None))
         if entry.path in self._listings[entry.folder]:
-            self._source.passed_over["archive members that a later one replaces"] += 1
+            self._source.log.passed_over["archive members that a later one replaces"] += 1
         self._listings[entry.folder][entry.path] = entry
 
     def _zip_members(self, path: str) -> Iterator[Entry]:

@@ -2,16 +2,16 @@
 
 import itertools
 import re
-from collections import Counter
-from collections.abc import Iterable
 from typing import NamedTuple
 
 from tfreel._sources.files.text import class_name, read_names
+from tfreel._text import distinct
 
 _NUMBER = r"""["']?(?P<number>\d{1,6})(?:\.0)?["']?"""
 _NUMBER_FIRST = re.compile(rf"\{{?\s*{_NUMBER}(?:\s*[:,;.=]\s+|[:,;=]|\s+)(?P<name>.+)")
 _NUMBER_LAST = re.compile(rf"\{{?(?P<name>.+?)(?:\s*[:,;=]\s*|\s+){_NUMBER}[,}}]?")
 _NO_ENTRY = re.compile(r"[,;{}\s]+|#.*|```.*|sep=.")
+_LONGEST_ENTRY = 1000  # the patterns take long over a line of nothing but spaces
 _CELLS = re.compile(r"[,;\t]")
 _HEADER = re.compile(r"\b(id|index|idx|number|value|label|class|name)|_(id|name)\b", re.IGNORECASE)
 
@@ -30,19 +30,9 @@ class ClassFile(NamedTuple):
         return not has_gaps or (numbers == sorted(numbers) and numbers[-1] < 2 * len(numbers))
 
 
-def distinct(names: Iterable[str]) -> list[str]:
-    """Classes are matched by name, so a second `crane` becomes `crane (2)`."""
-    names = list(names)
-    taken, seen, found = set(names), Counter[str](), []
-    for name in names:
-        seen[name] += 1
-        while seen[name] > 1 and f"{name} ({seen[name]})" in taken:
-            seen[name] += 1
-        found.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
-    return found
-
-
 def _numbered(lines: list[str], pattern: re.Pattern[str]) -> dict[int, str] | None:
+    if max(map(len, lines), default=0) > _LONGEST_ENTRY:
+        return None
     lines = [line for line in lines if not _NO_ENTRY.fullmatch(line)]
     above = list(itertools.takewhile(lambda line: not pattern.fullmatch(line), lines))
     # A table may have any title, whereas `other` above `1 star` is a class.

@@ -9,11 +9,11 @@ from functools import cached_property
 
 from tfreel._errors import ImageError, UsageError
 from tfreel._images.probe import has_image_extension
+from tfreel._sources.builder import SourceBuilder
 from tfreel._sources.files.archives import open_tree
 from tfreel._sources.files.mask_signs import PREVIEW_FOLDER
 from tfreel._sources.files.splits import split_of_path
 from tfreel._sources.files.tree import Entry, Tree, join
-from tfreel._sources.source import Source
 
 # Masks and previews have the names of their images, and must not stand in for one that is missing.
 _MASK_FOLDER = re.compile(
@@ -219,7 +219,7 @@ class Finder:
         return claims
 
 
-def image_finder(tree: Tree, base: str, source: Source) -> Finder:
+def image_finder(tree: Tree, base: str, source: SourceBuilder) -> Finder:
     """Looks under --images if that was given, and otherwise under `base`."""
     images = source.options.images
     if not images:
@@ -230,7 +230,7 @@ def image_finder(tree: Tree, base: str, source: Source) -> Finder:
     return Finder(open_tree(images, source))
 
 
-def finder_for_annotations(tree: Tree, folder: str, source: Source) -> Finder:
+def finder_for_annotations(tree: Tree, folder: str, source: SourceBuilder) -> Finder:
     """The images of an `annotations` folder lie beside it; others lie with their annotations."""
     above, last = posixpath.split(folder)
     if last.lower() == "annotations":

@@ -10,7 +10,7 @@ from tfreel._images.masks import colour_codes
 from tfreel._images.pillow import load_indices
 from tfreel._images.probe import format_of
 from tfreel._sources.files.tree import Entry
-from tfreel._sources.items import read_ref
+from tfreel._sources.refs import read_ref
 
 MASK_AFFIX = re.compile(
     r"[-_.](masks?|seg|segmentation|gt|labels?|l|gtfine_labelids)$|^mask[-_]", re.IGNORECASE

@@ -6,21 +6,15 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
-import numpy as np
-
-from tfreel._errors import DataError, ImageError
-from tfreel._images.masks import IGNORED, colour_codes, voc_colour
-from tfreel._images.pillow import load_indices
-from tfreel._images.probe import has_image_extension, opened
+from tfreel._images.probe import has_image_extension
+from tfreel._schema.schema import OWN_MASK
+from tfreel._sources.builder import SourceBuilder
 from tfreel._sources.files.archives import open_tree
 from tfreel._sources.files.mask_signs import MASK_AFFIX, MASK_FOLDER
 from tfreel._sources.files.splits import split_and_rest
 from tfreel._sources.files.text import class_name
 from tfreel._sources.files.tree import Entry, Tree, is_same_place, join
-from tfreel._sources.items import Item, read_ref
-from tfreel._sources.source import Source
-from tfreel._text import listed
-from tfreel._threads import ordered_map
+from tfreel._sources.items import Item
 
 _PHOTO_FOLDER = re.compile(r"(.*[-_ ])?(jpeg)?(images?|imgs?|photos?)|img_dir|leftimg8bit", re.I)
 _COLOUR_LINES = (
@@ -56,7 +50,7 @@ class MaskFinder:
 
     def __init__(
         self,
-        source: Source,
+        source: SourceBuilder,
         tree: Tree | None = None,
         folder: str = "",
         is_mask: Callable[[Entry], bool] | None = None,
@@ -103,7 +97,9 @@ class MaskFinder:
         else:
             mask = found[0]
             versions = image.version, mask.version
-            self._source.add(item._replace(mask=mask.ref), image.size + mask.size, versions)
+            self._source.add(
+                item.with_picture(OWN_MASK, mask.ref), image.size + mask.size, versions
+            )
 
     def finish(self) -> None:
         """Takes the classes from a table of colours among the masks or above them."""
@@ -124,7 +120,7 @@ Add = Callable[[Item, Entry], None]  # an item, with its image's file
 
 
 @contextlib.contextmanager
-def adding(source: Source, masks: MaskFinder | None = None) -> Iterator[Add]:
+def adding(source: SourceBuilder, masks: MaskFinder | None = None) -> Iterator[Add]:
     """Adds items to the source, each with its mask if --masks or `masks` says where those are."""
     masks = masks or (MaskFinder(source) if source.options.masks else None)
     if masks is None:
@@ -132,42 +128,3 @@ def adding(source: Source, masks: MaskFinder | None = None) -> Iterator[Add]:
     else:
         yield masks.add
         masks.finish()
-
-
-def _colours_of(item: Item) -> set[int]:
-    try:
-        data = read_ref(item.mask)
-        if isinstance(data, bytes):
-            with opened(data) as image:
-                if not image.mode.startswith("RGB"):
-                    return set()
-            data = load_indices(data)
-    except ImageError:
-        return set()  # it will be skipped, with the reason
-    return set(np.unique(colour_codes(data)).tolist()) if np.ndim(data) == 3 else set()
-
-
-def find_colours(source: Source, known: list[int] | None) -> list[int] | None:
-    """The colour of each class, if masks are in colour. `known` colours keep their numbers."""
-    if source.mask_colours:
-        return source.mask_colours
-    colours: set[int] = set()
-    for index, found in enumerate(ordered_map(_colours_of, map(source.item, range(len(source))))):
-        colours |= found
-        if len(colours) > IGNORED + 1:
-            raise DataError(
-                f"The masks hold more than {IGNORED + 1} colours, by the one of "
-                f"{source.item(index).name}. Save masks as PNG, without smoothing."
-            )
-    if not known and all(colour == (colour & 255) * 0x010101 for colour in colours):
-        return None
-    palette = [voc_colour(number) for number in range(IGNORED + 1)]
-    # Pure colours are in VOC's palette only at numbers far beyond any real class.
-    if not known and colours <= {*palette[:64], palette[IGNORED]}:
-        source.note("Mask colours were read with Pascal VOC's palette.")
-        return palette[:64]
-    table = [*(known or ()), *sorted(colours - set(known or ()) - {palette[IGNORED]})]
-    source.note(
-        f"Mask colours became classes: {listed([f'{n} = #{c:06x}' for n, c in enumerate(table)])}."
-    )
-    return table

@@ -8,12 +8,12 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from tfreel._errors import DataError, ImageError, UsageError
+from tfreel._sources.builder import SourceBuilder
 from tfreel._sources.files.text import read_text
-from tfreel._sources.items import Ref, Slice, read_ref
-from tfreel._sources.source import Source
+from tfreel._sources.refs import Slice, read_ref
 from tfreel._storage import Local, Location
 from tfreel._threads import ordered_map
 
@@ -34,7 +34,7 @@ class Entry(NamedTuple):
     path: str  # relative, with forward slashes
     size: int
     version: object  # of a local folder: its device and inode
-    ref: Ref  # None for a folder
+    ref: Any  # a Ref, or None for a folder
 
     @property
     def name(self) -> str:
@@ -74,7 +74,7 @@ def join(*parts: str) -> str:
 
 
 class Tree:
-    def __init__(self, root: Location, source: Source) -> None:
+    def __init__(self, root: Location, source: SourceBuilder) -> None:
         self.root, self._source = root, source
         self.files_read: set[str] = set()
         self._listings: dict[str, dict[str, Entry]] = {}  # by folder, then by path
@@ -140,7 +140,7 @@ class Tree:
         if destination and is_same_place(self.root / entry.path, destination):
             return False
         if isinstance(entry.version, tuple) and entry.version in ancestors:
-            self._source.passed_over["links that lead back to their own folder"] += counts
+            self._source.log.passed_over["links that lead back to their own folder"] += counts
             return False
         if len(ancestors) > MAX_DEPTH:
             raise UsageError(f"{self.shown(entry.path)} lies more than {MAX_DEPTH} folders deep.")
@@ -166,7 +166,7 @@ class Tree:
         listings = self._children_of(entered.values())
         for entry in entries:
             if is_hidden(entry.name):
-                self._source.passed_over[HIDDEN] += counts
+                self._source.log.passed_over[HIDDEN] += counts
             elif entry.ref is not None:
                 yield entry
             elif entry.path in entered:

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 
 from tfreel._schema.kinds import Text
+from tfreel._sources.builder import SourceBuilder
 from tfreel._sources.files.masks import adding
 from tfreel._sources.files.splits import split_of_path
 from tfreel._sources.files.text import NUMBER
@@ -11,7 +12,6 @@ from tfreel._sources.files.tree import Entry
 from tfreel._sources.format import Claim, Listing
 from tfreel._sources.formats.folders import add_images
 from tfreel._sources.items import Item
-from tfreel._sources.source import Source
 from tfreel._text import count_of
 
 _SUFFIXES = (".caption", ".txt")
@@ -31,7 +31,7 @@ def detect(listing: Listing) -> Claim | None:
     return listing.claim_each(listing.beside_images(*_SUFFIXES), is_caption)
 
 
-def read(listing: Listing, files: list[Entry], source: Source) -> Source:
+def read(listing: Listing, files: list[Entry], source: SourceBuilder) -> None:
     tree = listing.tree
     beside: dict[tuple[str, str], Entry] = {}
     anywhere = defaultdict(list)  # for captions in a folder of their own
@@ -48,7 +48,7 @@ def read(listing: Listing, files: list[Entry], source: Source) -> Source:
         others = anywhere.get((split_of_path(image.folder), image.stem), [])
         return own or (others[0] if len(others) == 1 else None)
 
-    source.declare(_KEY, Text())
+    source.fields.declare(_KEY, Text(), str(tree.root))
     source.caption_key = _KEY
     with adding(source) as add:
 
@@ -56,13 +56,12 @@ def read(listing: Listing, files: list[Entry], source: Source) -> Source:
             if not (found := caption_of(image)):
                 bare.append(item.name)
             text = tree.text(found).strip() if found else ""
-            add(item._replace(fields={_KEY: [text.encode(errors="replace")]}), image)
+            add(item._replace(fields={_KEY: text}), image)
 
         add_images(listing, source, add_captioned, lambda entry: entry.suffix in _SUFFIXES)
     if bare:
         found = f"{count_of(len(bare), 'image')}, such as {bare[0]}"
         source.note(f"The caption is empty where there is no text file: {found}.")
-    source.passed_over["text files with no image"] += sum(
+    source.log.passed_over["text files with no image"] += sum(
         entry.path not in tree.files_read for entry in beside.values()
     )
-    return source

@@ -12,11 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfreel._errors import DataError, UsageError
-from tfreel._sources.arrays import ArraySource, Part
+from tfreel._sources.arrays import Block, add_block
+from tfreel._sources.builder import SourceBuilder
 from tfreel._sources.files.text import read_names
 from tfreel._sources.files.tree import Entry, Tree, join
 from tfreel._sources.format import Claim, Listing, head_of
-from tfreel._sources.source import Source
 
 _BATCH = re.compile(r"(data_batch_\d+|test_batch|train|test)(\.bin)?")
 _NAME_FILES = {
@@ -118,7 +118,7 @@ def _class_names(tree: Tree, folder: str) -> dict[str, list[str]]:
     return names
 
 
-def _joined(batches: list[dict[str, Any]], split: str, names: dict[str, list[str]]) -> Part:
+def _joined(batches: list[dict[str, Any]], split: str, names: dict[str, list[str]]) -> Block:
     def column(key: str) -> NDArray[Any]:
         return np.concatenate([np.asarray(batch[key]) for batch in batches])
 
@@ -130,7 +130,7 @@ def _joined(batches: list[dict[str, Any]], split: str, names: dict[str, list[str
         if "coarse_label_names" in names:
             fields["coarse_name"] = np.array(names["coarse_label_names"])[fields["coarse_label"]]
     filenames = [_text(name) for batch in batches for name in batch.get("filenames", ())]
-    return Part(0, planes.transpose(0, 2, 3, 1), labels, split, filenames or None, fields)
+    return Block(planes.transpose(0, 2, 3, 1), labels, split, filenames or None, fields)
 
 
 def detect(listing: Listing) -> Claim | None:
@@ -141,12 +141,8 @@ def detect(listing: Listing) -> Claim | None:
     return Claim(found, listing.image_count) if found and listing.may_be_arrays else None
 
 
-def read(listing: Listing, files: list[Entry], _: Source) -> Source:
-    tree, source, files = (
-        listing.tree,
-        ArraySource(listing.options),
-        listing.require(files, "cifar"),
-    )
+def read(listing: Listing, files: list[Entry], source: SourceBuilder) -> None:
+    tree, files = listing.tree, listing.require(files, "cifar")
     names = _class_names(tree, files[0].folder)
     source.class_order = names.get("fine_label_names") or names.get("label_names")
     by_split = defaultdict(list)
@@ -158,5 +154,4 @@ def read(listing: Listing, files: list[Entry], _: Source) -> Source:
     where = tree.shown(files[0].path if len(files) == 1 else files[0].folder)
     for split, batches in by_split.items():
         with _reading(where):
-            source.add_rows(where, _joined(batches, split, names))
-    return source
+            add_block(source, where, _joined(batches, split, names))

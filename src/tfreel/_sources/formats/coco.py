@@ -11,10 +11,10 @@ from typing import Any
 import msgspec
 
 from tfreel._errors import DataError, ImageError, UsageError
-from tfreel._images.masks import from_outline
+from tfreel._images.patches import from_outline
 from tfreel._json import load_json
 from tfreel._schema.kinds import Sequence, Text
-from tfreel._sources.files.class_files import distinct
+from tfreel._sources.builder import SourceBuilder
 from tfreel._sources.files.finder import Finder, finder_for_annotations
 from tfreel._sources.files.masks import Add, adding
 from tfreel._sources.files.splits import splits_of_files
@@ -22,11 +22,10 @@ from tfreel._sources.files.text import class_name, is_true, parse_coordinate, pa
 from tfreel._sources.files.tree import HEAD_SIZE, Entry, Tree
 from tfreel._sources.format import Claim, Listing, start_of
 from tfreel._sources.items import Item, Objects
-from tfreel._sources.shapes import TURNED, around_turned, box_around, extent
-from tfreel._sources.source import Source
-from tfreel._text import is_integer, listed, printable
+from tfreel._sources.shapes import TURNED, around_turned, extent
+from tfreel._text import distinct, is_integer, listed, printable
 
-Json = dict[str, Any]
+Described = dict[str, Any]
 
 _KEY = re.compile(r'"(images|annotations|categories|licenses)"\s*:\s*\[\s*[{\]]')
 # Of a folder's files, those of the first task that it has are read.
@@ -96,7 +95,7 @@ def _number(value: Any) -> int:
     return int(_id(value)) if is_integer(_id(value)) else -1
 
 
-def _points(annotation: Json, names: list[str]) -> dict[str, tuple[float, ...]]:
+def _points(annotation: Described, names: list[str]) -> dict[str, tuple[float, ...]]:
     stated = annotation.get("keypoints") or []
     values = [float(v) for part in stated for v in (part if isinstance(part, list) else [part])]
     if len(values) % 3:
@@ -107,19 +106,19 @@ def _points(annotation: Json, names: list[str]) -> dict[str, tuple[float, ...]]:
     return {names[n]: tuple(values[3 * n : 3 * n + 3]) for n in range(count)}
 
 
-def _outline(annotation: Json) -> Any:
+def _outline(annotation: Described) -> Any:
     outline = annotation.get("segmentation")
     return [] if outline == [[]] else outline
 
 
-def _box(annotation: Json, source: Source) -> list[float]:
+def _box(annotation: Described, source: SourceBuilder) -> list[float]:
     box, outline = annotation.get("bbox"), _outline(annotation)
     if not box and isinstance(outline, list) and outline:
         xs, ys = ([float(v) for polygon in outline for v in polygon[axis::2]] for axis in (0, 1))
         return [min(xs), min(ys), max(xs), max(ys)]
     if not box and isinstance(outline, dict):
         with contextlib.suppress(ImageError):
-            return box_around(from_outline(outline, 0, 0))
+            return from_outline(outline, 0, 0).box
     if not box and (known := [point for point in _points(annotation, []).values() if point[2]]):
         return extent(known)
     values = [math.nan if v is None else parse_coordinate(v) for v in box or [None] * 4]
@@ -137,7 +136,7 @@ def _box(annotation: Json, source: Source) -> list[float]:
     return [x, y, x + width, y + height]
 
 
-def _voc_extras(annotations: list[Json]) -> dict[str, list[Any]]:
+def _voc_extras(annotations: list[Described]) -> dict[str, list[Any]]:
     """Pascal VOC's attributes, as `tfreel unpack` writes them, if any annotation has them."""
     extras: dict[str, list[Any]] = {}
     for key in ("difficult", "truncated", "view"):
@@ -147,7 +146,7 @@ def _voc_extras(annotations: list[Json]) -> dict[str, list[Any]]:
     return extras
 
 
-def _class_names(file: str, categories: list[Json]) -> dict[str, str]:
+def _class_names(file: str, categories: list[Described]) -> dict[str, str]:
     """By id, in order."""
     names: dict[str, str] = {}
     for category in categories:
@@ -163,8 +162,8 @@ def _class_names(file: str, categories: list[Json]) -> dict[str, str]:
     return {key: own.get(key, names[key]) for key in sorted(names, key=_number)}
 
 
-def _images_by_id(file: str, images: list[Json]) -> dict[str, Json]:
-    found: dict[str, Json] = {}
+def _images_by_id(file: str, images: list[Described]) -> dict[str, Described]:
+    found: dict[str, Described] = {}
     for image in images:
         with _reading(file, image):
             if "file_name" not in image and "coco_url" in image:  # LVIS
@@ -175,7 +174,7 @@ def _images_by_id(file: str, images: list[Json]) -> dict[str, Json]:
     return found
 
 
-def _load(tree: Tree, entry: Entry) -> tuple[list[Json], list[Any], list[Json]]:
+def _load(tree: Tree, entry: Entry) -> tuple[list[Described], list[Any], list[Described]]:
     """The images, annotations and categories."""
     with contextlib.suppress(msgspec.DecodeError, ValueError, TypeError, RecursionError):
         content = msgspec.json.decode(tree.read(entry), type=_File)
@@ -194,7 +193,7 @@ def _load(tree: Tree, entry: Entry) -> tuple[list[Json], list[Any], list[Json]]:
 class _Reader:
     """Of one file."""
 
-    def __init__(self, tree: Tree, entry: Entry, source: Source) -> None:
+    def __init__(self, tree: Tree, entry: Entry, source: SourceBuilder) -> None:
         self._entry, self._source, self._file = entry, source, tree.shown(entry.path)
         images, annotations, categories = _load(tree, entry)
         self._names = _class_names(self._file, categories)
@@ -239,18 +238,16 @@ class _Reader:
         source = self._source
         if self._has_captions:
             source.caption_key = _CAPTION
-            return source.declare(_CAPTION, Sequence(Text()))
+            return source.fields.declare(_CAPTION, Sequence(Text()), self._file)
         source.has_boxes |= not self._has_tags
-        source.class_order = list(
-            dict.fromkeys([*(source.class_order or ()), *self._names.values()])
-        )
-        numbers = {name: str(number) for number, name in enumerate(source.class_order, 1)}
+        source.add_classes(self._names.values())
+        numbers = {name: str(number) for number, name in enumerate(source.class_order or (), 1)}
         if source.has_boxes and any(numbers[name] != key for key, name in self._names.items()):
             source.note(
                 "Classes are numbered from 1; COCO's own ids are in image/object/category_id."
             )
 
-    def _objects(self, image: Json, annotations: list[Json]) -> Objects:
+    def _objects(self, image: Described, annotations: list[Described]) -> Objects:
         boxes, labels, points = [], [], []
         extras: dict[str, list[Any]] = {
             key: [] for key in ("is_crowd", "area", "category_id", "annotation_id")
@@ -270,13 +267,13 @@ class _Reader:
         outlines = list(map(_outline, annotations))
         return Objects(boxes, labels, size=size, extras=extras, outlines=outlines, points=points)
 
-    def _item(self, image: Json, annotations: list[Json], item: Item) -> Item:
+    def _item(self, image: Described, annotations: list[Described], item: Item) -> Item:
         own_keys = self._own_keys
         for entry in (image, *annotations):
             if not entry.keys() <= own_keys:
                 self._source.leave_out(k for k, v in entry.items() if v and k not in own_keys)
         if self._has_captions:
-            texts = [str(a.get(_CAPTION) or "").encode(errors="replace") for a in annotations]
+            texts = [str(a.get(_CAPTION) or "") for a in annotations]
             return item._replace(fields={_CAPTION: texts})
         if self._has_tags:
             with _reading(self._file, annotations):
@@ -286,9 +283,29 @@ class _Reader:
         objects = self._objects(image, annotations)
         return item._replace(objects=objects, source_id=number if number >= 0 else None)
 
+    def _add_exported(
+        self,
+        image: Described,
+        annotations: list[Described],
+        file: Entry,
+        tree: Tree,
+        split: str | None,
+    ) -> None:
+        export = self._source.export
+        first, *others = export.pictures
+        files = {column: tree.get(str(image.get(column))) for column in others}
+        named = [
+            own | {"label": self._names.get(_id(own.get("category_id")))} for own in annotations
+        ]
+        row = image | {"objects": named, "source_id": image.get("source_id", image["id"])}
+        export.add(
+            row, {first: file} | {c: own for c, own in files.items() if own}, split, self._source
+        )
+
     def read(self, finder: Finder, add: Add, split: str | None) -> None:
         entry, source = self._entry, self._source
-        self._declare()
+        if not source.export:
+            self._declare()
         finder.expect(image["file_name"] for image in self._images.values())
         for image_id, image in self._images.items():
             name, own = image["file_name"].replace("\\", "/"), self._by_image.pop(image_id, [])
@@ -297,8 +314,11 @@ class _Reader:
             except ImageError as error:
                 source.skip(name, f"{error}: {entry.name} lists it", split)
                 continue
-            item = Item(name, found.ref, split=split)
-            add(self._item(image, list(map(self._parsed, own)), item), found)
+            annotations = list(map(self._parsed, own))
+            if source.export:
+                self._add_exported(image, annotations, found, finder.tree, split)
+            else:
+                add(self._item(image, annotations, Item(name, found.ref, split=split)), found)
         for image_id, orphans in self._by_image.items():
             reason = f"image not listed: {len(orphans)} annotations in {entry.name} refer to it"
             source.skip(f"image id {image_id}", reason, split)
@@ -319,7 +339,7 @@ def _undivided(tree: Tree, splits: dict[Entry, str | None]) -> list[Entry]:
     return [entry for entry in wholes if names_in(entry) <= divided]
 
 
-def read(listing: Listing, files: list[Entry], source: Source) -> Source:
+def read(listing: Listing, files: list[Entry], source: SourceBuilder) -> None:
     tree, files = listing.tree, listing.require(files, "coco")
     splits = dict(zip(files, splits_of_files([e.path for e in files]).values(), strict=True))
     for entry in _undivided(tree, splits):
@@ -333,4 +353,3 @@ def read(listing: Listing, files: list[Entry], source: Source) -> Source:
         for entry in files:
             split = None if listing.named else splits[entry]
             _Reader(tree, entry, source).read(finders[entry.folder], add, split)
-    return source

@@ -8,6 +8,7 @@ import numpy as np
 
 from tfreel._errors import DataError, ImageError, UsageError
 from tfreel._images.probe import check_pixel_count
+from tfreel._sources.builder import SourceBuilder
 from tfreel._sources.files.finder import Finder, finder_for_annotations
 from tfreel._sources.files.markup import read_xml, text_at
 from tfreel._sources.files.masks import Add, adding
@@ -29,7 +30,6 @@ from tfreel._sources.shapes import (
     points_shape,
     turned,
 )
-from tfreel._sources.source import Source
 
 _ROOT = re.compile(r"<annotations[\s>]")
 _NOT_SHAPES = ("tag", "attribute")
@@ -64,7 +64,7 @@ def _mask(element: Element, label: str, size: tuple[int, int]) -> Shape:
     return patch_shape(label, patch, left, top, size)
 
 
-def _shape(element: Element, size: tuple[int, int], source: Source) -> Shape:
+def _shape(element: Element, size: tuple[int, int], source: SourceBuilder) -> Shape:
     label, kind = class_name(element.get("label", "")), element.tag
     if kind == "mask":
         return _mask(element, label, size)
@@ -93,7 +93,7 @@ def _shape(element: Element, size: tuple[int, int], source: Source) -> Shape:
     return Shape(label, corners, is_filled=kind in ("polygon", "ellipse"))
 
 
-def _item(image: Element, item: Item, has_shapes: bool, source: Source) -> Item:
+def _item(image: Element, item: Item, has_shapes: bool, source: SourceBuilder) -> Item:
     size = int(image.get("height") or 0), int(image.get("width") or 0)
     shapes, has_points = [], image.find(".//points") is not None
     boxes = Counter((box.get("group_id"), box.get("label")) for box in image.iterfind("box"))
@@ -115,7 +115,7 @@ def _item(image: Element, item: Item, has_shapes: bool, source: Source) -> Item:
 
 
 def _read_file(
-    tree: Tree, entry: Entry, finder: Finder, source: Source, add: Add, split: str | None
+    tree: Tree, entry: Entry, finder: Finder, source: SourceBuilder, add: Add, split: str | None
 ) -> None:
     file = tree.shown(entry.path)
     try:
@@ -130,9 +130,7 @@ def _read_file(
     names = [class_name(text_at(label, "name")) for label in labels]
     images = root.findall("image")
     used = (class_name(element.get("label", "")) for image in images for element in image)
-    source.class_order = [
-        n for n in dict.fromkeys([*(source.class_order or ()), *names, *used]) if n
-    ]
+    source.add_classes(filter(None, [*names, *used]))
     # A skeleton's points come in the order in which they were drawn, so the task's is taken.
     parts = (label for label in root.iterfind("meta//label") if label.find("parent") is not None)
     if root.find("image/skeleton") is not None:
@@ -152,11 +150,10 @@ def _read_file(
             source.skip(name, f"unreadable annotation: {problem}", own)
 
 
-def read(listing: Listing, files: list[Entry], source: Source) -> Source:
+def read(listing: Listing, files: list[Entry], source: SourceBuilder) -> None:
     tree, splits = listing.tree, splits_of_files([e.path for e in listing.require(files, "cvat")])
     with adding(source) as add:
         for entry in files:
             split = None if listing.named else splits[entry.path]
             finder = finder_for_annotations(tree, entry.folder, source)
             _read_file(tree, entry, finder, source, add, split)
-    return source

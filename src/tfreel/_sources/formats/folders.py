@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from tfreel._errors import ImageError, UsageError
 from tfreel._images.probe import format_of, has_image_extension
+from tfreel._sources.builder import SourceBuilder
 from tfreel._sources.files.masks import Add, MaskFinder, adding
 from tfreel._sources.files.placement import Placement, names_classes, place_folders
 from tfreel._sources.files.splits import split_of_folder
@@ -13,7 +14,6 @@ from tfreel._sources.files.text import class_name
 from tfreel._sources.files.tree import Entry, Tree
 from tfreel._sources.format import Claim, Listing
 from tfreel._sources.items import Item
-from tfreel._sources.source import Source
 from tfreel._sources.spool import Spool
 from tfreel._text import listed
 
@@ -38,14 +38,16 @@ def _is_image(entry: Entry) -> bool:
     return format_of(head) is not None
 
 
-def _images(tree: Tree, source: Source, is_label: Callable[[Entry], bool]) -> Iterator[Entry]:
+def _images(
+    tree: Tree, source: SourceBuilder, is_label: Callable[[Entry], bool]
+) -> Iterator[Entry]:
     for entry in tree.walk(counts=True):
         if is_label(entry):
             continue
         if _is_image(entry):
             yield entry
         else:
-            source.passed_over["files that are not images"] += 1
+            source.log.passed_over["files that are not images"] += 1
 
 
 def names_hold_labels(names: list[str]) -> bool:
@@ -55,7 +57,7 @@ def names_hold_labels(names: list[str]) -> bool:
     return is_plausible and repeats and labels.total() >= 0.9 * len(names)
 
 
-def _pattern(source: Source) -> re.Pattern[str]:
+def _pattern(source: SourceBuilder) -> re.Pattern[str]:
     try:
         return re.compile(source.options.label_pattern or _DEFAULT_PATTERN)
     except re.error as error:
@@ -74,7 +76,7 @@ def _sampled_names(
     return names
 
 
-def _labels_are_in_names(source: Source, classes: set[str], seem_so: bool) -> bool:
+def _labels_are_in_names(source: SourceBuilder, classes: set[str], seem_so: bool) -> bool:
     options = source.options
     if options.kind in ("folders", "names") or options.masks:
         return options.kind == "names"
@@ -82,7 +84,9 @@ def _labels_are_in_names(source: Source, classes: set[str], seem_so: bool) -> bo
     return bool(is_asked or (seem_so and len(classes) < 2))
 
 
-def _splits_labelled_by_name(source: Source, names: dict[str | None, list[str]]) -> set[str | None]:
+def _splits_labelled_by_name(
+    source: SourceBuilder, names: dict[str | None, list[str]]
+) -> set[str | None]:
     if source.options.label_pattern:
         return set(names)
     if any(re.match(r"\D+_\D+_\d", name) for own in names.values() for name in own):
@@ -100,7 +104,9 @@ def _splits_labelled_by_name(source: Source, names: dict[str | None, list[str]])
     }
 
 
-def _splits_labelled_by_folder(source: Source, places: dict[str, Placement]) -> set[str | None]:
+def _splits_labelled_by_folder(
+    source: SourceBuilder, places: dict[str, Placement]
+) -> set[str | None]:
     inner = (
         folder
         for folder, (_, label) in places.items()
@@ -132,7 +138,7 @@ def detect(listing: Listing) -> Claim | None:
 
 def add_images(
     listing: Listing,
-    source: Source,
+    source: SourceBuilder,
     add: Add,
     is_label: Callable[[Entry], bool],
     *,
@@ -174,7 +180,7 @@ def add_images(
     return by_name
 
 
-def read(listing: Listing, files: list[Entry], source: Source) -> Source:
+def read(listing: Listing, files: list[Entry], source: SourceBuilder) -> None:
     masks = MaskFinder(source) if source.options.masks else None
 
     def is_mask(entry: Entry) -> bool:
@@ -183,4 +189,3 @@ def read(listing: Listing, files: list[Entry], source: Source) -> Source:
     with adding(source, masks) as add:
         by_name = add_images(listing, source, add, is_mask, has_classes=not masks)
     source.kind = "names" if by_name else "folders"
-    return source

@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 
 from tfreel._errors import DataError, UsageError
 from tfreel._images.probe import has_image_extension
-from tfreel._sources.arrays import MAX_INFLATED, ArraySource, Part
+from tfreel._sources.arrays import MAX_INFLATED, Block, add_block
+from tfreel._sources.builder import SourceBuilder
 from tfreel._sources.files.splits import split_in_name
 from tfreel._sources.files.tree import Entry, Tree
 from tfreel._sources.format import Claim, Listing, head_of
-from tfreel._sources.source import Source
 from tfreel._text import listed
 
 _NAME = re.compile("idx|ubyte|mnist", re.IGNORECASE)
@@ -66,8 +66,8 @@ def detect(listing: Listing) -> Claim | None:
     return Claim(found, listing.image_count) if found else None
 
 
-def read(listing: Listing, files: list[Entry], _: Source) -> Source:
-    tree, source, files = listing.tree, ArraySource(listing.options), listing.require(files, "idx")
+def read(listing: Listing, files: list[Entry], source: SourceBuilder) -> None:
+    tree, files = listing.tree, listing.require(files, "idx")
     if only := listing.named and listing.named[0]:  # its labels lie beside it
         beside = [e for e in tree.children("") if e.ref is not None and e.path != only.path]
         files = [only, *_idx_files(beside)]
@@ -94,11 +94,10 @@ def read(listing: Listing, files: list[Entry], _: Source) -> Source:
         if name.startswith("emnist") and images.ndim == 3:
             source.note("EMNIST stores its images transposed; they were turned back.")
             images = images.transpose(0, 2, 1)
-        part = Part(0, images, labels, splits[name], None, {})
-        source.add_rows(tree.shown(image_files[name].path), part)
-    return source
+        part = Block(images, labels, splits[name], None, {})
+        add_block(source, tree.shown(image_files[name].path), part)
 
 
-def _load(tree: Tree, entry: Entry, source: ArraySource) -> NDArray[Any]:
+def _load(tree: Tree, entry: Entry, source: SourceBuilder) -> NDArray[Any]:
     source.digest.update(repr(entry[:3]).encode())
     return _idx_array(tree.read(entry), tree.shown(entry.path))

@@ -7,6 +7,7 @@ from typing import Any
 
 from tfreel._errors import DataError, ImageError, UsageError
 from tfreel._images.pillow import load_indices
+from tfreel._sources.builder import SourceBuilder
 from tfreel._sources.files.finder import Finder, image_finder, only_one
 from tfreel._sources.files.masks import adding
 from tfreel._sources.files.splits import splits_of
@@ -23,7 +24,6 @@ from tfreel._sources.shapes import (
     patch_shape,
     points_shape,
 )
-from tfreel._sources.source import Source
 
 SIGN = re.compile(r'"shapes"\s*:\s*\[|"imageData"\s*:')
 _RESERVED = ("__ignore__", "_background_")  # LabelMe's converters want these at the top
@@ -34,7 +34,7 @@ def detect(listing: Listing) -> Claim | None:
     return claim and claim._replace(also=listing.called("flags.txt"))
 
 
-def _shape(drawn: dict[str, Any], size: tuple[int, int], source: Source) -> Shape:
+def _shape(drawn: dict[str, Any], size: tuple[int, int], source: SourceBuilder) -> Shape:
     label = "" if drawn["label"] is None else class_name(str(drawn["label"]))
     kind = drawn.get("shape_type") or "polygon"
     points = [(float(x), float(y)) for x, y in drawn["points"]]
@@ -74,7 +74,7 @@ def _image_of(entry: Entry, content: dict[str, Any], finder: Finder) -> Entry:
     return only_one(found)
 
 
-def _item(tree: Tree, entry: Entry, finder: Finder, source: Source) -> tuple[Item, Entry]:
+def _item(tree: Tree, entry: Entry, finder: Finder, source: SourceBuilder) -> tuple[Item, Entry]:
     content = parse_json(tree.text(entry), tree.shown(entry.path))
     size = int(content.get("imageHeight") or 0), int(content.get("imageWidth") or 0)
     shapes = [_shape(drawn, size, source) for drawn in content["shapes"]]
@@ -92,7 +92,7 @@ def _item(tree: Tree, entry: Entry, finder: Finder, source: Source) -> tuple[Ite
     ), image
 
 
-def _take_class_order(listing: Listing, source: Source) -> None:
+def _take_class_order(listing: Listing, source: SourceBuilder) -> None:
     for entry in listing.called("labels.txt")[:1]:
         names = dict.fromkeys(read_names(listing.tree.text(entry)))
         if source.class_names <= names.keys():
@@ -102,7 +102,7 @@ def _take_class_order(listing: Listing, source: Source) -> None:
             source.note(f"{entry.name} was not used, because it lacks some of the labels.")
 
 
-def read(listing: Listing, files: list[Entry], source: Source) -> Source:
+def read(listing: Listing, files: list[Entry], source: SourceBuilder) -> None:
     tree, folders = listing.tree, {entry.folder for entry in listing.require(files, "labelme")}
     finder = image_finder(tree, "", source)
     strangers = {entry.path for entry in listing.files} - {entry.path for entry in files}
@@ -136,6 +136,5 @@ def read(listing: Listing, files: list[Entry], source: Source) -> Source:
                 add(item._replace(split=split), image)
     if not listing.named:
         bare = sum(image.path not in used for image in finder.images)
-        source.passed_over["images with no annotation file"] += bare
+        source.log.passed_over["images with no annotation file"] += bare
     _take_class_order(listing, source)
-    return source

@@ -5,14 +5,14 @@ from itertools import groupby
 
 from tfreel._errors import Error, UsageError
 from tfreel._images.probe import has_image_extension
-from tfreel._schema.descriptions import with_placeholders
+from tfreel._schema.label_maps import with_placeholders
+from tfreel._sources.builder import SourceBuilder
 from tfreel._sources.files.class_files import read_class_file
 from tfreel._sources.files.finder import Finder, image_finder
 from tfreel._sources.files.mask_signs import are_masks, is_named_as_mask
 from tfreel._sources.files.splits import splits_of_files
 from tfreel._sources.files.tree import Entry, Tree, join
 from tfreel._sources.format import ANNOTATED, Claim, Listing, start_of
-from tfreel._sources.source import Source
 from tfreel._sources.tables.cells import text_of
 from tfreel._sources.tables.rows import read_rows
 from tfreel._sources.tables.table import Table, read_table
@@ -30,7 +30,7 @@ _MOST_LISTS = 16  # more are one file an image, such as captions
 _DEEPEST = 2
 
 
-def _finder(listing: Listing, folder: str, source: Source) -> Finder:
+def _finder(listing: Listing, folder: str, source: SourceBuilder) -> Finder:
     """A list in a folder without images, such as `annotations`, names those of the whole source."""
     has_images = any(f"{entry.folder}/".startswith(f"{folder}/") for entry in listing.images)
     return image_finder(listing.tree, folder if has_images else "", source)
@@ -76,7 +76,7 @@ def detect(listing: Listing) -> Claim | None:
     sidecars = set(listing.beside_images(".txt", ".json"))
     files = [e for e in listing.with_suffix(*_SUFFIXES) if not _NOT_A_LIST.search(e.name)]
     files = [e for e in files if e.path.count("/") <= _DEEPEST and e not in sidecars]
-    scratch = Source(listing.options)
+    scratch = SourceBuilder(listing.options)
     for _, level in groupby(files, key=lambda entry: entry.path.count("/")):
         if len(entries := list(level)) > _MOST_LISTS:
             break
@@ -88,7 +88,9 @@ def detect(listing: Listing) -> Claim | None:
     return None
 
 
-def take_class_file(tree: Tree, folder: str, source: Source) -> None:
+def take_class_file(tree: Tree, folder: str, source: SourceBuilder) -> None:
+    if source.export:
+        return None
     paths = (join(place, name) for place in dict.fromkeys([folder, ""]) for name in _CLASS_FILES)
     for entry in filter(None, map(tree.get, paths)):
         file, labels = read_class_file(tree.text(entry)), source.class_names
@@ -119,7 +121,7 @@ def _splits(listing: Listing, lists: list[Entry]) -> list[str | None]:
     return splits
 
 
-def read(listing: Listing, files: list[Entry], source: Source) -> Source:
+def read(listing: Listing, files: list[Entry], source: SourceBuilder) -> None:
     tree, lists = listing.tree, listing.require(files, "list")
     finders = {f: _finder(listing, f, source) for f in dict.fromkeys(e.folder for e in lists)}
     used: set[str] = set()
@@ -127,12 +129,11 @@ def read(listing: Listing, files: list[Entry], source: Source) -> Source:
         finder, name = finders[entry.folder], tree.shown(entry.path)
         table = read_table(tree.read(entry), name, source.options.encoding, finder)
         used |= read_rows(table, finder, source, None if listing.named else split, split or "")
-    if source.label_kind == "class" and None in source.strata:
-        unlabelled = source.stratum_codes.count(source.strata[None])
+    if source.label_kind == "class" and None in (summary := source.summary).strata:
+        unlabelled = summary.stratum_codes.count(summary.strata[None])
         source.note(f"{count_of(unlabelled, 'row')} without a label got the label -1.")
     if not listing.named:
         everything = finders.get("") or image_finder(tree, "", source)
         unlisted = {entry.path for entry in everything.images} - used
-        source.passed_over["images that no list names"] += len(unlisted)
+        source.log.passed_over["images that no list names"] += len(unlisted)
     take_class_file(tree, lists[0].folder, source)
-    return source

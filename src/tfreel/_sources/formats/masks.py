@@ -4,7 +4,8 @@ from collections import defaultdict
 
 from tfreel._errors import UsageError
 from tfreel._images.probe import has_image_extension
-from tfreel._schema.descriptions import with_placeholders
+from tfreel._schema.label_maps import with_placeholders
+from tfreel._sources.builder import SourceBuilder
 from tfreel._sources.files.class_files import read_class_file
 from tfreel._sources.files.finder import Finder
 from tfreel._sources.files.mask_signs import (
@@ -23,7 +24,6 @@ from tfreel._sources.files.tree import Entry
 from tfreel._sources.format import Claim, Listing
 from tfreel._sources.formats.folders import add_images
 from tfreel._sources.items import Item
-from tfreel._sources.source import Source
 
 _CLASS_FILES = ("_classes.csv", "class_names.txt", "classes.txt")
 _FACE_MASKS = ("with", "without", "no")  # as in with_mask and no_mask, which are classes
@@ -100,14 +100,14 @@ def _check_readable(listing: Listing, mask: Entry, is_found_by_name: bool) -> No
         raise UsageError(f"{tree.shown(mask.path)} {found}, or take them as they are. {remedy}")
 
 
-def _take_class_names(listing: Listing, source: Source) -> None:
+def _take_class_names(listing: Listing, source: SourceBuilder) -> None:
     for entry in listing.called(*_CLASS_FILES)[: source.class_order is None]:
         file = read_class_file(listing.tree.text(entry))
         source.class_order = with_placeholders(file.numbered) if file.numbered else file.lines
         source.note(f"The classes are those of {entry.name}.")
 
 
-def read(listing: Listing, files: list[Entry], source: Source) -> Source:
+def read(listing: Listing, files: list[Entry], source: SourceBuilder) -> None:
     tree, first = listing.tree, listing.require(files, "masks")[0]
     is_named = is_named_as_mask(first)
     is_twin = any(e.folder == first.folder and e.suffix != ".png" for e in listing.images)
@@ -132,13 +132,12 @@ def read(listing: Listing, files: list[Entry], source: Source) -> Source:
 
         def add_listed(item: Item, image: Entry) -> None:
             if _is_aside(image):
-                source.passed_over["previews, and masks of objects"] += 1
+                source.log.passed_over["previews, and masks of objects"] += 1
             elif sets and image.stem not in sets:
-                source.passed_over["images that no ImageSets list names"] += 1
+                source.log.passed_over["images that no ImageSets list names"] += 1
             else:
                 split = sets.get(image.stem) or splits.get(image.folder) or item.split
                 add(item._replace(split=split), image)
 
         add_images(listing, source, add_listed, is_mask, has_classes=False)
     _take_class_names(listing, source)
-    return source

@@ -12,12 +12,11 @@ from numpy.typing import NDArray
 
 from tfreel import _native
 from tfreel._errors import DataError, UsageError
-from tfreel._sources.arrays import MAX_INFLATED, ArraySource, Part, as_text
+from tfreel._sources.arrays import MAX_INFLATED, Block, add_block, as_text
+from tfreel._sources.builder import SourceBuilder
 from tfreel._sources.files.splits import split_in_name
 from tfreel._sources.files.tree import Entry, Tree
 from tfreel._sources.format import Claim, Listing
-from tfreel._sources.options import SourceOptions
-from tfreel._sources.source import Source
 from tfreel._text import listed
 
 _IMAGE_NAME = re.compile(r"(?<![a-z])(x|images?|imgs?|data|pixels|features|arr_0)(?![a-z])")
@@ -68,7 +67,7 @@ def _pick(where: str, arrays: Arrays, given: str | None, *, is_image: bool) -> s
     raise UsageError(f"{where} holds {shapes or 'no arrays'}. {remedy}")
 
 
-def _add_split(where: str, split: str | None, arrays: Arrays, source: ArraySource) -> None:
+def _add_split(where: str, split: str | None, arrays: Arrays, source: SourceBuilder) -> None:
     options, arrays = source.options, dict(arrays)
     images = arrays.pop(_pick(where, arrays, options.image_column, is_image=True) or "")
     columns = {
@@ -84,19 +83,18 @@ def _add_split(where: str, split: str | None, arrays: Arrays, source: ArraySourc
     labels = arrays.pop(label_key) if label_key else None
     fields = {}
     for key, array in columns.items():
-        is_text = array.dtype.kind in "SU"
-        if key in arrays and array.ndim <= (1 if is_text else 2):
+        if key in arrays:
             del arrays[key]
             is_unwanted = options.wants_labels is False and _SURE_LABEL_NAME.search(key.lower())
             if not is_unwanted:
                 name = re.sub(rf"_?{split}_?", "", key) if split else key
-                fields[name or key] = as_text(array) if is_text else array
+                fields[name or key] = as_text(array)
     if arrays:
         source.note(f"These arrays are not stored: {listed(arrays)}.")
-    source.add_rows(where, Part(0, images, labels, split, None, fields))
+    add_block(source, where, Block(images, labels, split, None, fields))
 
 
-def _add_splits(where: str, splits: dict[str | None, Arrays], source: ArraySource) -> None:
+def _add_splits(where: str, splits: dict[str | None, Arrays], source: SourceBuilder) -> None:
     source.kind = "numpy"
     with_images = [s for s, arrays in splits.items() if any(a.ndim >= 3 for a in arrays.values())]
     if not with_images:  # so that the error shows every shape
@@ -113,12 +111,8 @@ def detect(listing: Listing) -> Claim | None:
     return Claim(found, 1) if found and listing.may_be_arrays and not listing.images else None
 
 
-def read(listing: Listing, files: list[Entry], _: Source) -> Source:
-    tree, source, files = (
-        listing.tree,
-        ArraySource(listing.options),
-        listing.require(files, "numpy"),
-    )
+def read(listing: Listing, files: list[Entry], source: SourceBuilder) -> None:
+    tree, files = listing.tree, listing.require(files, "numpy")
     splits: dict[str | None, Arrays] = {}
     for entry in files:
         source.digest.update(repr(entry[:3]).encode())
@@ -129,12 +123,10 @@ def read(listing: Listing, files: list[Entry], _: Source) -> Source:
     _add_splits(tree.shown(files[0].path if len(files) == 1 else ""), splits, source)
     if len(files) == 1 and files[0].suffix == ".npy":
         source.note("One .npy file has no labels. To add some, name a folder that holds both.")
-    return source
 
 
-def read_arrays_in_memory(given: Any, options: SourceOptions) -> ArraySource:
+def read_arrays_in_memory(given: Any, source: SourceBuilder) -> None:
     """One array of images, or a mapping of arrays as in an .npz file."""
-    source = ArraySource(options)
     splits: dict[str | None, Arrays] = {}
     for key, value in given.items() if isinstance(given, Mapping) else [("images", given)]:
         try:
@@ -149,4 +141,3 @@ def read_arrays_in_memory(given: Any, options: SourceOptions) -> ArraySource:
             content = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
             source.digest.update(str(_native.crc32c(content)).encode())
     _add_splits("The source", splits, source)
-    return source

@@ -9,16 +9,16 @@ from typing import Any, BinaryIO
 from tfreel._errors import DataError, UsageError, import_extra
 from tfreel._images.probe import format_of, has_image_extension
 from tfreel._json import load_json
-from tfreel._sources.files.class_files import distinct
+from tfreel._sources.builder import SourceBuilder
 from tfreel._sources.files.finder import image_finder
 from tfreel._sources.files.splits import split_of_path, splits_of_files
 from tfreel._sources.files.tree import Entry, Tree
 from tfreel._sources.format import Claim, Listing
-from tfreel._sources.items import Slice
-from tfreel._sources.source import Source
+from tfreel._sources.refs import Slice
 from tfreel._sources.tables.embedded import EmbeddedRows
 from tfreel._sources.tables.rows import read_rows
 from tfreel._sources.tables.table import with_named_files
+from tfreel._text import distinct
 
 _SUFFIXES = (".parquet", ".pq")
 _HUB_NAME = re.compile(r"(\w+)-\d{5}-of-\d{5}.*")
@@ -105,14 +105,14 @@ def _check_one_subset(tree: Tree, files: list[Entry]) -> None:
         )
 
 
-def read(listing: Listing, files: list[Entry], source: Source) -> Source:
+def read(listing: Listing, files: list[Entry], source: SourceBuilder) -> None:
     tree, rows = listing.tree, defaultdict[str | None, EmbeddedRows](EmbeddedRows)
     files = listing.require(
         listing.named or [e for e in tree.walk() if e.suffix in _SUFFIXES], "parquet"
     )
     _check_one_subset(tree, files)
     stated: dict[str | None, dict[str, list[str] | None]] = {}
-    homes, scratch = {}, source.scratch_file()
+    homes, scratch = {}, source.scratch.file()
     with scratch.open("wb") as copy:
         images = _Images(copy, str(scratch))
         for entry, split in zip(files, _splits(files), strict=True):
@@ -139,4 +139,3 @@ def read(listing: Listing, files: list[Entry], source: Source) -> Source:
             }
             table = table if table.image_columns else with_named_files(table, finder)
             read_rows(table, finder, source, split, split or "")
-    return source

@@ -1,11 +1,10 @@
 """Shards somewhere within a folder. Those that are named directly never come to detection."""
 
 from tfreel._dataset.catalog import is_shard
+from tfreel._sources.builder import SourceBuilder
 from tfreel._sources.files.archives import Archive
 from tfreel._sources.files.tree import Entry
 from tfreel._sources.format import Claim, Listing
-from tfreel._sources.records import read_records
-from tfreel._sources.source import Source
 from tfreel._storage import Stat
 
 
@@ -18,5 +17,6 @@ def detect(listing: Listing) -> Claim | None:
     return Claim(shards, 1, weight=8, also=listing.files) if shards else None
 
 
-def read(listing: Listing, files: list[Entry], source: Source) -> Source:
-    return read_records(listing.tree.root, listing.options)
+def read(listing: Listing, files: list[Entry], source: SourceBuilder) -> None:
+    """Records are no items, so they are read as if the folder had been named as theirs."""
+    source.kind = "tfrecord"

@@ -6,6 +6,7 @@ from collections import defaultdict
 from xml.etree import ElementTree
 
 from tfreel._errors import DataError, ImageError, UsageError
+from tfreel._sources.builder import SourceBuilder
 from tfreel._sources.files.finder import Finder, image_finder, only_one
 from tfreel._sources.files.markup import read_xml, text_at
 from tfreel._sources.files.masks import Add, MaskFinder, adding
@@ -16,7 +17,6 @@ from tfreel._sources.files.tree import Entry, Tree, join
 from tfreel._sources.format import Claim, Listing
 from tfreel._sources.items import Item, Objects
 from tfreel._sources.shapes import TURNED, around_turned
-from tfreel._sources.source import Source
 
 _ROOT = re.compile(r"<(\w+:)?annotation[\s>/]", re.IGNORECASE)
 _OWN_TAGS = {"name", "pose", "truncated", "difficult", "bndbox", "attributes", "occluded", "type"}
@@ -40,7 +40,7 @@ def _turn(element: ElementTree.Element) -> float:
     return parse_coordinate(stated.get("rotation") or 0)
 
 
-def _box(element: ElementTree.Element, number: int, source: Source) -> list[float]:
+def _box(element: ElementTree.Element, number: int, source: SourceBuilder) -> list[float]:
     try:
         box = [parse_coordinate(text_at(element, f"bndbox/{side}")) for side in _SIDES]
     except ValueError:
@@ -58,7 +58,7 @@ def _stated_side(root: ElementTree.Element, side: str) -> int:
         return 0
 
 
-def _objects(root: ElementTree.Element, source: Source) -> Objects:
+def _objects(root: ElementTree.Element, source: SourceBuilder) -> Objects:
     found = root.findall("object")
     source.leave_out(part.tag for element in found for part in element if part.tag not in _OWN_TAGS)
     return Objects(
@@ -77,7 +77,7 @@ class _Collection:
     """Annotations with their images, ImageSets and masks, such as one year of VOCdevkit."""
 
     def __init__(
-        self, tree: Tree, base: str, splits: dict[str, str | None], source: Source
+        self, tree: Tree, base: str, splits: dict[str, str | None], source: SourceBuilder
     ) -> None:
         """`splits` are those that the names of the folders tell."""
         self._tree, self._base, self._splits, self._source = tree, base, splits, source
@@ -103,7 +103,7 @@ class _Collection:
             name = self._listed_name(entry)
             annotated.add(name)
             if self._sets and name not in self._sets:
-                self._source.passed_over["annotations that no ImageSets list names"] += 1
+                self._source.log.passed_over["annotations that no ImageSets list names"] += 1
             else:
                 self._read_annotation(entry, self._sets.get(name) or self._splits[entry.folder])
         for name, split in self._sets.items():
@@ -156,7 +156,7 @@ class _Collection:
 
     def _count_unused(self, annotated: set[str]) -> None:
         folders = {posixpath.dirname(path) for path in self._used}
-        self._source.passed_over["images with no annotation file"] += sum(
+        self._source.log.passed_over["images with no annotation file"] += sum(
             image.folder in folders and image.path not in self._used and image.stem not in annotated
             for image in self._finder.images
         )
@@ -169,7 +169,7 @@ def _base_of(entry: Entry) -> str:
     return "/".join(folders[: names.index("annotations")]) if "annotations" in names else ""
 
 
-def read(listing: Listing, files: list[Entry], source: Source) -> Source:
+def read(listing: Listing, files: list[Entry], source: SourceBuilder) -> None:
     tree, source.has_boxes = listing.tree, True
     by_base = defaultdict(list)
     for entry in listing.named or tree.walk(counts=True):
@@ -183,4 +183,3 @@ def read(listing: Listing, files: list[Entry], source: Source) -> Source:
     is_pascal = source.has_masks and source.class_names <= set(VOC_CLASSES)
     if is_pascal and source.options.wants_masks and not source.class_order:
         source.class_order = list(VOC_CLASSES)
-    return source

@@ -10,6 +10,7 @@ from typing import Any
 from tfreel._errors import DataError, Error, ImageError, UsageError
 from tfreel._images.probe import has_image_extension
 from tfreel._json import load_json
+from tfreel._sources.builder import SourceBuilder
 from tfreel._sources.files import yolo_rows
 from tfreel._sources.files.archives import tar_members
 from tfreel._sources.files.finder import Finder
@@ -20,8 +21,7 @@ from tfreel._sources.files.tree import Entry, is_hidden
 from tfreel._sources.format import Claim, Listing, start_of
 from tfreel._sources.formats import captions, labelme
 from tfreel._sources.formats.list import take_class_file
-from tfreel._sources.items import read_ref
-from tfreel._sources.source import Source
+from tfreel._sources.refs import read_ref
 from tfreel._sources.tables.embedded import EmbeddedRows
 from tfreel._sources.tables.rows import read_rows
 from tfreel._text import is_integer, listed
@@ -74,8 +74,8 @@ def _is_sample(sample: Sample) -> bool:
 def _is_shard(listing: Listing, entry: Entry, is_one_of_many: bool) -> bool:
     if not _TAR.fullmatch(entry.name):
         return False
-    scratch = Source(listing.options)
-    with contextlib.suppress(Error), contextlib.closing(scratch):
+    scratch = SourceBuilder(listing.options)
+    with contextlib.suppress(Error), contextlib.closing(scratch.scratch):
         members = tar_members(listing.tree.root / entry.path, scratch, only_first=1 << 24)
         first = list(itertools.islice(_samples(members, waiting=1), 4))
         return any(map(_is_sample, first)) or (
@@ -108,14 +108,14 @@ def detect(listing: Listing) -> Claim | None:
     )
 
 
-def _row(sample: Sample, source: Source) -> tuple[dict[str, Any], list[str]]:
+def _row(sample: Sample, source: SourceBuilder) -> tuple[dict[str, Any], list[str]]:
     """The cells, and which of them are images. Raises DataError or ValueError with the reason."""
     row: dict[str, Any] = {}
     pictures = []
     if "json" in sample:
         described = load_json(read_ref(sample["json"].ref))
         row = described if isinstance(described, dict) else {"json": described}
-        for key in _DOWNLOAD_KEYS if "status" in row else ():
+        for key in _DOWNLOAD_KEYS if "status" in row and not source.export else ():
             row.pop(key, None)
     for extension, entry in sample.items():
         if has_image_extension(extension):
@@ -151,7 +151,7 @@ def _with_texts_understood(samples: Iterator[Sample], shard: str) -> Iterator[Sa
         yield sample
 
 
-def _check_no_class_folders(folders: set[str], name: str, source: Source) -> None:
+def _check_no_class_folders(folders: set[str], name: str, source: SourceBuilder) -> None:
     classes = {label for _, label in place_folders(folders).values() if label}
     is_unsaid = source.options.wants_labels is not False and not source.options.kind
     if (
@@ -167,7 +167,7 @@ def _check_no_class_folders(folders: set[str], name: str, source: Source) -> Non
         )
 
 
-def read(listing: Listing, files: list[Entry], source: Source) -> Source:
+def read(listing: Listing, files: list[Entry], source: SourceBuilder) -> None:
     tree, rows = listing.tree, defaultdict[str | None, EmbeddedRows](EmbeddedRows)
     everything = listing.named or list(tree.walk())
     shards = [e for e in everything if _TAR.fullmatch(e.name) or listing.named]
@@ -196,7 +196,6 @@ def read(listing: Listing, files: list[Entry], source: Source) -> Source:
             read_rows(own.table(name), Finder(tree), source, split, "")
     _check_no_class_folders(set(by_folder), name, source)
     take_class_file(tree, "", source)
-    return source
 
 
 def _is_log(entry: Entry) -> bool:

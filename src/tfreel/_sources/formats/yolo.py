@@ -3,15 +3,17 @@
 import contextlib
 import posixpath
 import re
+import reprlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tfreel._errors import DataError, ImageError, UsageError
 from tfreel._images.probe import has_image_extension
-from tfreel._schema.descriptions import with_placeholders
+from tfreel._schema.label_maps import with_placeholders
+from tfreel._sources.builder import SourceBuilder
 from tfreel._sources.files import yolo_rows
-from tfreel._sources.files.class_files import distinct, read_class_file
+from tfreel._sources.files.class_files import read_class_file
 from tfreel._sources.files.finder import image_finder
 from tfreel._sources.files.masks import adding
 from tfreel._sources.files.split_lists import split_lists
@@ -20,8 +22,7 @@ from tfreel._sources.files.text import class_name, read_names
 from tfreel._sources.files.tree import Entry, Tree, join
 from tfreel._sources.format import Claim, Listing, start_of
 from tfreel._sources.items import Item
-from tfreel._sources.source import Source
-from tfreel._text import is_integer, listed
+from tfreel._text import distinct, is_integer, listed
 
 _SPLIT_KEYS = {"train": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
 _NAME_FILES = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
@@ -29,6 +30,8 @@ _IMAGE_FOLDER = re.compile(r"(.*)/(?:jpeg)?images/(.*)", re.IGNORECASE)
 _NAMES_KEY = re.compile(r"(?mi)^[ \t]*\W?(names|nc)\W?\s*[:=]")
 _DATA_KEY = re.compile(r"(?mi)^[ \t]*\W?(train|names)\W?\s*[:=]")
 _CONFIG_SUFFIXES = (".yaml", ".yml", ".data")
+_NAME_LIST = re.compile(r"(kpt_)?names *: *[\n\[{]")
+_QUOTED_PATH = re.compile(r'"[^"\n\\]*\\[^"\n]*"')
 _JUDGED_FILES = 200
 
 
@@ -57,7 +60,10 @@ def _settings(tree: Tree, entry: Entry) -> dict[str, Any]:
     import yaml
 
     # Windows paths in double quotes would be read as escapes.
-    text = re.sub(r'"[^"\n]*\\[^"\n]*"', _with_slashes_if_a_path, text)
+    text = "".join(
+        block if _NAME_LIST.match(block) else _QUOTED_PATH.sub(_with_slashes_if_a_path, block)
+        for block in re.split(r"(?m)^(?=\w+ *:)", text)
+    )
     try:
         # The base loader keeps every value as text, so a class called "no" or "007" stays that.
         settings = yaml.load(text.expandtabs(2), yaml.BaseLoader)
@@ -72,6 +78,11 @@ def _with_slashes_if_a_path(match: re.Match[str]) -> str:
     """PyYAML itself writes names that are not ASCII as escapes."""
     is_name = "\\" not in re.sub(r"\\(u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2})", "", match[0])
     return match[0] if is_name else match[0].replace("\\", "/")
+
+
+def _shown(value: Any) -> str:
+    """Aliases let a few lines of YAML stand for a list of any size."""
+    return f"{value!r:.200}" if isinstance(value, str) else reprlib.Repr().repr1(value, 2)
 
 
 def _locate(tree: Tree, base: str, stated: str) -> Entry | None:
@@ -96,7 +107,7 @@ def _split_and_stem(entry: Entry) -> tuple[str | None, str]:
     return split and _SPLIT_KEYS.get(split, split), entry.stem
 
 
-def _label_files(tree: Tree, images: Iterable[Entry], source: Source) -> dict[Entry, Entry]:
+def _label_files(tree: Tree, images: Iterable[Entry], source: SourceBuilder) -> dict[Entry, Entry]:
     """By image. Those that are not where YOLO looks may be elsewhere, in the same split.
 
     Once some are in place, that is only as labels/valid beside labels/train: other rows may be
@@ -124,7 +135,7 @@ def _label_files(tree: Tree, images: Iterable[Entry], source: Source) -> dict[En
 
 
 class _Reader:
-    def __init__(self, tree: Tree, config: Entry | None, source: Source) -> None:
+    def __init__(self, tree: Tree, config: Entry | None, source: SourceBuilder) -> None:
         self._tree, self._source = tree, source
         self._home = config.folder if config else ""
         self._settings = _settings(tree, config) if config else {}
@@ -159,7 +170,7 @@ class _Reader:
         for path in stated if isinstance(stated, list) else [stated]:
             entry = _locate(self._tree, self._base, path) if isinstance(path, str) else None
             if entry is None:
-                self._source.note(f"The {split} images are not at {path!r:.200}.")
+                self._source.note(f"The {split} images are not at {_shown(path)}.")
             elif entry.ref is None:
                 files = self._tree.walk(entry.path, counts=True)
                 yield from (file for file in files if has_image_extension(file.name))
@@ -173,9 +184,11 @@ class _Reader:
             if self._settings.get(key) and not self._source.options.images:
                 for image in self._images_at(self._settings[key], split):
                     if image in found:
-                        self._source.passed_over["images that an earlier split already holds"] += 1
+                        self._source.log.passed_over[
+                            "images that an earlier split already holds"
+                        ] += 1
                     found.setdefault(image, split)
-        if found or self._source.skipped:
+        if found or self._source.log.skipped:
             return found
         splits = splits_of({image.folder for image in self._finder.images})
         return {image: splits[image.folder] for image in self._finder.images}
@@ -218,7 +231,7 @@ class _Reader:
         problem = f"{self._config}: `names` should be a list, or numbers with names, as `0: cat`."
         if stated and not isinstance(stated, str):
             pairs = list(enumerate(stated) if isinstance(stated, list) else stated.items())
-            if not all(re.fullmatch("[0-9]{1,5}", str(n)) and isinstance(v, str) for n, v in pairs):
+            if not all(re.fullmatch("[0-9]{1,8}", str(n)) and isinstance(v, str) for n, v in pairs):
                 raise DataError(problem)
             names = with_placeholders({int(n): class_name(name) or str(n) for n, name in pairs})
             return dict(enumerate(distinct(names)))
@@ -230,7 +243,9 @@ class _Reader:
 
     def _whole_numbers(self, key: str) -> list[int] | None:
         stated = self._settings.get(key)
-        if stated and not (isinstance(stated, list) and all(is_integer(str(n)) for n in stated)):
+        if stated and not (
+            isinstance(stated, list) and all(isinstance(n, str) and is_integer(n) for n in stated)
+        ):
             raise DataError(f"{self._config}: `{key}` should be a list of whole numbers.")
         return list(map(int, stated)) if stated else None
 
@@ -252,7 +267,7 @@ class _Reader:
             return None
         named = self._settings.get("kpt_names")
         named = next(iter(named.values()), None) if isinstance(named, dict) else named
-        is_named = isinstance(named, list) and len(named) == shape[0]
+        is_named = isinstance(named, list) and [*map(type, named)] == [str] * shape[0]
         names = distinct(map(str, named if is_named else range(shape[0])))  # type: ignore[arg-type]
         source.point_names = dict.fromkeys(names)
         source.flip_order = order = self._whole_numbers("flip_idx")
@@ -298,7 +313,7 @@ class _Reader:
                 "are labels/a.txt or images/a.txt."
             )
         folders = {f for f in map(posixpath.dirname, used) if "labels" in f.lower().split("/")}
-        source.passed_over["label files with no image"] += sum(
+        source.log.passed_over["label files with no image"] += sum(
             entry.suffix == ".txt" and entry.path not in used and entry.name not in _NAME_FILES
             for folder in folders
             for entry in tree.children(folder)
@@ -309,12 +324,12 @@ class _Reader:
             )
         if self._settings and not source.options.images:
             others = (image for image in self._finder.images if image not in self._images)
-            source.passed_over["labelled images that no split names"] += sum(
+            source.log.passed_over["labelled images that no split names"] += sum(
                 _label_file(tree, image) is not None for image in others
             )
 
 
-def read(listing: Listing, files: list[Entry], source: Source) -> Source:
+def read(listing: Listing, files: list[Entry], source: SourceBuilder) -> None:
     source.has_boxes = True
     if len({entry.folder for entry in files}) > 1:
         paths = listed([entry.path for entry in files])
@@ -324,4 +339,3 @@ def read(listing: Listing, files: list[Entry], source: Source) -> Source:
     if others := [entry.name for entry in files[1:]]:
         source.note(f"The settings are those of {files[0].path}, not of {listed(others)}.")
     _Reader(listing.tree, files[0] if files else None, source).read()
-    return source

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 from tfreel._errors import ImageError, UsageError
 from tfreel._images.probe import probe
+from tfreel._sources.builder import LARGEST_FRACTION, SourceBuilder
 from tfreel._sources.files.text import NUMBER, class_name, parse_coordinate
 from tfreel._sources.files.tree import Entry
-from tfreel._sources.items import read_ref
+from tfreel._sources.refs import read_ref
 from tfreel._sources.shapes import around_turned
-from tfreel._sources.source import LARGEST_FRACTION, Source
 from tfreel._sources.tables.cells import structure_in, text_of
 from tfreel._sources.tables.table import LABEL_COLUMNS, plain_name
 
@@ -202,7 +202,9 @@ def _misfits(boxes: list[tuple[CellBox, tuple[float, float]]], order: str) -> in
     return sum(not fits(box, *size) for box, size in boxes)
 
 
-def settle_order(found: list[tuple[CellBox, Entry]], usual: str, table: str, source: Source) -> str:
+def settle_order(
+    found: list[tuple[CellBox, Entry]], usual: str, table: str, source: SourceBuilder
+) -> str:
     """For boxes whose order is not stated: the one in which most of them fit their images."""
     found = [(box, image) for box, image in found if box.order in (None, SIZED)]
     if source.options.box_format or not found:

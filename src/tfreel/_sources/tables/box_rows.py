@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from tfreel._errors import DataError, ImageError, UsageError
+from tfreel._sources.builder import SourceBuilder
 from tfreel._sources.files.finder import Finder
 from tfreel._sources.files.masks import adding
 from tfreel._sources.files.splits import split_of_folder
@@ -16,7 +17,6 @@ from tfreel._sources.files.text import NUMBER, class_name, is_true, parse_coordi
 from tfreel._sources.files.tree import Entry
 from tfreel._sources.items import Item, Objects
 from tfreel._sources.shapes import TURNED
-from tfreel._sources.source import Source
 from tfreel._sources.tables import box_cells
 from tfreel._sources.tables.box_cells import BOX_COLUMN, BOX_LABELS, CellBox, Sides
 from tfreel._sources.tables.cells import text_of
@@ -69,7 +69,7 @@ def _unnamed_sides(table: Table) -> Sides | None:
     return Sides([1, 2, 3, 4] if is_last else [2, 3, 4, 5], None) if is_number[1] else None
 
 
-def one_box_a_row(table: Table, source: Source) -> Table:
+def one_box_a_row(table: Table, source: SourceBuilder) -> Table:
     """If each path is followed by boxes that only spaces set apart; else the table as it is."""
     options = source.options
     if table.header or table.separator != SPACES or table.width != 2 or options.label_sep:
@@ -92,7 +92,7 @@ def one_box_a_row(table: Table, source: Source) -> Table:
     return spread if _unnamed_sides(spread) else table
 
 
-def box_columns(table: Table, source: Source) -> Sides | None:
+def box_columns(table: Table, source: SourceBuilder) -> Sides | None:
     if not table.header:
         return None if source.options.names_columns else _unnamed_sides(table)
     options = source.options
@@ -115,7 +115,7 @@ def box_columns(table: Table, source: Source) -> Sides | None:
     return None
 
 
-def _assign_columns(table: Table, sides: Sides, source: Source) -> _Columns:
+def _assign_columns(table: Table, sides: Sides, source: SourceBuilder) -> _Columns:
     header, options = table.header, source.options
     if not header:
         source.is_numbered = True
@@ -218,7 +218,7 @@ def _objects(rows: list[_Box], columns: _Columns, order: str) -> Objects:
 
 
 def read_box_rows(
-    table: Table, sides: Sides, finder: Finder, source: Source, split: str | None
+    table: Table, sides: Sides, finder: Finder, source: SourceBuilder, split: str | None
 ) -> set[str]:
     """Returns the paths of the images that it used."""
     columns = _assign_columns(table, sides, source)

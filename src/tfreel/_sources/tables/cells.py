@@ -8,14 +8,15 @@ import json
 import re
 import unicodedata
 from collections.abc import Callable
+from dataclasses import replace
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from tfreel._errors import UsageError
 from tfreel._json import load_json
-from tfreel._schema.kinds import Array, Bytes, Field, Sequence, Text
+from tfreel._schema.kinds import Field, Json, Text
+from tfreel._schema.numbers import DOUBLE, FLOAT, INTEGER, Array
+from tfreel._schema.values import field_for, fits_float32, widest
 from tfreel._sources.files.tree import Entry
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
@@ -74,11 +75,7 @@ def _plain_digits(cell: str) -> str:
     return unicodedata.normalize("NFKC", _SPACE_IN_NUMBER.sub("", cell)).replace("\u2212", "-")
 
 
-def _encoded(text: str) -> bytes:
-    return text.encode(errors="replace")
-
-
-AS_TEXT = Reading(Text(), lambda cell: [_encoded(text_of(cell))])
+AS_TEXT = Reading(Text(), text_of)
 
 
 class ColumnType:
@@ -93,13 +90,21 @@ class ColumnType:
         self._doubtful: Cell | None = None  # such as 1,234, which reads under both
         self._first_word: Cell | None = None
         self._numbers = self._words = 0
-        self.has_fractions = False
+        self._fits_float32 = {".": True, ",": True}  # by decimal mark
+        self._field: Field | None = None  # of JSON's values, which have types of their own
+        self._is_nested = self.has_fractions = False
 
     def see(self, line: int, cell: Any) -> None:
         if cell is None or (not self._is_json and cell.lower() in _NO_NUMBER):
             self._has_gaps = True
             return
-        kind = _json_kind(cell) if self._is_json else self._text_kind(line, _plain_digits(cell))
+        kind = (
+            self._json_kind(cell) if self._is_json else self._text_kind(line, _plain_digits(cell))
+        )
+        for mark in self._marks if kind in ("int", "float") else ():
+            self._fits_float32[mark] = self._fits_float32[mark] and fits_float32(
+                _number(cell, mark, float)
+            )
         self._kinds.add(kind)
         if kind in ("int", "float"):
             self._numbers += 1
@@ -107,6 +112,14 @@ class ColumnType:
         elif not text_of(cell).isdecimal():
             self._words += 1
             self._first_word = self._first_word or Cell(line, text_of(cell))
+
+    def _json_kind(self, cell: Any) -> str:
+        field = field_for(self.name, _value(cell))
+        both = widest(self.name, self._field or field, field)
+        self._field = both or Json()
+        self._is_nested |= isinstance(cell, list | dict)
+        is_number = isinstance(field, Array) and field.shape == ()
+        return "text" if not is_number else "float" if isinstance(cell, float) else "int"
 
     def _text_kind(self, line: int, text: str) -> str:
         if _INTEGER.fullmatch(text):
@@ -147,59 +160,39 @@ class ColumnType:
 
     def settle(self, table: str, decimal: str | None, likely: str) -> Reading:
         """`likely` is a decimal mark that the rest of the table suggests."""
-        kinds, optional = self._kinds - {"empty list"} or self._kinds, self._has_gaps
+        kinds, optional, field = self._kinds, self._has_gaps, self._field
         if kinds and kinds <= {"int", "float"}:
             mark = self._decimal_mark(table, decimal, likely)
-            dtype = "float32" if "float" in kinds or mark in self._marks_seen else "int64"
-            field = Array((), dtype, "values", optional=optional)
-            return Reading(field, lambda cell: _number(cell, mark, dtype))
-        if kinds and kinds <= {"ints", "floats"}:
-            dtype = "int64" if kinds == {"ints"} else "float32"
-            field = Array((None,), dtype, "values", optional=optional)
-            return _unless_missing(field, lambda cell: np.array(cell, dtype))
-        if kinds and kinds <= {"texts", "empty list"}:
-            texts = Sequence(Text(), optional=optional)
-            return _unless_missing(texts, lambda cell: list(map(_encoded, cell)))
-        if kinds == {"bytes"}:
-            binary = Bytes(optional=optional)
-            return _unless_missing(binary, lambda cell: [_binary(cell)])
-        return AS_TEXT
+            is_decimal = "float" in kinds or mark in self._marks_seen
+            field = (
+                (FLOAT if self._fits_float32[mark] else DOUBLE) if is_decimal else field or INTEGER
+            )
+            kind = float if is_decimal else int
+            return Reading(
+                replace(field, optional=optional), lambda cell: _number(cell, mark, kind)
+            )
+        if (
+            field is None
+            or isinstance(field, Text)
+            or (isinstance(field, Json) and not self._is_nested)
+        ):
+            return AS_TEXT
+        return Reading(replace(field, optional=optional), _value)
 
 
-def _number(cell: Any, mark: str, dtype: str) -> Any:
+def _number(cell: Any, mark: str, kind: type) -> Any:
     if cell is None or (isinstance(cell, str) and cell.lower() in _NO_NUMBER):
         return None
     if isinstance(cell, str):
         cell = _plain_digits(cell).replace(_OTHER_MARK[mark], "").replace(mark, ".")
-    if dtype == "int64":
-        return int(cell)
-    with np.errstate(over="ignore"):
-        return np.array([float(cell)], dtype)
+    return kind(cell)
 
 
-def _binary(cell: Any) -> bytes:
-    return cell if isinstance(cell, bytes) else base64.b64decode(cell["base64"])
-
-
-def _unless_missing(field: Field, convert: Callable[[Any], Any]) -> Reading:
-    return Reading(field, lambda cell: None if cell is None else convert(cell))
-
-
-def _json_kind(cell: Any) -> str:
-    if isinstance(cell, list):
-        if all(isinstance(item, str) for item in cell):
-            return "texts" if cell else "empty list"
-        kinds = {"text" if isinstance(item, list) else _json_kind(item) for item in cell}
-        if kinds <= {"int", "float"}:
-            return "floats" if "float" in kinds else "ints"
-    elif isinstance(cell, dict):
-        content = cell.get("base64")  # as `unpack` writes bytes
-        if len(cell) == 1 and isinstance(content, str) and _BASE64.fullmatch(content):
-            return "bytes"
-    elif isinstance(cell, bytes):
-        return "bytes"
-    elif isinstance(cell, float):
-        return "float"
-    elif isinstance(cell, int) and abs(cell) < 2**63:
-        return "int"
-    return "text"
+def _value(cell: Any) -> Any:
+    """Returns the bytes that `unpack` has written as base64, and any other cell as it is."""
+    content = cell.get("base64") if isinstance(cell, dict) and len(cell) == 1 else None
+    return (
+        base64.b64decode(content)
+        if isinstance(content, str) and _BASE64.fullmatch(content)
+        else cell
+    )

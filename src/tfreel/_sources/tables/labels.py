@@ -6,16 +6,16 @@ from collections.abc import Callable
 from typing import Any
 
 from tfreel._errors import DataError, UsageError
-from tfreel._schema.kinds import Array
+from tfreel._schema.numbers import Array
+from tfreel._sources.builder import SourceBuilder
 from tfreel._sources.files.text import class_name
-from tfreel._sources.source import Source
+from tfreel._sources.items import ItemLabel
 from tfreel._sources.tables import flags
 from tfreel._sources.tables.cells import ColumnType, Reading, structure_in, text_of
 from tfreel._sources.tables.table import LABEL_COLUMNS, plain_name
 from tfreel._text import is_integer
 
-Label = str | tuple[str, ...] | float | None
-LabelReader = Callable[[Any], Label]
+LabelReader = Callable[[Any], ItemLabel]
 
 _TAG_COLUMNS = ("tags", "labels", "attribute_ids", "genres", "classes")
 _PRINTED_ARRAY = re.compile(r"\[\s*('[^']*'|\d+)(\s+('[^']*'|\d+))+\]")
@@ -77,18 +77,18 @@ def one_class(cell: Any) -> str | None:
 def _class_number(value: Any) -> str | None:
     if value is None or isinstance(value, int):
         return None if value is None else str(value)
-    return str(int(value[0])) if math.isfinite(value[0]) else None
+    return str(int(value)) if math.isfinite(value) else None
 
 
 def flag_reader(
-    classes: list[str], counts: set[int], source: Source
-) -> Callable[[list[Any]], Label]:
+    classes: list[str], counts: set[int], source: SourceBuilder
+) -> Callable[[list[Any]], ItemLabel]:
     """`counts` are the numbers of flags that rows have set."""
-    source.class_order = list(dict.fromkeys([*(source.class_order or ()), *classes]))
+    source.add_classes(classes)
     several = "one class" if counts == {1} else "any number of classes"
     source.note(f"The labels are flags for {len(classes)} classes, with {several} an image.")
 
-    def label_of(cells: list[Any]) -> Label:
+    def label_of(cells: list[Any]) -> ItemLabel:
         found = tuple(
             name for name, cell in zip(classes, cells, strict=False) if flags.is_set(cell)
         )
@@ -98,7 +98,11 @@ def flag_reader(
 
 
 def label_reader(
-    kind: ColumnType, texts: set[str], settle: Callable[[], Reading], table: str, source: Source
+    kind: ColumnType,
+    texts: set[str],
+    settle: Callable[[], Reading],
+    table: str,
+    source: SourceBuilder,
 ) -> LabelReader:
     """`texts` are the column's different cells."""
     separator = source.options.label_sep
@@ -126,11 +130,11 @@ def label_reader(
             f"{table}, line {word.line}: {word.text!r:.40} is not a number, as the "
             f"rest of {kind.name!r} is. Mend it, or pass --columns {kind.name}:class."
         )
-    if not isinstance(field, Array):
+    if not isinstance(field, Array) or field.shape:
         return one_class
     # pandas writes class numbers as 1.0 and 2.0 once the column has had a gap.
     is_class = not kind.has_fractions and plain_name(kind.name) in _CLASS_COLUMNS
-    if field.dtype == "float32" and not is_class:
+    if field.dtype in ("float32", "float64") and not is_class:
         source.note(f"{kind.name!r} holds decimals, so it is a float target, not a class.")
-        return lambda cell: None if (value := convert(cell)) is None else float(value[0])
+        return convert
     return lambda cell: _class_number(convert(cell))

@@ -33,7 +33,6 @@ _BOXES_NEED_A_HEADER = (
     "filename,xmin,ymin,xmax,ymax,class."
 )
 _COLUMN_KINDS = ("image", "mask", "label", "class", "split", "caption", "field", "text", "skip")
-_JUDGED_ROWS = 200
 
 
 @dataclass
@@ -218,8 +217,7 @@ def _find_objects(table: Table, roles: Roles) -> None:
 
 
 def _holds_sentences(table: Table, column: int) -> bool:
-    rows = itertools.islice(table.full_rows(), _JUDGED_ROWS)
-    return are_sentences([text_of(cells[column]) for _, cells in rows])
+    return are_sentences([text_of(cells[column]) for cells in table.first_rows])
 
 
 def _is_text(cell: Any) -> bool:

@@ -5,12 +5,13 @@ from collections.abc import Callable
 from typing import Any
 
 from tfreel._errors import DataError, ImageError
+from tfreel._schema.schema import OWN_IMAGE, OWN_MASK
+from tfreel._sources.builder import SourceBuilder
 from tfreel._sources.files.finder import Finder
 from tfreel._sources.files.masks import MaskFinder
 from tfreel._sources.files.splits import split_of_folder
 from tfreel._sources.files.tree import Entry
-from tfreel._sources.items import Item, Objects
-from tfreel._sources.source import Source
+from tfreel._sources.items import Item, ItemLabel, Objects
 from tfreel._sources.spool import Spool
 from tfreel._sources.tables import box_cells, flags, labels
 from tfreel._sources.tables.box_rows import box_columns, one_box_a_row, read_box_rows
@@ -23,7 +24,7 @@ from tfreel._text import count_of, listed
 class _RowReader:
     """Finds the files of each row first, so that a row of totals or units decides no type."""
 
-    def __init__(self, table: Table, finder: Finder, source: Source) -> None:
+    def __init__(self, table: Table, finder: Finder, source: SourceBuilder) -> None:
         self._table, self._finder, self._source = table, finder, source
         self._roles = roles = assign_roles(table, finder, source.options)
         typed = roles.fields if roles.label is None else [roles.label, *roles.fields]
@@ -40,6 +41,7 @@ class _RowReader:
         label_of, order = self._label_reader(), self._box_order()
         converters = [(roles.names[c], c, self._field_converter(c)) for c in roles.fields]
         masks = MaskFinder(source) if source.options.masks and roles.mask is None else None
+        others = [roles.names[c] for c in roles.images[1:]] + [OWN_MASK] * (roles.mask is not None)
         used: set[str] = set()
         repeats = 0
         for line, cells, own_split, files in self._rows:
@@ -53,8 +55,8 @@ class _RowReader:
                 label=label_of(cells),
                 split=own_split,
                 fields={name: convert(cells[column]) for name, column, convert in converters},
-                others=tuple(file.ref for file in files[1 : len(roles.images)]),
-                mask=None if roles.mask is None else files[-1].ref,
+                pictures={key: file.ref for key, file in zip(others, files[1:], strict=True)}
+                or None,
                 objects=self._objects(line, cells, order) if order else None,
             )
             if masks:
@@ -97,8 +99,7 @@ class _RowReader:
 
     def _describe(self) -> None:
         table, roles, source = self._table, self._roles, self._source
-        keys = tuple(roles.names[column] for column in roles.images)
-        source.image_keys = keys if len(keys) > 1 else ()
+        source.image_key = roles.names[roles.images[0]] if roles.images[1:] else OWN_IMAGE
         source.is_numbered |= table.separator == SPACES and not table.header
         if table.is_embedded and roles.label is not None:
             source.is_numbered |= isinstance(table.first_values[roles.label], int)
@@ -136,7 +137,7 @@ class _RowReader:
 
     def _field_converter(self, column: int) -> Callable[[Any], Any]:
         kind, reading = self._types[column], self._settle(column)
-        self._source.declare(kind.name, reading.field)
+        self._source.fields.declare(kind.name, reading.field, self._table.name)
         if (word := kind.stray_word) and column not in self._roles.as_text:
             self._source.note(
                 f"{self._table.name}, line {word.line}: {word.text!r:.40} is not a number, "
@@ -146,11 +147,9 @@ class _RowReader:
 
     def _take_class_names(self, column: int) -> None:
         if names := self._table.class_names.get(column):
-            self._source.class_order = list(
-                dict.fromkeys([*(self._source.class_order or ()), *names])
-            )
+            self._source.add_classes(names)
 
-    def _label_reader(self) -> Callable[[list[Any]], labels.Label]:
+    def _label_reader(self) -> Callable[[list[Any]], ItemLabel]:
         table, roles, source = self._table, self._roles, self._source
         if roles.flags:
             source.is_numbered |= not table.header
@@ -206,17 +205,38 @@ class _RowReader:
         return Objects([box.corners(order) for box in boxes], names)
 
 
-def _stated_label(table: Table, column: int, cell: Any) -> labels.Label:
+def _stated_label(table: Table, column: int, cell: Any) -> ItemLabel:
     """Of a column whose classes the table names. Hugging Face gives a test set the label -1."""
     if isinstance(cell, list):
         return tuple(table.named(column, str(number)) for number in cell)
     return None if cell in (None, -1) else table.named(column, str(cell))
 
 
+def _read_exported(
+    table: Table, finder: Finder, source: SourceBuilder, split: str | None
+) -> set[str]:
+    used: set[str] = set()
+    for line, cells in table.full_rows():
+        row = dict(zip(table.header or (), cells, strict=True))
+        try:
+            stated = (c for n, c in enumerate(source.export.pictures) if row.get(c) or not n)
+            files = {column: table.file_in(row.get(column), finder, "") for column in stated}
+        except ImageError as error:
+            source.skip(
+                text_of(row.get("filename")), f"{error}: line {line} of {table.name}", split
+            )
+        else:
+            source.export.add(row, files, split, source)
+            used.update(file.path for file in files.values())
+    return used
+
+
 def read_rows(
-    table: Table, finder: Finder, source: Source, split: str | None, near: str
+    table: Table, finder: Finder, source: SourceBuilder, split: str | None, near: str
 ) -> set[str]:
     """Adds the table's items, and returns the paths of the files that it used."""
+    if source.export and table.header:
+        return _read_exported(table, finder, source, split)
     table = one_box_a_row(table, source)
     if sides := box_columns(table, source):
         return read_box_rows(table, sides, finder, source, split)

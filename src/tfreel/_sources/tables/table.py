@@ -36,7 +36,7 @@ _JSON_START = re.compile(r'\s*(\[\s*[{\]"]|\{\s*["}])')
 _BY_FILE_NAME = re.compile(rf'\s*\{{\s*"[^"\n]+{_EXTENSION}"\s*:', re.IGNORECASE)
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?[\d.]+")
-_JUDGED_ROWS = 60
+_JUDGED_ROWS, _FIRST_ROWS = 60, 200
 _MAX_CELL = 1 << 24
 
 
@@ -58,6 +58,10 @@ class Table:
     @property
     def is_json(self) -> bool:
         return self.separator is None
+
+    @cached_property
+    def first_rows(self) -> list[list[Any]]:
+        return [cells for _, cells in itertools.islice(self.full_rows(), _FIRST_ROWS)]
 
     @cached_property
     def first_values(self) -> list[Any]:

@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 
 from tfreel._errors import DataError
 
+BACKGROUND = "background"
+_ONE_BASED_KEYS = ("image/object/class/label", "image/object/bbox/label", "image/class/label")
 MAX_CLASSES = 10_000_000
 MAX_UNUSED_CLASSES = 1_000_000  # or one stray label would cost a gigabyte of names
 _ID = re.compile("[0-9]{1,18}")
@@ -66,3 +68,8 @@ def format_label_map(classes: Sequence[str]) -> str:
 
     items = enumerate(classes[1:], 1)
     return "".join(f'item {{\n  id: {i}\n  name: "{quoted(name)}"\n}}\n' for i, name in items)
+
+
+def reserves_zero(class_key: str | None, classes: Sequence[str] | None) -> bool:
+    """Whether records count these classes from 1, with 0 kept for the background."""
+    return class_key in _ONE_BASED_KEYS and list(classes or ())[:1] in ([BACKGROUND], ["0"])

@@ -5,20 +5,20 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from tfreel._records.example import Features, kind_of
-from tfreel._schema.descriptions import MAX_CLASSES
+from tfreel._schema.boxes import Boxes
 from tfreel._schema.keypoints import KEYPOINTS, POINT_KEYS, POINT_NAMES, find_keypoints
-from tfreel._schema.kinds import Array, Bytes, Field, Label, Sequence, Text
-from tfreel._schema.spatial_kinds import Boxes, Image, Mask
+from tfreel._schema.kinds import Bytes, Field, Sequence, Text
+from tfreel._schema.label_maps import MAX_CLASSES
+from tfreel._schema.numbers import Array, Label
+from tfreel._schema.pictures import Image, Mask
 
 OBJECT_PREFIX = "image/object/"
-# Features that state an image's size, each with its axis.
-SIZE_FEATURES = {
-    "height": 0, "width": 1, "channels": 2, "depth": 2, "image/height": 0, "image/width": 1,
-    "image/channels": 2, "image_height": 0, "image_width": 1, "image_channels": 2,
-}  # fmt: skip
-SHA256 = "image/key/sha256"
 BOX_KEYS = tuple(f"{OBJECT_PREFIX}bbox/{side}" for side in ("xmin", "ymin", "xmax", "ymax"))
 
+BOX_LABEL, BOX_TEXT, INSTANCE_MASK, AREA = (
+    OBJECT_PREFIX + name for name in ("class/label", "class/text", "mask", "area")
+)
+SOURCE_ID = "image/source_id"
 _IMAGE_KEY = re.compile(r"(^|[/_.])(image|img|jpe?g|png|webp|pixels?|photo|left|right)", re.I)
 _MASK_KEY = re.compile(r"mask|segmentation|(^|[/_])(seg|annotation)($|[/_])", re.I)
 _OBJECT_KEY = re.compile(r"(image/object|objects|faces)/")

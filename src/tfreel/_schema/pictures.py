@@ -1,23 +1,25 @@
-"""The kinds of field that geometry acts on."""
+"""The kinds of field that hold a value for each pixel."""
 
 import base64
 import binascii
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tfreel._errors import ImageError, UsageError
-from tfreel._images.codec import decode, decode_mask
+from tfreel._images.codec import Stored, decode, decode_mask, encode
 from tfreel._images.geometry import render, render_mask
+from tfreel._images.patches import Patch
 from tfreel._images.pixels import with_channels
 from tfreel._images.probe import probe
 from tfreel._native import Ops
 from tfreel._records.example import Features, kind_of
-from tfreel._schema.kinds import Array, Bytes, Field, Mismatch, is_blank
+from tfreel._schema.kinds import Bytes, Context, Field, Misfit, Mismatch, is_blank
+from tfreel._schema.numbers import Array
 from tfreel._text import check_choice
 
 
@@ -43,6 +45,7 @@ class Image(Field):
     dtype: str = "uint8"
     encoding: str | None = None
     size_keys: tuple[str, ...] = ()
+    _axes: ClassVar[int] = 3
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -130,6 +133,57 @@ class Image(Field):
             raise Mismatch("it is in colour, not grey", wider)
         return decode(data, self.channels or 3, self.dtype, ops, reduced=reduced)
 
+    def _held(self, value: Any, features: Features) -> Any:
+        """An image file stays as it is."""
+        if self.encoding != "encoded" or self._is_missing(value):
+            return self._read(value, features)
+        return self._one_bytes(value)
+
+    def _stored(self, value: Any) -> Stored:
+        """Pixels for an encoded field become a PNG, which loses nothing more."""
+        if isinstance(value, Stored):
+            return value
+        if isinstance(value, bytes) and self.encoding == "encoded":
+            info = probe(value)
+            return Stored(value, info.format, (*info[1:3], self.channels or 3), self.dtype)
+        pixels, channels = np.asarray(value), self.channels or 3
+        if pixels.ndim not in (2, 3) or (pixels.dtype.name, np.atleast_3d(pixels).shape[2]) != (
+            self.dtype,
+            channels,
+        ):
+            raise Misfit(f"pixels of {self.dtype} with {channels} channels")
+        pixels = np.atleast_3d(pixels)
+        if self.encoding == "encoded":
+            return Stored(encode(pixels, "png"), "png", pixels.shape, self.dtype)
+        if self.encoding != "raw" or not (self.size_keys or self.shape == pixels.shape):
+            raise Misfit("pixels as they are stored")
+        planes = pixels.transpose(2, 0, 1) if self.layout == "chw" else pixels
+        return Stored(planes.tobytes(), "raw", pixels.shape, self.dtype)
+
+    def _encode(self, key: str, value: Any, record: Context) -> Features:
+        data, _, shape, dtype, _ = self._stored(value)
+        features: Features = {key: [data]}
+        if self.encoding == "raw" and len(self.size_keys) == 2:
+            features |= dict(zip(self.size_keys, np.array(shape, np.int64)[:, None], strict=False))
+        elif self.encoding == "raw" and self.size_keys:
+            sides = (shape[2], *shape[:2]) if self.layout == "chw" else shape
+            features[self.size_keys[0]] = np.array(sides[: self._axes], np.int64)
+            features[f"{key}/dtype"] = [dtype.encode()]
+        return features
+
+    def _loosened(self, other: Self) -> Self:
+        is_file = self.encoding == "encoded"
+        if self.shape != other.shape and (self.size_keys or is_file):
+            self = replace(self, shape=None)
+        channels = max(self.channels or 0, other.channels or 0)  # or colour is read as grey
+        return replace(self, channels=channels or None) if is_file else self
+
+    def _essence(self) -> Field:
+        return replace(self, size_keys=()) if self.encoding == "encoded" else self
+
+    def _renamed(self, keys: Mapping[str, str]) -> Self:
+        return replace(self, size_keys=tuple(keys.get(key, key) for key in self.size_keys))
+
 
 @dataclass(frozen=True, repr=False)
 class Mask(Image):
@@ -142,6 +196,7 @@ class Mask(Image):
     """
 
     names: tuple[str, ...] | None = None
+    _axes: ClassVar[int] = 2
 
     def _decode(
         self, value: Any, features: Features, ops: Ops | None = None, reduced: bool = False
@@ -155,50 +210,30 @@ class Mask(Image):
             mask = mask[..., 0]
         return render_mask(mask, ops) if ops else mask
 
+    def _stored(self, value: Any) -> Stored:
+        if isinstance(value, Patch) and self.encoding == "encoded":
+            return Stored(value.encoded(), "png", (*value.size, 1), self.dtype)
+        if isinstance(value, Stored | bytes):
+            return super()._stored(value)
+        mask = value.whole() if isinstance(value, Patch) else np.asarray(value)
+        if mask.dtype.kind in "biu" and mask.size and 0 <= mask.min() <= mask.max() < 1 << 16:
+            narrow = "uint8" if mask.max() < 256 else "uint16"
+            dtype = narrow if self.encoding == "encoded" else np.promote_types(narrow, self.dtype)
+            mask = mask.astype(dtype, copy=False)
+        dtype = (
+            mask.dtype.name
+            if self.encoding == "encoded" and mask.dtype == np.uint16
+            else self.dtype
+        )
+        return Image._stored(replace(self, channels=1, dtype=dtype), mask)
 
-@dataclass(frozen=True, repr=False)
-class Boxes(Field):
-    """Boxes, read as float32 pixels: N x 4, as x0, y0, x1, y1.
+    def _moved(self, value: Any, ops: Ops) -> Any:
+        if isinstance(value, Patch):
+            return value.moved(ops)
+        return render_mask(decode_mask(value) if isinstance(value, bytes) else value, ops)
 
-    Args:
-        keys: Four features with one coordinate each, or one with four numbers a box. The default is
-            the field's own key.
-        order: The order in which they are stored: "xyxy", "yxyx" or "xywh".
-        fractions: Whether they are stored as fractions of the image's size, or else as pixels.
-        parallel: The fields that have one entry a box, and lose it when a crop drops the box.
-        optional: Lets a record lack the field, which then reads as None.
-    """
-
-    keys: tuple[str, ...] = ()
-    order: str = "xyxy"
-    fractions: bool = True
-    parallel: tuple[str, ...] = ()
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_choice("order", self.order, ("xyxy", "yxyx", "xywh"))
-        check_choice("The number of keys", len(self.keys), (0, 1, 4))
-
-    def _helper_keys(self) -> tuple[str, ...]:
-        return self.keys
-
-    def _boxes(self, features: Features, size: tuple[int, int] | None) -> NDArray[np.float32]:
-        parts = [features.get(key) for key in self.keys]
-        parts = [np.empty(0) if part is None or not len(part) else part for part in parts]
-        lengths = [len(part) for part in parts]  # type: ignore[arg-type]
-        is_numeric = all(isinstance(part, np.ndarray) for part in parts)
-        if not is_numeric or len(set(lengths)) > 1 or sum(lengths) % 4:
-            raise ImageError(f"broken boxes: their lists have the lengths {lengths}")
-        boxes = np.array(parts, np.float64).T.reshape(-1, 4)
-        if self.order == "yxyx":
-            boxes = boxes[:, [1, 0, 3, 2]]
-        elif self.order == "xywh":
-            boxes[:, 2:] += boxes[:, :2]
-        if self.fractions and len(boxes):
-            if size is None:
-                raise ImageError("boxes as fractions, but no image or size to scale them by")
-            boxes *= size[::-1] * 2
-        return boxes.astype(np.float32)
+    def _essence(self) -> Field:
+        return replace(super()._essence(), names=None)  # type: ignore[call-arg]
 
 
 def parse_shape(text: str) -> Image:

@@ -1,0 +1,1 @@
+"""What a pack may do to each record, between its source and its shard."""

@@ -1,0 +1,128 @@
+"""Finds what a user's function has changed in a record, so that all else keeps its bytes."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tfreel._edits.convert import scaled_areas
+from tfreel._errors import UsageError
+from tfreel._records.example import Features
+from tfreel._schema.boxes import Boxes
+from tfreel._schema.conventions import AREA
+from tfreel._schema.keypoints import Keypoints
+from tfreel._schema.kinds import Misfit
+from tfreel._schema.numbers import Label
+from tfreel._schema.pictures import Image
+from tfreel._schema.record import Record
+from tfreel._schema.schema import Schema
+from tfreel._schema.values import FieldFinder
+
+_MOST_NEW_CLASSES = 1_000_000
+
+
+class Difference(NamedTuple):
+    """What turns a stored record into the function's result."""
+
+    features: Features  # for the fields that it had
+    gone: list[str]
+    values: dict[str, Any]  # of new fields, whose kinds are known only after the last record
+
+
+class Apply:
+    """A function tells its schema only by running, so this sees all records before writing."""
+
+    def __init__(self, schema: Schema, classes: list[str] | None) -> None:
+        self._before, self.classes = schema.with_classes(classes), list(classes or ())
+        self._new, self._gone = FieldFinder(), Counter[str]()
+        self._is_resized = False
+
+    def _follow_boxes(
+        self, record: Record, result: Mapping[str, Any], changes: dict[str, Any]
+    ) -> Record:
+        """The lists that a function has not touched follow the boxes that it drops or scales."""
+        schema = self._before
+        if not isinstance(boxes := schema.get(key := schema.roles.get("boxes", "")), Boxes):
+            return record
+        old, new = record[key], np.reshape(changes.get(key, record[key]), (-1, 4))
+        places = {tuple(box): place for place, box in enumerate(old.tolist())}
+        kept = [places.get(tuple(box), -1) for box in new.tolist()]
+        if len(new) != len(old) == len(places) and -1 not in kept:
+            record = record.with_objects(kept, len(old))
+        elif (
+            len(new) == len(old)
+            and key in changes
+            and -1 in kept
+            and AREA in result
+            and AREA not in changes
+        ):
+            before, after = ((own[:, 2:] - own[:, :2]).prod(axis=1) for own in (old, new))
+            changes |= scaled_areas(record, after / np.where(before > 0, before, 1))
+        names = getattr(schema.get("box_labels"), "names_key", None)
+        for name in (
+            boxes.parallel if len(new) != len(old) or changes.keys() & boxes.parallel else ()
+        ):
+            is_remade = name == names and schema.class_key in changes
+            values = (
+                changes[name] if name in changes else record.held(name) if name in result else None
+            )
+            if values is not None and len(values) not in (0, len(new)) and not is_remade:
+                raise UsageError(
+                    f"{record.place}: the function leaves {len(new)} boxes, but {len(values)} "
+                    f"entries in {name!r}. Change that too, or remove it."
+                )
+        return record
+
+    def _see_classes(self, value: Any) -> None:
+        """A number past the known classes gets a class that is called by it."""
+        numbers = np.asarray(value)
+        count = int(numbers.max(initial=-1)) + 1 if numbers.dtype.kind in "iu" else 0
+        if count > len(self.classes) + _MOST_NEW_CLASSES:
+            raise Misfit(f"{self._before.class_key!r} is not a class number")
+        self.classes += map(str, range(len(self.classes), count))
+
+    def patch(self, record: Record, result: Any, changes: dict[str, Any]) -> Difference:
+        """`changes` are the result's values that differ. Raises Misfit if it is of another kind."""
+        schema, stored = self._before, record.stored
+        gone = [key for key in record if key not in result and key not in changes]
+        if lost := [key for role, key in schema.roles.items() if key in gone and role != "caption"]:
+            raise Misfit(f"{lost[0]!r} is gone")
+        record = self._follow_boxes(record.remade(schema, {}, stored), result, changes)
+        image = schema.roles.get("image", "")
+        if image in changes and np.shape(changes[image])[:2] != record.size:
+            self._is_resized = True
+            for key in (*schema.keys_of(Boxes), *schema.keys_of(Keypoints)):
+                changes.setdefault(key, record[key])  # as pixels, they stay where they are
+        # Those that describe another field come first, so that it has the last word.
+        known = sorted(
+            changes.keys() & schema.fields.keys(), key=lambda k: (k in schema.roles.values(), k)
+        )
+        if image in changes and np.ndim(changes[image]) < 2:
+            raise Misfit(f"{image!r} is not pixels")
+        features = record.replaced({key: changes[key] for key in known}).features()
+        if isinstance(schema.get(schema.class_key or ""), Label) and schema.class_key in changes:
+            self._see_classes(changes[schema.class_key])
+        new = {k: v for k, v in changes.items() if k not in schema.fields and k != "split"}
+        new = self._new.see(new, str(record.place))
+        self._gone.update(gone)
+        return Difference(
+            {k: v for k, v in features.items() if k not in stored or v is not stored[k]}, gone, new
+        )
+
+    @property
+    def schema(self) -> Schema:
+        """That of the results so far."""
+        always_gone = {key for key, count in self._gone.items() if count == self._new.count}
+        fields = {}
+        for key, own in self._before.items():
+            if isinstance(own, Image) and self._is_resized:
+                own = own._loosened(replace(own, shape=None))
+            if isinstance(own, Boxes):
+                own = replace(own, parallel=tuple(k for k in own.parallel if k not in always_gone))
+            if key not in always_gone:
+                fields[key] = replace(own, optional=own.optional or key in self._gone)
+        return self._before.with_fields(fields | self._new.fields()).with_classes(
+            self.classes or None
+        )

@@ -1,0 +1,55 @@
+"""Stores the records of one dataset as those of others are stored, to merge or to append."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from tfreel._errors import UsageError
+from tfreel._schema.kinds import Field
+from tfreel._schema.matching import Disagreement, merged
+from tfreel._schema.numbers import Array
+from tfreel._schema.record import Record
+from tfreel._schema.schema import Schema
+from tfreel._schema.values import widest
+
+
+def _for_appending(key: str, old: Field, new: Field, *, may_round: bool) -> Field | None:
+    """The old records stay as they are, so their field has to take the new values."""
+    if isinstance(old, Array) and isinstance(new, Array) and old.dtype != new.dtype:
+        is_rounded = (old.dtype, new.dtype) == ("float32", "float64") and not may_round
+        if is_rounded or np.dtype(new.dtype).kind == "f" != np.dtype(old.dtype).kind:
+            return None
+        new = replace(old, shape=new.shape, optional=new.optional)
+    both = widest(key, old, new)
+    return both and old._merged(both)
+
+
+def appended(old: Schema, new: Schema, *, may_round: bool) -> Schema:
+    """Returns the schema of a dataset after appending."""
+    try:
+        schema = merged([old, new], partial(_for_appending, may_round=may_round))
+        odd = {*old.roles.values()} ^ {*new.roles.values()}
+        key = min(
+            (key for key in odd if key not in old.fields or key not in new.fields), default=None
+        )
+    except Disagreement as disagreement:
+        key = disagreement.key
+    if key is not None:
+        raise UsageError(
+            f"The dataset has {key!r} as {old.fields.get(key)!r:.200}, and the new records as "
+            f"{new.fields.get(key)!r:.200}, so they cannot be appended. Merge them into a "
+            "new folder."
+        )
+    return schema
+
+
+class Conform:
+    def __init__(self, schema: Schema, whole: Schema) -> None:
+        """`whole` has been merged from this schema and others."""
+        self.keys = [key for key, field in schema.items() if not field._merged(whole[key])]
+        self.schema = schema.with_fields({**schema, **{key: whole[key] for key in self.keys}})
+
+    def apply(self, record: Record) -> Record:
+        present = (key for key in self.keys if key in record.given or key in record.stored)
+        return record.replaced({key: record.held(key) for key in present}, self.schema)

@@ -1,0 +1,25 @@
+"""Turns the masks of a record's objects into one mask of classes."""
+
+import numpy as np
+
+from tfreel._images.steps import draw_ops
+from tfreel._schema.pictures import Mask
+from tfreel._schema.record import Record
+from tfreel._schema.schema import OWN_MASK, Schema
+
+
+class Paint:
+    def __init__(self, schema: Schema) -> None:
+        self._masks, self._labels = schema.roles["masks"], schema.roles["box_labels"]
+        mask = Mask(encoding="encoded", names=getattr(schema[self._labels], "names", None))
+        roles = schema.roles | {"mask": OWN_MASK}
+        self.schema = Schema({**schema, OWN_MASK: mask}, roles, schema.payload, schema.describing)
+
+    def apply(self, record: Record) -> Record:
+        whole, mask = draw_ops([], *record.size), np.zeros(record.size, np.uint16)
+        patches = (patch.moved(whole) for patch in record.held(self._masks))
+        objects = zip(patches, record.held(self._labels), strict=True)
+        # Where objects overlap the smaller one shows, so that it is not hidden.
+        for patch, number in sorted(objects, key=lambda pair: -pair[0].area):
+            mask[patch.region][patch.pixels != 0] = number
+        return record.replaced({OWN_MASK: mask}, self.schema)

@@ -1,0 +1,211 @@
+"""Collects what a format finds, and makes a source of it."""
+
+import hashlib
+import pickle
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from tfreel._errors import UsageError
+from tfreel._schema.boxes import Boxes
+from tfreel._schema.conventions import BOX_KEYS, BOX_LABEL, INSTANCE_MASK, OBJECT_PREFIX, SOURCE_ID
+from tfreel._schema.keypoints import POINT_KEYS, Keypoints, pairs_in_order
+from tfreel._schema.kinds import Field, Sequence, Text
+from tfreel._schema.numbers import DOUBLE, FLOAT, Array, Label
+from tfreel._schema.pictures import Image, Mask
+from tfreel._schema.schema import (
+    OWN_BOXES,
+    OWN_IMAGE,
+    OWN_LABEL,
+    OWN_MASK,
+    OWN_NAME,
+    OWN_POINTS,
+    Schema,
+)
+from tfreel._schema.values import FieldFinder, fits_float32, widest
+from tfreel._sources.item_records import ItemRecords
+from tfreel._sources.items import Item, ItemLabel, Objects
+from tfreel._sources.log import Log
+from tfreel._sources.mask_colours import find_colours
+from tfreel._sources.options import SourceOptions
+from tfreel._sources.refs import MAX_FILE_SIZE
+from tfreel._sources.source import Source, SourceClasses, Summary
+from tfreel._sources.spool import Scratch, Spool
+
+FILES = Image(channels=3, encoding="encoded")
+LARGEST_FRACTION = 1.05  # boxes overhang a little
+_OBJECT_EXTRAS: dict[str, Field] = {
+    "area": Array((None,), "float32", "values"),
+    "view": Sequence(Text()),
+}
+_WHOLE_NUMBERS = Array((None,), "int64", "values")
+
+
+class SourceBuilder:
+    """Only the readers of formats write to it. All else sees the frozen `Source`."""
+
+    def __init__(self, options: SourceOptions) -> None:
+        self.options, self.kind = options, ""
+        self.log, self.scratch, self.summary = Log(), Scratch(), Summary()
+        self.note, self.skip = self.log.note, self.log.skip
+        self.items: Any = Spool()
+        self.digest = hashlib.blake2b(digest_size=16)
+        self.folders: set[str] = set()  # the local ones that were looked into
+        self.is_in_memory = False
+        self.export: Any = None  # the notes of the `unpack` that wrote it
+        # The labels.
+        self.class_names: set[str] = set()
+        self.class_order: list[str] | None = None  # if the source fixes one
+        self.first_class = 0  # the entries of `class_order` before it only hold its place
+        self.is_numbered = False  # the labels are class numbers already
+        self.label_kind: str | None = None  # class, tags or target
+        self.target: Field = FLOAT
+        # The pictures and the other fields.
+        self.image_key = OWN_IMAGE  # or its column's name, if a scene has several
+        self.pictures: dict[str, Field] = {}  # as far as the format knows them
+        self.fields = FieldFinder()
+        self.caption_key: str | None = None
+        self.mask_colours: list[int] | None = None
+        # The objects.
+        self.has_boxes = self.has_outlines = False
+        self.object_fields: dict[str, Field] = {}
+        self.point_names: dict[str, None] = {}  # of the keypoints, in order
+        self.flip_order: list[int] | None = None  # of the keypoints, if the source states it
+        self.keys_left_out: dict[str, None] = {}
+        self._largest_coordinate = 0.0  # of the boxes that were given as pixels
+
+    def __len__(self) -> int:
+        return len(self.summary)
+
+    def item(self, index: int) -> Item:
+        return Item(*self.items[index])
+
+    @property
+    def boxes_are_fractions(self) -> bool:
+        """Converters write fractions into formats that are meant for pixels."""
+        return 0 < self._largest_coordinate <= LARGEST_FRACTION
+
+    @property
+    def has_masks(self) -> bool:
+        return OWN_MASK in self.pictures
+
+    @property
+    def has_labels(self) -> bool:
+        """Whether it has any of any kind. Arrays are taken as they are."""
+        return bool(self.label_kind or self.has_boxes or self.caption_key or self.pictures)
+
+    def add_classes(self, names: Iterable[str]) -> None:
+        """Adds those that are new to the order of the classes."""
+        self.class_order = list(dict.fromkeys([*(self.class_order or ()), *names]))
+
+    def declare_for_objects(self, name: str, field: Field) -> None:
+        """`field` holds one record's list of the property."""
+        own = replace(field, shape=(None, *field.shape[1:])) if isinstance(field, Array) else field
+        both = widest(OBJECT_PREFIX + name, self.object_fields.get(name, own), own)
+        if both is None:
+            raise UsageError(f"The objects' {name!r} is of several kinds. Give it one.")
+        self.object_fields[name] = both
+
+    def leave_out(self, keys: Iterable[str]) -> None:
+        """Notes keys of the annotations that the records have no place for, for the summary."""
+        self.keys_left_out |= dict.fromkeys(keys)
+
+    def add(self, item: Item, size: int, version: object = "") -> None:
+        """`size` and `version` tell a later run whether the input is still the same."""
+        if size > MAX_FILE_SIZE:
+            return self.skip(item.name, f"too large: past {MAX_FILE_SIZE:,} bytes", item.split)
+        if self.options.wants_labels is False:
+            item = item._replace(label=None)
+        stratum = self._see_label(item.label)
+        if item.objects is not None:
+            self._see_objects(item.objects)
+            stratum = tuple(sorted(set(item.objects.names)))
+        for key in item.pictures or ():
+            if key not in self.pictures:
+                self.pictures[key] = Mask(encoding="encoded") if key == OWN_MASK else FILES
+        self.fields.note(item.fields)
+        self.summary.add(stratum, item.split, size)
+        self.items.append(tuple(item))
+        content = item.name, item.label, item.split, item.fields, item.objects, size, version
+        self.digest.update(pickle.dumps(content, 5))
+
+    def _see_label(self, label: ItemLabel) -> object:
+        """Returns the stratum by which splits are dealt."""
+        if isinstance(label, str):
+            self.label_kind = self.label_kind or "class"
+            self.class_names.add(label)
+        elif isinstance(label, tuple):
+            self.label_kind = "tags"
+            self.class_names.update(label)
+        elif label is not None:
+            self.label_kind = "target"
+            self.target = self.target if fits_float32(label) else DOUBLE
+            return None
+        return label
+
+    def _see_objects(self, objects: Objects) -> None:
+        self.has_boxes = True
+        self.has_outlines |= any(objects.outlines or ())
+        self.class_names.update(objects.names)
+        for name in objects.extras or ():
+            self.object_fields.setdefault(name, _OBJECT_EXTRAS.get(name, _WHOLE_NUMBERS))
+        for points in objects.points or ():
+            self.point_names |= dict.fromkeys(points)
+        if not objects.fractions and self._largest_coordinate <= LARGEST_FRACTION:
+            # A missing coordinate is NaN, which is never the larger.
+            values = (value for box in objects.boxes for value in box)
+            self._largest_coordinate = max([self._largest_coordinate, *values])
+
+    def _object_fields(self) -> dict[str, Field]:
+        fields: dict[str, Field] = {BOX_LABEL: Label(multiple=True)}
+        fields |= {OBJECT_PREFIX + name: field for name, field in self.object_fields.items()}
+        if self.has_outlines:
+            fields[INSTANCE_MASK] = Sequence(Mask(encoding="encoded"))
+        if names := tuple(self.point_names):
+            pairs = None if self.flip_order is None else pairs_in_order(self.flip_order)
+            fields[OWN_POINTS] = Keypoints(pairs, names, len(names), POINT_KEYS)
+        return fields | {OWN_BOXES: Boxes(BOX_KEYS, parallel=tuple(fields)), SOURCE_ID: Text()}
+
+    def _schema(self) -> Schema:
+        fields = {self.image_key: FILES, OWN_NAME: Text()} | self.pictures
+        if self.label_kind:
+            is_target = self.label_kind == "target"
+            fields[OWN_LABEL] = (
+                self.target if is_target else Label(multiple=self.label_kind == "tags")
+            )
+        fields |= self._object_fields() if self.has_boxes else {}
+        users = self.fields.fields()
+        if clash := users.keys() & fields.keys():
+            raise UsageError(
+                f"The source has two different things called {min(clash)!r}. Rename one."
+            )
+        roles = {"image": self.image_key, "label": OWN_LABEL, "mask": OWN_MASK, "boxes": OWN_BOXES}
+        roles |= {
+            "box_labels": BOX_LABEL,
+            "masks": INSTANCE_MASK,
+            "caption": self.caption_key or "",
+        }
+        fields |= users
+        return Schema(fields, {r: key for r, key in roles.items() if key in fields}, describing={})
+
+    def finish(self) -> Source:
+        options, labels = self.options, sorted(self.class_names - {""})
+        masks = (self.item(index) for index in range(len(self) if self.has_masks else 0))
+        colours = self.mask_colours or find_colours(masks, options.mask_colours, self.log)
+        part = ItemRecords(
+            self._schema(), labels, colours, options.bad_boxes, self.boxes_are_fractions
+        )
+        if isinstance(self.items, Spool):
+            self.items.flush()
+        return Source(
+            self.kind,
+            (part,),
+            self.items,
+            self.summary,
+            SourceClasses(frozenset(labels), self.class_order, self.first_class, self.is_numbered),
+            self.digest.hexdigest(),
+            is_shared=not (self.is_in_memory or self.scratch),
+            decided={"mask_colours": colours},
+            folders=frozenset(self.folders),
+            scratch=self.scratch,
+        )

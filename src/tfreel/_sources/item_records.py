@@ -1,0 +1,98 @@
+"""Makes the record of an item: one picture with all that a format has said of it."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from tfreel._errors import ImageError
+from tfreel._images.masks import to_classes
+from tfreel._images.pillow import load_indices
+from tfreel._images.pixels import Pixels
+from tfreel._schema.conventions import AREA, BOX_LABEL, INSTANCE_MASK, OBJECT_PREFIX, SOURCE_ID
+from tfreel._schema.keypoints import Keypoints
+from tfreel._schema.kinds import Sequence
+from tfreel._schema.numbers import Label
+from tfreel._schema.pictures import Image
+from tfreel._schema.record import Record
+from tfreel._schema.schema import OWN_BOXES, OWN_LABEL, OWN_MASK, OWN_POINTS, Schema
+from tfreel._sources.items import Item, Objects, labels_in
+from tfreel._sources.placing import Frame, PlacedObjects
+from tfreel._sources.refs import Linked, Ref, read_ref
+
+
+@dataclass(frozen=True)
+class ItemRecords:
+    schema: Schema
+    classes: list[str]
+    mask_colours: list[int] | None
+    bad_boxes: str
+    boxes_are_fractions: bool
+
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        return {label: number for number, label in enumerate(self.classes)}
+
+    @cached_property
+    def _pictures(self) -> dict[str, None]:
+        """A picture that an item lacks is None, since converting asks for each."""
+        fields = ((key, getattr(field, "item", field)) for key, field in self.schema.items())
+        return dict.fromkeys(key for key, field in fields if isinstance(field, Image))
+
+    def _label(self, label: Any) -> Any:
+        field = self.schema.fields[OWN_LABEL]
+        if not isinstance(field, Label):
+            return math.nan if label is None else label
+        numbers = [self._numbers[name] for name in labels_in(label) if name]
+        return numbers if field.multiple else numbers[0] if numbers else None
+
+    def _mask(self, ref: Ref | None, frame: Frame) -> Pixels:
+        if ref is None:
+            raise ImageError("no mask")
+        stored = read_ref(ref)
+        values = load_indices(stored) if isinstance(stored, bytes) else stored
+        is_flat = values.ndim == 3 and values.shape[2] == 1
+        return frame.mask(to_classes(values[..., 0] if is_flat else values, self.mask_colours))
+
+    def _objects(self, item: Item, frame: Frame) -> dict[str, Any]:
+        objects, fields = item.objects or Objects([], []), self.schema.fields
+        objects = objects._replace(fractions=objects.fractions or self.boxes_are_fractions)
+        placed = PlacedObjects(objects, frame, self.bad_boxes, item.name)
+        values: dict[str, Any] = {OWN_BOXES: placed.boxes}
+        values[BOX_LABEL] = [self._numbers[name] for name in placed.of(objects.names)]
+        if INSTANCE_MASK in fields:
+            values[INSTANCE_MASK] = placed.masks()
+        if isinstance(points := fields.get(OWN_POINTS), Keypoints):
+            values[OWN_POINTS] = placed.points(points.names or ())
+        if AREA in fields:
+            values[AREA] = placed.areas(values.get(INSTANCE_MASK))
+        for key in getattr(fields[OWN_BOXES], "parallel", ()):
+            if key not in values:
+                stated = placed.of((objects.extras or {}).get(key.removeprefix(OBJECT_PREFIX)))
+                absent = "" if isinstance(fields[key], Sequence) else 0
+                values[key] = [absent if value is None else value for value in stated]
+        return values | ({} if item.source_id is None else {SOURCE_ID: str(item.source_id)})
+
+    def outline(self, item: Item) -> Record:
+        """Returns the record without its annotations, for which the picture would be read."""
+        fields = self.schema.fields
+        values: dict[str, Any] = dict(self._pictures)
+        values |= {key: value for key, value in (item.fields or {}).items() if key in fields}
+        for key, ref in (item.pictures or {}).items():
+            values[key] = Linked(ref)
+        values[self.schema.roles["image"]] = Linked(item.image)
+        if OWN_LABEL in fields:
+            values[OWN_LABEL] = self._label(item.label)
+        if OWN_BOXES in fields:
+            values |= dict.fromkeys((OWN_BOXES, *getattr(fields[OWN_BOXES], "parallel", ())), ())
+        return Record(self.schema, item.name, values)
+
+    def record(self, item: Item) -> Record:
+        record, fields = self.outline(item), self.schema.fields
+        if OWN_MASK not in fields and OWN_BOXES not in fields:
+            return record
+        frame = Frame(record.held(self.schema.roles["image"]), record.changes)
+        values = self._objects(item, frame) if OWN_BOXES in fields else {}
+        if OWN_MASK in fields:
+            values[OWN_MASK] = self._mask((item.pictures or {}).get(OWN_MASK), frame)
+        return record.remade(self.schema, record.given | values, {}, frame.size)
