@@ -5,6 +5,7 @@
 #include "base/cpu.h"
 #include "base/crc32c.h"
 #include "checks/every_step.h"
+#include "codecs/sparse_mask.h"
 #include "pipeline/augmenter.h"
 
 using namespace tfreel;
@@ -32,6 +33,12 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   static Augmenter augmenter;
   ImageReader& reader = augmenter.reader;
   const Bytes file(data, size);
+  if (const auto patch = decode_patch(file);
+      patch && patch->height * int64_t{patch->width} < 1 << 20) {
+    const auto again =
+        decode_patch(encode_patch(patch->height, patch->width, patch->area, patch->pixels));
+    if (!again || again->pixels != patch->pixels) std::abort();
+  }
   if (!reader.open(file) || int64_t{reader.height} * reader.width > 1 << 16) return 0;
   const uint64_t seed = crc32c(file);
   std::vector<uint8_t> seek_points;

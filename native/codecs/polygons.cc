@@ -8,12 +8,15 @@ namespace {
 
 // The first pixel whose centre is not before that coordinate.
 int first_pixel(double coordinate, int side) {
-  return static_cast<int>(std::ceil(std::clamp<double>(coordinate, 0, side) - 0.5));
+  // This rounds up without the call that std::ceil is on a plain x86-64.
+  const double shifted = std::clamp<double>(coordinate, 0, side) - 0.5;
+  const int whole = static_cast<int>(shifted);
+  return whole + (whole < shifted);
 }
 
 // Not a number counts as zero, and no product of two coordinates overflows.
 double coordinate_at(const std::vector<double>& polygon, size_t i) {
-  const double value = polygon[i % polygon.size()];
+  const double value = polygon[i < polygon.size() ? i : i - polygon.size()];
   return std::isnan(value) ? 0 : std::clamp(value, -1e100, 1e100);
 }
 
@@ -39,7 +42,8 @@ Patch fill_polygons(std::span<const std::vector<double>> polygons, int height, i
   patch.pixels.resize(stride * patch.area.height);
   std::vector<uint8_t> flips;
   for (const auto& polygon : polygons) {
-    const Rectangle own = bounds_of({&polygon, 1}, height, width);
+    const Rectangle own =
+        polygons.size() == 1 ? patch.area : bounds_of({&polygon, 1}, height, width);
     if (!own.height) continue;
     const auto line = static_cast<size_t>(own.width) + 1;
     flips.assign(line * own.height, 0);

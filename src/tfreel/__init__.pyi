@@ -35,3 +35,4 @@ from ._tools.verify import verify as verify
 from ._writing.writer import Writer as Writer
 
 __version__: str
+from ._sources.keywords import ReadingOptions as ReadingOptions

@@ -35,7 +35,7 @@ def test_a_list_with_wrong_folders_is_refused_in_linear_time(tmp_path):
         listing = save(root / "list.csv", "image,label\n" + rows)
 
         def pack():
-            with pytest.raises(tfreel.Error):
+            with pytest.raises(tfreel.Error, match=rf"of ({count}|{count + 1}) inputs"):
                 tfreel.pack(listing, root / "out")
 
         return python_calls(pack)

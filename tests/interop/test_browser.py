@@ -44,7 +44,7 @@ def view(chromium):
             threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
             stack.callback(server.shutdown)
             page = stack.enter_context(chromium.new_page(viewport={"width": 1200, "height": 800}))
-            own = f"http://127.0.0.1:{server.server_port}/"
+            own = server.url
             page.on("pageerror", lambda error: errors.append(error))
             page.on("request", lambda asked: asked.url.startswith(own) or errors.append(asked.url))
             page.goto(own + query)

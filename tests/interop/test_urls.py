@@ -342,3 +342,38 @@ def test_a_remote_sum_is_cleaned_and_exported(proxy, tmp_path):
     result = tfreel.unpack(f"s3://{BUCKET}/clean", f"s3://{BUCKET}/tars", to="webdataset")
     again = tfreel.open(f"s3://{BUCKET}/tars", **result.pack_options)
     assert (len(again), again.classes) == (11, ["hen", "owl", "cat"])
+
+
+@pytest.mark.parametrize("append", [False, True])
+@pytest.mark.parametrize("moment", ["listing", "claiming"])
+def test_of_two_packs_to_one_place_one_fails_and_says_so(proxy, append, moment):
+    dest, outcomes = f"s3://{BUCKET}/race-{append}-{moment}", {}
+
+    def pack(name, meanwhile=lambda: None):
+        def rows():
+            meanwhile()
+            yield {"image": np.full((4, 4, 3), len(name), np.uint8), "filename": name}
+
+        try:
+            outcomes[name] = tfreel.pack(rows(), dest, append=append).written
+        except tfreel.UsageError as error:
+            outcomes[name] = str(error)
+
+    if append:
+        pack("old")
+    if moment == "listing":
+        pack("slow", lambda: pack("quick"))
+    else:
+        # Both have seen no claim by then, so only the store's own condition can tell them apart.
+        both = threading.Barrier(2, timeout=30)
+        proxy.fault = lambda method, path: (
+            (method == "PUT" and "/claim-" in path and both.wait() < 0) or None
+        )
+        packs = [threading.Thread(target=pack, args=[name]) for name in ("slow", "quick")]
+        for step in ("start", "join"):
+            for thread in packs:
+                getattr(thread, step)()
+    (lost,) = (outcome for outcome in outcomes.values() if outcome != 1)
+    assert "Another pack has written" in lost
+    assert {*tfreel.open(dest).column("filename")} == {n for n, o in outcomes.items() if o == 1}
+    assert tfreel.verify(dest).ok

@@ -10,7 +10,6 @@ from support import class_folders, contents, encoded, picture, run_cli, save, wr
 
 import tfreel
 from tfreel._dataset.manifest import MANIFEST
-from tfreel._images import codec
 
 
 def listing(root):
@@ -36,7 +35,8 @@ def pets(tmp_path):
 
 def test_a_subset_keeps_its_splits_and_seek_points_and_decodes_nothing(pets, tmp_path, monkeypatch):
     data = tfreel.open(pets, split="all")
-    monkeypatch.setattr(codec, "decode", None)
+    for decoder in ("check_image", "decode_views"):  # every JPEG goes through one of them first
+        monkeypatch.setattr(tfreel._native, decoder, None)
     tfreel.pack(data[data.column("filename") != "dog/1.jpg"], tmp_path / "out")
     monkeypatch.undo()
     assert listing(tmp_path / "out") == {k: v for k, v in listing(pets).items() if k != "dog/1.jpg"}

@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 import json
+import typing
 from pathlib import Path
 
 import typer
@@ -29,6 +30,9 @@ def surface():
     things |= {f"transforms.{n}": getattr(tfreel.transforms, n) for n in tfreel.transforms.__all__}
     found = {}
     for name, thing in things.items():
+        if typing.is_typeddict(thing):
+            found[name] = [f"*{key}" for key in thing.__annotations__]
+            continue
         is_made_by_users = name != "Dataset" and not name.endswith("Error")
         found[name] = parameters(thing) if is_made_by_users else []
         result = inspect.signature(thing).return_annotation if inspect.isfunction(thing) else None

@@ -98,3 +98,17 @@ def test_a_sheet_or_a_single_image_gets_advice(pack, images):
         pack(root / "a.png")
     with pytest.raises(tfreel.UsageError, match="Save it as CSV"):
         pack(save(root / "a.xlsx", b"PK\x03\x04"))
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    ["pets_{s}/{c}", "{S}Set/{c}", "{S}ing Data/{c}", "{zh}/{c}", "{c}_{s}", "{c}/{s}"],
+)
+def test_split_folders_under_other_names(pack, images, pattern):
+    wanted = {
+        pattern.format(s=s, S=s.title(), zh=zh, c=c) + "/1.png": (s, c)
+        for s, zh in (("train", "训练集"), ("test", "測試集"))
+        for c in ("cat", "dog")
+    }
+    packed = pack(images(*wanted))
+    assert {name: (packed.splits[name], packed.labels[name]) for name in wanted} == wanted

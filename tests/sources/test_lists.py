@@ -1,6 +1,8 @@
+import json
+
 import numpy as np
 import pytest
-from support import picture, save
+from support import picture, python_calls, save
 
 import tfreel
 
@@ -176,3 +178,165 @@ def test_files_that_exist_overrule_text_that_is_utf8_by_chance(tmp_path):
     save(tmp_path / "list.txt", "猫_3.png 猫\ndog_1.png dog\n".encode("gbk"))
     report = tfreel.pack(tmp_path / "list.txt", tmp_path / "out")
     assert (report.written, report.classes) == (2, ["dog", "猫"])
+
+
+@pytest.fixture
+def pack_abc(pack, images):
+    root = images("a.png", "b.png", "c.png")
+
+    def run(content, classes=None, **options):
+        if classes:
+            save(root / "classes.txt", classes)
+        return pack(save(root / "list.txt", content), **options)
+
+    return run
+
+
+def tags(packed):
+    return [[packed.classes[n] for n in own] for _, own in sorted(packed.column("label").items())]
+
+
+@pytest.mark.parametrize(
+    ("text", "labels"),
+    [
+        ('{"a.png": "cat", "b.png": "dog"}', ["cat", "dog"]),
+        ('{"a.png": {"label": "cat"}, "b.png": {"label": "dog"}}', ["cat", "dog"]),
+        ("a.png,cat,\nb.png,dog,\n", ["cat", "dog"]),
+        ("file,cat,dog\na.png,x,\nb.png,,x\n", ["cat", "dog"]),
+        ("file,cat,dog\na.png,Y,N\nb.png,N,Y\n", ["cat", "dog"]),
+        ("file,cat,dog\na.png,1.00,0.00\nb.png,0.00,1.00\nTotal,7,9\n", ["cat", "dog"]),
+    ],
+)
+def test_one_label_a_row(pack, images, text, labels):
+    path = save(images("a.png", "b.png") / ("list.json" if text[0] == "{" else "list.csv"), text)
+    assert pack(path).labels == dict(zip(["a.png", "b.png"], labels, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("column", "both", "one"),
+    [
+        ("label", "['cat' 'dog']", "['cat']"),
+        ("label", "\"('cat', 'dog')\"", "\"('cat',)\""),
+        ("Finding Labels", "cat|dog", "cat"),
+    ],
+)
+def test_several_labels_a_row(pack, images, column, both, one):
+    path = save(images("a.png", "b.png") / "list.csv", f"id,{column}\na.png,{both}\nb.png,{one}")
+    packed = pack(path)
+    assert packed.classes == ["cat", "dog"]
+    assert [list(own) for _, own in sorted(packed.column("label").items())] == [[0, 1], [0]]
+
+
+def test_a_column_of_splits_under_any_name(pack, images):
+    rows = "id,label,phase\na.png,cat,train\nb.png,dog,test\n"
+    packed = pack(save(images("a.png", "b.png") / "list.csv", rows))
+    assert packed.splits == {"a.png": "train", "b.png": "test"}
+
+
+def test_flickr8k_s_numbered_captions(pack, images):
+    rows = "a.jpg#0\tA cat sits on the mat .\nb.jpg#0\tA dog runs in the park .\n"
+    packed = pack(save(images("a.jpg", "b.jpg") / "tokens.txt", rows))
+    assert packed.column("caption")["b.jpg"] == "A dog runs in the park ."
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("id,EncodedPixels\na.png,1 3 30 3\nb.png,5 2 40 2", "coordinates or run lengths"),
+        ("id,label,x1,y1,x2,y2,x3,y3,x4,y4\na.png,cat,1,1,9,1,9,9,1,9", "more than two points"),
+        ("id,label,cx,cy,w,h,angle\na.png,cat,8,12,8,12,0.3", "call that column rotation"),
+        ('id,label,bbox\na.png,cat,"[90,80,70,60]"\nb.png,cat,"[99,80,70,60]"', "--box-format"),
+        ("id,label\na.png,0.25 0.75\nb.png,0.5 0.125", "measurements"),
+    ],
+)
+def test_numbers_that_are_no_labels(pack, images, text, message):
+    with pytest.raises(tfreel.UsageError, match=message):
+        pack(save(images("a.png", "b.png") / "list.csv", text))
+
+
+@pytest.mark.parametrize(
+    ("column", "cell"),
+    [("landmark_ids", "1 2"), ("checkboxes", "1 2"), ("labels", "[1,1,2,2]"), ("tags", "(1, 2)")],
+)
+def test_numbered_tags_are_no_coordinates(pack, images, column, cell):
+    packed = pack(save(images("a.png") / "list.csv", f'id,{column}\na.png,"{cell}"'))
+    assert (packed.classes, list(packed.column("label")["a.png"])) == (["1", "2"], [0, 1])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a.png 0 1 0\nb.png 1 0 1\nc.png 0 0 0\n",
+        "a.png,0,1,0\nb.png,1,0,1\nc.png,0,0,0\n",
+        "3\nowl bat squid\na.png -1  1 -1\nb.png  1 -1  1\nc.png -1 -1 -1\n",
+        "owl,bat,squid\na.png,0,1,0\nb.png,1,0,1\nc.png,0,0,0\n",
+        "id,owl,bat,squid\na,False,True,False\nb,True,False,True\nc,False,False,False\n",
+        'id,label\na,"[0, 1, 0]"\nb,"[1, 0, 1]"\nc,"[0, 0, 0]"\n',
+        "id,labels\na,['bat']\nb,\"['owl', 'squid']\"\nc,[]\n",
+        "\n".join(
+            json.dumps({"image": name, "label": vector})
+            for name, vector in zip("abc", [[0, 1, 0], [1, 0, 1], [0, 0, 0]], strict=True)
+        ),
+    ],
+)
+def test_vectors_of_flags_are_tags(pack_abc, text):
+    assert tags(pack_abc(text, "owl\nbat\nsquid")) == [["bat"], ["owl", "squid"], []]
+
+
+def test_flags_with_one_set_in_each_row_are_classes(pack_abc):
+    packed = pack_abc("image,MEL,NV,DF\na,0.0,1.0,0.0\nb,1.0,0.0,0.0\n")
+    assert (packed.classes, packed.labels) == (["MEL", "NV", "DF"], {"a.png": "NV", "b.png": "MEL"})
+
+
+def test_flags_among_other_columns_are_asked_about(pack_abc):
+    text = "id,age,owl,bat\na,30,0,1\nb,41,1,1\n"
+    with pytest.raises(tfreel.UsageError, match="with commas between"):
+        pack_abc(text)
+    assert tags(pack_abc(text, label_column="owl,bat")) == [["bat"], ["owl", "bat"]]
+
+
+def test_a_column_called_classid_is_the_label(pack_abc):
+    assert pack_abc("ImageId,ClassId,Pixels\na,3,21 4\nb,1,7 2\n").classes == ["1", "3"]
+
+
+@pytest.mark.parametrize("header", ["", "image\tprompt\n", "file_name\ttext\n"])
+def test_sentences_are_captions(pack_abc, header):
+    packed = pack_abc(header + "a.png\tA cat sits on a mat.\nb.png\tTwo dogs, and a ball.\n")
+    assert (packed.classes, packed.records["b.png"]["caption"]) == (None, "Two dogs, and a ball.")
+
+
+def test_a_list_in_each_split_folder(pack, images):
+    root = images("train/a.png", "valid/b.png")
+    save(root / "README.txt", "Exported.")
+    save(root / "train/_classes.csv", "filename, ripe, unripe\na.png, 1, 0\n")
+    save(root / "valid/_classes.csv", "filename, ripe, unripe\nb.png, 0, 1\n")
+    packed = pack(root)
+    assert packed.labels == {"a.png": "ripe", "b.png": "unripe"}
+    assert packed.splits == {"a.png": "train", "b.png": "valid"}
+
+
+def test_a_list_in_a_folder_of_its_own(pack, images):
+    root = images("images_part_1/a.png", "images_part_2/b.png")
+    save(root / "annotations/all.csv", "id,dx\na,nv\nb,mel\n")
+    assert pack(root).classes == ["mel", "nv"]
+
+
+@pytest.mark.parametrize(
+    "row", ["case{}/images/image.png", "C:/old/case{}/images/image.png", "x/case_{}/images/image"]
+)
+def test_namesakes_are_found_in_linear_time(tmp_path, row):
+    def work(count):
+        root = tmp_path / str(count)
+        for number in range(count):
+            save(root / f"case{number}/images/image.png", b"")
+        rows = "".join(f"{row.format(number)},c{number % 2}\n" for number in range(count))
+        save(root / "list.csv", "image,label\n" + rows)
+
+        def pack():
+            with pytest.raises(tfreel.Error, match=rf"of ({count}|{count + 1}) inputs"):
+                tfreel.pack(root / "list.csv", tmp_path / "out", threads=1)
+
+        return python_calls(pack)
+
+    work(10)  # imports are not counted
+    assert work(400) < 6 * work(100)

@@ -1,16 +1,21 @@
 """The viewer's answers, asked for without a socket."""
 
+import contextlib
+import http.client
 import io
 import json
+import threading
 import time
 from wsgiref.util import setup_testing_defaults
 
+import numpy as np
 import pytest
 from PIL import Image
 from support import encoded, flip_bit, picture, write_records
 
+import tfreel
 from tfreel._viewer.browser import Browser
-from tfreel._viewer.server import make_app
+from tfreel._viewer.server import listen, make_app
 
 
 @pytest.fixture(scope="module")
@@ -92,3 +97,20 @@ def test_the_overview_and_the_audit_use_the_picked_shape(tmp_path):
     assert (audited_channels(""), audited_channels("shape=18,24,1")) == (3, 1)
     assert json.loads(get(app, "/api/overview?shape=18,24,1")[1])["images"]["sizes"][0] == [18, 24]
     assert get(app, "/api/audit?shape=5,5,3")[0] == 400
+
+
+def test_only_the_printed_address_is_answered(tmp_path):
+    tfreel.pack([{"image": np.zeros((4, 4, 3), np.uint8)}], tmp_path / "set")
+    with listen(Browser(tmp_path / "set", None, None), 0) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+
+        def status(url):
+            connection = http.client.HTTPConnection("127.0.0.1", server.server_port)
+            connection.request("GET", url.partition(str(server.server_port))[2] or url)
+            with contextlib.closing(connection):
+                return connection.getresponse().status
+
+        once = server.launch_url()
+        asked = [server.url + "api/pictures/0", "/api/pictures/0", "/", once, once]
+        assert list(map(status, asked)) == [200, 403, 403, 303, 403]
+        server.shutdown()

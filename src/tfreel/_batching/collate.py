@@ -204,6 +204,10 @@ class Collator:
                 columns[key] = hot_vectors(columns[key], options.hot_classes)
             elif isinstance(field, Label) and field.optional and not field.multiple:
                 columns[key] = np.array([-1 if n is None else n for n in columns[key]], np.int64)
+            elif getattr(field, "dtype", None) == "float64" and isinstance(
+                columns[key], np.ndarray
+            ):
+                columns[key] = columns[key].astype(np.float32)  # which is what a loss takes
         if self._program.batch_steps:
             self._mix(request, columns)
         has_fillers = request.valid is not None and not request.valid.all()

@@ -11,11 +11,15 @@ from tfreel._cli.common import Json, emit, progress_bar
 from tfreel._options import flag_of, options_of
 from tfreel._packing.config import GROUPS
 from tfreel._packing.pack import pack
+from tfreel._sources.keywords import ReadingOptions
 from tfreel._sources.registry import KINDS
 
 EXAMPLE = "photos pets --max-side 512 --split train=0.9,val=0.1"
 
-_ARGUMENTS = re.findall(r"(?m)^    (\w+): (.*(?:\n     +.*)*)", inspect.getdoc(pack) or "")
+_ARGUMENTS = re.findall(
+    r"(?m)^    (\w+): (.*(?:\n     +.*)*)",
+    f"{inspect.getdoc(ReadingOptions)}\n{inspect.getdoc(pack)}",
+)
 _HELP = {name: " ".join(text.split()).partition(" In Python")[0] for name, text in _ARGUMENTS}
 _HELP["kind"] = _HELP.get("kind", "") + f" One of {', '.join(sorted(KINDS))}."
 # What is on unless it is asked otherwise has a flag that turns it off.

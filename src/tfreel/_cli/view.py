@@ -29,9 +29,11 @@ def run(
     from tfreel._viewer.server import listen
 
     with listen(Browser(data, split, image_of(shape)), port) as server:
-        url = f"http://127.0.0.1:{server.server_port}/"
+        url = server.url
         print(json.dumps({"url": url}) if as_json else f"Serving {url} until Ctrl-C.", flush=True)
         if not no_browser:  # some launchers do not return until the page has loaded
-            threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
+            threading.Thread(
+                target=webbrowser.open, args=[server.launch_url()], daemon=True
+            ).start()
         with contextlib.suppress(KeyboardInterrupt):
             server.serve_forever()

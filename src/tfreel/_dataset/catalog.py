@@ -1,5 +1,6 @@
 """Finds the shards and splits that a path, pattern, folder or URL stands for."""
 
+import itertools
 import os
 import re
 from collections.abc import Iterable
@@ -30,6 +31,7 @@ _SHARD_NAME = re.compile(r"[._](tfrecords?|tfrec|records?)($|[-.])|-\d+-of-\d+",
 _NEVER_SHARD = re.compile(
     r"^[._]|\.(json|txt|csv|md|pbtxt|parquet|idx|index|tfindex|crc|py|jpe?g|png|xml|ya?ml)$", re.I
 )
+_NUMBERED = re.compile(r"(.*?)(\d{1,9})-of-(\d{1,9})(.*)")
 _VERSION = re.compile(r"\d+\.\d+\.\d+")
 _MAX_DEPTH = 3
 
@@ -166,6 +168,22 @@ def _described(folder: Location) -> Catalog | None:
     return catalog if catalog and catalog.splits else None
 
 
+def _check_complete(folder: Location, names: list[str]) -> None:
+    """A name such as train-00002-of-00004 says how many shards there are."""
+    found: dict[tuple[str, ...], set[int]] = {}
+    for match in filter(None, map(_NUMBERED.fullmatch, names)):
+        found.setdefault(match.group(1, 3, 4), set()).add(int(match[2]))
+    for (stem, total, ending), numbers in found.items():
+        if len(numbers) < int(total):
+            first = int(int(total) in numbers)  # some count from 1
+            absent = next(number for number in itertools.count(first) if number not in numbers)
+            raise DataError(
+                f"{folder} has {len(numbers):,} of {int(total):,} shards, and lacks "
+                f"{stem}{absent:0{len(total)}}-of-{total}{ending}. Copy it again, or read the "
+                f"others alone as {str(folder / f'{stem}*')!r}."
+            )
+
+
 def _of_folder(folder: Location, depth: int = 0) -> Catalog:
     if catalog := _described(folder):
         return catalog
@@ -176,6 +194,7 @@ def _of_folder(folder: Location, depth: int = 0) -> Catalog:
         ShardFile(folder / n, stat) for n, stat in children.items() if is_shard(folder / n, stat)
     ]
     if files:
+        _check_complete(folder, [file.location.name for file in files])
         return _of_files(str(folder), files)
     names = [n for n, stat in children.items() if stat.is_folder and not n.startswith(".")]
     if versions := [name for name in names if _VERSION.fullmatch(name)]:

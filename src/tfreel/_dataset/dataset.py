@@ -2,6 +2,7 @@
 
 import html
 import logging
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Self, overload
@@ -24,6 +25,7 @@ from tfreel._schema.kinds import Field
 from tfreel._schema.schema import Schema
 from tfreel._text import check_count, count_of, listed
 
+MAX_LENGTH = 1 << 40  # of a mixture, whose draws are counted across millions of epochs
 _log = logging.getLogger("tfreel")
 
 
@@ -237,7 +239,8 @@ def mix(
         raise UsageError(f"Source {empty[0]} has no records to draw. Leave it out.")
     if any(reader.mixture for reader in readers):
         raise UsageError("A mixture is no source. Mix all the sources at once, with their weights.")
-    length = sum(sizes) if length is None else check_count("length", length, 1, 1 << 48)
+    shares *= 2.0 ** -math.frexp(shares.max())[1]  # which is exact, and keeps their sum finite
+    length = sum(sizes) if length is None else check_count("length", length, 1, MAX_LENGTH)
     mixture = Mixture(sizes, tuple((shares / shares.sum()).tolist()), length)
     return Dataset(replace(join_readers(readers), mixture=mixture))
 

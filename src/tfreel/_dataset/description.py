@@ -3,9 +3,11 @@
 import contextlib
 import json
 import logging
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +16,7 @@ from tfreel._dataset.columns import read_columns
 from tfreel._dataset.shards import ShardSet
 from tfreel._errors import CorruptRecordError, DataError, UsageError
 from tfreel._json import load_json
+from tfreel._records.example import kind_of, parse
 from tfreel._schema.infer import SAMPLE_BYTES, SAMPLE_RECORDS, infer_schema, override
 from tfreel._schema.kinds import Field, Sequence, Text
 from tfreel._schema.label_maps import UnusedClassesError, with_placeholders
@@ -25,6 +28,10 @@ from tfreel._text import sorted_names
 
 _SAMPLED_SHARDS = 8
 _FEWEST_SAMPLES = 4
+
+
+class NumberingError(DataError):
+    """Files that were taken for one dataset number their classes differently."""
 
 
 def sample_rows(shards: ShardSet, records: int = SAMPLE_RECORDS) -> list[int]:
@@ -102,6 +109,8 @@ class Description:
         needs_records = self._declared or not self.catalog.manifest
         payloads = self.sample_payloads() if needs_records else []
         schema = described_schema(self.catalog, self._declared, payloads)
+        if len(self._shards.files) > 1 and _may_disagree(schema, payloads):
+            self._scanned_names(schema, schema.class_key or "")
         for key, field in schema.items():
             if isinstance(field, Label) and field.dtype == "str" and field.names is None:
                 names = self._scanned_names(schema, key)
@@ -136,7 +145,9 @@ class Description:
     def _scanned_names(self, schema: Schema, key: str) -> list[str]:
         """From every split, so that all of them number the classes alike."""
         files = [file for file in self.catalog.files("all") if file.stat or not file.is_local]
-        identity = cache.key_of(key, repr(schema[key]), [file.cache_key for file in files])
+        identity = cache.key_of(
+            key, schema.to_json()["fields"][key], [file.cache_key for file in files]
+        )
         if path := cache.find("classes", identity):
             with contextlib.suppress(OSError, ValueError, TypeError):
                 checksum, names = load_json(path.read_bytes())
@@ -170,19 +181,48 @@ def _scan(shards: ShardSet, schema: Schema, key: str) -> list[str]:
         for (texts,) in read_columns(shards, as_text, [key], rows, skips_faults=True):
             found.update([name for row in texts for name in row or ()] if field.multiple else texts)
         return sorted_names(list(filter(None, found)))
-    names: dict[int, str] = {}
-    count = 0
+    by_shard: dict[int, set[tuple[int, str]]] = defaultdict(set)
+    count = start = 0
     keys = [key, field.names_key] if field.names_key in schema else [key]
     for labels, *texts in read_columns(shards, schema, keys, rows, skips_faults=True):  # type: ignore[arg-type]
+        owners = np.searchsorted(shards.starts, np.arange(start, start + len(labels)), "right") - 1
+        places: Any = range(len(labels))
+        start += len(labels)
         if isinstance(labels, np.ndarray):
-            numbers, first = np.unique(labels, return_index=True)
-            labels, texts = numbers.tolist(), [[column[i] for i in first] for column in texts]
-        for label, text in zip(labels, texts[0] if texts else [None] * len(labels), strict=True):
-            numbers = np.atleast_1d([] if label is None else label).tolist()
+            places = np.unique(np.stack([owners, labels]), axis=1, return_index=True)[1].tolist()
+        for place in places:
+            numbers = np.atleast_1d([] if labels[place] is None else labels[place]).tolist()
             count = max(count, max(numbers, default=-1) + 1)
-            spelled = [text] if isinstance(text, str) else text or []
-            if len(spelled) == len(numbers):
-                names |= {
-                    n: name for n, name in zip(numbers, spelled, strict=True) if name and n >= 0
-                }
-    return with_placeholders(names, count, len(shards))
+            by_shard[int(owners[place])] |= _named(numbers, texts[0][place] if texts else None)
+    names: dict[int, tuple[str, int]] = {}
+    for shard, pairs in by_shard.items():
+        for number, name in sorted(pairs):
+            known, owner = names.setdefault(number, (name, shard))
+            # Text that varies within a file is no name of a class.
+            if known != name and all(
+                len(dict(by_shard[n])) == len(by_shard[n]) for n in (owner, shard)
+            ):
+                raise NumberingError(
+                    f"Class {number} is {known!r} in {shards.files[owner].name}, but {name!r} in "
+                    f"{shards.files[shard].name}. `tfreel pack` merges such files by class name."
+                )
+    return with_placeholders({n: name for n, (name, _) in names.items()}, count, len(shards))
+
+
+def _named(numbers: list[int], text: Any) -> set[tuple[int, str]]:
+    spelled = [text] if isinstance(text, str) else text or []
+    pairs = zip(numbers, spelled, strict=True) if len(spelled) == len(numbers) else ()
+    return {(number, name) for number, name in pairs if name and number >= 0}
+
+
+def _may_disagree(schema: Schema, payloads: list[bytes]) -> bool:
+    """Whether these records give one class number several names."""
+    key, pairs = schema.class_key or "", set()
+    names_key = getattr(schema.get(key), "names_key", None)
+    for features in filter(None, map(parse, payloads)) if names_key else ():
+        if (kind_of(features.get(key)), kind_of(features.get(names_key or ""))) == (
+            "int64",
+            "bytes",
+        ):
+            pairs |= _named(features[key].tolist(), features[names_key or ""])
+    return len(dict(pairs)) < len(pairs)

@@ -10,7 +10,7 @@ import numpy as np
 from tfreel._dataset.description import sample_rows
 from tfreel._dataset.reader import RecordReader
 from tfreel._errors import DataError, RecordLocation
-from tfreel._images.geometry import move_boxes, move_points, render_mask
+from tfreel._images.geometry import move_boxes, move_points
 from tfreel._images.pixels import Pixels
 from tfreel._images.shapes import Guess, guess_shapes
 from tfreel._images.sheet import Tile
@@ -161,8 +161,8 @@ def tile_of(
     if spatial.masks:
         tile.mask = schema.read(spatial.masks[0], features, place, ops)
     elif spatial.instances:
-        masks = schema.read(spatial.instances[0], features, place)
-        tile.instances = [render_mask(mask, ops) for mask in masks]
+        patches = schema.held(spatial.instances[0], features, place)
+        tile.instances = [patch.moved(ops) for patch in patches]
     if spatial.points:
         tile.points = move_points(schema.read(spatial.points, features, place), ops, None)
     if spatial.boxes:

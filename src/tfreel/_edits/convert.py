@@ -106,7 +106,9 @@ class Convert:
             is_fraction = getattr(schema[key], "fractions", True) and key not in record.given
             return len(image.steps) > 1 or not is_fraction
 
-        if spatial.boxes and moves(spatial.boxes):
+        if spatial.boxes in record.given and not image.steps:
+            values[spatial.boxes or ""] = np.asarray(record.given[spatial.boxes or ""], np.float32)
+        elif spatial.boxes and moves(spatial.boxes):
             boxes = np.reshape(record.held(spatial.boxes), (-1, 4))
             values[spatial.boxes], survives = move_boxes(boxes, ops)
             record = record.with_objects(np.flatnonzero(survives).tolist(), len(boxes))
@@ -116,8 +118,11 @@ class Convert:
             if key == spatial.points:
                 lost = np.count_nonzero(before[..., 2]) - np.count_nonzero(values[key][..., 2])
                 record.changes += ["keypoints outside the image made invisible"] * int(lost)
+        kept_size = None if image.steps else image.source_size
         for key in schema.instance_keys:
-            values[key] = [patch.moved(ops) for patch in record.held(key)]
+            values[key] = [
+                patch if patch.size == kept_size else patch.moved(ops) for patch in record.held(key)
+            ]
         if image.steps:
             values |= scaled_areas(record, area_scale(ops))
         return record

@@ -1,5 +1,6 @@
 """Stores a record under the keys of a layout. What a layout does not know keeps its own key."""
 
+import itertools
 import math
 import posixpath
 from dataclasses import replace
@@ -31,6 +32,7 @@ from tfreel._schema.record import Record
 from tfreel._schema.schema import OWN_IMAGE, Schema
 
 FOLD = "fold"
+_OWN_FEATURES = ("", "/shape", "/dtype")  # of a field, after its key
 _ROLES = ("image", "label", "mask", "boxes", "box_labels", "caption")  # as a summary lists them
 _LIST = {dtype: Array((None,), dtype, "values") for dtype in ("float32", "int64")}
 
@@ -232,7 +234,7 @@ class Relayout:
         for own in sorted(rest, key=lambda key: key in self._fields or key in self._roles):
             if (key := self._free(own)) != own:
                 renamed[own] = key
-                self.keys |= {own + part: key + part for part in ("", "/shape", "/dtype")}
+                self.keys |= {own + part: key + part for part in _OWN_FEATURES}
             if own in pictures:
                 self._remake(own, key)
             else:
@@ -262,12 +264,22 @@ class Relayout:
 class Rekey:
     """Gives the image another key, or adds a field of folds, and changes nothing else."""
 
-    def __init__(self, schema: Schema, image_key: str | None, *, has_folds: bool) -> None:
+    def __init__(
+        self, schema: Schema, image_key: str | None, *, has_folds: bool, had_folds: bool
+    ) -> None:
+        """`had_folds` says that a field of that name is from an earlier pack, and not the
+        user's.
+        """
         own = schema.roles.get("image", "")
         if image_key in schema.fields.keys() - {own}:
             raise UsageError(f"--image-key {image_key} is taken by another feature.")
-        parts = ("", "/shape", "/dtype") if image_key else ()
+        parts = _OWN_FEATURES if image_key else ()
         self._keys = {own + part: f"{image_key}{part}" for part in parts}
+        if has_folds and not had_folds and FOLD in schema:
+            spare = next(
+                key for n in itertools.count(1) if (key := "source_" * n + FOLD) not in schema
+            )
+            self._keys |= {FOLD + part: spare + part for part in _OWN_FEATURES}
         self.schema = schema.renamed(self._keys)
         if has_folds:
             self.schema = self.schema.with_field(FOLD, INTEGER)

@@ -16,12 +16,13 @@ from tfreel._storage import Local, Location
 from tfreel._storage.location import is_plain_name
 from tfreel._storage.portable import locked
 
-_NAMES = "names.json"  # of what the export has put, or is about to put, at the top of the folder
+_MARK = UNFINISHED.partition("/")[0]
+_LOCK = f"{_MARK}.lock"
 
 
 class ExportFolder:
     def __init__(self, root: Location) -> None:
-        self.root, self._mark = root, root / UNFINISHED
+        self.root, self._mark = root, root / _MARK
         self._work = self._mark / "files" if isinstance(root, Local) else root
         self._names: list[str] = []
 
@@ -33,20 +34,20 @@ class ExportFolder:
         return self._work / path
 
     def _note_names(self) -> None:
-        (self._mark / _NAMES).write(json.dumps(self._names).encode())
+        (self.root / UNFINISHED).write(json.dumps(self._names).encode())
 
     def _clear(self) -> None:
         """Removes what an unfinished export has left, and nothing else."""
         with contextlib.suppress(ValueError, TypeError):
             for name in filter(
-                is_plain_name, load_json((self._mark / _NAMES).read_if_present() or "[]")
+                is_plain_name, load_json((self.root / UNFINISHED).read_if_present() or "[]")
             ):
                 (self.root / name).remove()
         self._mark.remove()
 
-    def _check_empty(self, *own: str) -> None:
+    def _check_empty(self) -> None:
         if (found := self.root.stat()) and (
-            not found.is_folder or self.root.children().keys() - own
+            not found.is_folder or self.root.children().keys() - {_MARK, _LOCK}
         ):
             raise UsageError(
                 f"{self.root} is not empty, and unpack never writes over a file. Name a new folder."
@@ -59,7 +60,7 @@ class ExportFolder:
                 if not self.root.exists():
                     stack.callback(_remove_if_empty, self.root.path)
                 self.root.path.mkdir(parents=True, exist_ok=True)
-                lock = self.root.path / f"{UNFINISHED}.lock"
+                lock = self.root.path / _LOCK
                 try:
                     stack.enter_context(locked(lock, wait=False))
                 except TimeoutError:
@@ -72,11 +73,11 @@ class ExportFolder:
     @contextlib.contextmanager
     def writing(self) -> Iterator[None]:
         self.root.check_writable()
-        if not self._mark.exists():
-            self._check_empty(f"{UNFINISHED}.lock")
+        if not (self.root / UNFINISHED).exists():
+            self._check_empty()
         with self._exclusive():
             self._clear()
-            self._check_empty(f"{UNFINISHED}.lock")
+            self._check_empty()
             try:
                 self._note_names()
                 yield

@@ -12,6 +12,7 @@ import numpy as np
 
 from tfreel._images.fonts import font_for
 from tfreel._images.geometry import resized
+from tfreel._images.patches import Patch
 from tfreel._images.pixels import Pixels, displayable
 from tfreel._text import printable
 
@@ -32,7 +33,7 @@ class Tile:
     box_classes: list[tuple[int, str]] = field(default_factory=list)
     mask: Pixels | None = None
     fault: str | None = None
-    instances: Sequence[Pixels] = ()  # a mask for each object
+    instances: Sequence[Patch] = ()  # a mask for each object
     points: Pixels | None = None  # objects x points x 3
 
 
@@ -76,11 +77,13 @@ def _tint(pixels: Pixels, mask: Pixels) -> Pixels:
     return tinted
 
 
-def _numbered(instances: Sequence[Pixels]) -> Pixels:
+def _numbered(instances: Sequence[Patch]) -> Pixels:
     """Each object gets a colour of its own, and a small one lies on top."""
-    numbers = np.zeros(instances[0].shape, np.uint8)
-    for number in np.argsort([-np.count_nonzero(mask) for mask in instances]).tolist():
-        numbers[instances[number] != 0] = 1 + number % (_IGNORED_CLASS - 1)
+    numbers = np.zeros(instances[0].size, np.uint8)
+    for number in np.argsort([-patch.area for patch in instances]).tolist():
+        numbers[instances[number].region][instances[number].pixels != 0] = 1 + number % (
+            _IGNORED_CLASS - 1
+        )
     return numbers
 
 

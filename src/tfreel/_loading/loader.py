@@ -53,6 +53,9 @@ def _checked_shuffle(shuffle: object) -> bool | int:
     return window or False
 
 
+MAX_PLANNED = 1_000_000_000
+
+
 class Loader:
     """Batches of NumPy arrays from `tfreel.open` or `tfreel.stream`. Each pass is the next epoch.
 
@@ -178,6 +181,11 @@ class Loader:
         self._planned: tuple[object, Schedule] | None = None
         self._bucket_of = None
         if sizes := self._options.buckets:
+            if self._order.size > MAX_PLANNED:
+                raise UsageError(
+                    f"With buckets a whole epoch is planned ahead, so it may have at most "
+                    f"{MAX_PLANNED:,} records. Give the mixture a smaller length."
+                )
             self._bucket_of = nearest_buckets(image_sizes(self._reader("buckets")), sizes)
         self._fit_division()
         self.set_transform(transform)

@@ -6,6 +6,7 @@ import logging
 import os
 from collections import Counter
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import PIL
@@ -70,6 +71,7 @@ def run_pack(
         if not run.dry_run:
             stack.enter_context(destination.exclusive())
             completed = destination.staging.replay()
+            destination.staging.note_state()
         old = read_manifest(destination.location) if run.append else None
         config = PackConfig.of(given, destination.location, old.options if old else None)
         if run.append and not old and not destination.is_free():
@@ -158,7 +160,7 @@ class _Run:
     run: RunOptions
     log: Log
 
-    @property
+    @cached_property
     def identity(self) -> str:
         """The same only for runs that would write the same bytes."""
         recipe, source = self.recipe, self.source
@@ -175,6 +177,8 @@ class _Run:
 
     def execute(self, workers: Threads | Cluster, progress: Progress | None) -> PackReport:
         plan, staging, identity, run = self.plan, self.destination.staging, self.identity, self.run
+        if label_map(self.recipe) and not (run.overwrite or self.old):
+            self.destination.check_label_map_free(label_map(self.recipe))
         stats = PackStats(list(plan.skipped))
         check_losses(stats, plan.inputs, run.max_skipped, run.strict)
         for warning in plan.warnings:
@@ -206,7 +210,7 @@ class _Run:
 
     def _abandon(self) -> None:
         if not self.run.dry_run:
-            self.destination.staging.abandon()
+            self.destination.staging.abandon(self.identity)
 
     def _skipped_file(self, stats: PackStats) -> bytes:
         home = self.destination.staging.home
@@ -221,7 +225,7 @@ class _Run:
         files = {}
         if stats.skipped:
             files[destination.companion(SKIPPED)] = self._skipped_file(stats)
-        if content := label_map(manifest):
+        if content := label_map(self.recipe):
             files[destination.companion("label_map.pbtxt")] = content
         report = self._report(receipts, stats, manifest)
         sidecars = {

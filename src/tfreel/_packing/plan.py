@@ -133,11 +133,12 @@ class Planner:
         )
 
     def _pass_over(self, marks: list[tuple[str, str]]) -> None:
+        if not marks:
+            return
         thumbnails = defaultdict(list)
         for name, thumbnail in marks:
             thumbnails[name].append(bytes.fromhex(thumbnail))
-        indices = self._indices.tolist() if thumbnails else []
-        names = ((i, last_part(self._source.item(i).name)) for i in indices)
+        names = ((i, last_part(self._source.item(i).name)) for i in self._indices.tolist())
         suspects = {index: thumbnails[name] for index, name in names if name in thumbnails}
         found = zip(
             suspects, self._survey.thumbnails(np.array(list(suspects), np.int64)), strict=True

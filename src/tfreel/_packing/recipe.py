@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from tfreel._dataset.dataset import reader_of
 from tfreel._dataset.manifest import Manifest
 from tfreel._edits.conform import Conform, appended
 from tfreel._edits.convert import Convert
@@ -208,7 +209,11 @@ def _edits(
             )
         )
     elif options.image_key or options.folds:
-        edits.append(Rekey(schema(), options.image_key, has_folds=bool(options.folds)))
+        manifest = isinstance(part, StoredRecords) and reader_of(part.data).catalog.manifest
+        had_folds = bool(manifest and manifest.options.get("folds"))
+        edits.append(
+            Rekey(schema(), options.image_key, has_folds=bool(options.folds), had_folds=had_folds)
+        )
     if layout or options.changes_pixels:
         # Readers of records ignore EXIF, and any boxes were drawn accordingly.
         upright = not isinstance(part, StoredRecords)

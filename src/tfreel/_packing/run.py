@@ -40,14 +40,14 @@ class Execution:
     workers: Threads | Cluster
     progress: Progress | None
 
-    def _numbered(self, indices: Numbers) -> list[Numbered]:
+    def _numbered(self, indices: Numbers) -> Iterator[Numbered]:
         folds, source = self.plan.folds, self.source
-        return [
+        return (
             Numbered(
                 source.item(i), self.plan.first_serial + i, None if folds is None else int(folds[i])
             )
             for i in indices.tolist()
-        ]
+        )
 
     def _encode(self, recipe: Recipe, indices: Numbers) -> Piece:
         items, piece = self.source.items, None
@@ -108,7 +108,7 @@ class Execution:
         advance(0)
         due = [shard for shard in shards if shard.name not in finished]
         if isinstance(self.workers, Cluster):
-            tasks = ((shard.name, self._numbered(shard.indices)) for shard in due)
+            tasks = ((shard.name, list(self._numbered(shard.indices))) for shard in due)
             for receipt in self.workers.map(write_whole_shard, self.job, tasks):
                 if not (work / receipt.entry.name).exists():
                     raise UsageError(
@@ -176,10 +176,7 @@ def new_manifest(
     return Manifest(asdict(recipe.options), schema, recipe.classes.names, splits, history)
 
 
-def label_map(manifest: Manifest) -> bytes | None:
-    has_boxes = manifest.schema.class_key == manifest.schema.roles.get("box_labels", "")
-    return (
-        format_label_map(manifest.classes).encode(errors="replace")
-        if has_boxes and manifest.classes
-        else None
-    )
+def label_map(recipe: Recipe) -> bytes | None:
+    names, schema = recipe.classes.names, recipe.schema
+    has_boxes = schema.class_key == schema.roles.get("box_labels", "")
+    return format_label_map(names).encode(errors="replace") if has_boxes and names else None

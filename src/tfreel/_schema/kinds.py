@@ -85,6 +85,10 @@ class Field:
         """Returns the features that hold the value, which is not None. Raises Misfit."""
         raise NotImplementedError
 
+    def _entry(self, value: Any, record: Context) -> bytes:
+        """Returns the value as one entry of a list."""
+        return self._encode("", value, record)[""][0]
+
     def _encode_none(self, key: str) -> Features:
         if not self.optional:
             raise Misfit("a value, and not None")
@@ -230,7 +234,7 @@ class Sequence(Field):
         if self.item is None and isinstance(value, np.ndarray):
             return {key: value.astype(np.float32 if value.dtype.kind == "f" else np.int64).ravel()}
         item = self.item or Bytes()
-        return {key: [item._encode(key, entry, record)[key][0] for entry in value]}
+        return {key: [item._entry(entry, record) for entry in value]}
 
     def _loosened(self, other: Self) -> Self:
         item = self.item and other.item and self.item._merged(other.item)

@@ -98,6 +98,10 @@ class Array(Field):
                 raise Mismatch(found, replace(self, shape=(None,))) from None
         return values.item() if values.ndim == 0 else values
 
+    @cached_property
+    def _type(self) -> np.dtype[Any]:
+        return np.dtype(self.dtype)
+
     def _fitted(self, value: Any) -> NDArray[Any]:
         """Returns it in the field's type. Only a float may be rounded, and only to a float."""
         try:
@@ -107,7 +111,7 @@ class Array(Field):
         sides = zip(self.shape, given.shape, strict=False)
         has_shape = given.ndim == len(self.shape) and all(a in (None, b) for a, b in sides)
         if given.dtype.kind in "biufc" and (has_shape or self.shape_key):
-            if self.dtype in (None, given.dtype):
+            if self.dtype is None or self._type == given.dtype:
                 return given
             with np.errstate(all="ignore"):
                 array = given.astype(self.dtype)
@@ -116,7 +120,12 @@ class Array(Field):
         raise Misfit(f"numbers that fit {self!r}")
 
     def _encode(self, key: str, value: Any, record: Context) -> Features:
-        if type(value) is int and abs(value) < 2**63 and self == INTEGER:
+        if (
+            type(value) is int
+            and abs(value) < 2**63
+            and self.dtype == "int64"
+            and (self.shape, self.encoding) == ((), "values")
+        ):
             return {key: np.array([value], np.int64)}
         array = self._fitted(value)
         if self.encoding == "values":
@@ -216,6 +225,8 @@ class Label(Field):
     def _checked(self, value: Any) -> list[int]:
         if type(value) is int and not self.multiple:
             return [value]
+        if type(value) is list and self.multiple and all(type(n) is int for n in value):
+            return value
         numbers = np.asarray(value)
         if (numbers.dtype.kind not in "biu" and numbers.size) or numbers.ndim != self.multiple:
             raise Misfit("a list of class numbers" if self.multiple else "a class number")

@@ -211,8 +211,6 @@ class Mask(Image):
         return render_mask(mask, ops) if ops else mask
 
     def _stored(self, value: Any) -> Stored:
-        if isinstance(value, Patch) and self.encoding == "encoded":
-            return Stored(value.encoded(), "png", (*value.size, 1), self.dtype)
         if isinstance(value, Stored | bytes):
             return super()._stored(value)
         mask = value.whole() if isinstance(value, Patch) else np.asarray(value)
@@ -227,9 +225,12 @@ class Mask(Image):
         )
         return Image._stored(replace(self, channels=1, dtype=dtype), mask)
 
+    def _entry(self, value: Any, record: Context) -> bytes:
+        if isinstance(value, Patch) and self.encoding == "encoded":
+            return value.encoded()
+        return super()._entry(value, record)
+
     def _moved(self, value: Any, ops: Ops) -> Any:
-        if isinstance(value, Patch):
-            return value.moved(ops)
         return render_mask(decode_mask(value) if isinstance(value, bytes) else value, ops)
 
     def _essence(self) -> Field:

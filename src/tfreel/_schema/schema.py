@@ -236,13 +236,11 @@ class Schema(Mapping[str, Field]):
                 return field._points(features, size or self.picture_size(features, place))
             if isinstance(field, Image) and not field._is_missing(value):
                 return field._decode(value, features, ops, reduced)
-            # Converters write no object keys at all for a picture without objects.
-            found = field._read(
-                [] if value is None and key in self.object_keys else value, features
-            )
             if key in self.instance_keys:
-                return _stacked(found, size or self.picture_size(features, place))
-            return found
+                patches = self.held(key, features, place)
+                return _stacked(patches, size or self.picture_size(features, place))
+            # Converters write no object keys at all for a picture without objects.
+            return field._read([] if value is None and key in self.object_keys else value, features)
         except (Mismatch, ImageError) as error:
             raise self.explain(error, key, features, place) from None
 
@@ -318,13 +316,15 @@ class Schema(Mapping[str, Field]):
         return self.with_fields(self._fields | named)
 
 
-def _stacked(masks: list[Any] | None, size: tuple[int, int] | None) -> Any:
+def _stacked(patches: list[Patch], size: tuple[int, int] | None) -> Any:
     """Returns objects x height x width. The image's size serves where there are no objects."""
-    if not masks:
-        return np.zeros((0, *(size or (0, 0))), np.uint8)
-    if len({mask.shape for mask in masks}) > 1:
+    if len(sizes := {patch.size for patch in patches} or {size or (0, 0)}) > 1:
         raise ImageError("instance masks that differ in size")
-    return np.stack(masks)
+    dtype = np.result_type(np.uint8, *{patch.pixels.dtype for patch in patches})
+    masks = np.zeros((len(patches), *sizes.pop()), dtype)  # whose empty pages take no memory
+    for mask, patch in zip(masks, patches, strict=True):
+        mask[patch.region] = patch.pixels
+    return masks
 
 
 def _is_text(field: Field | None) -> bool:

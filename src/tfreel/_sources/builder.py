@@ -149,7 +149,7 @@ class SourceBuilder:
         self.class_names.update(objects.names)
         for name in objects.extras or ():
             self.object_fields.setdefault(name, _OBJECT_EXTRAS.get(name, _WHOLE_NUMBERS))
-        for points in objects.points or ():
+        for points in filter(None, objects.points or ()):
             self.point_names |= dict.fromkeys(points)
         if not objects.fractions and self._largest_coordinate <= LARGEST_FRACTION:
             # A missing coordinate is NaN, which is never the larger.

@@ -21,7 +21,7 @@ from tfreel._sources.items import Item, Objects
 from tfreel._sources.refs import read_ref
 
 NOTES = ".tfreel-export.json"
-UNFINISHED = ".tfreel-unfinished"
+UNFINISHED = ".tfreel-unfinished/names.json"  # of what lies, or is about to, at the top
 _SIDES = ("xmin", "ymin", "xmax", "ymax")
 
 

@@ -112,13 +112,24 @@ class PlacedObjects:
         elif objects.size and not frame.could_have(objects.size):
             stated = "was missing" if min(objects.size) <= 0 else "differed from the image's"
             frame.changes.append(f"annotated size {stated}; the measured one was used")
-        boxes = upright_boxes(boxes, self._turn, *frame.size)
-        mended, faults = _examine(boxes, objects.names, *frame.size)
-        self._kept = []
+        self.boxes = boxes if self._turn == 1 else upright_boxes(boxes, self._turn, *frame.size)
+        self._kept = list(range(len(boxes)))
+        height, width = frame.size
+        # NumPy takes several times as long over the few boxes of a usual image.
+        are_sound = (
+            0 <= a <= c - 1 <= width - 1 and 0 <= b <= d - 1 <= height - 1
+            for a, b, c, d in self.boxes.tolist()
+        )
+        if not (all(are_sound) and all(objects.names)):
+            self._mend(policy, name)
+
+    def _mend(self, policy: str, name: str) -> None:
+        frame, self._kept = self._frame, []
+        mended, faults = _examine(self.boxes, self._objects.names, *frame.size)
         for i, fault in enumerate(faults):
             if fault and policy == "fail":
                 raise BadBox(
-                    f"{name}: box {i + 1}, {boxes[i].round(2).tolist()}, is {fault} "
+                    f"{name}: box {i + 1}, {self.boxes[i].round(2).tolist()}, is {fault} "
                     f"({frame.size[0]}x{frame.size[1]}). Mend it, or pass --bad-boxes fix."
                 )
             if not fault or (policy == "fix" and fault in _MENDED):
@@ -133,6 +144,8 @@ class PlacedObjects:
 
     def of(self, values: Sequence[Any] | None, default: Any = None) -> list[Any]:
         """Returns the kept objects' entries of a list that has one for each."""
+        if values and len(values) == len(self._kept):
+            return list(values)
         return [values[i] if values else default for i in self._kept]
 
     def points(self, names: Sequence[str]) -> Pixels:
@@ -161,11 +174,13 @@ class PlacedObjects:
             masks.append(drawn if self._turn == 1 else drawn.upright(self._turn))
         return masks
 
-    def areas(self, masks: list[Patch] | None) -> list[float]:
+    def areas(self, masks: list[Patch] | None) -> Pixels:
         """COCO's size bands go by the area, so a missing one is measured."""
         stated = None if self._objects.fractions else (self._objects.extras or {}).get("area")
-        boxed = (self.boxes[:, 2:] - self.boxes[:, :2]).prod(axis=1).tolist()
-        return [
-            area if area and area == area else masks[n].area if masks else boxed[n]
-            for n, area in enumerate(self.of(stated))
-        ]
+        areas = self.of(stated)
+        for n, area in enumerate(areas):
+            if not area or area != area:
+                areas[n] = (
+                    masks[n].area if masks else (self.boxes[n, 2:] - self.boxes[n, :2]).prod()
+                )
+        return np.array(areas, np.float32)

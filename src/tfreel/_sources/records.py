@@ -3,14 +3,15 @@
 import hashlib
 import pickle
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from tfreel._dataset.catalog import UNNAMED_SPLIT, find_parts
+from tfreel._dataset.catalog import UNNAMED_SPLIT, Catalog, find_parts
 from tfreel._dataset.columns import as_rows, read_columns
 from tfreel._dataset.dataset import Dataset, open_catalog, reader_of
+from tfreel._dataset.description import NumberingError
 from tfreel._dataset.labels import label_key
 from tfreel._errors import RecordLocation, UsageError
 from tfreel._records.scanner import HEADER_SIZE
@@ -116,12 +117,24 @@ def source_of(parts: Sequence[StoredRecords], items: Iterable[Item], *, is_one: 
     )
 
 
+def _opened(catalog: Catalog, options: SourceOptions) -> list[Dataset]:
+    """Returns a dataset for each split, or for each file if they number their classes apart."""
+    datasets = [open_catalog(catalog, split, options.shape) for split in catalog.splits]
+    try:
+        _ = [data.classes for data in datasets if len(data)]
+    except NumberingError:
+        alone = ((split, file) for split, files in catalog.splits.items() for file in files)
+        return [open_catalog(replace(catalog, splits={s: [f]}), s, options.shape) for s, f in alone]
+    return datasets
+
+
 def read_records(given: Any, options: SourceOptions) -> Source:
     """`given` is a dataset, or whatever `tfreel.open` takes for one."""
     datasets = [given]
     if not isinstance(given, Dataset):
-        splits = ((part, split) for part in find_parts(given) for split in part.splits)
-        datasets = list(filter(len, (open_catalog(*pair, options.shape) for pair in splits)))
+        datasets = [
+            data for part in find_parts(given) for data in _opened(part, options) if len(data)
+        ]
     parts = [StoredRecords(d, d.schema, d.classes or []) for d in datasets]
     items = (
         item._replace(part=number)

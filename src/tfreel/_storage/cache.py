@@ -6,6 +6,7 @@ import os
 import re
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -75,7 +76,7 @@ def _explaining_refusal(subject: str) -> Iterator[None]:
 
 def _folder(name: str) -> Path:
     root().mkdir(parents=True, exist_ok=True, mode=0o700)
-    (root() / name).mkdir(exist_ok=True)
+    (root() / name).mkdir(exist_ok=True, mode=0o700)
     return root() / name
 
 
@@ -171,7 +172,7 @@ def writing(kind: str, key: str, subject: str) -> Iterator[Sink]:
     with _explaining_refusal(subject):
         path = _folder(kind) / key
         part = path.with_suffix(f".{os.urandom(6).hex()}.part")
-        file = part.open("xb", buffering=0)
+        file = open(part, "xb", buffering=0, opener=partial(os.open, mode=0o600))  # noqa: SIM115
     try:
         with file:
             yield Sink(file, subject)

@@ -160,6 +160,11 @@ class Local(Location):
     def stat_of_open(self, file: BinaryIO) -> Stat:
         return _stat_of(os.fstat(file.fileno()))
 
+    @property
+    def mode(self) -> int | None:
+        """The permissions of the file, if there is one."""
+        return stat.S_IMODE(self.path.stat().st_mode) if self.path.is_file() else None
+
     def is_pipe(self) -> bool:
         return self.path.exists() and not self.path.is_file() and not self.path.is_dir()
 
@@ -195,7 +200,7 @@ class Local(Location):
         self.path.parent.mkdir(parents=True, exist_ok=True)
         temporary = self.path.with_name(f".{self.name[:50]}.{os.urandom(6).hex()}.part")
         try:
-            with SyncedFile(temporary) as file:
+            with SyncedFile(temporary, self.mode or 0o666) as file:
                 yield file
                 file.sync()
             publish(temporary, self.path, replace=replace)

@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import os
+import shutil
 import sys
 import threading
 from collections.abc import Iterator
@@ -35,7 +36,9 @@ def sync_folder(folder: Path) -> None:
 
 
 def replace_file(source: Path, path: Path) -> None:
-    """Readers that have the old file open go on reading it."""
+    """The file keeps its permissions. Readers that have the old one open go on reading it."""
+    with contextlib.suppress(OSError):  # there may be none, or the file system may have no modes
+        shutil.copymode(path, source)
     try:
         os.replace(source, path)
     except PermissionError:

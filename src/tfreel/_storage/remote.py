@@ -200,9 +200,17 @@ class Remote(Location):
             path = Path(folder, "upload")
             with path.open("wb") as file:
                 yield file
-            if not replace and self.exists():
+
+            def put(system: Any) -> bool:
+                try:
+                    system.put_file(str(path), self.url, mode="overwrite" if replace else "create")
+                except FileExistsError:
+                    return False
+                return True
+
+            # The store makes the write conditional, but not every one that imitates S3 does.
+            if (not replace and self.exists()) or not self._call(put):
                 raise FileExistsError(str(self))
-            self._call(lambda system: system.put_file(str(path), self.url))
 
     def move_to(self, target: Location) -> None:
         assert isinstance(target, Remote)

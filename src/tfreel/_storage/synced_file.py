@@ -1,7 +1,9 @@
 """A new file that reaches the disk while it is being written, so that the last sync is short."""
 
 import io
+import os
 import threading
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +15,11 @@ _SYNC_STEP = 8 << 20
 
 # No Python may run below the buffer: after a Ctrl-C there, it would write its content again.
 class SyncedFile(io.BufferedWriter):
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, mode: int = 0o666) -> None:
         self._unsynced = 0
         self._syncer: threading.Thread | None = None
         self._failure: OSError | None = None
-        super().__init__(io.FileIO(path, "xb"), _BUFFER_SIZE)
+        super().__init__(io.FileIO(path, "xb", opener=partial(os.open, mode=mode)), _BUFFER_SIZE)
 
     def _sync(self, descriptor: int) -> None:
         try:

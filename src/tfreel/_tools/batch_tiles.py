@@ -7,6 +7,7 @@ import numpy as np
 
 from tfreel._dataset.preview import caption_of, class_name
 from tfreel._errors import UsageError
+from tfreel._images.patches import Patch
 from tfreel._images.sheet import Tile
 
 _MOST_PICTURES = 4
@@ -89,7 +90,8 @@ def _tile(sample: dict[Any, Any], classes: Sequence[str] | None) -> Tile:
         for picture in pictures
     ]
     tile = Tile(pictures or [planes.pop(0)])
-    tile.instances, tile.points = objects.get("masks", ()), objects.get("keypoints")
+    tile.instances = [Patch.of(mask) for mask in objects.get("masks", ())]
+    tile.points = objects.get("keypoints")
     for plane in planes:
         if plane.shape == tile.pictures[0].shape[:2] and plane.dtype.kind in "ui":
             tile.mask = plane

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TypeAlias
+from typing import TypeAlias, Unpack
 
 from tfreel._dataset.catalog import UNNAMED_SPLIT, Catalog, Data, find
 from tfreel._dataset.dataset import Dataset, check_not_empty, concat, open_catalog, reader_of
@@ -11,7 +11,7 @@ from tfreel._errors import UsageError
 from tfreel._in_place import catalog as in_place
 from tfreel._schema.kinds import Field
 from tfreel._schema.pictures import Image, declared_image
-from tfreel._storage import PathLike
+from tfreel._sources.keywords import ReadingOptions, given_options
 
 Opened: TypeAlias = Data | Dataset
 Shape: TypeAlias = Sequence[int] | Image | None
@@ -76,25 +76,7 @@ def open(
     split: str | None = None,
     schema: Mapping[str, Field] | None = None,
     preload: bool = False,
-    *,
-    kind: str | None = None,
-    images: PathLike | None = None,
-    masks: PathLike | None = None,
-    classes: PathLike | Sequence[str] | None = None,
-    no_labels: bool = False,
-    encoding: str | None = None,
-    decimal: str | None = None,
-    image_column: str | None = None,
-    label_column: str | None = None,
-    label_sep: str | None = None,
-    label_pattern: str | None = None,
-    columns: str | Mapping[str, str] | None = None,
-    box_format: str | None = None,
-    label_as: str | None = None,
-    layout: str | None = None,
-    bad_boxes: str | None = None,
-    channels: int | None = None,
-    depth: int | None = None,
+    **reading: Unpack[ReadingOptions],
 ) -> Dataset:
     """Opens TFRecords, or any source that `pack` takes, as a sequence of samples.
 
@@ -110,30 +92,9 @@ def open(
         split: The one to read, if there are several. "all" merges them.
         schema: Overrides the fields one by one.
         preload: Holds TFRecords in memory.
-        kind: A source's format, if it should not be detected.
-        images: The folder of the images that a list or an annotation names.
-        masks: The folder of segmentation masks, which are named as their images.
-        classes: Fixes the order of a source's classes.
-        no_labels: Reads a source's images alone.
-        encoding: The encoding of text files, such as gbk.
-        decimal: A list's decimal mark, where it is ambiguous.
-        image_column: The column, or the array, of images.
-        label_column: The column, or the array, of labels; or several columns of flags, as a,b,c.
-        label_sep: Splits a cell into several labels.
-        label_pattern: Finds the label in a file's name. The default ends at the first _ or dot.
-        columns: What each column holds: image, mask, label, class, split, caption, field, text
-            or skip.
-        box_format: The order of a box's four numbers, where a table's header does not tell it.
-        label_as: How a label is stored. The default is the index of its class.
-        layout: The names of the features. The default fits what the source holds.
-        bad_boxes: What happens to a box that is reversed or past the edge. The default is fix.
-        channels: The default is 3 for files, while arrays keep their own.
-        depth: The bits of a channel. The default is 8.
+        **reading: The `ReadingOptions`, which `pack` takes too.
     """
-    given = locals() | {"no_labels": no_labels or None}
-    source_options = {
-        key: given[key] for key in open.__kwdefaults__ or () if given[key] is not None
-    }
+    source_options = given_options("open", reading)
     if isinstance(data, Dataset):
         raise UsageError(f"{data!r} is open already. Use it as it is.")
     check_arguments(split, schema)

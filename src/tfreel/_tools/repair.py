@@ -163,6 +163,7 @@ def repair(
     with destination.exclusive():
         sources = [(file.name, file.stat) for files in outputs.values() for file in files]
         plan, completed = cache.key_of("repair", sources), destination.staging.replay()
+        destination.staging.note_state()
         if completed and completed["plan"] == plan:  # this same repair, killed in its commit
             report = completed["report"]
             return replace(
@@ -182,7 +183,7 @@ def repair(
                 found = f" {result.lost[0].file}: {result.lost[0].reason}." if result.lost else ""
                 raise DataError(f"No record survives in {catalog.name}.{found}")
         except BaseException:
-            destination.staging.abandon()
+            destination.staging.abandon(plan)
             raise
         folder = catalog.files("all")[0].location.parent
         beside = {} if destination.is_file else _label_maps(folder)

@@ -146,7 +146,10 @@ class _Checker:
                 if key == self._spatial.boxes:
                     problems += _box_problems(self._schema, self._spatial, features, place)
                     continue
-                value = self._schema.read(key, features, place)
+                is_instances = key in self._schema.instance_keys
+                value = (self._schema.held if is_instances else self._schema.read)(
+                    key, features, place
+                )
                 if value is not None and key in self._pictures:
                     result.images += len(value) if isinstance(value, list) else 1
                     if _holds_suspect_jpeg(features.get(key)):

@@ -198,6 +198,11 @@ class Mosaic(BuiltinStep):
     def _values(self) -> tuple[int, int, float, tuple[float, float], int]:
         height, width = (check_count("size", side, 2) for side in read.sides(self.size))
         scale = read.positive_interval("scale", self.scale)
+        if (scale[1] * max(height, width)) ** 2 > _native.MAX_PIXELS:
+            raise UsageError(
+                f"At a scale of {scale[1]:g}, a mosaic's pictures are past the limit of "
+                f"{_native.MAX_PIXELS // 10**6} megapixels."
+            )
         return (
             height,
             width,

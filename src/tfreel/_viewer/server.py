@@ -1,7 +1,8 @@
-"""Serves the viewer's page and a dataset's records, to this machine only."""
+"""Serves the viewer's page and a dataset's records, to whoever on this machine has its address."""
 
 import json
 import re
+import secrets
 import socketserver
 from collections.abc import Callable
 from importlib import resources
@@ -19,7 +20,9 @@ _PAGES = {"index.html": "text/html", "style.css": "text/css"} | {
 }
 # Any port, so that it works through an SSH tunnel. Another name means DNS rebinding.
 _OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.IGNORECASE)
+_TOKEN_BYTES = 24
 _HEADERS = {
+    "Referrer-Policy": "no-referrer",
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
@@ -97,9 +100,42 @@ def make_app(browser: Browser) -> Any:
     return app
 
 
-class _Server(socketserver.ThreadingMixIn, WSGIServer):
+class Server(socketserver.ThreadingMixIn, WSGIServer):
     daemon_threads = True
     request_queue_size = 128
+    token: str
+    spare_tokens: list[str]
+
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self.server_port}/{self.token}/"
+
+    def launch_url(self) -> str:
+        """Returns an address that works once, since other accounts can read a command's
+        arguments.
+        """
+        self.spare_tokens.append(token := secrets.token_urlsafe(_TOKEN_BYTES))
+        return f"http://127.0.0.1:{self.server_port}/{token}/"
+
+    def get_app(self) -> Any:
+        return self._admit
+
+    def _admit(self, request: dict[str, Any], respond: Any) -> Any:
+        """Any account on the machine can find the port, so every path begins with the token."""
+        given, slash, rest = request["PATH_INFO"].removeprefix("/").partition("/")
+        known = (
+            t
+            for t in (self.token, *self.spare_tokens)
+            if secrets.compare_digest(t.encode(), given.encode())
+        )
+        if not (token := next(known, None)):
+            respond("403 Forbidden", [("Content-Type", "text/plain")])
+            return [b"Open the whole address that `tfreel view` has printed."]
+        if token == self.token and slash:
+            return self.application(request | {"PATH_INFO": f"/{rest}"}, respond)  # type: ignore[misc]
+        self.spare_tokens = [spare for spare in self.spare_tokens if spare != token]
+        respond("303 See Other", [("Location", f"/{self.token}/")])
+        return [b""]
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         """A browser drops its requests for tiles that have scrolled away."""
@@ -110,10 +146,12 @@ class _QuietHandler(WSGIRequestHandler):
         pass
 
 
-def listen(browser: Browser, port: int) -> WSGIServer:
+def listen(browser: Browser, port: int) -> Server:
     try:
-        return make_server("127.0.0.1", port, make_app(browser), _Server, _QuietHandler)
+        server = make_server("127.0.0.1", port, make_app(browser), Server, _QuietHandler)
     except (OSError, OverflowError) as error:
         raise UsageError(
             f"Cannot listen on port {port}: {error}. Leave out --port to get a free one."
         ) from None
+    server.token, server.spare_tokens = secrets.token_urlsafe(_TOKEN_BYTES), []
+    return server

@@ -44,6 +44,12 @@ class Destination:
         if not self.is_free():
             raise already_exists(self.location)
 
+    def check_label_map_free(self, content: bytes | None) -> None:
+        """One beside a single file may be the user's own."""
+        beside = self.staging.home / self.companion("label_map.pbtxt")
+        if beside.read_if_present() not in (None, content):
+            raise already_exists(beside)
+
     def holds(self, file: Location) -> bool:
         own = file if self.is_file else file.parent
         if isinstance(own, Local) and isinstance(self.location, Local):

@@ -5,7 +5,7 @@ in this run or the next; until it is gone again, `open` calls the dataset unfini
 """
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from tfreel._dataset.manifest import (
@@ -18,12 +18,13 @@ from tfreel._dataset.manifest import (
 )
 from tfreel._errors import DataError, UsageError
 from tfreel._json import load_json
-from tfreel._storage import Local, Location
+from tfreel._storage import Local, Location, cache
 from tfreel._storage.location import is_plain_name
 from tfreel._storage.portable import locked, sync_folder
 from tfreel._threads import ordered_map
 
 _REMOTE_THREADS = 16
+_CLAIM = "claim-"
 
 
 class Staging:
@@ -34,9 +35,36 @@ class Staging:
         self.destination, self._is_own, self._is_file = destination, is_own, is_file
         self.home = destination.parent if is_file else destination  # names are relative to this
         self._pending = pending_folder(destination, is_file=is_file)
+        self._seen = ""  # stands for the dataset as it was when this run began
 
     def _busy(self) -> UsageError:
         return UsageError(f"Another pack is writing {self.destination}. Wait for it to end.")
+
+    def _state(self) -> str:
+        if self._is_file:
+            return cache.key_of(self.destination.stat())
+        return cache.key_of((self.home / MANIFEST).read_if_present())
+
+    def note_state(self) -> None:
+        """The commit will fail if another pack has changed the dataset since this call."""
+        self._seen = self._state()
+
+    def _claim(self, plan_id: str, names: Iterable[str]) -> None:
+        """Of all packs that saw one state of the dataset, only one can create the claim to it."""
+        claim, work = self._pending / f"{_CLAIM}{self._seen}", self.work_folder(plan_id)
+        with contextlib.suppress(FileExistsError), claim.writing(replace=False) as file:
+            file.write(plan_id.encode())
+        is_ours = claim.read_if_present() == plan_id.encode()
+        if is_ours and self._state() == self._seen and work.children().keys() >= set(names):
+            return
+        if is_ours:
+            claim.remove()
+        self.abandon(plan_id)
+        stuck = f" If none is running, delete {claim}." * claim.exists()
+        raise UsageError(
+            f"Another pack has written {self.destination} while this one ran, so this one has "
+            f"added nothing. Run it again.{stuck}"
+        )
 
     def _check_no_links(self, *paths: Location) -> None:
         for path in paths:
@@ -77,7 +105,7 @@ class Staging:
 
     @contextlib.contextmanager
     def exclusive(self) -> Iterator[None]:
-        """Object stores have no locks. There, `commit` refuses a plan that was superseded."""
+        """Object stores have no locks. There, `commit` lets only one of several packs win."""
         self.destination.check_writable()
         if not isinstance(self._pending, Local):
             yield
@@ -104,19 +132,27 @@ class Staging:
         return self._pending / plan_id
 
     def begin(self, plan_id: str) -> Location:
-        """The folder for this plan's work. What another plan left unfinished is dropped."""
+        """Returns the folder for this plan's work."""
         if (self._pending / PLAN).read_if_present() != plan_id.encode():
-            self._pending.remove()
+            if isinstance(self._pending, Local):  # where the lock shows that no other is at work
+                self._pending.remove()
             (self._pending / PLAN).write(plan_id.encode())
         work = self.work_folder(plan_id)
         self._check_no_links(work)
+        if isinstance(work, Local) and self._is_replacing():
+            work.path.mkdir(mode=0o700, exist_ok=True)
         for name in work.children() if isinstance(work, Local) else ():
             if name.endswith(".part"):
                 (work / name).remove()
         return work
 
-    def abandon(self) -> None:
-        self._pending.remove()
+    def _is_replacing(self) -> bool:
+        return (self.destination if self._is_file else self.home / MANIFEST).exists()
+
+    def abandon(self, plan_id: str) -> None:
+        self.work_folder(plan_id).remove()
+        if isinstance(self._pending, Local) or self._pending.children().keys() <= {PLAN}:
+            self._pending.remove()
 
     def commit(
         self,
@@ -127,8 +163,8 @@ class Staging:
         report: dict[str, Any],
     ) -> None:
         """Moves the plan's work into place, writes `files`, and removes what is obsolete."""
-        if (self._pending / PLAN).read_if_present() != plan_id.encode():
-            raise self._busy()
+        if not isinstance(self._pending, Local):
+            self._claim(plan_id, moves)
         journal = {
             "plan": plan_id,
             "moves": moves,
@@ -145,9 +181,19 @@ class Staging:
         if journal is None:
             return None
 
+        # New shards are no more open than the dataset that they join or replace.
+        old = [
+            self.home / name
+            for name in self.home.children()
+            if not self._is_file and name.endswith(".tfrecord")
+        ]
+        mode = old[0].mode if old and isinstance(old[0], Local) else None
+
         def move(names: tuple[str, str]) -> None:
             source = self._pending / journal["plan"] / names[0]
-            if source.exists():
+            with contextlib.suppress(FileNotFoundError):  # this or another replay has moved it
+                if isinstance(source, Local) and mode and source.exists():
+                    source.path.chmod(source.mode & mode if source.mode else mode)
                 source.move_to(self.home / names[1])
 
         threads = 1 if isinstance(self.home, Local) else _REMOTE_THREADS
@@ -157,13 +203,16 @@ class Staging:
             (self.home / name).remove()
         if isinstance(self.home, Local):
             sync_folder(self.home.path)
+        # Whatever is pending now was begun on the state that is about to end, so it cannot commit.
+        stale = [name for name in self._pending.children() if name != JOURNAL]
         for name in sorted(journal["files"], key=lambda name: name == MANIFEST):
             (self.home / name).write(journal["files"][name].encode(errors="surrogateescape"))
         for name in self.home.children() if isinstance(self.home, Local) else ():
             if name.endswith(".part") and name[1:].startswith(tuple(journal["files"])):
                 (self.home / name).remove()  # left by a replay that was killed
         # The journal goes last, so that a kill leaves nothing that the next run would not clear.
-        self.work_folder(journal["plan"]).remove()
-        (self._pending / PLAN).remove()
-        self._pending.remove()
+        for name in (*stale, JOURNAL):
+            (self._pending / name).remove()
+        if isinstance(self._pending, Local):
+            self._pending.remove()
         return journal

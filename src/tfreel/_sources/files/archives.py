@@ -21,7 +21,6 @@ from tfreel._storage import Local, Location
 
 _ZIP_MARKS = (b"PK\x03\x04", b"PK\x05\x06")
 _GZIP_MARK, _BZIP2_MARK, _XZ_MARK = b"\x1f\x8b", b"BZh", b"\xfd7zXZ\0"
-_UTF8_NAMES_FLAG = 0x800
 _MAX_INFLATION = 200  # of a compressed tar, once it is past the first gigabyte
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, EOFError, zlib.error, lzma.LZMAError)
 
@@ -132,28 +131,22 @@ class Archive(Tree):
         self._listings[entry.folder][entry.path] = entry
 
     def _zip_members(self, path: str) -> Iterator[Entry]:
-        with zipfile.ZipFile(path) as archive:
-            for number, member in enumerate(archive.infolist()):
-                name = member.filename
-                if not member.flag_bits & _UTF8_NAMES_FLAG:
-                    name = self._legacy_name(name)
-                if not name.endswith(("/", "\\")):
-                    yield Entry(name, member.file_size, member.CRC, Member(path, number))
-
-    def _legacy_name(self, name: str) -> str:
-        """A zip file does not say which code page its names are in."""
         try:
-            stored = name.encode("cp437")
-        except UnicodeEncodeError:
-            return name  # zipfile found the Unicode name in an extra field
-        try:
-            return stored.decode(self._source.options.encoding or "utf-8")
-        except UnicodeDecodeError:
-            readings = [f"{stored.decode(e, 'replace')!r} as {e}" for e in ("gbk", "big5", "cp437")]
+            archive = zipfile.ZipFile(
+                path, metadata_encoding=self._source.options.encoding or "utf-8"
+            )
+        except UnicodeDecodeError as error:
+            readings = [
+                f"{error.object.decode(e, 'replace')!r} as {e}" for e in ("gbk", "big5", "cp437")
+            ]
             raise UsageError(
                 f"{self.root} does not say how its names are encoded: one reads "
                 f"{', '.join(readings)}. Choose with --encoding."
             ) from None
+        with archive:
+            for number, member in enumerate(archive.infolist()):
+                if not member.filename.endswith(("/", "\\")):
+                    yield Entry(member.filename, member.file_size, member.CRC, Member(path, number))
 
     def _tar_members(self, path: str) -> Iterator[Entry]:
         with tarfile.open(path, "r:", encoding=self._source.options.encoding or "utf-8") as archive:

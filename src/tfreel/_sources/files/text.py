@@ -24,34 +24,34 @@ def _tidy(text: str) -> str:
     return text.lstrip("\ufeff").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def other_readings(data: bytes) -> dict[str, str]:
-    """Each distinct text that the bytes could be, other than as UTF-8."""
-    import charset_normalizer
+def readings(
+    data: bytes, encoding: str | None, name: str, *, is_legacy: bool = False
+) -> dict[str, str]:
+    """Returns the texts that the bytes could be, by encoding, with plain line ends.
 
-    # The library's best guess is often wrong on a short list, so every candidate is kept.
-    tried = [*_LEGACY.values(), *_WIDE]
-    matches = charset_normalizer.from_bytes(
+    The library's best guess is often wrong on a short list, so every candidate is kept.
+    """
+    from charset_normalizer import from_bytes
+
+    tried = [*["utf_8"] * (not is_legacy), *_LEGACY.values(), *_WIDE]
+    if encoding and not data.startswith(_MARKS):
+        tried = [_LEGACY.get(encoding.lower(), encoding)]
+    matches = from_bytes(
         data, threshold=1, cp_isolation=tried, preemptive_behaviour=False, enable_fallback=False
     )
-    names = {superset: name for name, superset in _LEGACY.items()}
-    in_order = sorted(matches, key=lambda match: tried.index(match.encoding))
-    return {names.get(m.encoding, m.encoding): _tidy(str(m)) for m in in_order}
-
-
-def readings(data: bytes, encoding: str | None, name: str) -> dict[str, str]:
-    """The texts that the bytes could be, by encoding, with plain line ends."""
-    stated = None if data.startswith(_MARKS) else encoding
-    chosen = stated or "utf-8"
-    try:
-        text = _tidy(data.decode(_LEGACY.get(chosen.lower(), chosen)))
-    except UnicodeDecodeError as error:
-        if not stated and (found := other_readings(data)):
-            return found
-        line = data[: error.start].count(b"\n") + 1
-        problem = f"{name}, line {line}: this is not {chosen}. Name its --encoding."
-        raise DataError(problem) from None
+    texts = {known: _tidy(str(match)) for match in matches for known in match.could_be_from_charset}
     # Latin letters in UTF-16 are valid UTF-8, with a zero between each two.
-    return (not stated and "\0" in text[:8] and other_readings(data)) or {chosen: text}
+    if "\0" not in texts.get("utf_8", "\0")[:8]:
+        return {"utf-8": texts["utf_8"]}
+    if not texts and not is_legacy:
+        line = data.decode(tried[0], "replace").partition("\ufffd")[0].count("\n") + 1
+        raise DataError(
+            f"{name}, line {line}: this is not {encoding or 'utf-8'}. Name its --encoding."
+        )
+    names = {superset: name for name, superset in _LEGACY.items()}
+    in_order = sorted(texts.keys() - {"utf_8"}, key=lambda known: [*tried, known].index(known))
+    first_to_give = {texts[known]: known for known in reversed(in_order)}
+    return {names.get(k, k): texts[k] for k in in_order if first_to_give[texts[k]] == k}
 
 
 def ambiguous_encoding(found: dict[str, str], name: str) -> UsageError:
@@ -100,9 +100,11 @@ def are_sentences(texts: list[str]) -> bool:
 
 def parse_coordinate(value: object) -> float:
     """A coordinate has no thousands separator, so a comma in it is the decimal mark."""
+    if type(value) is float:
+        return value
     text = unicodedata.normalize("NFKC", str(value))
     return float(text.replace(",", ".").replace("\u2212", "-"))
 
 
 def is_true(flag: object) -> bool:
-    return str(flag).strip().lower() in ("1", "1.0", "1,0", "true", "yes")
+    return bool(flag) and str(flag).strip().lower() in ("1", "1.0", "1,0", "true", "yes")

@@ -5,14 +5,14 @@ import json
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 
 from tfreel._errors import DataError, ImageError, UsageError
 from tfreel._images.patches import from_outline
-from tfreel._json import load_json
+from tfreel._json import MAX_DEPTH, load_json
 from tfreel._schema.kinds import Sequence, Text
 from tfreel._sources.builder import SourceBuilder
 from tfreel._sources.files.finder import Finder, finder_for_annotations
@@ -72,18 +72,28 @@ class _Owner(msgspec.Struct):
     image_id: Any
 
 
-@contextlib.contextmanager
-def _reading(file: str, part: object) -> Iterator[None]:
+@dataclass(slots=True)
+class _Reading:
     """Any value may be missing or of the wrong type. The message shows the entry at fault."""
-    try:
-        yield
-    except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
-        shown = printable(part if isinstance(part, str) else json.dumps(part), 160)
-        found = f"it lacks {error}" if isinstance(error, KeyError) else error
-        raise DataError(
-            f"{file}, at {shown}: {found}. COCO needs images (id, file_name), "
-            "annotations (image_id, category_id, bbox) and categories (id, name)."
-        ) from None
+
+    file: str
+    part: object
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
+        if error and isinstance(
+            error, ValueError | TypeError | LookupError | AttributeError | OverflowError
+        ):
+            shown = printable(
+                self.part if isinstance(self.part, str) else json.dumps(self.part), 160
+            )
+            found = f"it lacks {error}" if isinstance(error, KeyError) else error
+            raise DataError(
+                f"{self.file}, at {shown}: {found}. COCO needs images (id, file_name), "
+                "annotations (image_id, category_id, bbox) and categories (id, name)."
+            ) from None
 
 
 def _id(value: Any) -> str:
@@ -92,11 +102,14 @@ def _id(value: Any) -> str:
 
 
 def _number(value: Any) -> int:
+    if type(value) is int and abs(value) < 10**18:
+        return value
     return int(_id(value)) if is_integer(_id(value)) else -1
 
 
 def _points(annotation: Described, names: list[str]) -> dict[str, tuple[float, ...]]:
-    stated = annotation.get("keypoints") or []
+    if not (stated := annotation.get("keypoints")):
+        return {}
     values = [float(v) for part in stated for v in (part if isinstance(part, list) else [part])]
     if len(values) % 3:
         raise ValueError("keypoints should hold x, y and a visibility for each point")
@@ -112,7 +125,8 @@ def _outline(annotation: Described) -> Any:
 
 
 def _box(annotation: Described, source: SourceBuilder) -> list[float]:
-    box, outline = annotation.get("bbox"), _outline(annotation)
+    box = annotation.get("bbox")
+    outline = None if box else _outline(annotation)
     if not box and isinstance(outline, list) and outline:
         xs, ys = ([float(v) for polygon in outline for v in polygon[axis::2]] for axis in (0, 1))
         return [min(xs), min(ys), max(xs), max(ys)]
@@ -121,7 +135,11 @@ def _box(annotation: Described, source: SourceBuilder) -> list[float]:
             return from_outline(outline, 0, 0).box
     if not box and (known := [point for point in _points(annotation, []).values() if point[2]]):
         return extent(known)
-    values = [math.nan if v is None else parse_coordinate(v) for v in box or [None] * 4]
+    try:
+        values = list(map(float, box or ()))
+    except (ValueError, TypeError):
+        values = [math.nan if v is None else parse_coordinate(v) for v in box or ()]
+    values = values or [math.nan] * 4
     if len(values) != 4:
         oriented = ". Five numbers are an oriented box, which tfreel does not read"
         raise ValueError("bbox should be [x, y, width, height]" + oriented * (len(values) == 5))
@@ -141,7 +159,7 @@ def _voc_extras(annotations: list[Described]) -> dict[str, list[Any]]:
     extras: dict[str, list[Any]] = {}
     for key in ("difficult", "truncated", "view"):
         values = [annotation.get(key) for annotation in annotations]
-        if any(value is not None for value in values):
+        if values.count(None) < len(values):
             extras[key] = values if key == "view" else [int(is_true(value)) for value in values]
     return extras
 
@@ -150,7 +168,7 @@ def _class_names(file: str, categories: list[Described]) -> dict[str, str]:
     """By id, in order."""
     names: dict[str, str] = {}
     for category in categories:
-        with _reading(file, category):
+        with _Reading(file, category):
             key, stated = _id(category["id"]), category["name"]
             name = class_name("" if stated is None else str(stated)) or key
             if names.setdefault(key, name) != name:
@@ -165,7 +183,7 @@ def _class_names(file: str, categories: list[Described]) -> dict[str, str]:
 def _images_by_id(file: str, images: list[Described]) -> dict[str, Described]:
     found: dict[str, Described] = {}
     for image in images:
-        with _reading(file, image):
+        with _Reading(file, image):
             if "file_name" not in image and "coco_url" in image:  # LVIS
                 image["file_name"] = "/".join(image["coco_url"].split("/")[-2:])
             image["file_name"] = str(image["file_name"])
@@ -185,7 +203,7 @@ def _load(tree: Tree, entry: Entry) -> tuple[list[Described], list[Any], list[De
     # Python's parser takes what the standard forbids, such as NaN, and names the place of a fault.
     file = tree.shown(entry.path)
     loose = parse_json(tree.text(entry), file)
-    with _reading(file, "its top level"):
+    with _Reading(file, "its top level"):
         annotations, categories = (list(loose.get(k) or ()) for k in ("annotations", "categories"))
         return list(loose["images"]), annotations, categories
 
@@ -212,7 +230,7 @@ class _Reader:
             try:
                 image_id = owner_of(annotation).image_id
             except (msgspec.DecodeError, ValueError, TypeError):
-                with _reading(self._file, parsed := self._parsed(annotation)):
+                with _Reading(self._file, parsed := self._parsed(annotation)):
                     image_id = parsed["image_id"]
             self._by_image[_id(image_id)].append(annotation)
         if annotations and "segments_info" in self._parsed(annotations[0]):
@@ -231,8 +249,14 @@ class _Reader:
     def _parsed(self, annotation: Any) -> Any:
         if not isinstance(annotation, msgspec.Raw):
             return annotation
-        with _reading(self._file, "an annotation"):
-            return load_json(bytes(annotation))
+        text = bytes(annotation)
+        if text.count(b"[") + text.count(b"{") < MAX_DEPTH:
+            try:
+                return msgspec.json.decode(text)  # which takes a third of the time
+            except msgspec.DecodeError:
+                pass
+        with _Reading(self._file, "an annotation"):
+            return load_json(text)
 
     def _declare(self) -> None:
         source = self._source
@@ -253,14 +277,14 @@ class _Reader:
             key: [] for key in ("is_crowd", "area", "category_id", "annotation_id")
         }
         for annotation in annotations:
-            with _reading(self._file, annotation):
+            with _Reading(self._file, annotation):
                 category = _id(annotation["category_id"])
                 boxes.append(_box(annotation, self._source))
                 labels.append(self._names.get(category, ""))
                 points.append(_points(annotation, self._point_names.get(category, [])))
                 extras["is_crowd"].append(int(is_true(annotation.get("iscrowd"))))
                 extras["area"].append(float(annotation.get("area") or math.nan))
-                extras["category_id"].append(_number(category))
+                extras["category_id"].append(_number(annotation["category_id"]))
                 extras["annotation_id"].append(_number(annotation.get("id")))
         extras |= _voc_extras(annotations)
         size = max(_number(image.get("height")), 0), max(_number(image.get("width")), 0)
@@ -276,7 +300,7 @@ class _Reader:
             texts = [str(a.get(_CAPTION) or "") for a in annotations]
             return item._replace(fields={_CAPTION: texts})
         if self._has_tags:
-            with _reading(self._file, annotations):
+            with _Reading(self._file, annotations):
                 tags = tuple(dict.fromkeys(self._names[_id(a["category_id"])] for a in annotations))
             return item._replace(label=tags[0] if len(tags) == 1 else tags or None)
         number = _number(image["id"])

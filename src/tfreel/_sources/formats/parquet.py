@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
-from tfreel._errors import DataError, UsageError, import_extra
+from tfreel._errors import DataError, Error, UsageError, import_extra
 from tfreel._images.probe import format_of, has_image_extension
 from tfreel._json import load_json
 from tfreel._sources.builder import SourceBuilder
@@ -64,6 +64,10 @@ def _opened(tree: Tree, entry: Entry) -> Iterator[Any]:
     except (arrow.ArrowException, OSError) as error:
         if getattr(error, "errno", None):
             raise  # the disk's fault
+        if isinstance(error, MemoryError):
+            raise Error(
+                f"There is not enough memory for a cell of {location}. Free some."
+            ) from None
         found = " ".join(str(error).split())[:200].rstrip(".")
         raise DataError(f"{location} is not whole Parquet ({found}). Download it again.") from None
 

@@ -16,7 +16,6 @@ from tfreel._sources.files.archives import tar_members
 from tfreel._sources.files.finder import Finder
 from tfreel._sources.files.placement import names_classes, place_folders
 from tfreel._sources.files.splits import split_of_path, splits_of_files
-from tfreel._sources.files.text import read_text
 from tfreel._sources.files.tree import Entry, is_hidden
 from tfreel._sources.format import Claim, Listing, start_of
 from tfreel._sources.formats import captions, labelme
@@ -124,7 +123,7 @@ def _row(sample: Sample, source: SourceBuilder) -> tuple[dict[str, Any], list[st
             row[key] = entry
             pictures.append(key)
         elif extension in _LABELS or extension in _TEXTS:
-            text = read_text(read_ref(entry.ref), source.options.encoding, entry.path).strip()
+            text = read_ref(entry.ref).decode(source.options.encoding or "utf-8-sig").strip()
             is_number = extension in _LABELS and is_integer(text)
             source.is_numbered |= is_number
             if extension in _LABELS:

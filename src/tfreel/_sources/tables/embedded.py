@@ -5,7 +5,7 @@ from typing import Any
 
 from tfreel._sources.files.tree import Entry
 from tfreel._sources.spool import Spool
-from tfreel._sources.tables.table import IMAGE_COLUMNS, Row, Table, plain_name
+from tfreel._sources.tables.table import IMAGE_COLUMNS, Row, Table, check_width, plain_name
 
 
 class EmbeddedRows:
@@ -22,6 +22,7 @@ class EmbeddedRows:
     def add(self, row: dict[str, Any], image_keys: list[str]) -> None:
         if not row.keys() <= self._keys.keys():
             self._keys |= dict.fromkeys(row)
+            check_width(len(self._keys) - len(row), "The source")
         self._image_keys.update(image_keys)
         # Pickle takes several times as long for a named tuple.
         self._rows.append((row | {key: tuple(row[key]) for key in image_keys}, image_keys))

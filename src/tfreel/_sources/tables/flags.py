@@ -37,11 +37,11 @@ def flag_columns(
     """Those of `columns` that hold nothing but flags. A row of totals or units is no data."""
     seen: dict[int, set[str]] = {column: set() for column in columns}
     for _, cells in table.full_rows():
-        for column, texts in list(seen.items()):
-            if (text := text_of(cells[column])) not in texts and is_data(cells):
-                texts.add(text)
-                if not _are_flags(texts):
-                    del seen[column]
+        new = {c: text for c, texts in seen.items() if (text := text_of(cells[c])) not in texts}
+        for column, text in new.items() if new and is_data(cells) else ():
+            seen[column].add(text)
+            if not _are_flags(seen[column]):
+                del seen[column]
         if not seen:
             break
     return [column for column, texts in seen.items() if texts - {""}]

@@ -12,7 +12,7 @@ from typing import Any
 from tfreel._errors import DataError, ImageError, UsageError
 from tfreel._images.probe import EXTENSIONS, has_image_extension
 from tfreel._sources.files.finder import Finder
-from tfreel._sources.files.text import ambiguous_encoding, other_readings, parse_json, readings
+from tfreel._sources.files.text import ambiguous_encoding, parse_json, readings
 from tfreel._sources.files.tree import Entry
 
 Row = tuple[int, list[Any]]  # with its line number
@@ -37,7 +37,17 @@ _BY_FILE_NAME = re.compile(rf'\s*\{{\s*"[^"\n]+{_EXTENSION}"\s*:', re.IGNORECASE
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?[\d.]+")
 _JUDGED_ROWS, _FIRST_ROWS = 60, 200
+MAX_KEYS = 1000
 _MAX_CELL = 1 << 24
+
+
+def check_width(lacking: int, name: str) -> None:
+    """Every row has a cell for each key, so rows that all bring new keys would take ever longer."""
+    if lacking > MAX_KEYS:
+        raise UsageError(
+            f"{name} has a row that lacks over {MAX_KEYS:,} keys of others, which is the limit. "
+            "Put those that vary inside one key, whose dict is then stored as it is."
+        )
 
 
 def plain_name(column: str) -> str:
@@ -168,6 +178,7 @@ def _json_table(text: str, name: str) -> tuple[list[str], Callable[[], Iterator[
                 f'{name}, line {line}: expected an object such as {{"image": "a.jpg"}}.'
             )
         keys |= dict.fromkeys(row)
+        check_width(len(keys) - len(row), name)
     return list(keys), lambda: ((line, [row.get(key) for key in keys]) for line, row in objects())
 
 
@@ -283,7 +294,7 @@ def read_table(data: bytes, name: str, encoding: str | None, finder: Finder) -> 
     tables = {encoding: _table_of(text, name, finder) for encoding, text in texts.items()}
     if not encoding and "utf-8" in tables and _misses_foreign_names(tables["utf-8"][1], finder):
         # A little GBK can be valid UTF-8 by chance. Only finding more files overrules that.
-        for legacy, text in other_readings(data).items():
+        for legacy, text in readings(data, None, name, is_legacy=True).items():
             if (found := _table_of(text, name, finder))[0] > tables["utf-8"][0]:
                 texts[legacy], tables[legacy] = text, found
     best = max(score for score, _ in tables.values())

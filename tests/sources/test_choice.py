@@ -1,16 +1,64 @@
-"""A reading explains all that it saw, or says what it does not."""
+"""How a format is chosen, and what is refused."""
 
 import json
 
-import numpy as np
 import pytest
-from annotated import CAT, YOLO_CAT, coco, index_mask, voc
-from support import contents, picture, run_cli, save
+from annotated import CAT, YOLO_CAT, coco, voc
+from support import contents, run_cli, save
 
 import tfreel
 
 KITTI = "Car 0.00 0 -1.58 4 6 12 18 1.65 1.67 3.64 -0.65 1.71 46.70 -1.59\n"
+
+
 CREATEML = [{"image": "a.png", "annotations": [{"label": "cat", "coordinates": {"x": 8}}]}]
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "written"),
+    [
+        ("coco-dali-pixelwise", "coco", 6),
+        ("coco-dali-pixelwise/file_list.txt", "list", 6),
+        ("coco-datumaro", "coco", 2),
+        ("lists/imagenet-txt-datumaro", "list", 2),
+        ("voc-datumaro", "voc", 2),
+        ("voc-raccoon", "voc", 7),
+        ("voc-raccoon/annotations", "voc", 7),
+        ("yolo-datumaro-darknet", "yolo", 1),
+        ("yolo-datumaro-roboflow", "yolo", 3),
+    ],
+)
+def test_annotations_that_others_wrote(pack, real_data, name, kind, written):
+    report = pack(real_data / "annotations" / name).report
+    assert (report.kind, report.written) == (kind, written)
+
+
+def test_a_source_that_loses_all_of_its_few_boxes_is_refused(images, tmp_path):
+    path = save(images("a.png", "b.png") / "instances.json", coco(bbox=[400, 600, 8, 12]))
+    with pytest.raises(tfreel.Error, match="boxes dropped"):
+        tfreel.pack(path, tmp_path / "out")
+
+
+def test_an_empty_annotation_file_is_no_dataset_without_labels(pack, images):
+    save((root := images("a.png", "b.png")) / "instances.json", "")
+    with pytest.raises(tfreel.UsageError, match="export it again"):
+        pack(root)
+
+
+def test_two_yolo_datasets_are_not_read_as_the_first(pack, images):
+    root = images("one/images/a.png", "two/images/a.png")
+    for name in ("one", "two"):
+        save(root / f"{name}/labels/a.txt", YOLO_CAT)
+        save(root / f"{name}/data.yaml", f"train: images\nnames: [{name}]")
+    with pytest.raises(tfreel.UsageError, match="several datasets"):
+        pack(root)
+
+
+def test_classes_that_look_like_something_else(pack, images):
+    column, first, second = "age", "(25, 32)", "(0, 2)"
+    rows = f'id,{column}\na.png,"{first}"\nb.png,"{second}"'
+    packed = pack(save(images("a.png", "b.png") / "list.csv", rows))
+    assert packed.labels == {"a.png": first, "b.png": second}
 
 
 def test_a_stray_file_does_not_choose_the_format(pack, images):
@@ -106,77 +154,6 @@ def test_boxes_that_are_all_specks_are_refused(pack, images):
         pack(path)
 
 
-@pytest.mark.parametrize(
-    ("photo", "mask"),
-    [
-        ("{s}/{n}_jpg.rf.0a.jpg", "{s}/{n}_jpg.rf.0a_mask.png"),
-        ("{s}/images/{n}.png", "{s}/masks/{n}.png"),
-        ("images/{s}/{n}.jpg", "annotations/{s}/{n}.png"),
-        ("{s}/{n}.jpg", "{s}/{n}.png"),
-        ("{s}/{n}.png", "{s}_labels/{n}_L.png"),
-        ("{s}/case{n}/images/a.png", "{s}/case{n}/masks/a.png"),
-        ("leftImg8bit/{s}/ulm/{n}_leftImg8bit.png", "gtFine/{s}/ulm/{n}_gtFine_labelIds.png"),
-    ],
-)
-def test_masks_are_found_without_being_named(pack, images, photo, mask):
-    places = [{"s": split, "n": n} for split in ("train", "val") for n in range(2)]
-    root = images(*(photo.format(**place) for place in places))
-    for value, place in enumerate(places, 1):
-        save(root / mask.format(**place), index_mask(value))
-    packed = pack(root)
-    found = {name: (packed.splits[name], m.max()) for name, m in packed.column("mask").items()}
-    assert found == {photo.format(**p): (p["s"], value) for value, p in enumerate(places, 1)}
-
-
-def test_a_mask_of_another_split_never_stands_in(pack, images):
-    root = images("train/images/a.jpg", "train/images/b.jpg", "val/images/a.jpg")
-    for name in ("train/masks/b.png", "val/masks/a.png"):
-        save(root / name, index_mask(1))
-    assert list(pack(root).skipped) == ["train/images/a.jpg"]
-
-
-def test_voc_folders_of_masks_without_xml(pack, images):
-    root = images(*(f"{f}/{n}.jpg" for f in ("JPEGImages", "ClassVisualization") for n in "ab"))
-    for value, (name, split) in enumerate([("a", "train"), ("b", "val")], 1):
-        save(root / f"SegmentationClass/{name}.png", index_mask(value))
-        save(root / f"SegmentationObject/{name}.png", index_mask(9))
-        save(root / f"ImageSets/Segmentation/{split}.txt", name)
-    save(root / "class_names.txt", "_background_\ncat\ndog\n")
-    packed = pack(root)
-    assert packed.splits == {"JPEGImages/a.jpg": "train", "JPEGImages/b.jpg": "val"}
-    assert packed.classes[packed.records["JPEGImages/b.jpg"]["mask"].max()] == "dog"
-
-
-@pytest.mark.parametrize(
-    ("mask", "cause"),
-    [("B/a.png", "look like masks"), ("masks/a.jpg", "as JPEG"), ("masks/7f.png", "same name")],
-)
-def test_masks_that_cannot_be_read_are_not_packed_as_photos(pack, images, mask, cause):
-    root = images("A/a.jpg")
-    save(root / mask, index_mask(255))
-    with pytest.raises(tfreel.UsageError, match=f"{cause}.*--from folders"):
-        pack(root)
-    assert pack(root, kind="folders").report.written == 2
-
-
-def test_photos_of_people_in_masks_are_a_class(pack, images):
-    assert pack(images("mask/1.png", "face/1.png")).classes == ["face", "mask"]
-
-
-@pytest.mark.parametrize(
-    "pattern",
-    ["pets_{s}/{c}", "{S}Set/{c}", "{S}ing Data/{c}", "{zh}/{c}", "{c}_{s}", "{c}/{s}"],
-)
-def test_split_folders_under_other_names(pack, images, pattern):
-    wanted = {
-        pattern.format(s=s, S=s.title(), zh=zh, c=c) + "/1.png": (s, c)
-        for s, zh in (("train", "训练集"), ("test", "測試集"))
-        for c in ("cat", "dog")
-    }
-    packed = pack(images(*wanted))
-    assert {name: (packed.splits[name], packed.labels[name]) for name in wanted} == wanted
-
-
 def test_a_dry_run_says_the_same_and_writes_nothing(images, tmp_path_factory):
     root, out = images("cat/1.png", "dog/1.png"), tmp_path_factory.mktemp("out")
     save(root / "dog/2.png", b"broken")
@@ -188,18 +165,3 @@ def test_a_dry_run_says_the_same_and_writes_nothing(images, tmp_path_factory):
     assert "dog/2.png" in said
     real = tfreel.pack(root, out / "pets").to_dict()
     assert dry | {"dry_run": False, "skipped_file": real["skipped_file"]} == real
-
-
-def test_several_sources_merge_their_classes_by_name(pack, tmp_path):
-    for seed, (name, classes) in enumerate([("train", "cat\ndog"), ("val", "dog\nfox")]):
-        save(tmp_path / name / f"{name}.png", picture(seed))
-        save(tmp_path / name / f"{name}.txt", YOLO_CAT)
-        save(tmp_path / name / "classes.txt", classes)
-    for source in ([tmp_path / "train", tmp_path / "val"], tmp_path / "*"):
-        packed = pack(source)
-        assert packed.objects == {"train.png": [CAT], "val.png": [("dog", *CAT[1:])]}
-        assert packed.splits == {"train.png": "train", "val.png": "val"}
-        assert np.array_equal(packed.records["val.png"]["image"], picture(1))
-    save(tmp_path / "plain/a.png", picture())
-    with pytest.raises(tfreel.UsageError, match="differ in their boxes"):
-        pack([tmp_path / "train", tmp_path / "plain"])

@@ -1,0 +1,62 @@
+"""The keywords that say how a source is read. The commands' help is taken from their docstring."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, TypedDict
+
+from tfreel._storage import PathLike
+from tfreel._text import suggestion
+
+
+class ReadingOptions(TypedDict, total=False):
+    """The keywords of `pack` and `open` that say how a source is read.
+
+    Attributes:
+        kind: The source's format, if it should not be detected.
+        images: The folder of the images that a list or an annotation names.
+        masks: The folder of segmentation masks, which are named as their images.
+        classes: Fixes the order of the classes, from a text file, a .pbtxt or a dataset.
+        no_labels: Stores no labels.
+        encoding: The encoding of text files, such as gbk.
+        decimal: A list's decimal mark, where it is ambiguous.
+        image_column: The column, or the array, of images.
+        label_column: The column, or the array, of labels; or several columns of flags, as a,b,c.
+        label_sep: Splits a cell into several labels.
+        label_pattern: Finds the label in a file's name. The default ends at the first _ or dot.
+        columns: What each column holds: image, mask, label, class, split, caption, field, text
+            or skip.
+        box_format: The order of a box's four numbers, where a table's header does not tell it.
+        label_as: How a label is stored. The default is the index of its class.
+        layout: The names of the features. The default fits what the source holds.
+        bad_boxes: What happens to a box that is reversed or past the edge. The default is fix.
+        channels: The default is 3 for files, while arrays keep their own.
+        depth: The bits of a channel. The default is 8.
+    """
+
+    kind: str | None
+    images: PathLike | None
+    masks: PathLike | None
+    classes: PathLike | Sequence[str] | None
+    no_labels: bool
+    encoding: str | None
+    decimal: str | None
+    image_column: str | None
+    label_column: str | None
+    label_sep: str | None
+    label_pattern: str | None
+    columns: str | Mapping[str, str] | None
+    box_format: str | None
+    label_as: str | None
+    layout: str | None
+    bad_boxes: str | None
+    channels: int | None
+    depth: int | None
+
+
+def given_options(function: str, reading: ReadingOptions) -> dict[str, Any]:
+    """Returns those that say anything. An unknown one is refused as Python would refuse it."""
+    for name in reading.keys() - ReadingOptions.__optional_keys__:
+        near = suggestion(name, ReadingOptions.__optional_keys__)
+        raise TypeError(f"{function}() got an unexpected keyword argument {name!r}.{near}")
+    return {
+        name: value for name, value in reading.items() if value is not None and value is not False
+    }
