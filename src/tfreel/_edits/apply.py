@@ -14,11 +14,11 @@ from tfreel._schema.boxes import Boxes
 from tfreel._schema.conventions import AREA
 from tfreel._schema.keypoints import Keypoints
 from tfreel._schema.kinds import Misfit
-from tfreel._schema.numbers import Label
+from tfreel._schema.numbers import Array, Label
 from tfreel._schema.pictures import Image
 from tfreel._schema.record import Record
 from tfreel._schema.schema import Schema
-from tfreel._schema.values import FieldFinder
+from tfreel._schema.values import FieldFinder, field_for, plain_value, widest
 
 _MOST_NEW_CLASSES = 1_000_000
 
@@ -38,6 +38,16 @@ class Apply:
         self._before, self.classes = schema.with_classes(classes), list(classes or ())
         self._new, self._gone = FieldFinder(), Counter[str]()
         self._is_resized = False
+        self._widened = Counter[str]()  # the records in which a plain field takes another kind
+
+    def _outgrows(self, key: str, value: Any) -> bool:
+        """Whether a field with no role needs another kind for this value, as for a fraction."""
+        schema, own = self._before, self._before[key]
+        if key in (*schema.roles.values(), *schema.object_keys, *schema.describing):
+            return False
+        kind = field_for(key, plain_value(value)) if isinstance(own, Array) else None
+        both = widest(key, own, kind)
+        return both is not None and not own._merged(both)
 
     def _follow_boxes(
         self, record: Record, result: Mapping[str, Any], changes: dict[str, Any]
@@ -95,16 +105,19 @@ class Apply:
             self._is_resized = True
             for key in (*schema.keys_of(Boxes), *schema.keys_of(Keypoints)):
                 changes.setdefault(key, record[key])  # as pixels, they stay where they are
+        outgrown = {k for k in changes if k in schema.fields and self._outgrows(k, changes[k])}
+        self._widened.update(outgrown)
         # Those that describe another field come first, so that it has the last word.
         known = sorted(
-            changes.keys() & schema.fields.keys(), key=lambda k: (k in schema.roles.values(), k)
+            changes.keys() & schema.fields.keys() - outgrown,
+            key=lambda k: (k in schema.roles.values(), k),
         )
         if image in changes and np.ndim(changes[image]) < 2:
             raise Misfit(f"{image!r} is not pixels")
         features = record.replaced({key: changes[key] for key in known}).features()
         if isinstance(schema.get(schema.class_key or ""), Label) and schema.class_key in changes:
             self._see_classes(changes[schema.class_key])
-        new = {k: v for k, v in changes.items() if k not in schema.fields and k != "split"}
+        new = {k: v for k, v in changes.items() if k not in known and k != "split"}
         new = self._new.see(new, str(record.place))
         self._gone.update(gone)
         return Difference(
@@ -123,6 +136,8 @@ class Apply:
                 own = replace(own, parallel=tuple(k for k in own.parallel if k not in always_gone))
             if key not in always_gone:
                 fields[key] = replace(own, optional=own.optional or key in self._gone)
-        return self._before.with_fields(fields | self._new.fields()).with_classes(
-            self.classes or None
-        )
+        new = self._new.fields()
+        for key, count in self._widened.items():
+            kind = replace(new[key], optional=fields[key].optional)
+            new[key] = kind if count == self._new.count else widest(key, fields[key], kind) or kind
+        return self._before.with_fields(fields | new).with_classes(self.classes or None)

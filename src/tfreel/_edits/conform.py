@@ -1,12 +1,14 @@
 """Stores the records of one dataset as those of others are stored, to merge or to append."""
 
+import json
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from tfreel._errors import UsageError
-from tfreel._schema.kinds import Field
+from tfreel._schema.kinds import Bytes, Field, Json, Sequence, Text
 from tfreel._schema.matching import Disagreement, merged
 from tfreel._schema.numbers import Array
 from tfreel._schema.record import Record
@@ -14,10 +16,14 @@ from tfreel._schema.schema import Schema
 from tfreel._schema.values import widest
 
 
-def _for_appending(key: str, old: Field, new: Field, *, may_round: bool) -> Field | None:
+def _for_appending(key: str, old: Field, new: Field, *, is_of_format_2: bool) -> Field | None:
     """The old records stay as they are, so their field has to take the new values."""
+    if is_of_format_2 and isinstance(old, Text) and isinstance(new, Json | Bytes | Sequence):
+        return replace(old, optional=old.optional or new.optional)
+    if is_of_format_2 and isinstance(old, Array) and isinstance(new, Array):
+        new = replace(new, shape=()) if (old.shape, new.shape) == ((), (1,)) else new
     if isinstance(old, Array) and isinstance(new, Array) and old.dtype != new.dtype:
-        is_rounded = (old.dtype, new.dtype) == ("float32", "float64") and not may_round
+        is_rounded = (old.dtype, new.dtype) == ("float32", "float64") and not is_of_format_2
         if is_rounded or np.dtype(new.dtype).kind == "f" != np.dtype(old.dtype).kind:
             return None
         new = replace(old, shape=new.shape, optional=new.optional)
@@ -25,10 +31,10 @@ def _for_appending(key: str, old: Field, new: Field, *, may_round: bool) -> Fiel
     return both and old._merged(both)
 
 
-def appended(old: Schema, new: Schema, *, may_round: bool) -> Schema:
+def appended(old: Schema, new: Schema, *, is_of_format_2: bool) -> Schema:
     """Returns the schema of a dataset after appending."""
     try:
-        schema = merged([old, new], partial(_for_appending, may_round=may_round))
+        schema = merged([old, new], partial(_for_appending, is_of_format_2=is_of_format_2))
         odd = {*old.roles.values()} ^ {*new.roles.values()}
         key = min(
             (key for key in odd if key not in old.fields or key not in new.fields), default=None
@@ -44,6 +50,15 @@ def appended(old: Schema, new: Schema, *, may_round: bool) -> Schema:
     return schema
 
 
+def _as_stored(value: Any, own: Field, target: Field) -> Any:
+    """Formats 1 and 2 held nested values as text, and a list of one entry as that entry."""
+    if value is not None and isinstance(own, Json) and isinstance(target, Text):
+        return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    is_single = isinstance(target, Text) or getattr(target, "shape", None) == ()
+    is_list = isinstance(value, list | tuple) or getattr(value, "shape", None) == (1,)
+    return value[0] if is_single and is_list and len(value) == 1 else value
+
+
 class Conform:
     def __init__(self, schema: Schema, whole: Schema) -> None:
         """`whole` has been merged from this schema and others."""
@@ -52,4 +67,5 @@ class Conform:
 
     def apply(self, record: Record) -> Record:
         present = (key for key in self.keys if key in record.given or key in record.stored)
-        return record.replaced({key: record.held(key) for key in present}, self.schema)
+        values = {k: _as_stored(record.held(k), record.schema[k], self.schema[k]) for k in present}
+        return record.replaced(values, self.schema)

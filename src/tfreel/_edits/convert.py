@@ -11,6 +11,7 @@ from tfreel._images.geometry import area_scale, move_boxes
 from tfreel._images.steps import draw_ops
 from tfreel._native import Ops
 from tfreel._schema.conventions import AREA
+from tfreel._schema.describing import AXES
 from tfreel._schema.kinds import Field, Sequence
 from tfreel._schema.pictures import Image, Mask
 from tfreel._schema.record import Record, size_of
@@ -35,6 +36,9 @@ class Convert:
         self._before, self._asked = schema, options
         self._image = schema.roles["image"]
         self._options: dict[str, ImageOptions] = {}  # for each field of images
+        # After a merge, `height` may describe the image in some records and be the user's in
+        # others.
+        self._has_bare_sizes = all(getattr(schema.get(a), "shape", None) == () for a in AXES[:2])
         spatial = self._spatial = Spatial.of(schema, list(schema))
         # Stretching leaves every coordinate that is a fraction as it is.
         stuck = [
@@ -144,6 +148,11 @@ class Convert:
                 if (mask := record.held(key)) is not None:
                     values[key] = self._before[key]._moved(mask, ops)
             record = self._with_objects_moved(record, image, ops, values)
+        if self._has_bare_sizes and all(
+            np.array_equal(record.stored.get(axis), [side])  # type: ignore[arg-type]
+            for axis, side in zip(AXES, image.source_size, strict=False)
+        ):
+            values |= dict(zip(AXES[:2], image.shape, strict=False))
         stored = {key: value for key, value in record.stored.items() if key not in self._gone}
         return record.remade(self.schema, record.given | values, stored, size_of(image.stored))
 

@@ -116,6 +116,7 @@ class Relayout:
         self._roles: dict[str, str] = {}
         self._remade: dict[str, str] = {}  # new keys by old ones, where the stored form is new
         self._absent: dict[str, Any] = {}
+        self._has_numbers_for_ids = False
         self._gone = {*schema.describing, schema.name_key}
         self.keys: dict[str, str] = {}  # the new key of each feature that stays as it is stored
         if "mask" in schema.roles:
@@ -201,7 +202,10 @@ class Relayout:
                 self._drop(key)
             return
         parallel = []
-        if "box_labels" in schema.roles and isinstance(labels := schema["box_labels"], Label):
+        labels = schema[schema.roles["box_labels"]] if "box_labels" in schema.roles else None
+        if isinstance(labels, Label) and labels.names == ():  # they stay as they are, with text
+            self._roles["box_labels"] = BOX_LABEL
+        elif isinstance(labels, Label):
             self._take(
                 "box_labels", BOX_LABEL, Label(labels.names, multiple=True, names_key=BOX_TEXT)
             )
@@ -224,6 +228,7 @@ class Relayout:
         self._take("boxes", "boxes", Boxes(BOX_KEYS, parallel=tuple(parallel)))
         fields |= dict.fromkeys(BOX_KEYS, _LIST["float32"]) | {SOURCE_ID: Text()}
         self._gone.discard(SOURCE_ID if isinstance(schema.get(SOURCE_ID), Text) else None)
+        self._has_numbers_for_ids = schema.get(SOURCE_ID) == INTEGER
         self.keys[SOURCE_ID] = SOURCE_ID
 
     def _take_the_rest(self) -> dict[str, str]:
@@ -257,6 +262,8 @@ class Relayout:
         )
         for own, key in self._remade.items():
             given[key] = record.given[own] if own in record.given else record.held(own)
+        if self._has_numbers_for_ids:
+            given[SOURCE_ID] = str(record[SOURCE_ID])
         given[self._layout.filename] = self.stored_name(record.name)
         return record.remade(self.schema, given | self._absent, stored)
 

@@ -14,7 +14,7 @@ from tfreel._export.orientation import without_orientation
 from tfreel._images.codec import encode
 from tfreel._schema.conventions import OBJECT_PREFIX, SOURCE_ID
 from tfreel._schema.keypoints import FLIP_ORDER, POINT_COUNTS
-from tfreel._schema.kinds import Field, Json, Sequence, Text
+from tfreel._schema.kinds import Field, Json, Sequence
 from tfreel._schema.label_maps import reserves_zero
 from tfreel._schema.numbers import Array, Label
 from tfreel._schema.pictures import Image, Mask
@@ -70,10 +70,24 @@ def _free(name: str, taken: Container[str]) -> str:
     return name
 
 
+def _by_object(key: str, values: Any, count: int) -> Any:
+    """A flat list may have several numbers for each object."""
+    if values is None or len(values) in (0, count):
+        return values
+    if not count or len(values) % count or not isinstance(values, np.ndarray):
+        raise ImageError(f"{key!r} has {len(values)} entries for {count} boxes")
+    return values.reshape(count, -1)
+
+
 class Contents:
     def __init__(self, data: Dataset) -> None:
         schema = self.schema = data.schema
         spatial = self.spatial = Spatial.of(schema, list(schema))
+        if getattr(schema.get("box_labels"), "names", None) == ():
+            raise UsageError(
+                "The image's label and the boxes number their classes apart, and an export has one "
+                "list of classes. Drop one of them with `map`, and pack the result first."
+            )
         if not spatial.images:
             raise UsageError(
                 f"{data!r} holds no images of known shape. `tfreel cat` prints any records; "
@@ -81,6 +95,7 @@ class Contents:
             )
         self.first_class = int(reserves_zero(schema.class_key, data.classes))  # 0 may hold a place
         self.classes = data.classes
+        self.states_splits = False  # which the names of files cannot always do
         self.label = schema[schema.roles["label"]] if "label" in schema.roles else None
         self.label = self.label if isinstance(self.label, Label | Array) else None
         self.points = schema.get(spatial.points or "")
@@ -222,7 +237,8 @@ class Contents:
             points = record[spatial.points].astype(float).round(3)
             lists["keypoints"] = points.reshape(len(points), 3 * points.shape[1])
             lists["num_keypoints"] = np.count_nonzero(points[..., 2], axis=1)
-        lists |= {name: record[key] for name, key in self.objects.items()}
+        for name, key in self.objects.items():
+            lists[name] = _by_object(key, record[key], len(boxes))
         plains = {
             name: plain(v)
             for name, v in lists.items()
@@ -244,9 +260,8 @@ class Contents:
         self.unknown |= dict.fromkeys(key for key in record if key not in schema)
         if self.spatial.boxes:
             row["height"], row["width"] = record.size
-            row["source_id"] = (
-                record[SOURCE_ID] if isinstance(schema.get(SOURCE_ID), Text) else None
-            )
+            stated = record[SOURCE_ID] if SOURCE_ID in schema else None
+            row["source_id"] = str(stated) if isinstance(stated, str | int) else None
             row["objects"] = self._objects(record, has_instance_masks)
         return row
 
@@ -256,4 +271,5 @@ class Contents:
     def as_json(self, row: Columns) -> Columns:
         """Returns all but its pictures and objects, as JSON can hold them."""
         columns = ("filename", *["label"] * bool(self.label), *self.fields)
+        columns += ("split",) * self.states_splits
         return {column: plain(row[column]) for column in columns}

@@ -82,9 +82,9 @@ class Recipe:
     def picture(self, item: Item) -> bytes | Pixels:
         """Returns the item's image as the source has it; or its whole record, if it has none."""
         record = self.parts[item.part].outline(item)
-        if isinstance(record.schema.get("image"), Image):
-            return record.held(record.schema.roles["image"])
-        return record.encoded()[0]
+        has_image = isinstance(record.schema.get("image"), Image)
+        picture = record.held(record.schema.roles["image"]) if has_image else None
+        return record.encoded()[0] if picture is None else picture
 
     def key_for(self, key: str) -> str:
         """Returns the key under which a field of the source is stored."""
@@ -189,7 +189,7 @@ def _edits(
     edits: list[Edit] = [reclass] if reclass else []
 
     def schema() -> Schema:
-        return edits[-1].schema if edits else part.schema
+        return edits[-1].schema if edits else part.schema.with_classes(part.classes or None)
 
     if layout or options.changes_pixels or options.image_key or options.folds:
         is_about_pictures = bool(layout or options.changes_pixels or options.image_key)
@@ -257,7 +257,7 @@ def make_recipe(
     ]
     schema = _common_schema(source.parts, schemas)
     if old:
-        schema = appended(old.schema, schema, may_round=History.of(old).rounds_decimals)
+        schema = appended(old.schema, schema, is_of_format_2=History.of(old).rounds_decimals)
     for own, before in zip(edits, schemas, strict=True):
         own += [conform] if (conform := Conform(before, schema)).keys else []
     relayout = next((edit for edit in edits[0] if isinstance(edit, Relayout)), None)

@@ -144,6 +144,9 @@ def recognise(fields: dict[str, Field], records: list[Features]) -> None:
     key = next((key for key in _LABELS if key in fields), None)
     if key and (label := _as_label(key, fields, records)):
         fields[key] = label
+        if isinstance(own := fields.get(BOX_LABEL), Label) and own.names is None:
+            # Nothing says that the boxes number their classes as the image's label does.
+            fields[BOX_LABEL] = replace(own, names=())
 
 
 def _is_list_of_numbers(field: Array) -> bool:

@@ -165,7 +165,8 @@ class Label(Field):
     """A class number. -1 means that the record is unlabelled.
 
     Args:
-        names: The classes' names, in the order of their numbers.
+        names: The classes' names, in the order of their numbers. With an empty list, the dataset's
+            classes are not this field's.
         dtype: How it is stored: "int64" for an int list, another integer type for raw bytes, or
             "str" for the name itself.
         multiple: Says that each record has a list of classes.

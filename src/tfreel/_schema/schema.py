@@ -332,7 +332,7 @@ def _is_text(field: Field | None) -> bool:
 
 
 def _without_names(field: Field) -> Field:
-    return replace(field, names=None) if isinstance(field, Label | Mask) else field
+    return replace(field, names=None) if isinstance(field, Label | Mask) and field.names else field
 
 
 _KINDS = {

@@ -173,8 +173,8 @@ class FieldFinder:
         """Declares the fields of these values, and returns them in a form that pickles."""
         plain = {key: plain_value(value) for key, value in values.items()}
         for key, value in plain.items():
-            if not isinstance(key, str):
-                raise UsageError(f"{where}: a field's name is text, not {key!r:.60}.")
+            if not isinstance(key, str) or not key:
+                raise UsageError(f"{where}: a field's name is some text, not {key!r:.60}.")
             self.declare(key, field_for(key, value), where)
         return plain
 
@@ -211,4 +211,6 @@ def plain_value(value: Any) -> Any:
         return pixels_of_pillow(value)
     if isinstance(value, bytearray | memoryview):
         return bytes(value)
+    if isinstance(value, np.character):
+        return value.item()
     return np.asarray(value) if hasattr(value, "__array__") else value

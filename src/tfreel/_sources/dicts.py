@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from tfreel._errors import ImageError, UsageError
 from tfreel._images.keep import upright_frame
 from tfreel._images.patches import Patch
 from tfreel._images.pillow import pixels_of_pillow
-from tfreel._schema.conventions import BOX_KEYS, BOX_TEXT, OBJECT_PREFIX, SOURCE_ID
+from tfreel._schema.conventions import BOX_KEYS, BOX_LABEL, BOX_TEXT, OBJECT_PREFIX, SOURCE_ID
 from tfreel._schema.describing import ALWAYS_DESCRIBING, AXES
 from tfreel._schema.keypoints import FLIP_ORDER, POINT_COUNTS, POINT_KEYS, POINT_NAMES
 from tfreel._schema.label_maps import with_placeholders
@@ -62,9 +62,14 @@ def _picture(value: Any, *, is_mask: bool = False) -> _Picture:
 def _label(value: Any, source: SourceBuilder) -> Any:
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, list | tuple):
-        return tuple(
-            _label(int(v) if isinstance(v, float) and v.is_integer() else v, source) for v in value
-        )
+        whole = (int(v) if isinstance(v, float) and v.is_integer() else v for v in value)
+        names = tuple(_label(v, source) for v in whole)
+        if not all(isinstance(name, str) for name in names):
+            raise UsageError(
+                f"A list of labels has names or class numbers, not {value!r:.60}. Give a vector "
+                "of targets another key."
+            )
+        return names
     if isinstance(value, int):
         source.is_numbered = True
         return str(int(value))
@@ -92,7 +97,7 @@ def _objects(row: dict[str, Any], source: SourceBuilder) -> Objects | None:
     extras = {}
     for key in [key for key in row if str(key).startswith(OBJECT_PREFIX)]:
         values, name = row.pop(key), key.removeprefix(OBJECT_PREFIX)
-        if len(values) != len(boxes):
+        if not isinstance(values, Collection) or len(values) not in (0, len(boxes)):
             raise UsageError(f"{key} needs one entry for each box.")
         if len(values) and (field := field_for(key, values)):
             source.declare_for_objects(name, field)
@@ -103,6 +108,8 @@ def _objects(row: dict[str, Any], source: SourceBuilder) -> Objects | None:
 def _by_role(row: Mapping[str, Any]) -> dict[str, Any]:
     """A dataset's sample answers to roles that are not among its keys."""
     roles = {key: role for role, key in getattr(row, "roles", {}).items() if role != "caption"}
+    if BOX_LABEL in roles and len(row.get(BOX_TEXT) or ()) == len(row[BOX_LABEL]):
+        row = {**row, BOX_LABEL: row.get(BOX_TEXT) or []}
     if "image/encoded" not in roles:
         return {
             roles.get(k, k): v for k, v in row.items() if "boxes" not in row or k not in _REMADE
@@ -122,7 +129,9 @@ class _Reader:
 
     def _check_redundant(self, item: Item) -> None:
         fields = item.fields
-        if "class_name" in fields and self._source.is_numbered and isinstance(item.label, str):
+        if not isinstance(fields.get("class_name", ""), str | list):
+            is_same = False
+        elif "class_name" in fields and self._source.is_numbered and isinstance(item.label, str):
             is_same = (
                 self._class_names.setdefault(item.label, fields["class_name"])
                 == fields["class_name"]

@@ -132,21 +132,25 @@ class ExportNotes:
     def _objects(self, cell: Any) -> Objects:
         """Parquet has a list for each property, and the others a dict for each object."""
         if isinstance(cell, dict):
-            cell = [dict(zip(cell, own, strict=True)) for own in zip(*cell.values(), strict=True)]
+            lists = {name: values for name, values in cell.items() if values is not None}
+            cell = [dict(zip(lists, own, strict=True)) for own in zip(*lists.values(), strict=True)]
         boxes = np.array([own.get("bbox") or [own[side] for side in _SIDES] for own in cell], float)
         if cell and "bbox" in cell[0]:
             boxes[:, 2:] += boxes[:, :2]
         stated_classes = (own.get("label", own.get("category")) for own in cell)
         names = [self._class_name(own) or self.background or "" for own in stated_classes]
-        extras = {
-            key: [own.get(name) for own in cell] for name, (key, _) in (self.objects or {}).items()
-        }
+        extras: dict[str, Any] = {}
         for name, (key, kind) in (self.objects or {}).items():
-            if isinstance(getattr(kind, "item", None), Bytes):
-                extras[key] = _restored(kind, [own[name] for own in cell])
+            blank = math.nan if getattr(kind, "dtype", None) in ("float32", "float64") else None
+            extras[key] = [blank if own.get(name) is None else own[name] for own in cell]
+            if not any(name in own for own in cell):
+                extras[key] = ()
+            elif isinstance(getattr(kind, "item", None), Bytes):
+                extras[key] = _restored(kind, extras[key])
         stated = (np.reshape(own.get("keypoints") or (), (-1, 3)).tolist() for own in cell)
         points = [dict(zip(getattr(self.points, "names", ()), own, strict=False)) for own in stated]
-        outlines = [own.get("segmentation") for own in cell]
+        outlines: Any = [own.get("segmentation") for own in cell]
+        outlines = outlines if any(outlines) else ()
         return Objects(boxes.tolist(), names, extras=extras, outlines=outlines, points=points)
 
     def add(

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from tfreel._errors import ImageError
 from tfreel._images.masks import to_classes
 from tfreel._images.pillow import load_indices
@@ -61,16 +63,20 @@ class ItemRecords:
         values: dict[str, Any] = {OWN_BOXES: placed.boxes}
         values[BOX_LABEL] = [self._numbers[name] for name in placed.of(objects.names)]
         if INSTANCE_MASK in fields:
-            values[INSTANCE_MASK] = placed.masks()
+            values[INSTANCE_MASK] = [] if objects.outlines == () else placed.masks()
         if isinstance(points := fields.get(OWN_POINTS), Keypoints):
             values[OWN_POINTS] = placed.points(points.names or ())
-        if AREA in fields:
+        extras = objects.extras or {}
+        values |= {OBJECT_PREFIX + name: [] for name, own in extras.items() if own == ()}
+        if AREA in fields and AREA not in values:
             values[AREA] = placed.areas(values.get(INSTANCE_MASK))
         for key in getattr(fields[OWN_BOXES], "parallel", ()):
             if key not in values:
-                stated = placed.of((objects.extras or {}).get(key.removeprefix(OBJECT_PREFIX)))
+                stated = placed.of(extras.get(key.removeprefix(OBJECT_PREFIX)))
                 absent = "" if isinstance(fields[key], Sequence) else 0
                 values[key] = [absent if value is None else value for value in stated]
+                if getattr(fields[key], "shape", None) == (None,) and np.ndim(stated[:1]) > 1:
+                    values[key] = np.ravel(values[key])
         return values | ({} if item.source_id is None else {SOURCE_ID: str(item.source_id)})
 
     def outline(self, item: Item) -> Record:

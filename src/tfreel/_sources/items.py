@@ -9,7 +9,10 @@ ItemLabel: TypeAlias = str | tuple[str, ...] | float | None
 
 
 class Objects(NamedTuple):
-    """As they were annotated, which may be before the photo is turned upright."""
+    """As they were annotated, which may be before the photo is turned upright.
+
+    An empty tuple among `extras`, or as `outlines`, is stored as an empty list.
+    """
 
     boxes: Sequence[Sequence[float]]  # x0, y0, x1, y1
     names: Sequence[str]

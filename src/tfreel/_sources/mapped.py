@@ -14,6 +14,7 @@ from tfreel._dataset.preview import class_name
 from tfreel._edits.apply import Apply
 from tfreel._errors import DataError, UsageError
 from tfreel._schema.kinds import Misfit
+from tfreel._schema.label_maps import reserves_zero
 from tfreel._schema.lazy_sample import Originals
 from tfreel._schema.record import Record
 from tfreel._sources.builder import SourceBuilder
@@ -82,6 +83,8 @@ def _as_dict(data: Dataset, outcome: _Outcome) -> Any:
             row[role] = row.pop(schema.roles[role])
     if isinstance(label := row.get("label"), int | np.integer) and data.classes:
         row["label"] = class_name(data.classes, int(label)) if label >= 0 else None
+    if "box_labels" in row and data.classes and np.asarray(row["box_labels"]).dtype.kind in "iu":
+        row["box_labels"] = [class_name(data.classes, int(n)) for n in row["box_labels"]]
     return {"split": outcome.split} | row
 
 
@@ -90,8 +93,8 @@ def _read_as_dicts(
 ) -> Source:
     source = SourceBuilder(options)
     read_dicts(map(partial(_as_dict, data), outcomes), source)
-    if data.classes and source.class_names <= set(data.classes) and not source.has_boxes:
-        source.class_order = data.classes if source.class_names else None
+    if data.classes and source.class_names and source.class_names <= set(data.classes):
+        source.class_order = data.classes[reserves_zero(data.schema.class_key, data.classes) :]
     review(source)
     found = replace(source.finish(), is_one_dataset=True)
     log.add(source.log)

@@ -4,6 +4,7 @@ import hashlib
 import pickle
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from tfreel._dataset.labels import label_key
 from tfreel._errors import RecordLocation, UsageError
 from tfreel._records.scanner import HEADER_SIZE
 from tfreel._schema.label_maps import reserves_zero
+from tfreel._schema.numbers import Array
 from tfreel._schema.record import Record
 from tfreel._schema.schema import Schema
 from tfreel._sources.items import Item
@@ -30,6 +32,12 @@ class StoredRecords:
     schema: Schema
     classes: list[str]
 
+    @cached_property
+    def _widened(self) -> list[str]:
+        """The fields to which a function has given another kind in some records."""
+        stored = ((key, own) for key, own in self.data.schema.items() if isinstance(own, Array))
+        return [key for key, own in stored if self.schema.fields.get(key, own) != own]
+
     def record(self, item: Item) -> Record:
         reader, key = reader_of(self.data), self.schema.roles.get("image", "")
         shards, row = reader.shards, reader.row(item.image)
@@ -40,10 +48,14 @@ class StoredRecords:
         is_same = key not in features and not (translation and translation.keys)
         is_file = getattr(self.schema.get(key), "encoding", None) == "encoded"
         points = shards.seek_points(row, frame, key) if is_file and is_same else b""
-        if not (translation or features or gone or values):
+        if not (translation or features or gone or values or self._widened):
             return Record(self.schema, item.name, frame=frame, place=place, seek_points=points)
         stored = self.schema.parse(shards.translated(row, frame[HEADER_SIZE:-4]), place) | features
         stored = {name: feature for name, feature in stored.items() if name not in gone}
+        behind = (name for name in self._widened if name in stored and name not in values)
+        values = {name: self.data.schema.read(name, stored, place) for name in behind} | dict(
+            values
+        )
         return Record(self.schema, item.name, dict(values), stored, place=place, seek_points=points)
 
     outline = record

@@ -91,12 +91,13 @@ def unpack(
     if any(reader_of(part).maps for part in splits.values()):
         raise UsageError("unpack writes what is stored, and runs no map. Pack the dataset first.")
     contents, result = Contents(next(iter(splits.values()))), Unpacking(str(root))
+    contents.states_splits = not splits.keys() <= {"train", "val", "test", "data", "all"}
     folder = ExportFolder(root)
     exporter = _exporter(to, Files(folder), contents)
 
     def read(part: Dataset, split: str, index: int) -> Columns | Skip:
         try:
-            return exporter.columns(reader_of(part).record(index))
+            return exporter.columns(reader_of(part).record(index)) | {"split": split}
         except DataError as error:
             reason = str(error).replace("Use --encode raw", "Read it with tfreel.open")
             return Skip(f"{split} record {index}", reason)

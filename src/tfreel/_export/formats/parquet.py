@@ -68,7 +68,7 @@ class Format(Exporter):
                 {n: arrow.list_(own) for n, own in self._object_types.items()}
             )
             types["source_id"] = arrow.string()
-        types["filename"] = arrow.string()
+        types |= dict.fromkeys(("filename", *["split"] * contents.states_splits), arrow.string())
         own_types = {
             column: self._type(contents.schema[key]) for column, key in contents.fields.items()
         }
@@ -131,7 +131,8 @@ class Format(Exporter):
                 own | {"category": own["category_id"] - self._first} for own in row["objects"]
             ]
             cells["objects"] = {
-                name: [own.get(name) for own in objects] for name in self._object_types
+                name: [own[name] for own in objects] if all(name in o for o in objects) else None
+                for name in self._object_types
             }
         return cells | {c: json.dumps(plain(row[c])) for c in self._as_json if row[c] is not None}
 
@@ -145,7 +146,7 @@ class Format(Exporter):
             ) from None
 
     def write(self, split: str, rows: Iterator[Columns], count: int, size: int) -> None:
-        lengths, name = shard_lengths(count, size), re.sub(r"\W", "_", split)
+        lengths, name = shard_lengths(count, size), self.files.unique(re.sub(r"\W", "_", split))
         group = max(1, min(_GROUP_ROWS, _GROUP_BYTES * count // max(size, 1)))
         for shard, length in enumerate(lengths):
             self.lists.append(f"data/{name}-{shard:05}-of-{len(lengths):05}.parquet")
