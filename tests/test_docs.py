@@ -226,7 +226,7 @@ def test_the_gallery_draws_every_step_that_shows(tmp_path):
     ):
         assert new.size == old.size
     undrawn = set(tfreel.transforms.__all__) - {text.partition("(")[0] for text in gallery["STEPS"]}
-    wrappers = {"Albumentations", "RandomApply", "RandomChoice", "Torchvision", "Views"}
+    wrappers = {"Albumentations", "RandomApply", "RandomChoice", "Torchvision", "Views", "Only"}
     of_boxes = {"PadBoxes", "RandomIoUCrop", "SanitizeBoundingBoxes"}
     assert undrawn == wrappers | of_boxes | {"Normalize", "from_torchvision"}
 

@@ -1,3 +1,4 @@
+#include <numeric>
 #include <utility>
 
 #include "bindings/jobs.h"
@@ -84,13 +85,14 @@ void bind_programs(nb::module_& module) {
   nb::class_<PictureColumn>(module, "PictureColumn")
       .def(
           "__init__",
-          [](PictureColumn* column, std::string key, int channels, bool is_mask,
-             std::optional<RawLayout> raw, std::vector<Output> outputs) {
-            if (channels < 1 || channels > kMaxChannels)
-              throw std::invalid_argument("1 to 4 channels");
-            new (column) PictureColumn{std::move(key), channels, is_mask, raw, std::move(outputs)};
+          [](PictureColumn* column, std::string key, int channels, std::optional<RawLayout> raw,
+             std::vector<Output> outputs, Element element, Motion motion, bool is_optional) {
+            if (channels < 1 || channels > kMaxBands)
+              throw std::invalid_argument("no such channels");
+            new (column) PictureColumn{key, channels, raw, outputs, element, motion, is_optional};
           },
-          "key"_a, "channels"_a, "is_mask"_a, "raw"_a.none(), "outputs"_a);
+          "key"_a, "channels"_a, "raw"_a.none(), "outputs"_a, "element"_a, "motion"_a,
+          "is_optional"_a);
   nb::class_<RawLayout>(module, "RawLayout")
       .def(nb::init<int, int, bool, std::vector<std::string>>());
   nb::class_<BoundProgram>(module, "Program")
@@ -99,14 +101,17 @@ void bind_programs(nb::module_& module) {
           [](BoundProgram* bound, std::vector<Column> columns, std::vector<PictureColumn> pictures,
              std::vector<Steps> views, std::vector<std::string> kept_keys, bool keep_payloads,
              bool allow_reduced, std::optional<ObjectColumns> objects, std::optional<Mosaic> mosaic,
-             bool pads) {
-            if (objects && (pictures.empty() || objects->moves.size() != views.size())) {
-              throw std::invalid_argument("objects need a picture, and a flag for each view");
+             bool pads, bool keeps_ops) {
+            if ((objects && objects->moves.size() != views.size()) ||
+                (mosaic && pictures.empty())) {
+              throw std::invalid_argument(
+                  "objects need a flag for each view, and a mosaic a picture");
             }
             Program program{columns,       pictures, {},     kept_keys, keep_payloads,
-                            allow_reduced, objects,  mosaic, pads};
+                            allow_reduced, objects,  mosaic, pads,      keeps_ops};
             for (const Steps& view : views) program.views.push_back(view.steps);
             for (const PictureColumn& picture : pictures) {
+              program.grid = std::lcm(program.grid, grid_for(picture.motion));
               if (picture.outputs.size() != views.size()) {
                 throw std::invalid_argument("a picture needs an output for each view");
               }
@@ -115,7 +120,8 @@ void bind_programs(nb::module_& module) {
           },
           "columns"_a, "pictures"_a = nb::tuple(), "views"_a = nb::tuple(),
           "kept_keys"_a = nb::tuple(), "keep_payloads"_a = false, "allow_reduced"_a = false,
-          "objects"_a = nb::none(), "mosaic"_a = nb::none(), "pads"_a = false);
+          "objects"_a = nb::none(), "mosaic"_a = nb::none(), "pads"_a = false,
+          "keeps_ops"_a = false);
 }
 
 void bind_jobs(nb::module_& module) {
@@ -124,10 +130,19 @@ void bind_jobs(nb::module_& module) {
                     nb::list, std::optional<Vector<int64_t>>>(),
            "program"_a, "table"_a.lock(), "rows"_a, "seeds"_a.none(), "outputs"_a,
            "partners"_a = nb::none())
+      .def(nb::init<const BoundProgram&, nb::list, std::vector<uint64_t>, nb::list>())
       .def(
           "run",
-          [](BoundJob& self) { self.job->run(0, self.job->rows.size(), thread_workspace()); },
-          nb::call_guard<WithoutGil>())
+          [](BoundJob& self, size_t begin, size_t end) {
+            self.job->run(begin, std::min(end, self.job->rows.size()), thread_workspace());
+          },
+          "begin"_a = 0, "end"_a = SIZE_MAX, nb::call_guard<WithoutGil>())
+      .def("drawn",
+           [](BoundJob& self, size_t row, size_t view) {
+             Job::Extras& own = self.job->extras.at(row);
+             return nb::make_tuple(OpList::of_image(own.ops.at(view)),
+                                   to_array(own.object_numbers.at(view)));
+           })
       .def_prop_ro("failures", [](BoundJob& self) { return self.job->failures.load(); })
       .def_prop_ro("spills", [](BoundJob& self) { return self.job->spills.load(); })
       .def_prop_ro("seeks", [](BoundJob& self) { return self.job->seeks.load(); })

@@ -1,14 +1,8 @@
-#include <deque>
-
 #include "bindings/steps.h"
-#include "ops/neighbours.h"
 #include "pipeline/job.h"
 
 namespace tfreel {
 namespace {
-
-template <class T>
-using PixelArray = nb::ndarray<T, nb::ndim<3>, nb::c_contig, nb::device::cpu>;
 
 constexpr size_t kSlowPixels = 1 << 12;
 
@@ -52,74 +46,46 @@ nb::tuple check_image(nb::handle data) {
                         jpeg.progressive, to_bytes(seek_points));
 }
 
-// A picture's ops, the form that its result takes, and the memory for that.
-using Request = std::tuple<const OpList*, const Output*, nb::handle>;
-
-View view_of(const Request& request, Shape source, std::deque<Buffer>& buffers) {
-  const auto& [list, output, memory] = request;
-  const Buffer& buffer = buffers.emplace_back(memory, PyBUF_WRITABLE);
-  const Op& first = list->ops[0];
+// `memory` has room for the result, which has the source's type.
+View view_of(const OpList& list, Shape source, Element element, const Buffer& memory) {
+  const Op& first = list.ops[0];
+  const auto shape = shape_after(list.ops, source.channels, element);
   if (first.source_height != source.height || first.source_width != source.width ||
-      source.channels < 1 || source.channels > kMaxChannels ||
-      shape_after(list->ops, source.channels) != output->shape ||
-      buffer.bytes().size() != output->size()) {
+      source.channels < 1 || !shape || memory.bytes().size() != shape->size() * size_of(element)) {
     throw std::invalid_argument("the arrays do not have the shapes of the ops");
   }
-  return {list->ops, output->target(buffer.data())};
+  return {list.ops, {memory.data(), false, element}};
 }
 
 // (outcome, message, the seek points were used)
-std::tuple<Decoded, std::string, bool> decode_views(nb::handle data, int channels,
-                                                    const std::vector<Request>& requests,
+std::tuple<Decoded, std::string, bool> decode_image(nb::handle data, int channels, Element element,
+                                                    const OpList& ops, nb::handle out,
                                                     bool allow_reduced, nb::bytes seek_points) {
-  const Buffer buffer(data), seek_point_buffer(seek_points);
+  const Buffer buffer(data), seek_point_buffer(seek_points), memory(out, PyBUF_WRITABLE);
   Augmenter& augmenter = thread_augmenter();
   ImageReader& reader = augmenter.reader;
   if (!reader.open(buffer.bytes())) return {Decoded::kUnsupported, "", false};
-  std::deque<Buffer> buffers;
-  std::vector<View> views;
-  for (const Request& request : requests) {
-    views.push_back(view_of(request, {reader.height, reader.width, channels}, buffers));
-  }
+  View view = view_of(ops, {reader.height, reader.width, channels}, element, memory);
   const ReleaseIfLarge release(pixel_count(reader), kSlowPixels);
-  const DecodeOptions options{static_cast<size_t>(channels), false, allow_reduced,
-                              seek_point_buffer.bytes()};
-  const Decoded outcome = augmenter.decode_and_run(options, views);
+  const DecodeOptions options{static_cast<size_t>(channels), false,   allow_reduced,
+                              seek_point_buffer.bytes(),     nullptr, element};
+  const Decoded outcome = augmenter.decode_and_run(options, {&view, 1});
   return {outcome, reader.jpeg.message, reader.used_seek_points};
 }
 
-// Many at a call, since taking the GIL back can cost milliseconds.
-void run_ops(const std::vector<PixelArray<const uint8_t>>& pictures,
-             const std::vector<Request>& requests) {
-  std::deque<Buffer> buffers;
-  std::vector<View> views;
-  size_t work = 0;
-  for (const auto& pixels : pictures) {
-    const auto side = [&](size_t i) { return static_cast<int>(pixels.shape(i)); };
-    views.push_back(view_of(requests.at(views.size()), {side(0), side(1), side(2)}, buffers));
-    work += pixels.size() + buffers.back().bytes().size();
+void run_ops(nb::handle pixels, std::array<int, 3> sides, Element element, const OpList& ops,
+             nb::handle out) {
+  const Buffer source(pixels), memory(out, PyBUF_WRITABLE);
+  const Shape shape{sides[0], sides[1], sides[2]};
+  const View view = view_of(ops, shape, element, memory);
+  if (source.bytes().size() != shape.size() * size_of(element)) {
+    throw std::invalid_argument("the pixels do not have that shape");
   }
-  const ReleaseIfLarge release(work, 1 << 16);
-  for (size_t i = 0; i < views.size(); ++i) {
-    const size_t channels = pictures[i].shape(2);
-    thread_augmenter().run({pictures[i].data(), pictures[i].shape(1) * channels, channels},
-                           {&views[i], 1});
-  }
-}
-
-NewArray<float> warp_floats(PixelArray<const float> pixels, const Op& op) {
-  const auto channels = static_cast<int>(pixels.shape(2));
-  if (op.kind != OpKind::kWarp || pixels.shape(0) != static_cast<size_t>(op.source_height) ||
-      pixels.shape(1) != static_cast<size_t>(op.source_width) || pixels.size() > INT32_MAX ||
-      (op.fill.count > 1 && op.fill.count != channels)) {
-    throw std::invalid_argument("the array does not have the shape of the op");
-  }
-  std::vector<float> warped(Shape{op.height, op.width, channels}.size());
-  {
-    const ReleaseIfLarge release(warped.size(), kSlowPixels);
-    warp(pixels.data(), channels, op, warped.data());
-  }
-  return to_array(std::move(warped));
+  const ReleaseIfLarge release(source.bytes().size() + memory.bytes().size(), 1 << 16);
+  const auto channels = static_cast<size_t>(shape.channels);
+  thread_augmenter().run(
+      {source.bytes().data(), shape.width * channels * size_of(element), channels, 0, 0, element},
+      {&view, 1});
 }
 
 void mix_images(nb::handle batch, size_t count, Element element, float own, float other) {
@@ -130,15 +96,16 @@ void mix_images(nb::handle batch, size_t count, Element element, float own, floa
 }
 
 void make_output(Output* output, std::array<int, 3> shape, bool planar, Element element,
-                 std::optional<Vector<uint32_t>> levels) {
+                 std::vector<uint32_t> levels, std::vector<float> factors) {
   const auto [height, width, channels] = shape;
-  const size_t level_count = element == Element::kUint8 ? 0 : 256u * channels;
-  if (height < 1 || width < 1 || channels < 1 || channels > kMaxChannels ||
-      (levels ? levels->size() : 0) != level_count) {
+  const auto fits = [count = static_cast<size_t>(channels)](size_t size, size_t each) {
+    return !size || size == each * count;
+  };
+  if (height < 1 || width < 1 || channels < 1 || channels > kMaxBands ||
+      !fits(levels.size(), 256) || !fits(factors.size(), 2)) {
     throw std::invalid_argument("not a valid output");
   }
-  new (output) Output{{height, width, channels}, planar, element};
-  if (levels) output->levels.assign(levels->data(), levels->data() + level_count);
+  new (output) Output{{height, width, channels}, planar, element, levels, factors};
 }
 
 }  // namespace
@@ -154,17 +121,22 @@ void bind_images(nb::module_& module) {
       .value("DAMAGED", Decoded::kDamaged);
   nb::enum_<Element>(module, "Element")
       .value("UINT8", Element::kUint8)
+      .value("INT8", Element::kInt8)
+      .value("UINT16", Element::kUint16)
+      .value("INT16", Element::kInt16)
+      .value("UINT32", Element::kUint32)
+      .value("INT32", Element::kInt32)
+      .value("INT64", Element::kInt64)
+      .value("FLOAT64", Element::kFloat64)
       .value("FLOAT32", Element::kFloat32)
       .value("FLOAT16", Element::kFloat16)
       .value("BFLOAT16", Element::kBfloat16);
   nb::class_<Output>(module, "Output")
-      .def("__init__", &make_output, "shape"_a, "planar"_a = false, "element"_a = Element::kUint8,
-           "levels"_a = nb::none());
+      .def("__init__", &make_output, "shape"_a, "planar"_a, "element"_a, "levels"_a, "factors"_a);
   module.def("probe_image", &probe_image);
   module.def("check_image", &check_image);
-  module.def("decode_views", &decode_views);
+  module.def("decode_image", &decode_image);
   module.def("run_ops", &run_ops);
-  module.def("warp_floats", &warp_floats);
   module.def("mix_up", &mix_images);
 }
 

@@ -23,23 +23,8 @@ struct BoundJob {
   BoundJob(const BoundProgram& bound, const ShardTable& table, Vector<int64_t> numbers,
            std::optional<Seeds> seeds, nb::list outputs,
            std::optional<Vector<int64_t>> partner_numbers) {
-    const std::vector<size_t> sizes = bound.program->row_sizes();
-    if (outputs.size() != sizes.size() || (seeds && seeds->size() != numbers.size())) {
-      throw std::invalid_argument("a job needs all its outputs, and seeds for every row");
-    }
-    std::vector<uint8_t*> addresses;
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      // An image's output is None if the image is sent elsewhere.
-      if (i >= bound.program->columns.size() && outputs[i].is_none()) {
-        addresses.push_back(nullptr);
-        continue;
-      }
-      const Buffer& buffer = buffers.emplace_back(outputs[i], PyBUF_WRITABLE);
-      if (buffer.bytes().size() != numbers.size() * sizes[i]) {
-        throw std::invalid_argument("an output has the wrong size");
-      }
-      addresses.push_back(buffer.data());
-    }
+    if (seeds && seeds->size() != numbers.size()) throw std::invalid_argument("a row has no seed");
+    std::vector<uint8_t*> addresses = hold(*bound.program, outputs, numbers.size());
     std::vector<Job::Row> rows(numbers.size());
     for (size_t i = 0; i < rows.size(); ++i) rows[i].address = table.locate(numbers(i));
     std::vector<uint64_t> all_seeds;
@@ -55,10 +40,17 @@ struct BoundJob {
     job = std::make_shared<Job>(bound.program, std::move(rows), std::move(all_seeds),
                                 std::move(addresses), std::move(partners));
   }
+  // Each of `handed` is a row's list of (size, pictures, boxes, points, masks).
+  BoundJob(const BoundProgram& bound, nb::list handed, std::vector<uint64_t> seeds,
+           nb::list outputs);
   BoundJob(const BoundJob&) = delete;
 
   std::deque<Buffer> buffers;
   std::shared_ptr<Job> job;
+
+ private:
+  std::vector<uint8_t*> hold(const Program& program, nb::list outputs, size_t rows);
+  Source hold(nb::handle picture);
 };
 
 }  // namespace tfreel

@@ -32,7 +32,7 @@ nb::object field_to_python(PlacedObjects::Field& field, ColumnKind kind) {
 nb::list placed_to_python(PlacedObjects placed, const ObjectColumns& columns) {
   nb::list values;
   values.append(floats_of(std::move(placed.boxes), {placed.count, 4}));
-  if (!columns.point_keys.empty()) {
+  if (columns.point_count) {
     values.append(floats_of(std::move(placed.points), {placed.count, columns.point_count, 3}));
   }
   if (const uint8_t* masks = placed.masks.get()) {
@@ -60,7 +60,6 @@ nb::tuple move_boxes(const OpList& list, std::vector<Box> boxes) {
 }
 
 using Points = nb::ndarray<float, nb::shape<-1, -1, 3>, nb::c_contig, nb::device::cpu>;
-using Mask = nb::ndarray<const uint8_t, nb::ndim<2>, nb::c_contig, nb::device::cpu>;
 
 void bind_moving(nb::module_& module) {
   module.def("move_boxes", &move_boxes);
@@ -73,12 +72,6 @@ void bind_moving(nb::module_& module) {
         }
       },
       "ops"_a, "points"_a.noconvert(), "flip_order"_a);
-  module.def("turns", [](const OpList& list) { return turns(list.ops); });
-  module.def("box_of_mask", [](const OpList& list, Mask mask) {
-    const auto box =
-        extent_of(mask.data(), static_cast<int>(mask.shape(0)), static_cast<int>(mask.shape(1)));
-    return box && list.choice.is_large_enough(*box) ? box : std::nullopt;
-  });
 }
 
 }  // namespace
@@ -119,21 +112,12 @@ void bind_objects(nb::module_& module) {
   nb::class_<Mosaic>(module, "Mosaic")
       .def("__init__",
            [](Mosaic* mosaic, int height, int width, double chance, std::array<double, 2> scale,
-              float fill) {
+              const Step& filled) {
              if (height < 2 || width < 2)
                throw std::invalid_argument("a mosaic needs room for four");
-             new (mosaic) Mosaic{height, width, chance, scale, fill};
+             new (mosaic) Mosaic{height, width, chance, scale, filled.fill, filled.fills};
            })
-      .def("count", &Mosaic::count)
-      .def("tile",
-           [](const Mosaic& mosaic, uint64_t seed, size_t number, int height,
-              int width) -> nb::object {
-             const auto tile = mosaic.tile(seed, number, height, width);
-             if (!tile) return nb::none();
-             const Rectangle& area = tile->area;
-             return nb::make_tuple(OpList{tile->ops}, OpList{tile->within_area()},
-                                   std::tuple(area.top, area.left, area.height, area.width));
-           });
+      .def("count", &Mosaic::count);
 }
 
 }  // namespace tfreel

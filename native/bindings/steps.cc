@@ -1,6 +1,5 @@
 #include "bindings/steps.h"
 
-#include "ops/pixel_math.h"
 #include "ops/taps.h"
 
 namespace tfreel {
@@ -13,53 +12,25 @@ Fill to_fill(const std::vector<float>& values) {
   return fill;
 }
 
-std::vector<float> from_fill(const Fill& fill) { return {fill.values, fill.values + fill.count}; }
-
-// For each pixel of the content, in the order of the output: its source pixels, which may lie
-// outside the axis, and their weights, which are not yet normalised.
-nb::tuple taps_of_axis(const Axis& axis) {
+// The source pixel that is nearest to each pixel of the content, in the order of the output.
+NewArray<int64_t> nearest_of(const Axis& axis) {
   const Taps taps(axis);
-  const bool is_copy = axis.scale() == 1 && axis.from == std::floor(axis.from);
-  const bool is_single = is_copy || is_nearest(axis.interpolation);
-  const int count = axis.end - axis.begin;
-  const int length = is_single ? 1 : static_cast<int>(2 * taps.support) + 2;
   std::vector<int64_t> sources;
-  std::vector<double> weights;
-  for (int slot = 0; slot < count; ++slot) {
-    const int pixel = axis.flipped ? count - 1 - slot : slot;
-    const double center = taps.center(pixel);
-    const int first =
-        is_single ? taps.nearest(pixel) : static_cast<int>(center - taps.support + 0.5);
-    for (int source = first; source < first + length; ++source) {
-      const bool is_inside = axis.low <= source && source < axis.high;
-      sources.push_back(within(source, axis.low, axis.high - 1));
-      weights.push_back(is_single ? 1 : is_inside ? taps.weight(source, center) : 0);
-    }
-  }
-  return nb::make_tuple(to_array(std::move(sources)), to_array(std::move(weights)));
+  for (int pixel = 0; pixel < axis.end - axis.begin; ++pixel)
+    sources.push_back(taps.nearest(pixel));
+  if (axis.flipped) std::reverse(sources.begin(), sources.end());
+  return to_array(std::move(sources));
 }
 
-// Height x width x channels of the erased area, flat.
-NewArray<float> erased_values(const Op& op, int channels) {
-  std::vector<float> values;
-  for (int y = op.area.top; y < op.area.top + op.area.height; ++y) {
-    for (int x = op.area.left; x < op.area.left + op.area.width; ++x) {
-      for (int c = 0; c < channels; ++c) {
-        values.push_back(erased_value(op, op.fill.count ? c % kMaxChannels : c, y, x));
-      }
-    }
-  }
-  return to_array(std::move(values));
-}
+using NamedFills = std::vector<std::pair<std::string, std::vector<float>>>;
 
-// The source's row or column for each of a padded image's.
-NewArray<int64_t> padded_indices(const Op& op, bool is_across) {
-  std::vector<int64_t> indices;
-  for (int i = 0; i < (is_across ? op.width : op.height); ++i) {
-    indices.push_back(is_across ? unpad(i - op.area.left, op.source_width, op.pad_mode)
-                                : unpad(i - op.area.top, op.source_height, op.pad_mode));
-  }
-  return to_array(std::move(indices));
+void set_fields(Step& step, const NamedFills& fills, const std::vector<std::string>& only) {
+  if (!only.empty()) step.only = std::make_shared<FieldNames>(FieldNames{only});
+  if (fills.empty()) return;
+  FillsByField named;
+  for (const auto& [name, values] : fills) named.fills[name] = to_fill(values);
+  step.fills = std::make_shared<FillsByField>(named);
+  step.fill.by_field = step.fills.get();
 }
 
 void bind_names(nb::module_& module) {
@@ -73,6 +44,11 @@ void bind_names(nb::module_& module) {
       .value("EDGE", PadMode::kEdge)
       .value("REFLECT", PadMode::kReflect)
       .value("SYMMETRIC", PadMode::kSymmetric);
+  nb::enum_<PictureKind>(module, "PictureKind")
+      .value("IMAGE", PictureKind::kImage)
+      .value("MASK", PictureKind::kMask)
+      .value("DENSE", PictureKind::kDense)
+      .value("INSTANCE", PictureKind::kInstance);
   nb::enum_<Drawn>(module, "Drawn")
       .value("OK", Drawn::kOk)
       .value("TOO_SMALL", Drawn::kTooSmall)
@@ -112,6 +88,7 @@ void bind_names(nb::module_& module) {
       .value("SHARPNESS", OpKind::kSharpness)
       .value("ERASE", OpKind::kErase)
       .value("ERASE_OUTPUT", OpKind::kEraseOutput)
+      .value("TURN_VECTORS", OpKind::kTurnVectors)
       .value("CONTRAST", OpKind::kContrast)
       .value("AUTOCONTRAST", OpKind::kAutocontrast)
       .value("EQUALIZE", OpKind::kEqualize)
@@ -127,6 +104,9 @@ void bind_names(nb::module_& module) {
 }
 
 void bind_ops(nb::module_& module) {
+  nb::class_<Motion>(module, "Motion")
+      .def(nb::init<PictureKind, std::vector<std::string>, float, Interpolation, int,
+                    std::array<double, 2>>());
   nb::class_<Axis>(module, "Axis")
       .def_ro("source", &Axis::source)
       .def_ro("size", &Axis::size)
@@ -135,7 +115,7 @@ void bind_ops(nb::module_& module) {
       .def_ro("start", &Axis::from)
       .def_ro("stop", &Axis::to)
       .def_ro("flipped", &Axis::flipped)
-      .def("taps", &taps_of_axis);
+      .def("nearest", &nearest_of);
   nb::class_<Op>(module, "Op")
       .def_ro("kind", &Op::kind)
       .def_ro("amount", &Op::amount)
@@ -150,19 +130,8 @@ void bind_ops(nb::module_& module) {
                    [](const Op& op) {
                      return std::tuple(op.area.top, op.area.left, op.area.height, op.area.width);
                    })
-      .def_prop_ro("fill",
-                   [](const Op& op) {
-                     return from_fill(op.kind == OpKind::kResample ? op.crop.fill : op.fill);
-                   })
       .def_prop_ro("is_whole",
-                   [](const Op& op) { return op.kind == OpKind::kResample && op.crop.is_whole(); })
-      .def("without_fill",
-           [](Op op) {
-             op.fill = {};
-             return op;
-           })
-      .def("erased_values", &erased_values)
-      .def("padded_indices", &padded_indices);
+                   [](const Op& op) { return op.kind == OpKind::kResample && op.crop.is_whole(); });
   nb::class_<OpList>(module, "Ops")
       .def("list", [](const OpList& list) { return list.ops; })
       .def_prop_ro("source_size",
@@ -170,20 +139,15 @@ void bind_ops(nb::module_& module) {
                      return std::tuple(list.ops[0].source_height, list.ops[0].source_width);
                    })
       .def("shape_after",
-           [](const OpList& list, int channels) -> std::optional<std::tuple<int, int, int>> {
-             const auto shape = shape_after(list.ops, channels);
+           [](const OpList& list, int channels,
+              Element element) -> std::optional<std::tuple<int, int, int>> {
+             const auto shape = shape_after(list.ops, channels, element);
              if (!shape) return {};
              return std::tuple(shape->height, shape->width, shape->channels);
            })
-      .def("for_boxes_alone", [](const OpList& list) { return OpList{list.ops}; })
-      .def("for_mask",
-           [](OpList list, float padding) {
-             adapt_to_mask(list.ops, padding);
-             return list;
-           })
-      .def("for_size", [](OpList list, int height, int width) {
+      .def("adapted", [](OpList list, const Motion& motion, int height, int width) {
         if (height < 1 || width < 1) throw std::invalid_argument("the image is empty");
-        adapt_to_size(list.ops, height, width);
+        adapt(list.ops, motion, height, width);
         return list;
       });
 }
@@ -192,7 +156,7 @@ void bind_ops(nb::module_& module) {
 
 void bind_steps(nb::module_& module) {
   module.attr("MAX_PIXELS") = kMaxPixels;
-  module.attr("MASK_PADDING") = static_cast<int>(kMaskPadding);
+  module.attr("MAX_BANDS") = kMaxBands;
   bind_names(module);
   bind_ops(module);
   nb::class_<Step>(module, "Step")
@@ -202,23 +166,37 @@ void bind_steps(nb::module_& module) {
              OpKind op, double chance, bool is_range, bool is_relative, bool expand, bool antialias,
              Interpolation interpolation, PadMode pad_mode, std::vector<float> fill,
              std::optional<std::array<double, 2>> center, std::vector<Step> children,
-             bool resamples_anew, uint64_t salt) {
+             bool resamples_anew, uint64_t salt, NamedFills fills, std::vector<std::string> only) {
             new (step) Step{kind,           height,   width,         values, op,
                             chance,         is_range, is_relative,   expand, antialias,
                             interpolation,  pad_mode, to_fill(fill), center, children,
                             resamples_anew, salt};
+            set_fields(*step, fills, only);
           },
           "kind"_a, "height"_a, "width"_a, "values"_a, "op"_a, "chance"_a, "is_range"_a,
           "is_relative"_a, "expand"_a, "antialias"_a, "interpolation"_a, "pad_mode"_a, "fill"_a,
-          "center"_a.none(), "children"_a, "resamples_anew"_a, "salt"_a);
+          "center"_a.none(), "children"_a, "resamples_anew"_a, "salt"_a, "fills"_a, "only"_a);
   nb::class_<Steps>(module, "Steps")
       .def(nb::init<std::vector<Step>>())
+      .def("draw_for",
+           [](const Steps& list, std::array<int, 2> frame, uint64_t seed, std::vector<Box> boxes,
+              const Motion& motion, std::array<int, 2> size) {
+             OpList drawn;
+             BoxChoice choice{boxes};
+             const Drawn outcome =
+                 draw_ops(list.steps, frame[0], frame[1], seed, drawn.ops, &choice);
+             if (outcome != Drawn::kOk) return nb::cast(outcome);
+             if (size[0] < 1 || size[1] < 1) return nb::cast(Drawn::kTooSmall);
+             adapt(drawn.ops, motion, size[0], size[1]);
+             return nb::cast(std::move(drawn));
+           })
       .def("draw", [](const Steps& list, int height, int width, uint64_t seed,
                       std::vector<Box> boxes) {
         OpList drawn;
         drawn.choice.boxes = boxes;
         const Drawn outcome = draw_ops(list.steps, height, width, seed, drawn.ops, &drawn.choice);
         drawn.choice.boxes = {};
+        if (outcome == Drawn::kOk) drawn.ops = OpList::of_image(drawn.ops).ops;
         return outcome == Drawn::kOk ? nb::cast(std::move(drawn)) : nb::cast(outcome);
       });
 }

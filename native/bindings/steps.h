@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bindings/bindings.h"
-#include "ops/steps.h"
+#include "ops/motion.h"
 
 namespace tfreel {
 
@@ -13,6 +13,12 @@ struct Steps {
 struct OpList {
   Ops ops;
   BoxChoice choice = {};  // without the boxes themselves
+
+  // Python's ops outlive their steps, so they must not point into them.
+  static OpList of_image(Ops ops) {
+    adapt(ops, {PictureKind::kImage, {"image"}}, ops[0].source_height, ops[0].source_width);
+    return {ops};
+  }
 };
 
 }  // namespace tfreel

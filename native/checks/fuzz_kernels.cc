@@ -43,7 +43,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const int channels = std::array{1, 3, 3, 4}[seed >> 8 & 3];
   const Output form{{kSide, kSide, channels}, (seed >> 10 & 1) == 1};
   const auto program =
-      std::make_shared<Program>(Program{{}, {{"", channels, false, {}, {form, form}}}, {{}, {}}});
+      std::make_shared<Program>(Program{{}, {{"", channels, {}, {form, form}}}, {{}, {}}});
   const auto compare = [&] {
     const DecodeOptions options{static_cast<size_t>(channels), false, (seed >> 13 & 1) == 0,
                                 seek_points};

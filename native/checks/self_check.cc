@@ -47,7 +47,7 @@ std::optional<uint32_t> digest(const std::shared_ptr<Shard>& shard, size_t chann
     form.levels.push_back(encode(form.element, static_cast<float>(i) / 57 - 2));
   }
   const PictureColumn image{
-      "image", form.shape.channels, false, RawLayout{0, 0, false, {"shape"}}, {form}};
+      "image", form.shape.channels, RawLayout{0, 0, false, {"shape"}}, {form}};
   const auto program = std::make_shared<Program>(Program{{}, {image}, {every_step(kSide)}});
   std::vector<uint8_t> output(kJobs * kRecords * form.size());
 

@@ -35,8 +35,8 @@ JpegWindow choose_window(const JpegHeader& header, std::span<CropPlan* const> pl
   for (CropPlan* plan : plans) {
     if (plan->is_empty()) continue;
     if (by > 1) {
-      plan->y = plan->y.on_scaled_source(1.0 / by, ceil_div(header.height, by));
-      plan->x = plan->x.on_scaled_source(1.0 / by, ceil_div(header.width, by));
+      plan->y = plan->y.on_scaled_source(1, by, ceil_div(header.height, by));
+      plan->x = plan->x.on_scaled_source(1, by, ceil_div(header.width, by));
     }
     const auto [top, bottom] = with_margin(plan->y, header.mcu_height != 8);
     const auto [left, right] = with_margin(plan->x, header.mcu_width != 8);
@@ -70,13 +70,19 @@ Decoded ImageReader::decode_jpeg(std::span<CropPlan* const> plans, const DecodeO
 
 Decoded ImageReader::decode(std::span<CropPlan* const> plans, const DecodeOptions& options,
                             Pixels& pixels) {
-  pixels = {.channels = options.channels};
+  const Element own = !is_jpeg && png_header.depth == 16 ? Element::kUint16 : Element::kUint8;
+  pixels = {.channels = options.channels, .element = own};
   used_seek_points = false;
+  const bool is_widened = options.are_numbers && options.element == Element::kUint16;
+  if ((own != options.element && !is_widened) || options.channels > kMaxChannels ||
+      options.channels == 2) {
+    return Decoded::kUnsupported;
+  }
   if (std::all_of(plans.begin(), plans.end(), [](CropPlan* plan) { return plan->is_empty(); })) {
     return Decoded::kOk;  // nothing but padding is left
   }
   if (is_jpeg) return decode_jpeg(plans, options, pixels);
-  const bool is_decoded = png.decode(file_, options.channels, options.is_mask, pixels);
+  const bool is_decoded = png.decode(file_, options.channels, options.are_numbers, pixels);
   return is_decoded ? Decoded::kOk : Decoded::kUnsupported;
 }
 

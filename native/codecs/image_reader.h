@@ -9,10 +9,11 @@ namespace tfreel {
 
 struct DecodeOptions {
   size_t channels = 3;
-  bool is_mask = false;        // palette indices, not their colours
+  bool are_numbers = false;    // palette indices count, not their colours, and bytes are not scaled
   bool allow_reduced = false;  // decode a JPEG at a smaller scale where twice the output remains
   Bytes seek_points;
   std::vector<uint8_t>* found_seek_points = nullptr;  // is filled, if a JPEG is given none
+  Element element = Element::kUint8;                  // of the field
 };
 
 // Chooses the window that serves every plan, and brings the plans to its scale.

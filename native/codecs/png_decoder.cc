@@ -62,7 +62,7 @@ template <size_t kSamples>
 void add_paeth(uint8_t* row, const uint8_t* above, size_t size) {
   __m128i left = _mm_setzero_si128(), corner = left;
   const auto pixel = [](const uint8_t* at) {
-    return _mm_unpacklo_epi8(_mm_cvtsi32_si128(load<int32_t>(at)), _mm_setzero_si128());
+    return _mm_unpacklo_epi8(_mm_cvtsi64_si128(load<int64_t>(at)), _mm_setzero_si128());
   };
   const auto choose = [](__m128i mask, __m128i set, __m128i unset) {
     return _mm_or_si128(_mm_and_si128(mask, set), _mm_andnot_si128(mask, unset));
@@ -74,7 +74,7 @@ void add_paeth(uint8_t* row, const uint8_t* above, size_t size) {
     const __m128i best = choose(_mm_cmpgt_epi16(high, bar), corner, low);
     left = _mm_add_epi8(pixel(row + at), choose(_mm_cmpgt_epi16(bar, low), best, high));
     corner = up;
-    const int samples = _mm_cvtsi128_si32(_mm_packus_epi16(left, left));
+    const int64_t samples = _mm_cvtsi128_si64(_mm_packus_epi16(left, left));
     std::memcpy(row + at, &samples, kSamples);
   }
 }
@@ -90,12 +90,32 @@ bool unfilter(uint8_t filter, uint8_t* row, const uint8_t* above, size_t size) {
     add_prediction<kSamples>(row, above, size, [](int a, int b, int) { return (a + b) >> 1; });
   } else if (filter == 4) {
 #ifdef TFREEL_X86
-    if (kSamples > 2 && has_vector_instructions())
+    if (kSamples > 1 && has_vector_instructions())
       return add_paeth<kSamples>(row, above, size), true;
 #endif
     add_prediction<kSamples>(row, above, size, [](int a, int b, int c) { return paeth(a, b, c); });
   }
   return filter <= 4;
+}
+
+// A sample's first byte is its high one.
+void convert_deep_row(const uint8_t* __restrict from, size_t samples, size_t width, size_t channels,
+                      uint16_t* __restrict to) {
+  const auto sample = [=](size_t i) {
+    const auto stored = load<uint16_t>(from + 2 * i);
+    return static_cast<uint16_t>(stored << 8 | stored >> 8);
+  };
+  if (samples == channels) {
+    return vectorised([=] {
+      for (size_t i = 0; i < width * channels; ++i) to[i] = sample(i);
+    });
+  }
+  for (size_t x = 0; x < width; ++x, to += channels) {
+    for (size_t c = 0; c < std::min<size_t>(channels, 3); ++c) {
+      to[c] = sample(x * samples + (samples < 3 ? 0 : c));
+    }
+    if (channels == 4) to[3] = samples % 2 ? 65535 : sample(x * samples + samples - 1);
+  }
 }
 
 bool convert_row(const uint8_t* from, size_t samples, Bytes palette, size_t width, size_t channels,
@@ -148,13 +168,17 @@ bool PngDecoder::read_chunks(Bytes file, Bytes& palette, Bytes& compressed) {
 bool PngDecoder::decode(Bytes file, size_t channels, bool indices, Pixels& pixels) {
   constexpr size_t kSamplesOfType[] = {1, 0, 3, 1, 2, 0, 4};
   constexpr decltype(&unfilter<1>) kUnfilter[] = {unfilter<1>, unfilter<2>, unfilter<3>,
-                                                  unfilter<4>};
+                                                  unfilter<4>, nullptr,     unfilter<6>,
+                                                  nullptr,     unfilter<8>};
   PngHeader header;
-  if (!header.parse(file) || header.depth != 8 || header.interlaced) return false;
+  if (!header.parse(file) || header.interlaced) return false;
+  const bool is_deep = header.depth == 16 && header.colour_type != kPalette;
+  if (header.depth != 8 && !is_deep) return false;
   if (header.colour_type > 6 || int64_t{header.height} * header.width > kMaxPixels) return false;
   const size_t samples = kSamplesOfType[header.colour_type];
-  const bool convertible = indices ? samples == 1 && channels == 1
-                                   : channels >= 3 || (channels == 1 && header.is_grey());
+  const bool convertible =
+      indices ? samples == 1 && channels == 1
+              : channels == 3 || channels == 4 || (channels == 1 && header.is_grey());
   Bytes palette, compressed;
   if (!samples || !convertible || !read_chunks(file, palette, compressed)) return false;
   if (channels == 4 && has_transparency_) return false;
@@ -162,25 +186,29 @@ bool PngDecoder::decode(Bytes file, size_t channels, bool indices, Pixels& pixel
   if (header.colour_type != kPalette || indices) palette = {};
 
   const auto height = static_cast<size_t>(header.height), width = static_cast<size_t>(header.width);
-  const size_t stride = width * samples + 1;
+  const size_t pixel_size = samples << is_deep, stride = width * pixel_size + 1;
   if (stride * height > compressed.size() * kMaxInflation) return false;
   if (!inflater_) inflater_.reset(libdeflate_alloc_decompressor(), libdeflate_free_decompressor);
-  uint8_t* zeros = rows_.reserve(stride * (height + 1) + 4);  // the row above the first
+  uint8_t* zeros = rows_.reserve(stride * (height + 1) + 8);  // the row above the first
   uint8_t* rows = static_cast<uint8_t*>(std::memset(zeros, 0, stride)) + stride;
   if (!inflater_ || libdeflate_zlib_decompress(inflater_.get(), compressed.data(),
                                                compressed.size(), rows, stride * height, nullptr)) {
     return false;
   }
   for (uint8_t* row = rows; row < rows + stride * height; row += stride) {
-    if (!kUnfilter[samples - 1](*row, row + 1, row + 1 - stride, stride - 1)) return false;
+    if (!kUnfilter[pixel_size - 1](*row, row + 1, row + 1 - stride, stride - 1)) return false;
   }
   pixels = {rows + 1, stride, channels};
-  if (samples == channels && palette.empty()) return true;
+  if (samples == channels && palette.empty() && !is_deep) return true;
 
-  uint8_t* converted = converted_.reserve(height * width * channels);
-  pixels = {converted, width * channels, channels};
+  uint8_t* converted = converted_.reserve(height * width * channels << is_deep);
+  pixels = {converted, width * channels << is_deep, channels};
+  pixels.element = is_deep ? Element::kUint16 : Element::kUint8;
   for (size_t y = 0; y < height; ++y, converted += pixels.stride) {
-    if (!convert_row(rows + 1 + y * stride, samples, palette, width, channels, converted)) {
+    const uint8_t* row = rows + 1 + y * stride;
+    if (is_deep) {
+      convert_deep_row(row, samples, width, channels, reinterpret_cast<uint16_t*>(converted));
+    } else if (!convert_row(row, samples, palette, width, channels, converted)) {
       return false;
     }
   }

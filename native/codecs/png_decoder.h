@@ -1,4 +1,4 @@
-// The common PNGs: 8 bits a sample and not interlaced. libdeflate does the work.
+// The common PNGs: 8 or 16 bits a sample and not interlaced. libdeflate does the work.
 // For small images, libpng's set-up and zlib's streaming cost more than the pixels do.
 #pragma once
 
@@ -25,6 +25,7 @@ class PngDecoder {
   static const char* version();  // empty if the build has no PNG decoder
 
   // False for any file that is unusual or faulty. With `indices`, a palette is not applied.
+  // The pixels have the file's own depth.
   bool decode(Bytes file, size_t channels, bool indices, Pixels& pixels);
 
   // Of the last file: it has a chunk that may turn the picture or make a colour transparent.

@@ -178,8 +178,7 @@ inline uint32_t blur_pixel(const Context& context, const OpTask& task, const uin
   const uint32_t* line = from + (y * task.shape.width + x - own * step);
   PixelSum sum;
   for (int k = -task.reach; k <= task.reach; ++k) {
-    const int at =
-        own + k >= 0 && own + k < size ? own + k : unpad(own + k, size, PadMode::kReflect);
+    const int at = own + k >= 0 && own + k < size ? own + k : mirrored(own + k, size, 1);
     sum.add(line[at * step], weights[k]);
   }
   return sum.pixel();
@@ -203,8 +202,8 @@ inline uint32_t pixel_after(const Context& context, const OpTask& task, int i) {
       if (taps_of(op.interpolation) == 2) return warp_pixel<2>(op, channels, from, y, x);
       return warp_pixel<4>(op, channels, from, y, x);
     case OpKind::kPad:
-      return from[unpad(y - op.area.top, op.source_height, op.pad_mode) * op.source_width +
-                  unpad(x - op.area.left, op.source_width, op.pad_mode)];
+      return from[unpad(op, y - op.area.top, op.source_height) * op.source_width +
+                  unpad(op, x - op.area.left, op.source_width)];
     case OpKind::kBlur: return blur_pixel(context, task, from, y, x);
     case OpKind::kSharpness: return sharpen_pixel(op, task.shape.colours(), from + i, y, x);
     default:

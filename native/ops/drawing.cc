@@ -68,7 +68,7 @@ Op& Drawing::add(OpKind kind, int new_height, int new_width) {
 
 void Drawing::crop(int top, int left, int new_height, int new_width, const Fill& fill) {
   if (top < 0 || left < 0 || top + new_height > height() || left + new_width > width()) {
-    bool is_same = true;
+    bool is_same = fill.by_field == plan_.fill.by_field;
     for (int c = 0; c < kMaxChannels; ++c) is_same &= fill.at(c) == plan_.fill.at(c);
     if (!is_same && (plan_.y.is_padded() || plan_.x.is_padded())) end_plan();
     plan_.fill = fill;
@@ -96,7 +96,9 @@ void Drawing::resize(const Step& step, double new_height, double new_width) {
 }
 
 void Drawing::center_crop(const Step& step) {
-  const auto start = [](int spare) { return spare < 0 ? spare / 2 : round_even(spare / 2.0); };
+  const auto start = [&](int spare) {
+    return (spare < 0 ? spare / 2 : round_even(spare / 2.0)) / grid_ * grid_;
+  };
   crop(start(height() - step.height), start(width() - step.width), step.height, step.width,
        step.fill);
 }
@@ -135,6 +137,7 @@ void Drawing::pad(const Step& step, int left, int top, int right, int bottom) {
   }
   Op& op = add(OpKind::kPad, new_height, new_width);
   op.pad_mode = step.pad_mode;
+  op.amount = step.pad_mode == PadMode::kReflect;
   op.area = {top, left, old_height, old_width};
 }
 
@@ -151,7 +154,7 @@ void Drawing::random_crop(const Step& step, Draws& draws) {
     outcome = Drawn::kTooSmall;
     return;
   }
-  const int y = draws.up_to(spare_y), x = draws.up_to(spare_x);
+  const int y = draws.up_to(spare_y / grid_) * grid_, x = draws.up_to(spare_x / grid_) * grid_;
   if (step.pad_mode == PadMode::kConstant || !(left || top || right || bottom)) {
     return crop(y - top, x - left, step.height, step.width, step.fill);
   }
@@ -242,6 +245,7 @@ void Drawing::erase(const Step& step, Draws& draws) {
     op.area = {top, left, h, w};
     op.fill = step.fill;
     op.seed = draws.bits();
+    op.only = step.only.get();
     return;
   }
 }
@@ -286,6 +290,7 @@ void Drawing::apply(const Step& step, Draws& draws) {
       Op& op = add(step.op, height(), width());
       op.amount = static_cast<float>(draw_magnitude(step, draws));
       op.area = {0, 0, step.height, step.width};
+      op.only = step.only.get();
       return;
     }
     case StepKind::kRotate:

@@ -10,8 +10,8 @@ struct Affine;
 // Crops, resizes and flips gather in `plan_`, which becomes one op when anything else follows.
 class Drawing {
  public:
-  Drawing(int height, int width, Ops& ops, BoxChoice& choice)
-      : plan_(CropPlan::whole(height, width)), ops_(ops), choice_(choice) {}
+  Drawing(int height, int width, Ops& ops, BoxChoice& choice, int grid)
+      : plan_(CropPlan::whole(height, width)), ops_(ops), choice_(choice), grid_(grid) {}
 
   void apply(const Step& step, Draws& draws);
   void end_plan();
@@ -52,6 +52,7 @@ class Drawing {
   bool keeps_border_ = false;  // Pad's border blends into a later resize, so that cannot fold
   Ops& ops_;
   BoxChoice& choice_;
+  int grid_;
 };
 
 }  // namespace tfreel

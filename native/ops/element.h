@@ -1,14 +1,30 @@
-// The types that a batch of images can have, as bits and as numbers.
+// The types that a picture can have, as bits and as numbers.
 #pragma once
 
 #include "base/portable.h"
 
 namespace tfreel {
 
-enum class Element { kUint8, kFloat32, kFloat16, kBfloat16 };
+// In the order of their sizes. `encode`, `decode` and `mix` take bytes and floats of up to 32 bits.
+enum class Element {
+  kUint8,
+  kInt8,
+  kUint16,
+  kInt16,
+  kFloat16,
+  kBfloat16,
+  kUint32,
+  kInt32,
+  kFloat32,
+  kInt64,
+  kFloat64,
+};
 
 constexpr int size_of(Element element) {
-  return element == Element::kUint8 ? 1 : element == Element::kFloat32 ? 4 : 2;
+  return element < Element::kUint16   ? 1
+         : element < Element::kUint32 ? 2
+         : element < Element::kInt64  ? 4
+                                      : 8;
 }
 
 // Both conversions of float16 compute every case and then choose, so that they vectorise.

@@ -39,11 +39,21 @@ void Axis::flip() {
   flipped = !flipped;
 }
 
-Axis Axis::on_scaled_source(double factor, int new_source) const {
+Axis Axis::with_size(int new_size) const {
+  Axis scaled = *this;
+  scaled.size = new_size;
+  if (begin >= end) return scaled.begin = scaled.end = 0, scaled;
+  scaled.begin = std::min(round_even(1.0 * begin * new_size / size), new_size - 1);
+  scaled.end = std::max(round_even(1.0 * end * new_size / size), scaled.begin + 1);
+  return scaled;
+}
+
+Axis Axis::on_scaled_source(int times, int per, int new_source) const {
+  const double factor = 1.0 * times / per;
   Axis scaled = *this;
   scaled.source = new_source;
-  scaled.from = from * factor;
-  scaled.to = to * factor;
+  scaled.from = from * times / per;  // in this order, a whole number stays one
+  scaled.to = to * times / per;
   scaled.low = std::min(static_cast<int>(low * factor + kSlack), new_source - 1);
   const int ceiling = static_cast<int>(std::ceil(high * factor - kSlack));
   scaled.high = std::clamp(ceiling, scaled.low + 1, new_source);

@@ -10,14 +10,16 @@ Draws draws_from(uint64_t seed) { return Draws(hash_counter(~seed, 0)); }
 
 }  // namespace
 
-Ops Tile::within_area() const {
-  Ops inner = ops;
-  CropPlan plan = ops[0].crop;
-  plan.y.crop(area.top, area.height);
-  plan.x.crop(area.left, area.width);
-  inner[0] = Op::resample(plan);
-  inner[0].sets_size = true;
-  return inner;
+Rectangle Tile::place(const Motion& motion, int height, int width, Ops& own) const {
+  own = ops;
+  adapt(own, motion, height, width);
+  const int top = motion.scaled(area.top, 0), left = motion.scaled(area.left, 1);
+  const Rectangle part{top, left, motion.scaled(area.top + area.height, 0) - top,
+                       motion.scaled(area.left + area.width, 1) - left};
+  own[0].crop.y.crop(top, part.height);
+  own[0].crop.x.crop(left, part.width);
+  for (Op& op : own) op.height = part.height, op.width = part.width;
+  return part;
 }
 
 size_t Mosaic::count(uint64_t seed) const {
@@ -52,7 +54,7 @@ std::optional<Tile> Mosaic::tile(uint64_t seed, size_t number, int photo_height,
   plan.x.resize(new_width);
   plan.y.crop(-top, height);
   plan.x.crop(-left, width);
-  plan.fill = {1, {fill}};
+  plan.fill = fill;
   Tile tile{{Op::resample(plan)}, area};
   tile.ops[0].sets_size = true;
   return tile;

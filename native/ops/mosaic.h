@@ -1,7 +1,7 @@
 // Four photos on one canvas, with their corners at a random point near its middle.
 #pragma once
 
-#include "ops/steps.h"
+#include "ops/motion.h"
 
 namespace tfreel {
 
@@ -11,8 +11,8 @@ struct Tile {
   Ops ops;         // from the photo to the whole canvas
   Rectangle area;  // the part of the canvas that is this photo's
 
-  // From the photo to that part alone.
-  Ops within_area() const;
+  // Makes `own` lead from a picture of this size to its part alone, which it gives.
+  Rectangle place(const Motion& motion, int height, int width, Ops& own) const;
 };
 
 struct Mosaic {
@@ -24,7 +24,8 @@ struct Mosaic {
   int height = 0, width = 0;
   double chance = 1;
   std::array<double, 2> scale = {1, 1};
-  float fill = 0;
+  Fill fill = {};
+  std::shared_ptr<const FillsByField> fills = {};  // which `fill` points to
 };
 
 }  // namespace tfreel

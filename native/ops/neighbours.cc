@@ -127,27 +127,13 @@ void zoom_planes(const Planes& from, const Op& op, const Planes& to) {
   });
 }
 
-template <int kTaps>
-void warp_values(const float* from, int channels, const Op& op, float* to) {
-  const Warp warp(op);
-  for (int y = 0; y < op.height; ++y) {
-    for (int x = 0; x < op.width; ++x) {
-      const WarpTaps<kTaps> taps = warp.taps<kTaps>(y, x);
-      for (int c = 0; c < channels; ++c) {
-        *to++ = taps.sum(op.fill.at(c), [&](int j, int i) {
-          return from[(taps.rows[j] * warp.width + taps.columns[i]) * channels + c];
-        });
-      }
-    }
-  }
-}
-
 // Shows `size` values from `first` on, which may lie outside the row.
-void pad_row(const uint8_t* row, int width, PadMode mode, int first, int size, uint8_t* to) {
+template <class Outside>
+void pad_row(const uint8_t* row, int width, int first, int size, uint8_t* to, Outside outside) {
   const int begin = within(-first, 0, size), end = within(width - first, begin, size);
-  for (int i = 0; i < begin; ++i) to[i] = row[unpad(first + i, width, mode)];
+  for (int i = 0; i < begin; ++i) to[i] = row[outside(first + i)];
   if (end > begin) std::memcpy(to + begin, row + first + begin, static_cast<size_t>(end - begin));
-  for (int i = end; i < size; ++i) to[i] = row[unpad(first + i, width, mode)];
+  for (int i = end; i < size; ++i) to[i] = row[outside(first + i)];
 }
 
 }  // namespace
@@ -184,18 +170,12 @@ void warp(const Planes& from, const Op& op, const Planes& to) {
   (taps == 1 ? warp_planes<1> : taps == 2 ? warp_planes<2> : warp_planes<4>)(from, op, to);
 }
 
-void warp(const float* from, int channels, const Op& op, float* to) {
-  const int taps = taps_of(op.interpolation);
-  (taps == 1   ? warp_values<1>
-   : taps == 2 ? warp_values<2>
-               : warp_values<4>)(from, channels, op, to);
-}
-
 void pad(const Planes& from, const Op& op, const Planes& to) {
   for (int c = 0; c < to.shape.channels; ++c) {
     for (int y = 0; y < op.height; ++y) {
-      const uint8_t* row = from.row(c, unpad(y - op.area.top, op.source_height, op.pad_mode));
-      pad_row(row, op.source_width, op.pad_mode, -op.area.left, op.width, to.row(c, y));
+      const uint8_t* row = from.row(c, unpad(op, y - op.area.top, op.source_height));
+      pad_row(row, op.source_width, -op.area.left, op.width, to.row(c, y),
+              [&](int x) { return unpad(op, x, op.source_width); });
     }
   }
 }
@@ -211,12 +191,13 @@ void blur(const Planes& from, const Op& op, const Planes& to, Scratch& scratch) 
   const auto row = [&](int y) { return line + 2 * reach_x + width * (1 + reach_y + y); };
   for (int c = 0; c < to.shape.channels; ++c) {
     for (int y = 0; y < op.height; ++y) {
-      pad_row(from.row(c, y), op.width, PadMode::kReflect, -reach_x, op.width + 2 * reach_x, line);
+      pad_row(from.row(c, y), op.width, -reach_x, op.width + 2 * reach_x, line,
+              [&](int x) { return mirrored(x, op.width, 1); });
       blend_rows(line, 1, across.data(), across.size() - 1, width, row(y));
     }
     for (int i = 1; i <= reach_y; ++i) {
       for (const int y : {-i, op.height - 1 + i}) {
-        std::memcpy(row(y), row(unpad(y, op.height, PadMode::kReflect)), width);
+        std::memcpy(row(y), row(mirrored(y, op.height, 1)), width);
       }
     }
     for (int y = 0; y < op.height; ++y) {

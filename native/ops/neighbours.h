@@ -15,7 +15,4 @@ void pad(const Planes& from, const Op& op, const Planes& to);
 void blur(const Planes& from, const Op& op, const Planes& to, Scratch& scratch);
 void sharpen(const Planes& from, const Op& op, const Planes& to);
 
-// For images that are not bytes, with their channels interleaved.
-void warp(const float* from, int channels, const Op& op, float* to);
-
 }  // namespace tfreel

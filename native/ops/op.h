@@ -6,7 +6,8 @@
 namespace tfreel {
 
 constexpr int64_t kMaxPixels = 150'000'000;
-constexpr int kMaxChannels = 4;
+constexpr int kMaxChannels = 4;  // of the kernels for bytes, and of a fill
+constexpr int kMaxBands = 4096;  // of any picture
 
 // As in PyTorch, kNearest takes the pixel at an output pixel's corner, and kNearestExact the one
 // at its centre.
@@ -15,10 +16,15 @@ enum class PadMode { kConstant, kEdge, kReflect, kSymmetric };
 
 inline bool is_nearest(Interpolation mode) { return mode >= Interpolation::kNearest; }
 
+// Steps own these, and `adapt` resolves them, so no executor looks into one.
+struct FillsByField;
+struct FieldNames;
+
 // No value (black), one for all channels, or one for each.
 struct Fill {
   int count = 0;
   float values[kMaxChannels] = {};
+  const FillsByField* by_field = nullptr;
 
   float at(int channel) const { return values[count > 1 ? channel : 0]; }
   uint8_t level(int channel) const {
@@ -45,8 +51,10 @@ struct Axis {
   void crop(int start, int length);  // may reach outside, which pads
   void resize(int length);
   void flip();
-  // The same mapping on a source with `factor` times the pixels, `new_source` in all.
-  Axis on_scaled_source(double factor, int new_source) const;
+  // The same mapping on a source that has `times` pixels for every `per`, `new_source` in all.
+  Axis on_scaled_source(int times, int per, int new_source) const;
+  // The same view in another number of pixels.
+  Axis with_size(int new_size) const;
 
   double scale() const { return (to - from) / (end - begin); }
   int radius() const { return interpolation == Interpolation::kBicubic ? 2 : 1; }
@@ -85,6 +93,7 @@ enum class OpKind {
   kSharpness,
   kErase,
   kEraseOutput,  // after normalisation
+  kTurnVectors,  // by the first four values of `matrix`
   // These map each pixel by itself; the first three after a look at the whole image.
   kContrast,
   kAutocontrast,
@@ -116,7 +125,8 @@ struct Op {
   OpKind kind = OpKind::kResample;
   int source_height = 0, source_width = 0;
   int height = 0, width = 0;
-  float amount = 0;  // a factor, a threshold, a number of bits or a blur's sigma
+  // A factor, a threshold, a number of bits, a blur's sigma, or the pixels that a mirror skips.
+  float amount = 0;
   CropPlan crop = {};
   // A warp: from output pixels, counted from the centre, to the source, as -1 to 1.
   float matrix[6] = {};
@@ -124,9 +134,11 @@ struct Op {
   PadMode pad_mode = PadMode::kConstant;
   Fill fill = {};       // with none, erasing writes noise
   Rectangle area = {};  // what is erased; where padding puts the source; a blur's kernel size
-  // On the first op: its list could move or erase, so a sample's pictures all end in one size.
+  // On the first op: its list could crop, resize or pad, and so decides the size of the result.
   bool sets_size = false;
   uint64_t seed = 0;  // of the noise
+  Fill missing = {};  // the values that stand for no measurement, beside those that are not finite
+  const FieldNames* only = nullptr;  // the images that it applies to, if not to all
 
   static Op resample(const CropPlan& plan) {
     return {OpKind::kResample, plan.y.source, plan.x.source, plan.y.size, plan.x.size, 0, plan};

@@ -35,6 +35,10 @@ void OpRunner::resample(const Planes& from, const CropPlan& plan, const Planes& 
 }
 
 void OpRunner::run(const Pixels& source, std::span<const Op> ops, const Target& target) {
+  const bool are_bytes = source.element == Element::kUint8 && source.channels <= kMaxChannels;
+  if (!are_bytes || ops[0].missing.count || (target.element != Element::kUint8 && !target.levels)) {
+    return wide_.run(source, ops, target);
+  }
   const std::span<const Op> late = late_ops(ops);
   std::span<const Op> rest = ops.first(ops.size() - late.size()).subspan(1);
   Planes image{nullptr, {ops[0].height, ops[0].width, static_cast<int>(source.channels)}};

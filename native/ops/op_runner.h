@@ -1,7 +1,7 @@
 // Applies ops to one picture on the CPU.
 #pragma once
 
-#include "ops/render.h"
+#include "ops/wide_runner.h"
 
 namespace tfreel {
 
@@ -15,6 +15,7 @@ class OpRunner {
   void resample(const Planes& from, const CropPlan& plan, const Planes& to);
 
   Renderer renderer_;
+  WideRunner wide_;
   Scratch current_, next_, rows_;
 };
 

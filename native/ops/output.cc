@@ -15,7 +15,8 @@ void with_words(const Target& target, Use use) {
   switch (size_of(target.element)) {
     case 1: return use(static_cast<uint8_t*>(target.data));
     case 2: return use(static_cast<uint16_t*>(target.data));
-    default: return use(static_cast<uint32_t*>(target.data));
+    case 4: return use(static_cast<uint32_t*>(target.data));
+    default: return use(static_cast<uint64_t*>(target.data));
   }
 }
 
@@ -136,8 +137,7 @@ void mix_up(void* batch, size_t count, size_t size, Element element, MixWeights 
     case kUint8: return mix_strips<kUint8>(static_cast<uint8_t*>(batch), count, size, weights);
     case kFloat32: return mix_strips<kFloat32>(static_cast<uint32_t*>(batch), count, size, weights);
     case kFloat16: return mix_strips<kFloat16>(static_cast<uint16_t*>(batch), count, size, weights);
-    case kBfloat16:
-      return mix_strips<kBfloat16>(static_cast<uint16_t*>(batch), count, size, weights);
+    default: return mix_strips<kBfloat16>(static_cast<uint16_t*>(batch), count, size, weights);
   }
 }
 

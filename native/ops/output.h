@@ -10,7 +10,8 @@ struct Target {
   void* data = nullptr;
   bool planar = false;
   Element element = Element::kUint8;
-  const uint32_t* levels = nullptr;  // unless it is kUint8: the bits of 256 values a channel
+  const uint32_t* levels = nullptr;  // for bytes that become another type: 256 values a channel
+  const float* factors = nullptr;    // for others that are normalised: a factor and an offset each
 };
 
 // Row `y` of an image of that shape, from interleaved pixels.

@@ -7,9 +7,12 @@
 
 namespace tfreel {
 
-struct Rgb {
-  int r, g, b;
+template <class T>
+struct Colour {
+  T r, g, b;
 };
+
+using Rgb = Colour<int>;
 
 // Clamping the integer vectorises better. Factors are limited, so that the value fits one.
 inline int to_level(float value) { return within(static_cast<int>(value), 0, 255); }
@@ -26,7 +29,8 @@ inline int grey_of(Rgb pixel) {
 
 // Value and saturation stay, so only the middle channel's place between the other two changes.
 // Hue is counted in steps of `range` to a sixth of the circle, which spares every division.
-inline Rgb shift_hue(Rgb pixel, float turns) {
+template <class T>
+Colour<T> with_hue_turned(Colour<T> pixel, float turns) {
   const auto r = static_cast<float>(pixel.r), g = static_cast<float>(pixel.g),
              b = static_cast<float>(pixel.b);
   const float high = greater(r, greater(g, b)), low = lesser(r, lesser(g, b)), range = high - low;
@@ -37,22 +41,26 @@ inline Rgb shift_hue(Rgb pixel, float turns) {
   const float hue = shifted + (shifted < 0 ? circle : 0) - (shifted >= circle ? circle : 0);
   const auto distance = [=](float other) { return float_of(bits_of(hue - other) & 0x7FFFFFFF); };
   const auto level = [=](float value) {
-    return static_cast<int>(within(value, low, high) * (255.999f / 255));
+    constexpr bool kIsLevel = T(0.5) == 0;
+    return static_cast<T>(within(value, low, high) * (kIsLevel ? 255.999f / 255 : 1));
   };
   return {level(low - range + distance(cyan)), level(high + range - distance(green)),
           level(high + range - distance(blue))};
 }
 
+template <class T>
+Colour<T> permuted(Colour<T> pixel, float amount) {
+  const auto order = static_cast<int>(amount);
+  const Colour<T> turned = order / 2 == 0   ? pixel
+                           : order / 2 == 1 ? Colour<T>{pixel.g, pixel.b, pixel.r}
+                                            : Colour<T>{pixel.b, pixel.r, pixel.g};
+  return order % 2 ? Colour<T>{turned.r, turned.b, turned.g} : turned;
+}
+
 // The ops from kSaturation on, which mix a pixel's channels.
 inline Rgb map_colour(OpKind kind, float amount, Rgb pixel) {
-  if (kind == OpKind::kPermute) {
-    const auto order = static_cast<int>(amount);
-    const Rgb turned = order / 2 == 0   ? pixel
-                       : order / 2 == 1 ? Rgb{pixel.g, pixel.b, pixel.r}
-                                        : Rgb{pixel.b, pixel.r, pixel.g};
-    return order % 2 ? Rgb{turned.r, turned.b, turned.g} : turned;
-  }
-  if (kind == OpKind::kHue) return shift_hue(pixel, amount);
+  if (kind == OpKind::kPermute) return permuted(pixel, amount);
+  if (kind == OpKind::kHue) return with_hue_turned(pixel, amount);
   const int grey = grey_of(pixel);
   if (kind == OpKind::kGrey) return {grey, grey, grey};
   const auto other = static_cast<float>(grey);
@@ -103,12 +111,18 @@ inline int sharpen(int level, int around, float factor) {
   return to_level(static_cast<float>(level) + static_cast<float>(smooth - level) * (1 - factor));
 }
 
-// The source index that a padded index shows.
-inline int unpad(int index, int size, PadMode mode) {
-  if (mode == PadMode::kEdge || size == 1) return within(index, 0, size - 1);
-  const int repeated = mode == PadMode::kSymmetric, period = 2 * (size - 1 + repeated);
-  const int phase = (index % period + period) % period;
-  return phase < size ? phase : period - repeated - phase;
+// The index that one outside the axis shows in a mirror, which skips so many pixels at the edge.
+inline int mirrored(int index, int size, int skipped) {
+  if (size <= skipped) return within(index, 0, size - 1);
+  const int period = 2 * (size - skipped), phase = (index % period + period) % period;
+  if (index >= 0 && index < size) return index;
+  return phase < size ? phase : period + skipped - 1 - phase;
+}
+
+// The source index that an index of a kPad shows.
+inline int unpad(const Op& op, int index, int size) {
+  if (op.pad_mode == PadMode::kEdge) return within(index, 0, size - 1);
+  return mirrored(index, size, static_cast<int>(op.amount));
 }
 
 // What erasing writes. The noise is a sum of eight random bytes, which is as good as normal.

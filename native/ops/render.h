@@ -10,10 +10,12 @@ namespace tfreel {
 struct Pixels {
   const uint8_t* data = nullptr;
   size_t stride = 0;
-  size_t channels = 0;  // 1 to 4
+  size_t channels = 0;
   int top = 0, left = 0;
+  Element element = Element::kUint8;
 };
 
+// For up to four channels of bytes.
 class Renderer {
  public:
   // `source` must cover needed() of both axes.

@@ -4,8 +4,11 @@
 
 #include <array>
 #include <cmath>
+#include <map>
+#include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "base/random.h"
@@ -13,7 +16,11 @@
 
 namespace tfreel {
 
-constexpr float kMaskPadding = 255;  // the usual class to ignore
+struct FillsByField {
+  std::map<std::string, Fill> fills;
+};
+
+struct FieldNames : std::vector<std::string> {};
 
 // Halves go to the even neighbour, as in Python and so in torchvision.
 inline int round_even(double value) {
@@ -72,6 +79,8 @@ struct Step {
   bool resamples_anew = false;
   // With the sample's seed, this starts the step's draws. At 0, those of the step before go on.
   uint64_t salt = 0;
+  std::shared_ptr<const FillsByField> fills = {};  // which `fill` points to
+  std::shared_ptr<const FieldNames> only = {};
 };
 
 // The first op is always a kResample, which can be done while the source is decoded.
@@ -79,15 +88,11 @@ using Ops = std::vector<Op>;
 
 enum class Drawn { kOk, kTooSmall, kTooLarge };
 
+// Crops begin at multiples of `grid`.
 Drawn draw_ops(std::span<const Step> steps, int height, int width, uint64_t seed, Ops& ops,
-               BoxChoice* choice = nullptr);
+               BoxChoice* choice = nullptr, int grid = 1);
 
-// Keeps only what moves pixels, and never blends them.
-void adapt_to_mask(Ops& ops, float padding);
-// For another picture of the same scene, which has another size.
-void adapt_to_size(Ops& ops, int height, int width);
-
-// Nothing if a fill or a conversion to grey does not suit the channels.
-std::optional<Shape> shape_after(std::span<const Op> ops, int channels);
+// Nothing if the result is too large, or if a fill or an op does not suit the channels or the type.
+std::optional<Shape> shape_after(std::span<const Op> ops, int channels, Element element);
 
 }  // namespace tfreel

@@ -47,8 +47,8 @@ class Taps {
     return within(source, needed.low, needed.high - 1);
   }
 
-  // Writes the weights of a run of source pixels, which add up to exactly kWeightOne.
-  Interval run(int pixel, int16_t* weights) const {
+  // The run of source pixels that make an output pixel.
+  Interval sources(int pixel) const {
     const double middle = center(pixel);
     int first = greater(static_cast<int>(middle - support + 0.5), needed.low);
     int last = lesser(static_cast<int>(middle + support + 0.5), needed.high);
@@ -58,6 +58,14 @@ class Taps {
       first = nearest(pixel);
       last = first + 1;
     }
+    return {first, last};
+  }
+
+  // Writes the weights of that run, which add up to exactly kWeightOne.
+  Interval run(int pixel, int16_t* weights) const {
+    const double middle = center(pixel);
+    const Interval found = sources(pixel);
+    const int first = found.low, last = found.high;
     double total = 0, so_far = 0;
     for (int source = first; source < last; ++source) total += weight(source, middle);
     for (int source = first, given = 0; source < last; ++source) {

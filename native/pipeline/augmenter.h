@@ -2,8 +2,8 @@
 #pragma once
 
 #include "codecs/image_reader.h"
+#include "ops/motion.h"
 #include "ops/op_runner.h"
-#include "ops/steps.h"
 
 namespace tfreel {
 

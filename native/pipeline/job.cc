@@ -64,7 +64,7 @@ Job::Job(std::shared_ptr<const Program> job_program, std::vector<Row> job_rows,
   }
   for (const PictureColumn& picture : program->pictures) {
     if (program->leaves_as_stored(picture)) offer(output, picture.key, picture.outputs[0].size());
-    ++output;
+    output += picture.outputs.size();
   }
 }
 
@@ -93,15 +93,18 @@ void Job::expect_reads() const {
 
 bool Job::run_row(size_t row, bool has_next, Workspace& workspace) {
   const RecordAddress& address = rows[row].address;
-  if (!address.shard) return false;
   Reading reading{row,
                   has_next,
-                  *address.shard,
+                  address.shard.get(),
                   address.record,
                   address.translation.get(),
                   workspace,
                   workspace.records[0]};
-  if (!read_record(reading)) return false;
+  if (!extras[row].handed.empty()) {
+    reading.handed = &extras[row].handed[0];
+    return fill_pictures(reading);
+  }
+  if (!address.shard || !read_record(reading)) return false;
   if (program->keep_payloads) extras[row].payload = as_text(reading.payload);
   if (outputs_.empty() && program->kept_keys.empty()) return true;
   if (!reading.verbatim_is_placed && !workspace.example.parse(reading.payload, reading.translation))
@@ -109,44 +112,38 @@ bool Job::run_row(size_t row, bool has_next, Workspace& workspace) {
   for (size_t column = 0; column < program->columns.size(); ++column) {
     if (!fill_column(reading, column)) return false;
   }
-  if (!keep_features(reading)) return false;
-  workspace.objects.clear();
-  if (program->mosaic) return fill_mosaic(reading) && place_objects(reading);
-  for (size_t picture = 0; picture < program->pictures.size(); ++picture) {
-    if (!fill_picture(reading, picture)) return false;
-  }
-  return place_objects(reading);
+  return keep_features(reading) && (program->pictures.empty() || fill_pictures(reading));
 }
 
 bool Job::fetch(Reading& reading, std::span<const std::span<uint8_t>> parts) {
   using Clock = std::chrono::steady_clock;
   auto& held = reading.workspace.held_files;
   auto slot = std::find_if(held.begin(), held.end() - 1, [&](const Workspace::HeldFile& file) {
-    return file.shard == &reading.shard || !file.shard;
+    return file.shard == reading.shard || !file.shard;
   });
-  if (slot->shard != &reading.shard) *slot = {&reading.shard, reading.shard.file->open()};
+  if (slot->shard != reading.shard) *slot = {reading.shard, reading.shard->file->open()};
   if (!slot->file) return false;
   const bool is_timed = reading.row % 4 == 0 || rows.size() < 128;  // the clock is not free
   const auto start = is_timed ? Clock::now() : Clock::time_point();
-  if (!slot->file->read(reading.shard.offsets[reading.record], parts)) return false;
+  if (!slot->file->read(reading.shard->offsets[reading.record], parts)) return false;
   // Memory delivers well over 2 GB/s, and no disk answers within 40 microseconds.
-  const std::chrono::nanoseconds limit(40'000 + reading.shard.size_of(reading.record) / 2);
+  const std::chrono::nanoseconds limit(40'000 + reading.shard->size_of(reading.record) / 2);
   if (is_timed && Clock::now() - start > limit) ++slow_reads_;
   return true;
 }
 
 bool Job::read_record(Reading& reading) {
-  const size_t size = reading.shard.size_of(reading.record);
+  const size_t size = reading.shard->size_of(reading.record);
   Bytes record;
-  if (reading.shard.links) {
+  if (reading.shard->links) {
     const auto linked =
-        reading.shard.links->read(reading.record, reading.workspace.seek_points, reading.memory);
+        reading.shard->links->read(reading.record, reading.workspace.seek_points, reading.memory);
     if (!linked) return false;
     record = linked->framed, reading.linked_seek_points = linked->seek_points;
-  } else if (reading.shard.memory) {
-    record = {reading.shard.memory.get() + reading.shard.offsets[reading.record], size};
+  } else if (reading.shard->memory) {
+    record = {reading.shard->memory.get() + reading.shard->offsets[reading.record], size};
     reading.payload = record.subspan(kHeaderSize, size - kFrameOverhead);
-    if (reading.shard.is_checked) return true;
+    if (reading.shard->is_checked) return true;
   } else {
     const std::span<uint8_t> room(reading.memory.reserve(size), size);
     if (verbatim_ && read_around_verbatim(reading, room)) return true;

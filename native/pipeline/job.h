@@ -1,8 +1,8 @@
 // One batch in the core. Each row is read, its parameters are drawn, and its ops are executed
 // straight into the batch.
 //
-// Only the ordinary case is handled here. Any other row is marked as failed, and the caller reads
-// it again by a slower path that can convert it or say what is wrong.
+// Only ordinary records are read here. Any other row is marked as failed. The caller then says what
+// is wrong with it, or decodes it and hands it to another job.
 #pragma once
 
 #include <atomic>
@@ -23,6 +23,8 @@ struct Workspace {
   ObjectReader objects;
   Example example;
   Values values;
+  std::vector<Ops> drawn;  // by view, for the first picture
+  std::vector<BoxChoice> choices;
   std::vector<View> views;
   Augmenter augmenter;
   // How far from the record's end the largest verbatim value ended last time; 0 if unknown.
@@ -40,7 +42,7 @@ struct KeptFeature {
   std::vector<uint8_t> storage;  // of its byte strings
 };
 
-// A picture of another size than its output expects.
+// A picture that has no place in its output. One that the record lacks has no shape.
 struct Spill {
   size_t output;
   Shape shape;
@@ -81,10 +83,13 @@ class Job {
     std::vector<Spill> spills;
     std::vector<PlacedObjects> objects;  // by view
     std::vector<Shape> sent_shapes;      // by output, if the program pads
+    std::vector<Ops> ops;                // by view, as the next, if the program keeps them
+    std::vector<std::vector<int64_t>> object_numbers;
+    std::vector<Handed> handed;  // one, or a mosaic's; they stand for the row's records
   };
 
   // Every row has a seed if any is drawn from, and partners if there is a mosaic.
-  // `outputs` have room for every row; those of images are null if they are sent to a sink.
+  // `outputs` have room for every row; a picture with none is sent to the sink, or spills.
   Job(std::shared_ptr<const Program> program, std::vector<Row> rows, std::vector<uint64_t> seeds,
       std::vector<uint8_t*> outputs, std::vector<RecordAddress> partners = {});
 
@@ -106,20 +111,16 @@ class Job {
   // One record on its way.
   struct Reading {
     size_t row;
-    bool has_next;  // this thread goes on to the next row
-    const Shard& shard;
+    bool has_next;       // this thread goes on to the next row
+    const Shard* shard;  // null if it is handed over
     size_t record;
     const Translation* translation;
     Workspace& workspace;
     Scratch& memory;
     Bytes payload = {};
     Bytes linked_seek_points = {};
-    bool verbatim_is_placed = false;
-  };
-  // A picture as it is stored. If it is a file, the augmenter's reader has it open.
-  struct Stored {
-    Bytes bytes;
-    std::array<int, 2> size;
+    bool verbatim_is_placed = false, is_drawn = false;
+    const Handed* handed = nullptr;
   };
   // A large value whose bytes need no change.
   struct Verbatim {
@@ -137,15 +138,21 @@ class Job {
   void put_unchanged(const Reading& reading, size_t output, Bytes value);
   bool keep_features(Reading& reading);
   bool find_raw_size(Reading& reading, const RawLayout& raw, std::array<int, 2>& size);
-  bool draw_views(Reading& reading, size_t index, std::array<int, 2> size);
-  std::optional<Stored> open_picture(Reading& reading, size_t index);
-  bool render(Reading& reading, size_t index, const Stored& stored, const Destination& to);
-  bool fill_picture(Reading& reading, size_t index);
+  bool draw(Reading& reading);
+  bool prepare_views(Reading& reading, size_t index, std::array<int, 2> size);
+  // If it is a file, the augmenter's reader then has it open.
+  std::optional<Source> open_picture(Reading& reading, size_t index);
+  bool read_objects(Reading& reading, std::array<int, 2> size, const Ops* tile);
+  bool render(Reading& reading, size_t index, const Source& source, const Destination& to);
+  bool fill_picture(Reading& reading, size_t index, const Source& source);
+  bool fill_pictures(Reading& reading);
   bool add_tile(Reading& reading, size_t number);
+  bool add_partner(const Reading& first, size_t number);
   bool fill_mosaic(Reading& reading);
   bool place_objects(Reading& reading);
 
   uint64_t seed_of(size_t row) const { return seeds_.empty() ? 0 : seeds_[row]; }
+  bool is_sent(size_t output) const { return sink_ && !outputs_[output]; }
   bool is_verbatim(size_t output) const { return verbatim_ && verbatim_->output == output; }
   size_t output_of(size_t picture, size_t view) const {
     return program->columns.size() + picture * program->views.size() + view;

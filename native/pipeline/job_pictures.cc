@@ -1,18 +1,34 @@
 // The part of a job that makes pictures, mosaics and their objects.
 #include <algorithm>
+#include <utility>
 
 #include "pipeline/job.h"
 
 namespace tfreel {
 namespace {
 
-Bytes interleave(Bytes planes, size_t channels, Scratch& scratch) {
+Bytes interleave(Bytes planes, const PictureColumn& picture, Scratch& scratch) {
   uint8_t* to = scratch.reserve(planes.size());
-  const size_t count = planes.size() / channels;
+  const auto channels = static_cast<size_t>(picture.channels);
+  const size_t size = size_of(picture.element), count = planes.size() / picture.pixel_size();
   for (size_t c = 0; c < channels; ++c) {
-    for (size_t i = 0; i < count; ++i) to[i * channels + c] = planes[c * count + i];
+    for (size_t byte = 0; byte < size; ++byte) {
+      const uint8_t* from = &planes[c * count * size + byte];
+      for (size_t i = 0; i < count; ++i) to[(i * channels + c) * size + byte] = from[i * size];
+    }
   }
   return {to, planes.size()};
+}
+
+Pixels pixels_of(const uint8_t* data, int width, const PictureColumn& picture) {
+  return {data,           width * picture.pixel_size(), static_cast<size_t>(picture.channels), 0, 0,
+          picture.element};
+}
+
+// The size that the first picture has, or would have, beside this one.
+std::array<int, 2> frame_of(const Source& source, const Motion& motion) {
+  return {round_even(source.size[0] / motion.scale[0]),
+          round_even(source.size[1] / motion.scale[1])};
 }
 
 }  // namespace
@@ -34,31 +50,41 @@ bool Job::find_raw_size(Reading& reading, const RawLayout& raw, std::array<int, 
   return size[0] == sides[0] && size[1] == sides[1];
 }
 
-// Draws each view's ops, and finds the memory that it goes to.
-bool Job::draw_views(Reading& reading, size_t index, std::array<int, 2> size) {
-  const PictureColumn& picture = program->pictures[index];
+bool Job::draw(Reading& reading) {
+  if (std::exchange(reading.is_drawn, true)) return true;
+  Workspace& workspace = reading.workspace;
   const auto [height, width] = rows[reading.row].size;
-  BoxChoice choice{reading.workspace.objects.boxes()};
+  workspace.drawn.resize(program->views.size());
+  workspace.choices.assign(program->views.size(), {workspace.objects.boxes()});
+  for (size_t i = 0; i < program->views.size(); ++i) {
+    if (draw_ops(program->views[i], height, width, seed_of(reading.row), workspace.drawn[i],
+                 &workspace.choices[i], program->grid) != Drawn::kOk) {
+      return false;
+    }
+  }
+  return true;
+}
+
+// Adapts each view's ops to a picture of this size, and finds the memory that it goes to.
+bool Job::prepare_views(Reading& reading, size_t index, std::array<int, 2> size) {
+  if (!draw(reading)) return false;
+  const PictureColumn& picture = program->pictures[index];
   std::vector<View>& views = reading.workspace.views;
   views.resize(program->views.size());
   for (size_t i = 0; i < views.size(); ++i) {
-    Ops& ops = views[i].ops;
-    if (draw_ops(program->views[i], height, width, seed_of(reading.row), ops, &choice) !=
-        Drawn::kOk) {
-      return false;
-    }
-    if (picture.is_mask) adapt_to_mask(ops, kMaskPadding);
-    adapt_to_size(ops, size[0], size[1]);
+    Ops& ops = views[i].ops = reading.workspace.drawn[i];
+    adapt(ops, picture.motion, size[0], size[1]);
     const Output& output = picture.outputs[i];
-    const auto shape = shape_after(ops, picture.channels);
+    const auto shape = shape_after(ops, picture.channels, picture.element);
     if (!shape || shape->channels != output.shape.channels) return false;
     const size_t place = output_of(index, i);
     uint8_t* to = outputs_[place] ? outputs_[place] + reading.row * output.size() : nullptr;
-    if (!to && program->pads) {
+    if (is_sent(place) && program->pads) {
       extras[reading.row].sent_shapes.resize(outputs_.size());
       extras[reading.row].sent_shapes[place] = *shape;
-    } else if (*shape != output.shape) {
-      if (!to) return false;
+    } else if (is_sent(place) && *shape != output.shape) {
+      return false;
+    } else if (!is_sent(place) && (!to || *shape != output.shape)) {
       std::vector<uint8_t> bytes(shape->size() * size_of(output.element));
       to = bytes.data();
       extras[reading.row].spills.push_back({place, *shape, std::move(bytes)});
@@ -69,39 +95,63 @@ bool Job::draw_views(Reading& reading, size_t index, std::array<int, 2> size) {
   return true;
 }
 
-std::optional<Job::Stored> Job::open_picture(Reading& reading, size_t index) {
+std::optional<Source> Job::open_picture(Reading& reading, size_t index) {
   const PictureColumn& picture = program->pictures[index];
-  ImageReader& image = reading.workspace.augmenter.reader;
-  std::array<int, 2> size;
-  const auto value = read_bytes(reading, picture.key, output_of(index, 0));
-  if (!value || (picture.raw ? !find_raw_size(reading, *picture.raw, size) : !image.open(*value))) {
-    return {};
+  Workspace& workspace = reading.workspace;
+  Source source;
+  if (reading.handed) {
+    source = reading.handed->pictures[index];
+    if (!source.is_file && !source.size[0]) return source;
+  } else if (const auto value = read_bytes(reading, picture.key, output_of(index, 0))) {
+    source = {*value, {}, !picture.raw};
+    if (picture.raw && !find_raw_size(reading, *picture.raw, source.size)) return {};
+  } else {
+    const bool is_absent = workspace.example.read(picture.key, workspace.values) &&
+                           workspace.values.bytes.empty() && workspace.values.ints.empty() &&
+                           workspace.values.floats.empty();
+    return picture.is_optional && is_absent && !is_sent(output_of(index, 0)) ? std::optional(source)
+                                                                             : std::nullopt;
   }
-  if (!picture.raw) size = {image.height, image.width};
-  if (size[0] < 1 || size[1] < 1 || int64_t{size[0]} * size[1] > kMaxPixels) return {};
-  if (picture.raw && value->size() != Shape{size[0], size[1], picture.channels}.size()) return {};
-  return Stored{*value, size};
+  if (ImageReader& reader = workspace.augmenter.reader; source.is_file) {
+    if (!reader.open(source.bytes)) return {};
+    source.size = {reader.height, reader.width};
+  }
+  const Shape shape{source.size[0], source.size[1], 1};
+  if (shape.height < 1 || shape.width < 1 || shape.area() > kMaxPixels) return {};
+  if (!source.is_file && source.bytes.size() != shape.area() * picture.pixel_size()) return {};
+  return source;
+}
+
+bool Job::read_objects(Reading& reading, std::array<int, 2> size, const Ops* tile) {
+  if (!program->objects) return true;
+  ObjectReader& objects = reading.workspace.objects;
+  if (reading.handed) return objects.take(*program->objects, *reading.handed, tile), true;
+  return objects.read(*program->objects, reading.workspace.example, size[0], size[1], tile);
 }
 
 // Executes the workspace's views, or hands them to the sink.
-bool Job::render(Reading& reading, size_t index, const Stored& stored, const Destination& to) {
+bool Job::render(Reading& reading, size_t index, const Source& source, const Destination& to) {
   const PictureColumn& picture = program->pictures[index];
   Workspace& workspace = reading.workspace;
   Augmenter& augmenter = workspace.augmenter;
-  const auto channels = static_cast<size_t>(picture.channels);
-  const bool is_sent = !outputs_[to.output];
-  if (is_sent && !sink_) return false;
-  if (picture.raw) {
-    const bool is_planar = picture.raw->planar;
+  if (!source.is_file) {
+    const bool is_planar = !reading.handed && picture.raw->planar;
     const Bytes bytes =
-        is_planar ? interleave(stored.bytes, channels, workspace.interleaved) : stored.bytes;
-    const Pixels pixels{bytes.data(), static_cast<size_t>(stored.size[1]) * channels, channels};
-    if (is_sent) return sink_->take_pixels(to, augmenter, pixels, workspace.views);
+        is_planar ? interleave(source.bytes, picture, workspace.interleaved) : source.bytes;
+    const Pixels pixels = pixels_of(bytes.data(), source.size[1], picture);
+    if (is_sent(to.output)) return sink_->take_pixels(to, augmenter, pixels, workspace.views);
     augmenter.run(pixels, workspace.views);
     return true;
   }
-  DecodeOptions options{channels, picture.is_mask, program->allow_reduced, {}};
-  const Shard& shard = reading.shard;
+  const bool is_image = picture.motion.kind == PictureKind::kImage;
+  DecodeOptions options{static_cast<size_t>(picture.channels),
+                        !is_image && picture.channels == 1,
+                        program->allow_reduced && is_image,
+                        {},
+                        nullptr,
+                        picture.element};
+  if (reading.handed) return augmenter.decode_and_run(options, workspace.views) == Decoded::kOk;
+  const Shard& shard = *reading.shard;
   const SeekPointOwner owner{
       reading.record, shard.offsets[reading.record], shard.offsets[reading.record + 1],
       load<uint32_t>(reading.payload.data() + reading.payload.size()),
@@ -114,37 +164,49 @@ bool Job::render(Reading& reading, size_t index, const Stored& stored, const Des
     options.seek_points = shard.read_seek_points(owner, workspace.seek_points);
     if (shard.noted_seek_points && index == 0) options.found_seek_points = &found;
   }
-  if (is_sent ? !sink_->take_file(to, augmenter, options, workspace.views)
-              : augmenter.decode_and_run(options, workspace.views) != Decoded::kOk) {
+  if (is_sent(to.output) ? !sink_->take_file(to, augmenter, options, workspace.views)
+                         : augmenter.decode_and_run(options, workspace.views) != Decoded::kOk) {
     return false;
   }
   if (!found.empty()) shard.noted_seek_points->note(owner, found, workspace.seek_points);
-  if (!is_sent && augmenter.reader.used_seek_points) ++seeks;
+  if (!is_sent(to.output) && augmenter.reader.used_seek_points) ++seeks;
   return true;
 }
 
-bool Job::fill_picture(Reading& reading, size_t index) {
+bool Job::fill_picture(Reading& reading, size_t index, const Source& source) {
   const PictureColumn& picture = program->pictures[index];
-  Workspace& workspace = reading.workspace;
-  const auto stored = open_picture(reading, index);
-  if (!stored) return false;
-  const auto [height, width] = stored->size;
-  if (index == 0) {
-    rows[reading.row].size = stored->size;
-    const auto& objects = program->objects;
-    if (objects && !workspace.objects.read(*objects, workspace.example, height, width, nullptr)) {
-      return false;
-    }
-  }
   const size_t output = output_of(index, 0);
   if (outputs_[output] && program->leaves_as_stored(picture) &&
-      Shape{height, width, picture.channels} == picture.outputs[0].shape) {
-    put_unchanged(reading, output, stored->bytes);
+      Shape{source.size[0], source.size[1], picture.channels} == picture.outputs[0].shape) {
+    put_unchanged(reading, output, source.bytes);
     return true;
   }
   if (is_verbatim(output) && reading.verbatim_is_placed) return false;  // in another shape
-  return draw_views(reading, index, stored->size) &&
-         render(reading, index, *stored, {reading.row, output});
+  return prepare_views(reading, index, source.size) &&
+         render(reading, index, source, {reading.row, output});
+}
+
+bool Job::fill_pictures(Reading& reading) {
+  reading.workspace.objects.clear();
+  if (program->mosaic) return fill_mosaic(reading) && place_objects(reading);
+  std::array<int, 2>& frame = rows[reading.row].size;
+  if (reading.handed) read_objects(reading, frame = reading.handed->size, nullptr);
+  for (size_t index = 0; index < program->pictures.size(); ++index) {
+    const auto source = open_picture(reading, index);
+    if (!source) return false;
+    if (!source->size[0]) {
+      for (size_t view = 0; view < program->views.size(); ++view, ++spills) {
+        extras[reading.row].spills.push_back({output_of(index, view), {}, {}});
+      }
+      continue;
+    }
+    if (!frame[0]) {
+      frame = index ? frame_of(*source, program->pictures[index].motion) : source->size;
+      if (!read_objects(reading, frame, nullptr)) return false;
+    }
+    if (!fill_picture(reading, index, *source)) return false;
+  }
+  return frame[0] && place_objects(reading);
 }
 
 // Puts the pictures of the record that has just been parsed onto their canvases.
@@ -154,33 +216,46 @@ bool Job::add_tile(Reading& reading, size_t number) {
   std::optional<Tile> tile;
   for (size_t index = 0; index < program->pictures.size(); ++index) {
     const PictureColumn& picture = program->pictures[index];
-    const auto stored = open_picture(reading, index);
-    if (!stored) return false;
-    const auto [height, width] = stored->size;
+    const auto source = open_picture(reading, index);
+    if (!source || !source->size[0]) return false;
+    const auto [height, width] = source->size;
     if (index == 0) {
-      if (!(tile = mosaic.tile(seed_of(reading.row), number, height, width))) return false;
-      const auto& objects = program->objects;
-      if (objects &&
-          !workspace.objects.read(*objects, workspace.example, height, width, &tile->ops)) {
-        return false;
-      }
+      tile = mosaic.tile(seed_of(reading.row), number, height, width);
+      if (!tile || !read_objects(reading, source->size, &tile->ops)) return false;
     }
-    const Rectangle& area = tile->area;
-    const auto channels = static_cast<size_t>(picture.channels);
-    const size_t line = area.width * channels, stride = mosaic.width * channels;
+    workspace.views.resize(1);
+    View& view = workspace.views[0];
+    const Rectangle area = tile->place(picture.motion, height, width, view.ops);
+    if (!area.height || !area.width) continue;
+    const size_t line = area.width * picture.pixel_size();
+    const size_t stride = picture.motion.scaled(mosaic.width, 1) * picture.pixel_size();
     uint8_t* from = workspace.tile.reserve(line * area.height);
-    workspace.views.assign(1, {tile->within_area(), {from}});
-    if (picture.is_mask) adapt_to_mask(workspace.views[0].ops, kMaskPadding);
-    adapt_to_size(workspace.views[0].ops, height, width);
+    view.target = {from, false, picture.element};
     const size_t output = output_of(index, 0);
-    if (!render(reading, index, *stored, {reading.row, output, area})) return false;
-    if (!outputs_[output]) continue;
-    uint8_t* to = workspace.canvases[index].reserve(stride * mosaic.height) + area.left * channels;
+    if (!render(reading, index, *source, {reading.row, output, area})) return false;
+    if (is_sent(output)) continue;
+    uint8_t* to =
+        workspace.canvases[index].reserve(stride * picture.motion.scaled(mosaic.height, 0));
     for (int y = area.top; y < area.top + area.height; ++y, from += line) {
-      std::memcpy(to + y * stride, from, line);
+      std::memcpy(to + y * stride + area.left * picture.pixel_size(), from, line);
     }
   }
   return true;
+}
+
+bool Job::add_partner(const Reading& first, size_t number) {
+  Workspace& workspace = first.workspace;
+  Reading partner{first.row, false, nullptr, 0, nullptr, workspace, workspace.records[number]};
+  if (first.handed) {
+    const std::vector<Handed>& handed = extras[first.row].handed;
+    return number < handed.size() && (partner.handed = &handed[number], add_tile(partner, number));
+  }
+  const RecordAddress& address = partners_[first.row * (kMosaicTiles - 1) + number - 1];
+  partner.shard = address.shard.get();
+  partner.record = address.record;
+  partner.translation = address.translation.get();
+  return partner.shard && read_record(partner) &&
+         workspace.example.parse(partner.payload, partner.translation) && add_tile(partner, number);
 }
 
 bool Job::fill_mosaic(Reading& reading) {
@@ -189,48 +264,40 @@ bool Job::fill_mosaic(Reading& reading) {
   workspace.canvases.resize(std::max(workspace.canvases.size(), program->pictures.size()));
   if (!add_tile(reading, 0)) return false;
   for (size_t number = 1; number < mosaic.count(seed_of(reading.row)); ++number) {
-    const auto& [shard, record, translation] =
-        partners_[reading.row * (kMosaicTiles - 1) + number - 1];
-    if (!shard) return false;
-    Reading partner{reading.row,
-                    false,
-                    *shard,
-                    record,
-                    translation.get(),
-                    workspace,
-                    workspace.records[number]};
-    if (!read_record(partner) || !workspace.example.parse(partner.payload, partner.translation))
-      return false;
-    if (!add_tile(partner, number)) return false;
+    if (!add_partner(reading, number)) return false;
   }
   rows[reading.row].size = {mosaic.height, mosaic.width};
   for (size_t index = 0; index < program->pictures.size(); ++index) {
-    const int channels = program->pictures[index].channels;
-    if (!draw_views(reading, index, rows[reading.row].size)) return false;
-    if (const size_t output = output_of(index, 0); !outputs_[output]) {
-      if (!sink_->take_mosaic({reading.row, output}, channels, workspace.views)) return false;
+    const PictureColumn& picture = program->pictures[index];
+    const int height = picture.motion.scaled(mosaic.height, 0);
+    const int width = picture.motion.scaled(mosaic.width, 1);
+    if (!height || !width || !prepare_views(reading, index, {height, width})) return false;
+    if (const size_t output = output_of(index, 0); is_sent(output)) {
+      if (!sink_->take_mosaic({reading.row, output}, picture.channels, workspace.views))
+        return false;
       continue;
     }
-    const size_t stride = static_cast<size_t>(mosaic.width) * channels;
-    const uint8_t* canvas = workspace.canvases[index].reserve(stride * mosaic.height);
-    workspace.augmenter.run({canvas, stride, static_cast<size_t>(channels)}, workspace.views);
+    const uint8_t* canvas =
+        workspace.canvases[index].reserve(picture.pixel_size() * height * width);
+    workspace.augmenter.run(pixels_of(canvas, width, picture), workspace.views);
   }
   return true;
 }
 
 bool Job::place_objects(Reading& reading) {
-  if (!program->objects) return true;
-  ObjectReader& objects = reading.workspace.objects;
-  const auto [height, width] = rows[reading.row].size;
-  std::vector<PlacedObjects>& views = extras[reading.row].objects;
-  views.resize(program->views.size());
-  BoxChoice choice{objects.boxes()};
-  Ops ops;
-  for (size_t i = 0; i < views.size(); ++i) {
-    if (draw_ops(program->views[i], height, width, seed_of(reading.row), ops, &choice) !=
-            Drawn::kOk ||
-        !objects.place(*program->objects, ops, choice, program->objects->moves[i],
-                       reading.workspace.augmenter, views[i])) {
+  if (!program->objects && !program->keeps_ops) return true;
+  if (!draw(reading)) return false;
+  Workspace& workspace = reading.workspace;
+  Extras& own = extras[reading.row];
+  if (program->keeps_ops) {
+    own.ops = workspace.drawn;
+    own.object_numbers.resize(program->views.size());
+  }
+  own.objects.resize(program->objects ? program->views.size() : 0);
+  for (size_t i = 0; i < own.objects.size(); ++i) {
+    if (!workspace.objects.place(*program->objects, workspace.drawn[i], workspace.choices[i],
+                                 program->objects->moves[i], workspace.augmenter, own.objects[i],
+                                 program->keeps_ops ? &own.object_numbers[i] : nullptr)) {
       return false;
     }
   }

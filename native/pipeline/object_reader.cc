@@ -63,9 +63,8 @@ bool ObjectReader::read(const ObjectColumns& columns, Example& example, int heig
       !read_points(columns, example, height, width)) {
     return false;
   }
-  const size_t record = tiles_.size(), count = stored_boxes_.size();
-  tiles_.push_back(tile ? *tile : Ops());
-  std::vector<Values>& fields = fields_.at(record);
+  const size_t count = stored_boxes_.size();
+  std::vector<Values>& fields = fields_.at(tiles_.size());
   fields.resize(columns.fields.size());
   for (size_t i = 0; i < fields.size(); ++i) {
     if (!example.read(columns.fields[i].key, fields[i])) return false;
@@ -75,33 +74,44 @@ bool ObjectReader::read(const ObjectColumns& columns, Example& example, int heig
   if (has_masks && !(example.read(columns.mask_key, values_) && values_.bytes.size() == count)) {
     return false;
   }
-  for (size_t i = 0; i < count; ++i) {
+  stored_masks_.assign(count, {});
+  for (size_t i = 0; has_masks && i < count; ++i) stored_masks_[i] = {values_.bytes[i], {}, true};
+  add(columns, tile);
+  return true;
+}
+
+void ObjectReader::take(const ObjectColumns& columns, const Handed& handed, const Ops* tile) {
+  stored_boxes_ = handed.boxes, stored_points_ = handed.points, stored_masks_ = handed.masks;
+  stored_masks_.resize(stored_boxes_.size());
+  add(columns, tile);
+}
+
+void ObjectReader::add(const ObjectColumns& columns, const Ops* tile) {
+  for (size_t i = 0; i < stored_boxes_.size(); ++i, ++seen_) {
     if (tile && !move_box(*tile, stored_boxes_[i])) continue;
     const auto points =
         std::span(stored_points_).subspan(i * columns.point_count, columns.point_count);
     if (tile) move_points(*tile, points, {});
-    objects_.push_back({record, i, has_masks ? values_.bytes[i] : Bytes()});
+    objects_.push_back({tiles_.size(), i, seen_, stored_masks_[i]});
     boxes_.push_back(stored_boxes_[i]);
     points_.insert(points_.end(), points.begin(), points.end());
   }
-  return true;
+  tiles_.push_back(tile ? *tile : Ops());
 }
 
 bool ObjectReader::render_mask(const Object& object, const Ops& ops, Augmenter& augmenter,
                                uint8_t* to) const {
   ImageReader& reader = augmenter.reader;
-  if (!reader.open(object.mask) || reader.is_jpeg) return false;
+  const Source& mask = object.mask;
+  if (mask.is_file && (!reader.open(mask.bytes) || reader.is_jpeg)) return false;
+  const auto [height, width] = mask.is_file ? std::array{reader.height, reader.width} : mask.size;
   View view{tiles_[object.record], {to}};
   const bool is_tile = !view.ops.empty();
   view.ops.insert(view.ops.end(), ops.begin() + (is_tile && ops[0].crop.is_whole()), ops.end());
-  adapt_to_mask(view.ops, 0);
-  adapt_to_size(view.ops, reader.height, reader.width);
-  if (view.ops.back().height != ops.back().height || view.ops.back().width != ops.back().width) {
-    return false;
-  }
-  Pixels pixels;
-  if (reader.decode(augmenter.first_plans({&view, 1}), {1, true, false, {}}, pixels) !=
-      Decoded::kOk) {
+  adapt(view.ops, {PictureKind::kInstance}, height, width);
+  Pixels pixels{mask.bytes.data(), static_cast<size_t>(width), 1};
+  if (mask.is_file && reader.decode(augmenter.first_plans({&view, 1}), {1, true, false, {}},
+                                    pixels) != Decoded::kOk) {
     return false;
   }
   view.ops.size() == 1 ? pick_instance(pixels, view.ops[0].crop, to)
@@ -121,7 +131,8 @@ void ObjectReader::add_fields(const Object& object, PlacedObjects& placed) const
 }
 
 bool ObjectReader::place(const ObjectColumns& columns, const Ops& ops, const BoxChoice& choice,
-                         bool moves, Augmenter& augmenter, PlacedObjects& placed) {
+                         bool moves, Augmenter& augmenter, PlacedObjects& placed,
+                         std::vector<int64_t>* numbers) {
   placed = {};
   placed.fields.resize(columns.fields.size());
   placed.height = ops.back().height, placed.width = ops.back().width;
@@ -148,6 +159,7 @@ bool ObjectReader::place(const ObjectColumns& columns, const Ops& ops, const Box
     placed.points.insert(placed.points.end(), own.begin(), own.end());
     if (moves) move_points(ops, std::span(placed.points).last(own.size()), columns.flip_order);
     add_fields(objects_[i], placed);
+    if (numbers) numbers->push_back(objects_[i].serial);
     ++placed.count;
   }
   return true;

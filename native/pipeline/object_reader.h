@@ -33,21 +33,25 @@ struct PlacedObjects {
 // Holds the scratch memory of one thread. Any method gives false for what is not wholly ordinary.
 class ObjectReader {
  public:
-  void clear() { objects_.clear(), boxes_.clear(), points_.clear(), tiles_.clear(); }
+  void clear() { objects_.clear(), boxes_.clear(), points_.clear(), tiles_.clear(), seen_ = 0; }
   // Adds the objects of a record, whose bytes must stay. `tile` leads from its image to a mosaic.
   bool read(const ObjectColumns& columns, Example& example, int height, int width, const Ops* tile);
+  void take(const ObjectColumns& columns, const Handed& handed, const Ops* tile);
   std::span<const Box> boxes() const { return boxes_; }
-  // Without `moves`, the objects are left as they are stored.
+  // Without `moves`, the objects are left as they are stored. `numbers` gets those that are left,
+  // counted through all the records.
   bool place(const ObjectColumns& columns, const Ops& ops, const BoxChoice& choice, bool moves,
-             Augmenter& augmenter, PlacedObjects& placed);
+             Augmenter& augmenter, PlacedObjects& placed, std::vector<int64_t>* numbers);
 
  private:
   struct Object {
     size_t record, number;  // within it
-    Bytes mask;
+    int64_t serial;
+    Source mask;
   };
 
   bool read_boxes(const ObjectColumns& columns, Example& example, int height, int width);
+  void add(const ObjectColumns& columns, const Ops* tile);
   bool read_points(const ObjectColumns& columns, Example& example, int height, int width);
   bool render_mask(const Object& object, const Ops& ops, Augmenter& augmenter, uint8_t* to) const;
   void add_fields(const Object& object, PlacedObjects& placed) const;
@@ -57,6 +61,8 @@ class ObjectReader {
   std::vector<Point> points_, stored_points_;
   std::vector<Ops> tiles_;  // by record; empty outside a mosaic
   std::array<std::vector<Values>, kMosaicTiles> fields_;
+  std::vector<Source> stored_masks_;
+  int64_t seen_ = 0;
   Values values_;
 };
 

@@ -22,10 +22,12 @@ struct Output {
   bool planar = false;
   Element element = Element::kUint8;
   std::vector<uint32_t> levels = {};
+  std::vector<float> factors = {};
 
   size_t size() const { return shape.size() * size_of(element); }
   Target target(void* data) const {
-    return {data, planar, element, levels.empty() ? nullptr : levels.data()};
+    return {data, planar, element, levels.empty() ? nullptr : levels.data(),
+            factors.empty() ? nullptr : factors.data()};
   }
 };
 
@@ -39,9 +41,29 @@ struct RawLayout {
 struct PictureColumn {
   std::string key;
   int channels = 3;
-  bool is_mask = false;
   std::optional<RawLayout> raw;  // otherwise it is an image file
   std::vector<Output> outputs;   // by view
+  Element element = Element::kUint8;
+  Motion motion = {};
+  bool is_optional = false;
+
+  size_t pixel_size() const { return static_cast<size_t>(channels * size_of(element)); }
+};
+
+// A picture as it is stored: an image file, or pixels. One that a record lacks has no size.
+struct Source {
+  Bytes bytes;
+  std::array<int, 2> size = {};
+  bool is_file = false;
+};
+
+// What Python hands over in place of a record, once it has decoded what the core cannot.
+struct Handed {
+  std::array<int, 2> size;  // of the frame in which the draws are made and the objects lie
+  std::vector<Source> pictures;
+  std::vector<Box> boxes;
+  std::vector<Point> points;
+  std::vector<Source> masks;  // one for each box, if the program has any
 };
 
 enum class BoxOrder { kXyxy, kYxyx, kXywh };
@@ -69,11 +91,14 @@ struct Program {
   std::optional<ObjectColumns> objects = {};
   std::optional<Mosaic> mosaic = {};  // it comes before every view's steps
   bool pads = false;                  // so images that are sent to a sink may have any size
+  bool keeps_ops = false;             // for Python, which moves what the core does not know
+  int grid = 1;
 
   bool leaves_as_stored(const PictureColumn& picture) const {
     if (!picture.raw || mosaic || views.size() != 1 || !views[0].empty()) return false;
     const Output& only = picture.outputs[0];
-    return only.element == Element::kUint8 && only.planar == picture.raw->planar;
+    const bool has_its_layout = only.planar == picture.raw->planar || picture.channels == 1;
+    return only.element == picture.element && only.factors.empty() && has_its_layout;
   }
 
   // Of each output: the columns, and then the views of one picture after another.

@@ -20,6 +20,7 @@ from ._schema.kinds import Sequence as Sequence
 from ._schema.kinds import Text as Text
 from ._schema.numbers import Array as Array
 from ._schema.numbers import Label as Label
+from ._schema.pictures import Dense as Dense
 from ._schema.pictures import Image as Image
 from ._schema.pictures import Mask as Mask
 from ._tools.audit import audit as audit

@@ -1,6 +1,6 @@
 import enum
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,7 @@ _Offsets: TypeAlias = NDArray[np.uint64]
 
 MAX_PAYLOAD_SIZE: int
 MAX_PIXELS: int
-MASK_PADDING: int
+MAX_BANDS: int
 JPEG_DECODER: str
 PNG_DECODER: str
 
@@ -49,9 +49,16 @@ class Decoded(enum.Enum):
 
 class Element(enum.Enum):
     UINT8 = 0
-    FLOAT32 = 1
-    FLOAT16 = 2
-    BFLOAT16 = 3
+    INT8 = 1
+    UINT16 = 2
+    INT16 = 3
+    FLOAT16 = 4
+    BFLOAT16 = 5
+    UINT32 = 6
+    INT32 = 7
+    FLOAT32 = 8
+    INT64 = 9
+    FLOAT64 = 10
 
 class Interpolation(enum.Enum):
     BILINEAR = 0
@@ -106,18 +113,19 @@ class OpKind(enum.Enum):
     SHARPNESS = 4
     ERASE = 5
     ERASE_OUTPUT = 6
-    CONTRAST = 7
-    AUTOCONTRAST = 8
-    EQUALIZE = 9
-    BRIGHTNESS = 10
-    SOLARIZE = 11
-    SOLARIZE_ADD = 12
-    POSTERIZE = 13
-    INVERT = 14
-    SATURATION = 15
-    HUE = 16
-    GREY = 17
-    PERMUTE = 18
+    TURN_VECTORS = 7
+    CONTRAST = 8
+    AUTOCONTRAST = 9
+    EQUALIZE = 10
+    BRIGHTNESS = 11
+    SOLARIZE = 12
+    SOLARIZE_ADD = 13
+    POSTERIZE = 14
+    INVERT = 15
+    SATURATION = 16
+    HUE = 17
+    GREY = 18
+    PERMUTE = 19
 
 class Step:
     def __init__(self, **fields: Any) -> None: ...
@@ -130,7 +138,7 @@ class Axis:
     start: float
     stop: float
     flipped: bool
-    def taps(self) -> tuple[_Rows, NDArray[np.float64]]: ...
+    def nearest(self) -> _Rows: ...
 
 class Op:
     kind: OpKind
@@ -142,41 +150,57 @@ class Op:
     source_size: tuple[int, int]
     matrix: list[float]
     area: tuple[int, int, int, int]
-    fill: list[float]
     is_whole: bool
-    def without_fill(self) -> Op: ...
-    def erased_values(self, channels: int, /) -> NDArray[np.float32]: ...
-    def padded_indices(self, is_across: bool, /) -> _Rows: ...
+
+class PictureKind(enum.Enum):
+    IMAGE = 0
+    MASK = 1
+    DENSE = 2
+    INSTANCE = 3
+
+class Motion:
+    def __init__(
+        self,
+        kind: PictureKind,
+        names: Sequence[str],
+        fill: float,
+        interpolation: Interpolation,
+        vector_axes: int,
+        scale: Sequence[float],
+        /,
+    ) -> None: ...
 
 class Ops:
     source_size: tuple[int, int]
     def list(self) -> Sequence[Op]: ...
-    def shape_after(self, channels: int, /) -> tuple[int, int, int] | None: ...
-    def for_boxes_alone(self) -> Ops: ...
-    def for_mask(self, padding: float, /) -> Ops: ...
-    def for_size(self, height: int, width: int, /) -> Ops: ...
+    def shape_after(self, channels: int, element: Element, /) -> tuple[int, int, int] | None: ...
+    def adapted(self, motion: Motion, height: int, width: int, /) -> Ops: ...
 
 class Steps:
     def __init__(self, steps: Sequence[Step], /) -> None: ...
     def draw(
         self, height: int, width: int, seed: int, boxes: Sequence[Sequence[float]], /
     ) -> Ops | Drawn: ...
+    def draw_for(
+        self,
+        frame: Sequence[int],
+        seed: int,
+        boxes: Sequence[Sequence[float]],
+        motion: Motion,
+        size: Sequence[int],
+        /,
+    ) -> Ops | Drawn: ...
 
 def move_boxes(
     ops: Ops, boxes: Sequence[Sequence[float]], /
 ) -> tuple[NDArray[np.float32], _Rows]: ...
 def move_points(ops: Ops, points: NDArray[np.float32], flip_order: Sequence[int]) -> None: ...
-def turns(ops: Ops, /) -> bool: ...
-def box_of_mask(ops: Ops, mask: NDArray[np.uint8], /) -> list[float] | None: ...
 
 class Mosaic:
     def __init__(
-        self, height: int, width: int, chance: float, scale: Sequence[float], fill: float, /
+        self, height: int, width: int, chance: float, scale: Sequence[float], filled: Step, /
     ) -> None: ...
     def count(self, seed: int, /) -> int: ...
-    def tile(
-        self, seed: int, number: int, height: int, width: int, /
-    ) -> tuple[Ops, Ops, tuple[int, int, int, int]] | None: ...
 
 class BoxOrder(enum.Enum):
     XYXY = 0
@@ -202,25 +226,27 @@ class Output:
     def __init__(
         self,
         shape: Sequence[int],
-        planar: bool = False,
-        element: Element = ...,
-        levels: NDArray[np.uint32] | None = None,
+        planar: bool,
+        element: Element,
+        levels: Sequence[int],
+        factors: Sequence[float],
     ) -> None: ...
-
-_Request: TypeAlias = tuple[Ops, Output, NDArray[Any]]
 
 def probe_image(data: _Buffer, /) -> tuple[bool, int, int, int, int, bool, bool] | None: ...
 def check_image(data: _Buffer, /) -> tuple[Decoded, str, bool, bool, bytes]: ...
-def decode_views(
+def decode_image(
     data: _Buffer,
     channels: int,
-    requests: Sequence[_Request],
+    element: Element,
+    ops: Ops,
+    out: NDArray[Any],
     allow_reduced: bool,
     seek_points: bytes,
     /,
 ) -> tuple[Decoded, str, bool]: ...
-def run_ops(pictures: Sequence[NDArray[np.uint8]], requests: Sequence[_Request], /) -> None: ...
-def warp_floats(pixels: NDArray[np.float32], op: Op, /) -> NDArray[np.float32]: ...
+def run_ops(
+    pixels: NDArray[Any], shape: Sequence[int], element: Element, ops: Ops, out: NDArray[Any], /
+) -> None: ...
 def mix_up(
     batch: NDArray[Any], count: int, element: Element, own: float, other: float, /
 ) -> None: ...
@@ -277,9 +303,11 @@ class PictureColumn:
         self,
         key: str,
         channels: int,
-        is_mask: bool,
         raw: RawLayout | None,
         outputs: Sequence[Output],
+        element: Element,
+        motion: Motion,
+        is_optional: bool,
     ) -> None: ...
 
 class Program:
@@ -294,12 +322,23 @@ class Program:
         objects: ObjectColumns | None = None,
         mosaic: Mosaic | None = None,
         pads: bool = False,
+        keeps_ops: bool = False,
     ) -> None: ...
 
 class Job:
     failures: int
     spills: int
     seeks: int
+    @overload
+    def __init__(
+        self,
+        program: Program,
+        handed: Sequence[Sequence[Any]],
+        seeds: Sequence[int],
+        outputs: Sequence[NDArray[Any] | None],
+        /,
+    ) -> None: ...
+    @overload
     def __init__(
         self,
         program: Program,
@@ -311,7 +350,8 @@ class Job:
     ) -> None: ...
     def objects(self, view: int, /) -> list[list[Any] | None]: ...
     def sent_size(self, row: int, output: int, /) -> tuple[int, int]: ...
-    def run(self) -> None: ...
+    def run(self, begin: int = 0, end: int = ...) -> None: ...
+    def drawn(self, row: int, view: int, /) -> tuple[Ops, _Rows]: ...
     def failed(self, row: int, /) -> bool: ...
     def source_size(self, row: int, /) -> list[int]: ...
     def features(self, row: int, /) -> list[Any]: ...

@@ -28,6 +28,11 @@ def option(
     return dataclasses.field(default=default, metadata={"option": described})
 
 
+def python_only(check: Check) -> Any:
+    """An option that has no flag."""
+    return option(None, "", "", check)
+
+
 def choice(default: Any, panel: str, *choices: Any) -> Any:
     def check(flag: str, value: Any) -> Any:
         check_choice(flag, value, choices)

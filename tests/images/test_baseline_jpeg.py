@@ -7,7 +7,6 @@ from support import class_folders, encoded, flip_bit, picture
 
 import tfreel
 from tfreel import _native
-from tfreel._executors.cpu import CpuExecutor
 from tfreel._images.geometry import render
 from tfreel._images.probe import format_of
 from tfreel._images.steps import Step, draw_ops
@@ -16,9 +15,10 @@ from tfreel.transforms import RandomResizedCrop, Resize
 
 
 def draw(data, plan, seek_points=b"", reduced=False):
-    out = np.empty(plan.shape_after(3), np.uint8)
-    request = plan, _native.Output(out.shape), out
-    outcome, _, has_sought = _native.decode_views(data, 3, [request], reduced, seek_points)
+    out = np.empty(plan.shape_after(3, _native.Element.UINT8), np.uint8)
+    outcome, _, has_sought = _native.decode_image(
+        data, 3, _native.Element.UINT8, plan, out, reduced, seek_points
+    )
     return out if outcome == Decoded.OK else None, has_sought
 
 
@@ -133,45 +133,38 @@ def test_reduced_decoding_is_close_and_only_for_large_images():
         assert np.array_equal(region, draw(data, plan, reduced=True)[0])
 
 
-def epoch_and_seeks(path, monkeypatch):
-    jobs, submit = [], CpuExecutor.submit
-
-    def watch(executor, request):
-        submit(executor, request)
-        jobs.append(executor._tasks[executor._tickets[-1]].reading.job)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(CpuExecutor, "submit", watch)
-        crop = RandomResizedCrop(48, scale=(0.1, 0.5))
-        images, _ = next(iter(tfreel.Loader(tfreel.open(path), 6, as_tuple=True, transform=[crop])))
-    return images.tobytes(), jobs[0].seeks
+def epoch_and_seeks(path):
+    crop = RandomResizedCrop(48, scale=(0.1, 0.5))
+    loader = tfreel.Loader(tfreel.open(path), 6, as_tuple=True, transform=[crop])
+    images, _ = next(iter(loader))
+    return images.tobytes(), loader.stats()["seeks"]
 
 
 def test_seek_points_change_only_the_speed(tmp_path, monkeypatch, cache):
     source = class_folders(tmp_path / "in", extension="jpg", height=300, width=400)
     tfreel.pack(source, tmp_path / "out")
-    expected, seeks = epoch_and_seeks(tmp_path / "out", monkeypatch)
+    expected, seeks = epoch_and_seeks(tmp_path / "out")
     assert seeks == 6
     sidecar = tmp_path / "out/.tfreel/train-00000.tfrecord.checkpoints"
     sound = sidecar.read_bytes()
     for offset in (0, 40, len(sound) // 2, len(sound) - 20, len(sound) - 1):
         flip_bit(sidecar, offset)
-        pixels, seeks = epoch_and_seeks(tmp_path / "out", monkeypatch)
+        pixels, seeks = epoch_and_seeks(tmp_path / "out")
         assert (pixels, seeks < 6) == (expected, True)
         sidecar.write_bytes(sound)
     sidecar.write_bytes(sound[:-9])
-    assert epoch_and_seeks(tmp_path / "out", monkeypatch) == (expected, 0)
+    assert epoch_and_seeks(tmp_path / "out") == (expected, 0)
 
     foreign = tmp_path / "foreign.tfrecord"
     foreign.write_bytes((tmp_path / "out/train-00000.tfrecord").read_bytes())
-    assert epoch_and_seeks(foreign, monkeypatch) == (expected, 0)
-    assert epoch_and_seeks(foreign, monkeypatch) == (expected, 6)
+    assert epoch_and_seeks(foreign) == (expected, 0)
+    assert epoch_and_seeks(foreign) == (expected, 6)
     (noted,) = (cache / "noted").iterdir()
     flip_bit(noted, 20)
-    assert epoch_and_seeks(foreign, monkeypatch) == (expected, 5)
-    assert epoch_and_seeks(foreign, monkeypatch) == (expected, 6)
+    assert epoch_and_seeks(foreign) == (expected, 5)
+    assert epoch_and_seeks(foreign) == (expected, 6)
     noted.unlink()
     tfreel.index(foreign)
-    assert epoch_and_seeks(foreign, monkeypatch) == (expected, 6)
+    assert epoch_and_seeks(foreign) == (expected, 6)
     tfreel.pack(source, tmp_path / "one.tfrecord")
-    assert epoch_and_seeks(tmp_path / "one.tfrecord", monkeypatch) == (expected, 6)
+    assert epoch_and_seeks(tmp_path / "one.tfrecord") == (expected, 6)

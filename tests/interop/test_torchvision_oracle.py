@@ -12,9 +12,9 @@ from torchvision.transforms import AutoAugmentPolicy, InterpolationMode, v2
 from torchvision.transforms.v2 import functional as F
 
 from tfreel import transforms as T
-from tfreel._images.geometry import move_boxes, render, render_mask
+from tfreel._images.geometry import Motion, move_boxes, render
 from tfreel._images.steps import StepList, draw_ops
-from tfreel._native import Interpolation, OpKind
+from tfreel._native import Interpolation, OpKind, PictureKind
 from tfreel._transforms.policies import Brush
 
 
@@ -167,7 +167,9 @@ def test_boxes_and_masks_move_as_torchvisions_do(name, arguments):
     )
     ops = draw_ops([getattr(T, name)(**arguments)._step()], 80, 120)
     np.testing.assert_allclose(move_boxes(boxes, ops)[0], expected_boxes, atol=0.01)
-    assert (render_mask(mask, ops) == expected_mask.numpy()).mean() > 0.999
+    assert (
+        render(mask, ops, Motion(PictureKind.MASK, fill=255)) == expected_mask.numpy()
+    ).mean() > 0.999
 
 
 def our_draws(step, count, size=(100, 150)):

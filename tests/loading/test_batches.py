@@ -24,9 +24,13 @@ def unchanged(sample, rng):
 
 
 @pytest.mark.parametrize("channels_first", [False, True])
-def test_the_core_and_python_give_the_same_batch(pictures_path, channels_first):
+def test_the_core_and_python_give_the_same_batch(pictures_path, channels_first, tmp_path):
     data = tfreel.open(pictures_path)
-    in_python = tfreel.open(pictures_path, schema={"image": tfreel.Image(optional=True)})
+    in_python = tfreel.open(
+        write_records(
+            tmp_path / "b.tfrecord", ({"image": encoded(s["image"], "BMP")} for s in data)
+        )
+    )
     plain = images(data, CROPS)
     expected = (plain / np.float32(255) - np.float32([0.5, 0.4, 0.3])) / np.float32(0.25)
     expected = expected.transpose(0, 3, 1, 2) if channels_first else expected

@@ -116,7 +116,11 @@ def test_stats_tell_waiting_from_working(pictures, monkeypatch):
     clock.now += 100  # between passes
     next(iter(loader))
     counts = {"samples": 33, "batches": 4}
-    assert loader.stats() == counts | {"seconds": 23, "waited_seconds": 8, "python_seconds": 0}
+    unused = {"decoded_in_python": 0 if _native.PNG_DECODER else counts["samples"], "seeks": 0}
+    assert (
+        loader.stats()
+        == counts | {"seconds": 23, "waited_seconds": 8, "python_seconds": 0} | unused
+    )
 
 
 def places(loader):
@@ -153,7 +157,7 @@ def test_explain_names_each_stage_its_place_and_the_remedy(tmp_path):
     assert "processes=N" in loader.explain()
     assert "tfreel index" not in loader.explain()
     loader.set_transform([T.Normalize(), T.RandomHorizontalFlip()])
-    assert places(loader)[-1] == ("Python", "RandomHorizontalFlip")
+    assert places(loader)[-1] == ("core", "RandomHorizontalFlip")
     assert "decoded whole" in loader.explain()
     (tmp_path / "out/.tfreel/train-00000.tfrecord.checkpoints").unlink()
     assert "tfreel index" in Loader(tfreel.open(tmp_path / "out"), 4, transform=crop(8)).explain()

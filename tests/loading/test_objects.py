@@ -10,7 +10,7 @@ from painted import CLASSES, colour_of, painted_scenes
 from support import encoded, flip_bit, picture, save, write_records
 
 import tfreel
-from tfreel import Loader
+from tfreel import Loader, _native
 from tfreel import transforms as T
 from tfreel._batching import reading
 
@@ -111,7 +111,7 @@ def test_the_core_and_python_agree(packed, monkeypatch, recipe, fields):
         "pad_to_multiple": 8,
     }
     from_core = Loader(data, 8, **options)
-    assert from_core._pipeline.builder.reader.python_keys == []
+    assert "Python" not in from_core.explain() or not _native.PNG_DECODER
     monkeypatch.setattr(reading.BatchReader, "columns", lambda *_: None)
     expected = Loader(data, 8, **options).batch(0, 0)
     monkeypatch.undo()

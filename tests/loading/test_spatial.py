@@ -98,14 +98,6 @@ def test_what_cannot_move_is_refused(tmp_path):
     assert len(Loader(data, 1, as_tuple=True, transform=[RandomHorizontalFlip()]).batch(0, 0)) == 3
 
 
-@pytest.mark.parametrize("step", [Resize((24, 32)), CenterCrop((24, 32)), RandomHorizontalFlip()])
-def test_a_second_picture_takes_the_firsts_size_even_if_that_stays(tmp_path, step):
-    records = [{"left": encoded(picture(0)), "right": encoded(picture(0, 48, 64))}] * 8
-    data = tfreel.open(write_records(tmp_path / "a.tfrecord", records))
-    left, right = Loader(data, 8, as_tuple=True, transform=[step]).batch(0, 0)
-    assert left.shape == right.shape == (8, 24, 32, 3)
-
-
 def test_a_pair_shares_one_draw_and_a_stereo_flip_swaps_it(tmp_path):
     left = picture(0)
     records = [{"left": encoded(left), "right": encoded(255 - left)}] * 8

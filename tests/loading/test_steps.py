@@ -112,9 +112,9 @@ def test_deep_images_move_as_bytes_do(step, dtype):
 
 def test_what_a_step_cannot_take_is_refused_by_name(tmp_path, pictures):
     deep = tfreel.open(write_records(tmp_path / "a.tfrecord", [{"image": picture().astype("u2")}]))
-    with pytest.raises(UsageError, match=r"ColorJitter works on uint8.*3 of uint16"):
-        Loader(deep, 1, transform=[*CROPS, T.ColorJitter(0.1)])
-    with pytest.raises(UsageError, match=r"RandAugment works on uint8.*float32"):
+    with pytest.raises(UsageError, match=r"RandomEqualize needs uint8.*3 of uint16"):
+        Loader(deep, 1, transform=[*CROPS, T.RandomEqualize()])
+    with pytest.raises(UsageError, match=r"RandAugment needs uint8.*float32"):
         T.RandAugment()(picture().astype("f4"))
     with pytest.raises(UsageError, match=r"GaussianBlur.*before Normalize"):
         Loader(pictures, 1, transform=[T.Normalize(), T.GaussianBlur(3)])
@@ -285,7 +285,7 @@ def test_mixing_takes_a_functions_vectors_and_misses_no_renamed_label(pictures):
 
 
 def test_mixing_refuses_boxes(scenes):
-    with pytest.raises(UsageError, match="not boxes or masks"):
+    with pytest.raises(UsageError, match="not boxes, masks"):
         Loader(scenes, 4, transform=[T.CutMix()])
 
 

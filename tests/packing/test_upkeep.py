@@ -35,7 +35,7 @@ def pets(tmp_path):
 
 def test_a_subset_keeps_its_splits_and_seek_points_and_decodes_nothing(pets, tmp_path, monkeypatch):
     data = tfreel.open(pets, split="all")
-    for decoder in ("check_image", "decode_views"):  # every JPEG goes through one of them first
+    for decoder in ("check_image", "decode_image"):  # every JPEG goes through one of them first
         monkeypatch.setattr(tfreel._native, decoder, None)
     tfreel.pack(data[data.column("filename") != "dog/1.jpg"], tmp_path / "out")
     monkeypatch.undo()

@@ -2,31 +2,23 @@
 
 import copy
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from tfreel._batching.collate import Batch, BatchOptions, Collator
 from tfreel._batching.fields import Selection
 from tfreel._batching.memory import BatchMemory
-from tfreel._batching.reading import BatchReader, Columns, Example, Reading
+from tfreel._batching.reading import BatchReader, Columns, Reading
 from tfreel._batching.skips import Skips
 from tfreel._errors import Error, UsageError
-from tfreel._images.pixels import Pixels
 from tfreel._sampling.sampler import BatchRequest
+from tfreel._schema.settling import Example
 from tfreel._transforms.base import Sample
-from tfreel._transforms.output import Shape
+from tfreel._transforms.handover import Handover, StepFailure
 from tfreel._transforms.program import Program
-from tfreel._transforms.stages import NativeStage, PixelWork, PythonStage, Stage, Turn
-
-_ROWS_A_CALL = 32  # of the core. The GIL is taken back after each, and a closed pass ends
-
-
-class StepFailure(Exception):
-    """A step has raised `__cause__` for this row."""
-
-    def __init__(self, slot: int) -> None:
-        self.slot = slot
+from tfreel._transforms.scene import made_views
+from tfreel._transforms.stages import NativeStage, PythonStage, Stage, Turn
 
 
 class PythonRunner(Protocol):
@@ -69,6 +61,7 @@ class BatchBuilder:
             pads=bool(options.pad_to_multiple),
         )
         self.collator = Collator(selection, program, options)
+        self._handovers = {id(s): Handover([s], selection.spatial) for s in program.native_stages}
         arrays = max(1, len(self.reader.pictures))
         self._memory = BatchMemory(options.batch_size, self.reader.row_bytes, arrays, buckets)
         has_later_stages = len(program.stages) > len(program.first_stages)
@@ -87,7 +80,7 @@ class BatchBuilder:
             try:
                 if program.trunk:
                     trunk, _ = self._run(program.trunk[1:], reading, views[0], {}, runner)
-                    shared = frozenset(trunk[0]) - set(self.selection.spatial.made_views(trunk[0]))
+                    shared = frozenset(trunk[0]) - set(made_views(trunk[0], self.selection.spatial))
                     views = [list(map(copy.copy, trunk)) for _ in program.views]
                     filled = [{} for _ in views]
                 columns = []
@@ -134,29 +127,8 @@ class BatchBuilder:
         return self.selection.schema.sample(values)
 
     def _run_native(
-        self,
-        stage: NativeStage,
-        samples: list[Sample],
-        seeds: list[int],
-        runner: PythonRunner,
+        self, stage: NativeStage, samples: list[Sample], seeds: list[int], runner: PythonRunner
     ) -> Columns:
-        filled: Columns = {}
-        work, slot = PixelWork(), 0
-
-        def allocate(key: str, shape: Shape, dtype: np.dtype[Any]) -> Pixels:
-            if key not in filled:
-                filled[key] = self._memory.array(len(samples), shape, dtype)
-            fits = (filled[key].shape[1:], filled[key].dtype) == (shape, dtype)
-            return filled[key][slot] if fits else np.empty(shape, dtype)
-
         self.selection.check_made_pictures(stage, samples[0])
-        for slot, sample in enumerate(samples):
-            try:
-                stage.apply(sample, seeds[slot], self.selection.spatial, work, allocate)
-            except Exception as error:
-                raise StepFailure(slot) from error
-            if (slot + 1) % _ROWS_A_CALL == 0:
-                work.run()
-                runner.check_open()
-        work.run()
-        return filled
+        handover = self._handovers[id(stage)]
+        return handover.apply_to_all(samples, seeds, self._memory.array, runner.check_open)

@@ -6,17 +6,17 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from tfreel._dataset.mixture import SOURCE, Mixture
 from tfreel._errors import UsageError
 from tfreel._native import StepKind
 from tfreel._schema.boxes import Boxes
-from tfreel._schema.pictures import Image
+from tfreel._schema.pictures import Dense, Image, Mask
 from tfreel._schema.schema import Schema
+from tfreel._schema.settling import Examples, find_scales, settled
 from tfreel._schema.spatial import Spatial
 from tfreel._transforms.base import INDEX, Sample, has_kind, mirrors, name_of, turns
 from tfreel._transforms.program import Program
+from tfreel._transforms.scene import find_scene
 from tfreel._transforms.stages import NativeStage
 
 VALID, SIZE = "_valid", "_size"
@@ -32,9 +32,11 @@ def _is_picture(value: object) -> bool:
 def _tuple_names(schema: Schema) -> list[str]:
     roles = schema.roles
     images = schema.keys_of(Image) or [roles[role] for role in ("image",) if role in roles]
-    for targets in (["label"], ["boxes", "box_labels"], ["mask"], ["boxes"], []):
-        if all(role in roles for role in targets) and (images or targets):
+    for targets in (["label"], ["boxes", "box_labels"], ["mask"], ["boxes"]):
+        if all(role in roles for role in targets):
             return images + [roles[role] for role in targets]
+    if images:
+        return images + schema.keys_of(Dense)
     raise UsageError(
         "These records have no image or label. Name the tuple's parts with fields=[...]."
     )
@@ -78,6 +80,7 @@ class Selection:
         schema: Schema,
         fields: Fields,
         program: Program,
+        examples: Examples,
         mixture: Mixture | None = None,
         *,
         has_fillers: bool = False,
@@ -103,7 +106,7 @@ class Selection:
         keys = [schema.key_of(n) for n in asked if n in schema or not program.has_functions]
         if program.has_functions:
             is_made = len(keys) < len(asked)
-            pictures = schema.keys_of(Image) if is_made else []
+            pictures = schema.keys_of(Image) + schema.keys_of(Dense) if is_made else []
             scalars = [
                 k
                 for k in everything
@@ -121,25 +124,74 @@ class Selection:
         if "masks" in schema.roles and boxes.keys() & keys and any(map(turns, steps)):
             keys.append(schema.roles["masks"])  # a turned object's box is taken from its mask
         keys += [schema.key_of(name) for s in program.native_stages for name in s.swap or ()]
+        if (
+            program.moves
+            and boxes.keys() & keys
+            and any(isinstance(schema[k], Image) for k in keys)
+        ):
+            keys += schema.keys_of(Image)[:1]  # in whose frame the boxes are
         self.keys = list(dict.fromkeys(keys))
-        self.spatial = Spatial.of(schema, self.keys)
-        if program.moves:
-            self.spatial.check_movable(
-                self.spatial.frames + self.spatial.more_boxes if program.mosaic else ()
+        if program.moves or program.python_steps or any(type(schema[k]) is Mask for k in self.keys):
+            self.schema = schema = settled(schema, examples, self.keys)
+        scales = find_scales(schema, Spatial.of(schema, self.keys).pictures, examples)
+        self.spatial = Spatial.of(schema, self.keys, scales)
+        self._check(program)
+
+    def _check_names(self, program: Program) -> None:
+        leaves = [leaf for step in program.native_steps for leaf in step.leaves()]
+        only = [name for leaf in leaves for name in leaf.only]
+        only += [name for stage in program.native_stages for name in stage.format.normalizes_only]
+        only += [name for step in program.python_steps for name in getattr(step, "fields", ())]
+        for name in () if program.has_functions else only:
+            if (
+                type(
+                    getattr(self.schema[key := self.schema.key_of(name)], "item", self.schema[key])
+                )
+                is not Image
+            ):
+                raise UsageError(f"Only takes images, and {name!r} is {self.schema[key]!r}.")
+        for name in (
+            name for leaf in leaves for name, _ in leaf.fills if not program.has_functions
+        ):
+            if name not in ("image", "mask", "dense"):
+                self.schema.key_of(name)
+
+    def _check_mirrors(self, program: Program) -> None:
+        spatial = self.spatial
+        spatial.check_flippable()
+        if unsigned := [key for key in spatial.vectors if spatial.forms[key].dtype.kind == "u"]:
+            raise UsageError(
+                f"A flip makes the vectors in {unsigned[0]!r} negative, which their type cannot "
+                "hold. Store them as floats."
             )
-        if any(map(mirrors, steps)):
-            self.spatial.check_flippable()
+        pairs = spatial.stereo_pairs
+        alone = spatial.moved - {key for pair in pairs for key in pair}
+        if alone and any(
+            stage.swap is None and stage.swapped(spatial) for stage in program.native_stages
+        ):
+            raise UsageError(
+                f"A flip exchanges {pairs[0][0]!r} and {pairs[0][1]!r}, and then {min(alone)!r} "
+                f"would belong to the other camera. Give RandomHorizontalFlip swap={pairs[0]} to "
+                "exchange them all the same, or swap=() to only mirror them."
+            )
+
+    def _check(self, program: Program) -> None:
+        spatial = self.spatial
+        self._check_names(program)
+        if program.moves:
+            spatial.check_movable(spatial.lists + spatial.more_boxes if program.mosaic else ())
+        if any(map(mirrors, program.native_steps)):
+            self._check_mirrors(program)
         if program.mosaic and not self.spatial.images:
             raise UsageError("Mosaic needs images of a known shape among the loader's fields.")
         if any(stage.changes_pixels for stage in program.native_stages):
             self.check_has_pictures()
-        for stage, key in itertools.product(program.first_stages, self.spatial.images):
-            if isinstance(image := schema[key], Image):
-                stage.check_input(np.empty((0, 0, image.channels or 3), image.dtype))
-        if program.batch_steps and (self.spatial.masks or self.spatial.boxes):
+        for stage, form in itertools.product(program.first_stages, spatial.forms.values()):
+            stage.check_input(form)
+        if program.batch_steps and (spatial.masks or spatial.dense or spatial.boxes):
             raise UsageError(
-                f"{name_of(program.batch_steps[0])} mixes images and class labels, not boxes or "
-                "masks. Leave those out with fields=[...]."
+                f"{name_of(program.batch_steps[0])} mixes images and class labels, not boxes, "
+                "masks or dense fields. Leave those out with fields=[...]."
             )
 
     def check_has_pictures(self) -> None:
@@ -160,29 +212,20 @@ class Selection:
         )
 
     def check_made_pictures(self, stage: NativeStage, sample: Sample) -> None:
-        """Says what the stage does to pictures that a function has added, unless that is plain."""
-        views, has_image = (
-            self.spatial.made_views(sample),
-            any(self.is_delivered(key) and key in sample for key in self.spatial.images),
-        )
-        for key in sample.keys() - self.spatial.stored - self._announced:
-            if not self.is_delivered(key) or not _is_picture(sample[key]):
-                continue
-            if key in views and has_image and stage.changes_pixels:
-                _log.warning(
-                    "%r has the image's type and channels, so it is taken for a view: later steps "
-                    "apply to it. To keep it as it is, give it another type.",
-                    key,
-                )
-            elif key not in views and stage.changes_pixels:
+        """Says so if the stage passes over a picture that a function has added."""
+        made = sample.keys() - self.spatial.stored - self._announced
+        if not (made and stage.changes_pixels):
+            return
+        scene = find_scene(sample, self.spatial)
+        reached = {*scene.apart, *(form.key for form in scene.forms)}
+        for key in made - reached:
+            if self.is_delivered(key) and _is_picture(sample[key]):
                 message = (
                     f"The steps after the function that makes {key!r} pass it over, since it is "
-                    "no array of the image's type and channels. If it is a view, apply them inside "
-                    "the function, or make it with tfreel.transforms.Views."
+                    "no array of the image's size, nor of its type and channels. If it is a view, "
+                    "apply them inside the function, or make it with tfreel.transforms.Views."
                 )
-                if not has_image and not any(map(self.is_delivered, views)):
+                if not any(map(self.is_delivered, reached)):
                     raise UsageError(message)
                 _log.warning("%s", message)
-            else:
-                continue
-            self._announced.add(key)
+        self._announced |= made

@@ -1,4 +1,4 @@
-"""The fields with one entry an object, where the core can read and move them all."""
+"""The fields with one entry an object, as far as the core can read and move them."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -44,19 +44,16 @@ def native_objects(selection: Selection, moves: list[bool]) -> NativeObjects | N
     """`moves` tells of each view whether its steps move anything."""
     schema, spatial = selection.schema, selection.spatial
     boxes, points = schema.get(spatial.boxes or ""), schema.get(spatial.points or "")
-    first_picture = next(iter(spatial.images + spatial.masks), None)
-    if not isinstance(boxes, Boxes) or first_picture != schema.roles.get("image"):
+    if not isinstance(boxes, Boxes) or spatial.pictures[:1] != (schema.roles.get("image"),):
         return None
-    items = [getattr(schema[key], "item", None) for key in spatial.instances]
+    instances = [key for key in spatial.instances[:1] if key in spatial.parallel]
+    items = [getattr(schema[key], "item", None) for key in instances]
     are_files = all(isinstance(item, Mask) and item.encoding == "encoded" for item in items)
-    own = [key for key in (spatial.boxes, spatial.points, *spatial.instances) if key]
-    kinds = {key: _column_kind(schema[key]) for key in spatial.parallel if key not in own}
-    fields = [_native.Column(key, kind, 0) for key, kind in kinds.items() if kind is not None]
-    is_plain = len(fields) == len(kinds) and all(map(str.isprintable, [*boxes.keys, *own, *kinds]))
-    if (
-        not (is_plain and are_files and set(spatial.instances) <= set(spatial.parallel))
-        or items[1:]
-    ):
+    own = [key for key in (spatial.boxes, spatial.points, *instances) if key]
+    rest = (key for key in spatial.parallel if key not in own and key.isprintable())
+    kinds = {key: kind for key in rest if (kind := _column_kind(schema[key])) is not None}
+    fields = [_native.Column(key, kind, 0) for key, kind in kinds.items()]
+    if not (are_files and all(map(str.isprintable, [*boxes.keys, *own]))):
         return None
     points = points if isinstance(points, Keypoints) else Keypoints()
     spec = _native.ObjectColumns(
@@ -67,7 +64,7 @@ def native_objects(selection: Selection, moves: list[bool]) -> NativeObjects | N
         points.keys,
         points.count,
         spatial.flip_order or (),
-        next(iter(spatial.instances), ""),
+        next(iter(instances), ""),
         moves,
     )
     texts = [key for key, kind in kinds.items() if kind == ColumnKind.BYTES]

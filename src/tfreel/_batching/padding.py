@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from tfreel import _native
 from tfreel._batching.fields import SIZE
 from tfreel._batching.sent import SentImages
 from tfreel._errors import UsageError
 from tfreel._images.pixels import Pixels
 from tfreel._schema.spatial import Spatial
 from tfreel._transforms.base import Sample
+from tfreel._transforms.scene import form_of, made_motion
 
 Size = tuple[int, int]
 
@@ -24,7 +24,7 @@ def _size_of(picture: Any, slot: int, is_planar: bool) -> Size:
     return height, width
 
 
-def _place(picture: Pixels, into: Pixels, fill: int) -> Pixels:
+def _place(picture: Pixels, into: Pixels, fill: float) -> Pixels:
     into[tuple(map(slice, picture.shape))] = picture
     for axis, side in enumerate(picture.shape):
         into[(*[slice(None)] * axis, slice(side, None))] = fill
@@ -39,14 +39,28 @@ def pad_samples(
     samples: list[Sample], spatial: Spatial, multiple: int, is_planar: bool
 ) -> dict[str, Any]:
     """Changes the samples, and gives the arrays whose rows their pictures then are."""
-    keys = [key for key in spatial.images + spatial.masks if key in samples[0]]
-    sizes = np.array(
-        [[_size_of(s[key], slot, is_planar) for slot, s in enumerate(samples)] for key in keys],
-        np.int64,
-    )
-    height, width = (-(-sizes.max(axis=(0, 1)) // multiple) * multiple).tolist()
+    keys = [key for key in spatial.pictures if key in samples[0]]
+    motions = {key: spatial.motion_of(key) for key in keys}
+
+    def sizes_of(key: str) -> list[Size]:
+        is_turned = is_planar and key not in spatial.masks
+        return [_size_of(sample[key], slot, is_turned) for slot, sample in enumerate(samples)]
+
+    sizes = {key: sizes_of(key) for key in keys}
+    for key in samples[0].keys() - spatial.stored:  # those that a function has added
+        are_arrays = all(
+            isinstance(s.get(key), np.ndarray) and s[key].ndim in (2, 3) for s in samples
+        )
+        if are_arrays and sizes_of(key) == sizes[keys[0]]:
+            sizes[key], motions[key] = (
+                sizes_of(key),
+                made_motion(key, samples[0][key], spatial.pixel_types),
+            )
+    largest = np.max([np.max(own, 0) / motions[key].scale for key, own in sizes.items()], 0)
+    common = np.ceil(largest.round(6) / multiple).astype(int) * multiple
     filled: dict[str, Any] = {}
-    for key in keys:
+    for key, motion in motions.items():
+        height, width = np.ceil((common * motion.scale).round(6)).astype(int).tolist()
         own = [sample for sample in samples if not isinstance(sample[key], SentImages)]
         if len(own) < len(samples):
             sent = next(s[key] for s in samples if isinstance(s[key], SentImages))
@@ -61,15 +75,13 @@ def pad_samples(
                 )
             rows = np.empty((len(own), *shape), dtype)
             for sample, row in zip(own, rows, strict=True):
-                sample[key] = _place(
-                    sample[key], row, _native.MASK_PADDING * (key in spatial.masks)
-                )
+                sample[key] = _place(sample[key], row, form_of(key, row, motion).motion.fill)
         filled[key] = sent if len(own) < len(samples) else rows
-    for sample, size in zip(samples, sizes[0], strict=True):
+    for sample, size in zip(samples, np.array(sizes[keys[0]], np.int64), strict=True):
         sample[SIZE] = size
         for key in (key for key in spatial.instances if sample.get(key) is not None):
             dtype = sample[key][0].dtype if len(sample[key]) else np.dtype(np.uint8)
-            masks = np.zeros((len(sample[key]), height, width), dtype)
+            masks = np.zeros((len(sample[key]), *common), dtype)
             for mask, row in zip(sample[key], masks, strict=True):
                 row[: mask.shape[0], : mask.shape[1]] = mask
             sample[key] = masks

@@ -50,6 +50,8 @@ def _parameters() -> Iterator[tuple[str, Any, Any]]:
         yield name, Annotated[kind, typer.Argument(help=text)], inspect.Parameter.empty
     for group in GROUPS:
         for name, described in options_of(group).items():
+            if not described.panel:
+                continue
             flag = typer.Option(
                 flag_of(f"no_{name}" if name in _HELP_FOR_OFF else name),
                 metavar=described.metavar,

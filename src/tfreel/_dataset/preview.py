@@ -85,7 +85,7 @@ def _names_in_record(
 
 def has_pictures(schema: Schema) -> bool:
     spatial = Spatial.of(schema, list(schema))
-    return bool(spatial.images or spatial.masks or spatial.frames)
+    return bool(spatial.images or spatial.masks or spatial.lists)
 
 
 def captions(
@@ -147,8 +147,8 @@ def tile_of(
     tile = Tile(
         caption=caption or text_of(schema, features, place), detail=name or f"record {place.record}"
     )
-    if spatial.frames and not spatial.images:
-        tile.pictures = _first_frame(schema, spatial.frames[0], features, place)
+    if spatial.lists and not spatial.images:
+        tile.pictures = _first_frame(schema, spatial.lists[0], features, place)
     size = schema.picture_size(features, place, next(iter(spatial.images + spatial.masks), None))
     if size is None or min(size) < 1:
         return tile

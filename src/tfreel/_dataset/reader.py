@@ -1,7 +1,8 @@
 """The inside of a dataset: what every layer above this one may ask of its records."""
 
+import contextlib
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -14,10 +15,11 @@ from tfreel._dataset.columns import as_rows, compact
 from tfreel._dataset.description import Description
 from tfreel._dataset.mixture import Mixture
 from tfreel._dataset.shards import Rows, ShardSet
-from tfreel._errors import RecordLocation, UsageError
+from tfreel._errors import DataError, RecordLocation, UsageError
 from tfreel._records.example import Features
 from tfreel._schema.lazy_sample import LazySample, Originals
 from tfreel._schema.record import Record
+from tfreel._schema.settling import MOST_EXAMPLES, Example
 from tfreel._storage import cache
 from tfreel._text import count_of
 
@@ -96,6 +98,13 @@ class RecordReader:
     def features(self, index: int) -> tuple[Features, RecordLocation]:
         payload, place = self.payload(index)
         return self.description.schema.parse(payload, place), place
+
+    def examples(self) -> Iterator[Example]:
+        """Yields the first records that are sound."""
+        for index in range(min(len(self), MOST_EXAMPLES)):
+            with contextlib.suppress(DataError):
+                payload, place = self.payload(index)
+                yield self.description.schema.parse(payload, place), place
 
     def record(self, index: int) -> Record:
         features, place = self.features(index)

@@ -1,6 +1,6 @@
 """Finds what a user's function has changed in a record, so that all else keeps its bytes."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -9,14 +9,16 @@ import numpy as np
 
 from tfreel._edits.convert import scaled_areas
 from tfreel._errors import UsageError
+from tfreel._images.masks import MaskValues
 from tfreel._records.example import Features
 from tfreel._schema.boxes import Boxes
 from tfreel._schema.conventions import AREA
 from tfreel._schema.keypoints import Keypoints
 from tfreel._schema.kinds import Misfit
 from tfreel._schema.numbers import Array, Label
-from tfreel._schema.pictures import Image
-from tfreel._schema.record import Record
+from tfreel._schema.pictures import Image, Mask
+from tfreel._schema.record import Record, size_of
+from tfreel._schema.scales import Size
 from tfreel._schema.schema import Schema
 from tfreel._schema.values import FieldFinder, field_for, plain_value, widest
 
@@ -38,6 +40,7 @@ class Apply:
         self._before, self.classes = schema.with_classes(classes), list(classes or ())
         self._new, self._gone = FieldFinder(), Counter[str]()
         self._is_resized = False
+        self._masks: dict[str, MaskValues] = defaultdict(MaskValues)  # that it has changed
         self._widened = Counter[str]()  # the records in which a plain field takes another kind
 
     def _outgrows(self, key: str, value: Any) -> bool:
@@ -93,6 +96,12 @@ class Apply:
             raise Misfit(f"{self._before.class_key!r} is not a class number")
         self.classes += map(str, range(len(self.classes), count))
 
+    def _size_after(self, record: Record, changes: Mapping[str, Any]) -> Size | None:
+        key = self._before.roles.get("image", "")
+        if type(self._before.get(key)) is not Image:
+            return None
+        return size_of(changes[key]) if key in changes else record.size
+
     def patch(self, record: Record, result: Any, changes: dict[str, Any]) -> Difference:
         """`changes` are the result's values that differ. Raises Misfit if it is of another kind."""
         schema, stored = self._before, record.stored
@@ -118,8 +127,10 @@ class Apply:
         if isinstance(schema.get(schema.class_key or ""), Label) and schema.class_key in changes:
             self._see_classes(changes[schema.class_key])
         new = {k: v for k, v in changes.items() if k not in known and k != "split"}
-        new = self._new.see(new, str(record.place))
+        new = self._new.see(new, str(record.place), lambda: self._size_after(record, changes))
         self._gone.update(gone)
+        for key in (key for key in schema.keys_of(Mask) if changes.get(key) is not None):
+            self._masks[key].see(np.asarray(changes[key]))
         return Difference(
             {k: v for k, v in features.items() if k not in stored or v is not stored[k]}, gone, new
         )
@@ -132,6 +143,9 @@ class Apply:
         for key, own in self._before.items():
             if isinstance(own, Image) and self._is_resized:
                 own = own._loosened(replace(own, shape=None))
+            if isinstance(own, Mask) and (values := self._masks.get(key)):
+                is_wider = own.encoding == "encoded" and values.dtype == "uint16"
+                own = replace(own, dtype="uint16" if is_wider else own.dtype, fill=None)
             if isinstance(own, Boxes):
                 own = replace(own, parallel=tuple(k for k in own.parallel if k not in always_gone))
             if key not in always_gone:

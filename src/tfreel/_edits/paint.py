@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from tfreel._images.masks import IGNORED
 from tfreel._images.steps import draw_ops
-from tfreel._schema.pictures import Mask
+from tfreel._schema.pictures import Mask, padding_for
 from tfreel._schema.record import Record
 from tfreel._schema.schema import OWN_MASK, Schema
 
@@ -11,7 +12,9 @@ from tfreel._schema.schema import OWN_MASK, Schema
 class Paint:
     def __init__(self, schema: Schema) -> None:
         self._masks, self._labels = schema.roles["masks"], schema.roles["box_labels"]
-        mask = Mask(encoding="encoded", names=getattr(schema[self._labels], "names", None))
+        names = getattr(schema[self._labels], "names", None)
+        dtype = "uint16" if len(names or ()) > IGNORED else "uint8"
+        mask = Mask(dtype=dtype, encoding="encoded", names=names, fill=padding_for(dtype))
         roles = schema.roles | {"mask": OWN_MASK}
         self.schema = Schema({**schema, OWN_MASK: mask}, roles, schema.payload, schema.describing)
 

@@ -76,7 +76,7 @@ class CpuExecutor:
         self._queue = _native.WorkQueue()
         self._tasks: dict[int, _Task] = {}
         self._tickets: deque[int] = deque()
-        self._submitted, self.python_seconds = 0, 0.0
+        self._submitted, self.counts = 0, dict[str, float]()
         arguments = self._queue, self._tasks, runner
         members = {
             threading.Thread(None, _serve, f"tfreel-{number}", arguments, daemon=True)
@@ -116,7 +116,11 @@ class CpuExecutor:
         while not task.finished.acquire(timeout=_PATIENCE):
             pass
         del self._tasks[ticket]
-        self.python_seconds = task.seconds * is_handed_on
+        self.counts = {
+            "python_seconds": task.seconds * is_handed_on,
+            "decoded_in_python": job.failures,
+            "seeks": job.seeks,
+        }
         if task.error:
             raise task.error
         return task.batch

@@ -9,7 +9,7 @@ from tfreel._sampling.sampler import BatchRequest
 class Executor(Protocol):
     """It serves one pass, and delivers batches in the order of their requests."""
 
-    python_seconds: float  # that one of its threads spent outside the core, on the batch last taken
+    counts: dict[str, float]  # what the batch last taken adds to the loader's stats
 
     def __len__(self) -> int:
         """How many batches are on their way."""

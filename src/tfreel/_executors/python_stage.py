@@ -12,11 +12,11 @@ from collections.abc import Sequence
 from concurrent import futures
 from typing import Any
 
-from tfreel._batching.builder import StepFailure
 from tfreel._errors import Error, UsageError
 from tfreel._schema.spatial import Spatial
 from tfreel._threads import spans
 from tfreel._transforms.base import Sample
+from tfreel._transforms.handover import StepFailure
 from tfreel._transforms.program import Program
 from tfreel._transforms.stages import PythonStage, Turn
 

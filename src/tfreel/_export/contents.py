@@ -11,7 +11,7 @@ from tfreel._dataset.dataset import Dataset
 from tfreel._dataset.preview import class_name
 from tfreel._errors import ImageError, UsageError
 from tfreel._export.orientation import without_orientation
-from tfreel._images.codec import encode
+from tfreel._images.codec import encode, fits_png
 from tfreel._schema.conventions import OBJECT_PREFIX, SOURCE_ID
 from tfreel._schema.keypoints import FLIP_ORDER, POINT_COUNTS
 from tfreel._schema.kinds import Field, Json, Sequence
@@ -56,12 +56,10 @@ def _storable(key: str, field: Field) -> Field:
 
 
 def _picture_field(field: Image) -> Image:
-    if isinstance(field, Mask):
-        return Mask(encoding="encoded", optional=field.optional)
-    encoding = "encoded" if field.encoding == "encoded" else "raw"
-    return Image(
-        channels=field.channels, dtype=field.dtype, encoding=encoding, optional=field.optional
-    )
+    plain = replace(field, shape=None, layout="hwc", size_keys=(), encoding="encoded")
+    if isinstance(plain, Mask):
+        return replace(plain, names=None, channels=None)
+    return plain if field.encoding == "encoded" else replace(plain, encoding="raw")
 
 
 def _free(name: str, taken: Container[str]) -> str:
@@ -118,7 +116,7 @@ class Contents:
         usual |= dict.fromkeys(masks[:1], "mask")
         return {
             usual.get(key) or self._column(re.sub(r"\W", "_", key.lower())): key
-            for key in (*images, *masks)
+            for key in self.spatial.pictures
         }
 
     def _own_keys(self) -> list[str]:
@@ -167,7 +165,7 @@ class Contents:
             self.label_kind: True,
             "boxes": self.spatial.boxes,
             "class masks": self.spatial.masks,
-            "several images": self.spatial.images[1:],
+            "several images": self.spatial.pictures[1:] != self.spatial.masks[:1],
         }
         return [name for name, found in has.items() if name and found]
 
@@ -177,7 +175,6 @@ class Contents:
         options = {
             "encode": None if image.encoding == "encoded" else "raw",
             "channels": image.channels if image.channels in (1, 4) else None,
-            "depth": 16 if image.dtype == "uint16" else None,
         }
         return {name: value for name, value in options.items() if value}
 
@@ -212,11 +209,21 @@ class Contents:
             objects if self.spatial.boxes else None,
         )
 
+    def is_png(self, key: str) -> bool:
+        """Whether a picture that is no file becomes a PNG. Otherwise it becomes a .npy."""
+        return fits_png(self.spatial.forms[key].dtype, self.spatial.forms[key].channels)
+
     def _file(self, record: Record, key: str) -> bytes | None:
         picture = record.held(key)
         if not isinstance(picture, bytes):
-            return None if picture is None else encode(picture, "png")
-        return without_orientation(picture) if self.spatial.boxes or self.spatial.masks else picture
+            return (
+                None if picture is None else encode(picture, "png" if self.is_png(key) else "npy")
+            )
+        return (
+            without_orientation(picture)
+            if self.spatial.boxes or self.spatial.masks + self.spatial.dense
+            else picture
+        )
 
     def _label(self, record: Record) -> Any:
         label = plain(record["label"])

@@ -9,8 +9,8 @@ import numpy as np
 
 from tfreel import _native
 from tfreel._errors import ImageError
-from tfreel._images.geometry import render, shape_after
-from tfreel._images.pillow import load_indices, load_picture
+from tfreel._images.geometry import AS_IMAGE, element_of, render, shape_after
+from tfreel._images.loading import load_indices, load_picture
 from tfreel._images.pixels import Pixels, with_channels, with_depth
 from tfreel._images.probe import format_of, probe
 from tfreel._images.steps import draw_ops
@@ -52,11 +52,14 @@ def is_suspect_jpeg(data: bytes) -> bool:
     return format_of(data) == "jpeg" and _native.check_image(data)[0] == Decoded.SUSPECT
 
 
-def decode_in_core(data: bytes, ops: Ops, channels: int, *, reduced: bool) -> Pixels | None:
+def decode_in_core(
+    data: bytes, ops: Ops, channels: int, dtype: str = "uint8", *, reduced: bool
+) -> Pixels | None:
     """None if Pillow has to do it."""
-    out = np.empty(shape_after(ops, channels), np.uint8)
-    request = ops, _native.Output(out.shape), out
-    outcome, message, _ = _native.decode_views(data, channels, [request], reduced, b"")
+    out = np.empty(shape_after(ops, channels, dtype), dtype)
+    outcome, message, _ = _native.decode_image(
+        data, channels, element_of(dtype), ops, out, reduced, b""
+    )
     if outcome == Decoded.DAMAGED:
         raise damaged_jpeg(message)
     return out if outcome == Decoded.OK else None
@@ -72,21 +75,29 @@ def decode(
 ) -> Pixels:
     """EXIF orientation is ignored, and alpha is dropped unless there are 2 or 4 channels."""
     info = probe(data)
-    whole = draw_ops([], info.height, info.width)
-    if dtype == "uint8" and channels != 2:
-        fit = ops.for_size(info.height, info.width) if ops else whole
-        if (pixels := decode_in_core(data, fit, channels, reduced=reduced)) is not None:
-            return pixels
+    size = info.height, info.width
+    fit = ops.adapted(AS_IMAGE.native(), *size) if ops else draw_ops([], *size)
+    if (pixels := decode_in_core(data, fit, channels, dtype, reduced=reduced)) is not None:
+        return pixels
     if info.format == "jpeg":
         check_jpeg(data)
-    pixels = with_channels(with_depth(load_picture(data, info).pixels, dtype), channels)
+    pixels = with_depth(load_picture(data, info).pixels, dtype)
+    if pixels.shape[2] != channels and (
+        max(pixels.shape[2], channels) > 4 or pixels.dtype.kind != "u"
+    ):
+        raise ImageError(f"other channels: it has {pixels.shape[2]}, and not {channels}")
+    pixels = with_channels(pixels, channels)
     return render(pixels, ops) if ops else pixels
 
 
 def decode_mask(data: bytes) -> Pixels:
     indices = load_indices(data)
-    if indices.ndim == 2:
-        return indices
+    if indices.ndim == 2:  # Pillow gives some PNGs of 16 bits as 32
+        return (
+            indices.astype(np.uint16)
+            if data.startswith(b"\x89PNG") and indices.itemsize > 2
+            else indices
+        )
     if (indices != indices[..., :1]).any():
         raise ImageError("a mask in colour: pack it with --masks, which maps colours to classes")
     return np.ascontiguousarray(indices[..., 0])
@@ -107,18 +118,25 @@ def _deep_png(pixels: Pixels) -> bytes:
     header = struct.pack(">IIBBBBB", width, height, 16, (0, 4, 2, 6)[channels - 1], 0, 0, 0)
     parts = (
         chunk(b"IHDR", header),
-        chunk(b"IDAT", zlib.compress(filtered.data)),
+        chunk(b"IDAT", zlib.compress(filtered.data, 3)),
         chunk(b"IEND", b""),
     )
     return b"\x89PNG\r\n\x1a\n" + b"".join(parts)
 
 
+def fits_png(dtype: object, channels: int) -> bool:
+    return str(dtype) in ("uint8", "uint16") and channels in (1, 3, 4)
+
+
 def encode(pixels: Pixels, name: str, quality: int = 95, *, full_chroma: bool = False) -> bytes:
-    """`name` is jpeg, png or raw."""
+    """`name` is jpeg, png, npy or raw."""
     from PIL import Image
 
     if name == "raw":
         return pixels.tobytes()
+    if name == "npy":
+        np.save(file := io.BytesIO(), pixels)
+        return file.getvalue()
     pixels = np.ascontiguousarray(np.atleast_3d(pixels))
     allowed = ("uint8",) if name == "jpeg" else ("uint8", "uint16")
     if pixels.dtype.name not in allowed or pixels.shape[2] not in (
@@ -137,3 +155,10 @@ def encode(pixels: Pixels, name: str, quality: int = 95, *, full_chroma: bool = 
     else:
         image.save(file, "PNG", compress_level=3)
     return file.getvalue()
+
+
+def decode_values(data: bytes) -> Pixels:
+    """Returns height x width x channels, as the file has them. A measurement is never scaled."""
+    if (info := probe(data)).header:
+        return load_picture(data, info).pixels
+    return decode(data, info.channels, info.dtype)

@@ -8,13 +8,14 @@ from tfreel import _native
 from tfreel._errors import ImageError
 from tfreel._images import pixels as px
 from tfreel._images.codec import SUSPECT_JPEG, Stored, check_jpeg, decode_in_core, encode
-from tfreel._images.geometry import render
+from tfreel._images.geometry import Motion, render
 from tfreel._images.keep import is_plain_png, jpeg_orientation, judge
-from tfreel._images.pillow import load_picture
+from tfreel._images.loading import load_picture
+from tfreel._images.pillow import Picture
 from tfreel._images.pixels import Pixels
 from tfreel._images.probe import ImageInfo, check_pixel_count, probe
 from tfreel._images.steps import Step, draw_ops
-from tfreel._native import Decoded, StepKind
+from tfreel._native import Decoded, Ops, StepKind
 
 _MADE_GREY = "colour made grey"
 
@@ -25,15 +26,24 @@ class ImageOptions:
     fit: str = "stretch"
     max_side: int | None = None
     min_side: int | None = None
-    encode: str = "keep"
+    encode: str = "keep"  # or "file", which keeps a file and makes a PNG of an array
     quality: int = 95
     channels: int | None = None  # None: 3 for files, and an array's own
-    depth: int = 8
+    depth: int | None = None
+    pages: str | None = None
     reduced_decode: bool = True
     upright: bool = True
+    # These follow from the field.
+    dtype: str | None = None  # None: uint8 for files, and an array's own
+    may_refuse_alpha: bool = False  # since nobody has asked for fewer channels
+    follows: tuple[Ops, Motion] | None = (
+        None  # the first image's ops, and its own scale beside that
+    )
 
     def steps(self, height: int, width: int) -> list[Step]:
         """Nothing, or a resize, or a resize and then a crop that may pad."""
+        if self.follows:
+            return []
         if self.size:
             scales = self.size[0] / height, self.size[1] / width
             scale = max(scales) if self.fit == "crop" else min(scales)
@@ -75,20 +85,66 @@ def _store(pixels: Pixels, name: str, options: ImageOptions, result: Converted) 
     # At its own size a picture should lose as little as it can; a resized one is already soft.
     result.data = encode(pixels, name, options.quality, full_chroma=not result.steps)
     result.format, result.shape, result.dtype = name, pixels.shape, pixels.dtype.name
-    if result.steps:
+    if result.steps or options.follows:
         result.changes.append("resized")
     if name == "jpeg":
         result.seek_points = _native.check_image(result.data)[4]
     return result
 
 
-def _fit_channels(pixels: Pixels, channels: int, changes: list[str]) -> Pixels:
+def _fit_channels(
+    picture: Picture,
+    options: ImageOptions,
+    channels: int,
+    changes: list[str],
+    *,
+    may_be_a_band: bool,
+) -> Pixels:
+    pixels, have = picture.pixels, picture.pixels.shape[2]
+    if have == channels:
+        return pixels
+    is_colour = pixels.dtype.kind == "u" and pixels.itemsize <= 2 and channels in (1, 3, 4)
+    if not is_colour or not (have in (1, 3) or picture.has_alpha):
+        raise ImageError(
+            f"other channels: it has {have} of {pixels.dtype}, and the others {channels}. To "
+            "choose some, pass read="
+        )
     if channels != 4 and px.has_transparency(pixels):
+        if options.may_refuse_alpha and px.is_spoilt_by_white(pixels, may_be_a_band=may_be_a_band):
+            raise ImageError(
+                "alpha is no transparency: laid on white, the picture would be lost. --channels 4 "
+                "keeps it, and --channels 3 lays it there all the same"
+            )
         pixels = px.on_white(pixels)
         changes.append("transparency laid on white")
-    if channels == 1 and pixels.shape[2] >= 3:
+    if channels == 1 and have >= 3:
         changes.append(_MADE_GREY)
     return px.with_channels(pixels, channels)
+
+
+def _fitted(
+    picture: Picture,
+    options: ImageOptions,
+    dtype: str,
+    channels: int,
+    result: Converted,
+    *,
+    may_be_a_band: bool,
+) -> Pixels:
+    """Returns it with the field's type and channels, at its final size."""
+    own = picture.pixels.dtype.name
+    if own != dtype:
+        change = {"uint8": "deep pixels scaled to 8 bits", "uint16": "8 bits scaled to 16"}
+        is_scaled = {own, dtype} == change.keys()
+        result.changes.append(change[dtype] if is_scaled else f"{own} stored as {dtype}")
+    # Only whole numbers have a rule for their channels, so those come first or last.
+    if dtype in ("uint8", "uint16"):
+        picture = picture._replace(pixels=px.with_depth(picture.pixels, dtype))
+    pixels = px.with_depth(
+        _fit_channels(picture, options, channels, result.changes, may_be_a_band=may_be_a_band),
+        dtype,
+    )
+    return render(pixels, *options.follows) if options.follows else _apply(pixels, result.steps)
 
 
 def _apply(pixels: Pixels, steps: list[Step]) -> Pixels:
@@ -103,20 +159,20 @@ def convert_array(pixels: Pixels, options: ImageOptions) -> Converted:
     height, width, channels = pixels.shape
     check_pixel_count(height, width)
     result = Converted(b"", "", (), "", (height, width), steps=options.steps(height, width))
-    if options.channels not in (None, channels):
-        if channels > 4 or pixels.dtype not in (np.uint8, np.uint16):
-            found = f"{channels} channels of {pixels.dtype}"
-            raise ImageError(f"no rule to change its channels: {found}. Leave out --channels")
-        pixels = _fit_channels(pixels, options.channels, result.changes)
-    name = "raw" if options.encode == "keep" else options.encode
-    return _store(_apply(pixels, result.steps), name, options, result)
+    picture = Picture(pixels, has_alpha=channels in (2, 4))
+    form = options.dtype or pixels.dtype.name, options.channels or channels
+    name = {"keep": "raw", "file": "png"}.get(options.encode, options.encode)
+    return _store(
+        _fitted(picture, options, *form, result, may_be_a_band=True), name, options, result
+    )
 
 
 def _decode_quickly(
     data: bytes, info: ImageInfo, options: ImageOptions, result: Converted
 ) -> Pixels | None:
     """Resizes while decoding, in the stored frame; only the small result is turned."""
-    if options.depth != 8 or not (info.format == "jpeg" or is_plain_png(data, info)):
+    is_bytes = result.dtype == info.dtype == "uint8" and (options.channels or 3) in (1, 3, 4)
+    if not is_bytes or options.follows or not (info.format == "jpeg" or is_plain_png(data, info)):
         return None
     turned = result.orientation > 4
     resize = [Step(s.kind, s.width, s.height) if turned else s for s in result.steps[:1]]
@@ -132,29 +188,38 @@ def _decode_quickly(
 def _decode_fully(data: bytes, info: ImageInfo, options: ImageOptions, result: Converted) -> Pixels:
     if info.format == "jpeg" and check_jpeg(data) == Decoded.SUSPECT:
         result.changes.append(SUSPECT_JPEG)
-    picture = load_picture(data, info)
+    if info.pages > 1 and not options.pages:
+        raise ImageError(
+            f"a stack: it has {info.pages} pages. --pages first takes one, and --pages bands all"
+        )
+    picture = load_picture(data, info, is_first_page=options.pages == "first")
     result.orientation = picture.orientation if options.upright else 1
     pixels = px.upright(picture.pixels, result.orientation)
     result.source_size = pixels.shape[:2]
     result.steps = options.steps(*result.source_size)
-    if options.depth == 16 and info.bits > 8 and pixels.dtype == np.uint8:
-        raise ImageError("depth cannot be kept: only 8 of its bits can be decoded")
+    if result.dtype != "uint8" and info.bits > 8 and pixels.dtype == np.uint8:
+        raise ImageError("depth cannot be kept: only 8 of its bits can be decoded. Pass --depth 8")
     noted = {
         "CMYK made RGB": picture.is_cmyk,
         "first of several frames taken": picture.has_more_frames,
-        "deep pixels scaled to 8 bits (--depth 16 keeps them)": info.bits > options.depth,
+        "deep pixels scaled to 8 bits": info.bits > 8 and pixels.dtype == np.uint8,
     }
     result.changes += [change for change, happened in noted.items() if happened]
-    pixels = px.with_depth(pixels, f"uint{options.depth}")
-    return _apply(_fit_channels(pixels, options.channels or 3, result.changes), result.steps)
+    form = result.dtype, options.channels or 3
+    return _fitted(
+        picture._replace(pixels=pixels), options, *form, result, may_be_a_band=info.format == "tiff"
+    )
 
 
 def convert_file(data: bytes, options: ImageOptions) -> Converted:
     info = probe(data)
     channels, size = options.channels or 3, (info.height, info.width)
-    result = Converted(data, info.format, (*size, channels), "uint8", size)
-    if options.encode == "keep" and options.depth == 8 and not options.steps(*size):
-        keep, result.seek_points = judge(data, info, channels, upright=options.upright)
+    result = Converted(data, info.format, (*size, channels), options.dtype or "uint8", size)
+    is_kept = options.encode in ("keep", "file")
+    if is_kept and not (options.steps(*size) or options.follows):
+        keep, result.seek_points = judge(
+            data, info, channels, result.dtype, upright=options.upright
+        )
         if keep:
             return result
     result.seek_points = b""
@@ -167,12 +232,12 @@ def convert_file(data: bytes, options: ImageOptions) -> Converted:
     if result.orientation != 1:
         result.changes.append("turned upright")
     name = options.encode
-    if name == "keep":
-        fits_jpeg = channels != 4 and options.depth == 8 and max(pixels.shape) <= 65500
+    if is_kept:
+        fits_jpeg = channels != 4 and result.dtype == "uint8" and max(pixels.shape) <= 65500
         name = "jpeg" if fits_jpeg and _is_lossy(data, info.format) else "png"
     if name != info.format:
         result.changes.append(f"{info.format.upper()} stored as {name.upper()}")
-    elif not result.changes and not result.steps:
+    elif not (result.changes or result.steps or options.follows):
         result.changes.append(f"{name.upper()} encoded anew")
     return _store(pixels, name, options, result)
 

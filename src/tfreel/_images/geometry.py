@@ -1,60 +1,81 @@
 """Applies one image's ops to its pixels, masks and boxes."""
 
-import functools
 import math
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tfreel import _native
 from tfreel._errors import ImageError
-from tfreel._images import deep
 from tfreel._images.pixels import Pixels
 from tfreel._images.steps import Step, draw_ops
-from tfreel._native import OpKind, Ops, StepKind
+from tfreel._native import Element, Interpolation, OpKind, Ops, PictureKind, StepKind
 
-MAX_CHANNELS = 4  # that the core holds
-
-
-def fits_core(pixels: Pixels) -> bool:
-    return pixels.dtype == np.uint8 and 1 <= pixels.shape[2] <= MAX_CHANNELS
+MAX_CHANNELS = 4  # of the kernels for bytes, and of a fill
+_ELEMENTS = {np.dtype(e.name.lower()): e for e in Element if e != Element.BFLOAT16}
+_ELEMENTS |= {np.dtype(bool): Element.UINT8, np.dtype(np.uint64): Element.INT64}
 
 
-def shape_after(ops: Ops, channels: int) -> tuple[int, int, int]:
-    if shape := ops.shape_after(channels):
+class Motion(NamedTuple):
+    """How a picture follows the steps. `native/ops/motion.h` says what each field means."""
+
+    kind: PictureKind = PictureKind.IMAGE
+    names: tuple[str, ...] = ()
+    fill: float = 0
+    interpolation: Interpolation = Interpolation.NEAREST
+    vector_axes: int = 0
+    scale: tuple[float, float] = (1, 1)
+
+    def native(self) -> _native.Motion:
+        return _native.Motion(*self)
+
+
+AS_IMAGE, AS_INSTANCE = Motion(), Motion(PictureKind.INSTANCE)
+
+
+def element_of(dtype: Any) -> Element:
+    if (element := _ELEMENTS.get(np.dtype(dtype))) is None:
+        raise ImageError(f"no pixels: its values are {np.dtype(dtype)}")
+    return element
+
+
+def for_the_core(pixels: Pixels) -> Pixels:
+    return np.ascontiguousarray(pixels, pixels.dtype.newbyteorder("="))
+
+
+def are_bytes(dtype: Any, channels: int) -> bool:
+    """Whether the kernels for bytes take such a picture, and so every colour step."""
+    return np.dtype(dtype) == np.uint8 and channels <= MAX_CHANNELS
+
+
+def shape_after(ops: Ops, channels: int, dtype: Any = "uint8") -> tuple[int, int, int]:
+    if channels > _native.MAX_BANDS:
+        raise ImageError(f"it has {channels:,} channels, and the limit is {_native.MAX_BANDS:,}")
+    if shape := ops.shape_after(channels, element_of(dtype)):
         return shape
+    if any(math.prod(op.size) > _native.MAX_PIXELS for op in ops.list()):
+        raise ImageError("too large: at its own scale, it passes the limit of pixels")
     if any(op.kind == OpKind.GREY and op.amount for op in ops.list()) and channels in (2, 4):
         raise ImageError("it has an alpha channel, which Grayscale would lose")
+    if ops.list()[-1].kind == OpKind.TURN_VECTORS:
+        raise ImageError(f"it has {channels} channels, and a vector one or two")
     raise ImageError(f"it has {channels} channels. Give fill or value one number, or one for each")
 
 
-def render(pixels: Pixels, ops: Ops) -> Pixels:
+def render(pixels: Pixels, ops: Ops, motion: Motion = AS_IMAGE) -> Pixels:
     """The ops may have been drawn for another picture of the same scene, with another size."""
-    source = np.ascontiguousarray(np.atleast_3d(pixels))
-    ops = ops.for_size(*source.shape[:2])
-    shape = shape_after(ops, source.shape[2])
-    if fits_core(source):
-        out = np.empty(shape, np.uint8)
-        _native.run_ops([source], [(ops, _native.Output(shape), out)])
-    else:
-        out = functools.reduce(deep.apply, ops.list(), source)
-    return out[..., 0] if pixels.ndim == 2 and shape[2] == 1 else out
-
-
-def render_mask(mask: Pixels, ops: Ops) -> Pixels:
-    """A mask keeps its values, and is padded with 255."""
-    return render(mask, ops.for_mask(_native.MASK_PADDING))
-
-
-def render_instance(mask: Pixels, ops: Ops) -> Pixels:
-    """One object's mask, in which padding means that the object is not there."""
-    return render(mask, ops.for_mask(0))
+    source = for_the_core(np.atleast_3d(pixels))
+    ops = ops.adapted(motion.native(), *source.shape[:2])
+    out = np.empty(shape_after(ops, source.shape[2], source.dtype), source.dtype)
+    _native.run_ops(source, source.shape, element_of(source.dtype), ops, out)
+    return out[..., 0] if pixels.ndim == 2 and out.shape[2] == 1 else out
 
 
 def resized(pixels: Pixels, height: int, width: int, *, is_mask: bool = False) -> Pixels:
     ops = draw_ops([Step(StepKind.RESIZE, height, width)], *pixels.shape[:2])
-    return render_mask(pixels, ops) if is_mask else render(pixels, ops)
+    return render(pixels, ops, AS_INSTANCE if is_mask else AS_IMAGE)
 
 
 def area_scale(ops: Ops) -> float:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from tfreel import _native
 from tfreel._errors import ImageError
 from tfreel._images.codec import damaged_jpeg
-from tfreel._images.pillow import load_picture, orientation_of
+from tfreel._images.loading import load_picture
+from tfreel._images.pillow import orientation_of
 from tfreel._images.pixels import has_transparency
 from tfreel._images.probe import ImageInfo, opened, probe
 from tfreel._native import Decoded
@@ -36,7 +37,11 @@ def upright_frame(data: bytes) -> tuple[tuple[int, int], int]:
     if info.format == "jpeg":
         orientation = jpeg_orientation(data, info)
     # Pillow turns a TIFF by itself, and would decode a PNG in order to look for its EXIF.
-    elif info.format != "tiff" and (info.format != "png" or _PNG_METADATA.search(data)):
+    elif (
+        not info.header
+        and info.format != "tiff"
+        and (info.format != "png" or _PNG_METADATA.search(data))
+    ):
         with opened(data) as image:
             orientation = orientation_of(image)
     return (info[2:0:-1] if orientation > 4 else info[1:3]), orientation
@@ -119,9 +124,14 @@ def _judge_png(data: bytes, info: ImageInfo, channels: int, upright: bool) -> Ve
     return Verdict(not upright or picture.orientation == 1)
 
 
-def judge(data: bytes, info: ImageInfo, channels: int, *, upright: bool = True) -> Verdict:
+def judge(
+    data: bytes, info: ImageInfo, channels: int, dtype: str = "uint8", *, upright: bool = True
+) -> Verdict:
     """Reads the whole file, and raises if it is damaged."""
-    if info.bits > 8 or info.colours not in (1, 3) or (channels == 1 and info.colours != 1):
+    if info.bits > 8:
+        is_same = (info.format, info.colours, dtype) == ("png", channels, "uint16")
+        return Verdict(is_same and _png_is_orthodox(data, info) and is_plain_png(data, info))
+    if dtype != "uint8" or info.colours not in (1, 3) or (channels == 1 and info.colours != 1):
         return Verdict(False)
     if info.format == "jpeg" and channels != 4:
         return _judge_jpeg(data, info, upright)

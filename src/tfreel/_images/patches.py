@@ -8,7 +8,7 @@ import numpy as np
 from tfreel import _native
 from tfreel._errors import ImageError
 from tfreel._images.codec import decode_mask, encode
-from tfreel._images.geometry import render_instance
+from tfreel._images.geometry import AS_INSTANCE, render
 from tfreel._images.pixels import Pixels, upright, upright_boxes
 from tfreel._images.probe import check_pixel_count
 from tfreel._native import Axis, OpKind, Ops
@@ -74,9 +74,9 @@ class Patch(NamedTuple):
 
     def moved(self, ops: Ops) -> "Patch":
         """The ops may have been drawn for a picture of another size."""
-        first, *later = ops.for_mask(0).for_size(*self.size).list()
+        first, *later = ops.adapted(AS_INSTANCE.native(), *self.size).list()
         if later or first.kind != OpKind.RESAMPLE:
-            return Patch.of(render_instance(self.whole(), ops))
+            return Patch.of(render(self.whole(), ops, AS_INSTANCE))
         if first.is_whole:
             return self
         (top, rows), (left, columns) = map(_shown, (first.y, first.x), self.region)
@@ -97,7 +97,7 @@ class Patch(NamedTuple):
 
 def _shown(axis: Axis, own: slice) -> tuple[int, Pixels]:
     """Returns the first output pixel that shows a part of the source, and what each one shows."""
-    sources = axis.taps()[0] if axis.end > axis.begin else np.zeros(0, int)
+    sources = axis.nearest() if axis.end > axis.begin else np.zeros(0, int)
     places = np.flatnonzero((sources >= own.start) & (sources < own.stop))
     return axis.begin + int(places[0]) if len(places) else 0, sources[places] - own.start
 

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tfreel._errors import ImageError
 from tfreel._images.pixels import upright
 from tfreel._images.probe import ImageInfo, opened
 
@@ -15,14 +14,17 @@ if TYPE_CHECKING:
 
 Pixels = NDArray[Any]
 
-_ORIENTATION, _SAMPLES_PER_PIXEL, _PLANAR = 274, 277, 284
+_ORIENTATION = 274
+_BLACK_AND_WHITE = {(0, 0, 0), (255, 255, 255)}
+_JPEG_TINT = 1  # in levels, on average, that a grey picture takes on as a colour JPEG
 
 
 class Picture(NamedTuple):
-    pixels: Pixels  # height x width x 1 to 4, uint8 or uint16; an even count ends with alpha
-    orientation: int  # EXIF's, not applied
-    is_cmyk: bool
-    has_more_frames: bool
+    pixels: Pixels  # height x width x channels
+    orientation: int = 1  # EXIF's, not applied
+    is_cmyk: bool = False
+    has_more_frames: bool = False
+    has_alpha: bool = False  # as its last channel
 
 
 def orientation_of(image: "Image.Image") -> int:
@@ -53,9 +55,6 @@ def _deep_colour(image: Any, data: bytes, info: ImageInfo) -> Pixels:
         return np.array(pillow_heif.open_heif(io.BytesIO(data), convert_hdr_to_8bit=False))
     if info.format == "png" and info.colours == 1:
         return _with_raw_mode(data, lambda _: "RGBA").view(">u2").astype(np.uint16)
-    is_planar = info.format == "tiff" and image.tag_v2.get(_PLANAR) == 2
-    if is_planar and image.tile[0].codec_name != "raw":
-        return np.array(image)  # libtiff gives the high bytes, whatever it is told
     is_little = info.format == "tiff" and (data[:2] == b"II" or image.tile[0].codec_name != "raw")
     high, low = (
         _with_raw_mode(data, lambda mode, order=order: f"{mode.partition(';')[0]};16{order}")
@@ -74,16 +73,8 @@ def _png_colour_key(data: bytes, info: ImageInfo) -> Pixels | None:
 
 
 def _samples(image: Any, data: bytes, info: ImageInfo) -> Pixels:
-    bands = getattr(image, "tag_v2", {}).get(_SAMPLES_PER_PIXEL, 0)
-    if bands > len(image.getbands()):
-        raise ImageError(f"too many bands: {bands}. Save it as .npy, which keeps them all")
-    if image.mode == "F":
-        raise ImageError("floating-point pixels: they have no fixed range. Save it as .npy")
     if image.mode.startswith("I") and not (info.format == "heif" and info.bits > 8):
-        values = np.array(image)
-        if values.min() < 0 or values.max() > 65535:
-            raise ImageError("signed or 32-bit pixels: they have no fixed range. Save it as .npy")
-        return values.astype(np.uint16) << (16 - info.bits if 8 < info.bits < 16 else 0)
+        return np.array(image).astype(np.uint16) << (16 - info.bits if 8 < info.bits < 16 else 0)
     if info.bits > 8 and image.mode != "CMYK" and info.format in ("png", "tiff", "heif"):
         return _deep_colour(image, data, info)
     if info.format == "jpeg" and image.mode == "CMYK" and "adobe" not in image.info:
@@ -95,7 +86,7 @@ def _samples(image: Any, data: bytes, info: ImageInfo) -> Pixels:
     return np.array(image if image.mode == mode else image.convert(mode))
 
 
-def load_picture(data: bytes, info: ImageInfo) -> Picture:
+def load_with_pillow(data: bytes, info: ImageInfo) -> Picture:
     with opened(data) as image:
         pixels = np.atleast_3d(_samples(image, data, info))
         if "transparency" in image.info and (key := _png_colour_key(data, info)) is not None:
@@ -103,24 +94,40 @@ def load_picture(data: bytes, info: ImageInfo) -> Picture:
             pixels = np.concatenate([pixels, opaque * np.iinfo(pixels.dtype).max], axis=2)
         image.load()  # a PNG may keep its EXIF after the pixels, and a TIFF turns itself here
         has_more_frames = getattr(image, "is_animated", False) and info.format != "jpeg"
-        return Picture(pixels, orientation_of(image), image.mode == "CMYK", has_more_frames)
+        return Picture(
+            pixels,
+            orientation_of(image),
+            image.mode == "CMYK",
+            has_more_frames,
+            pixels.shape[2] % 2 == 0,
+        )
 
 
 def pixels_of_pillow(image: "Image.Image", *, is_mask: bool = False) -> Pixels:
     """Returns the picture that an opened image shows, which is upright as its file would be."""
     image.load()
     orientation = orientation_of(image)
-    if not is_mask and image.mode not in ("L", "RGB", "RGBA", "I;16", "F"):
+    if not is_mask and image.mode not in ("L", "RGB", "RGBA", "F") and image.mode[0] != "I":
         image = image.convert("RGBA" if image.has_transparency_data else "RGB")
     return upright(np.asarray(image), orientation)
 
 
-def load_indices(data: bytes) -> Pixels:
-    """A mask's stored numbers: height x width, or x 3 if it is in colour."""
+def indices_by_pillow(data: bytes, *, as_levels: bool) -> Pixels:
     with opened(data) as image:
+        used = image.convert("RGB").getcolors(2) if as_levels and image.mode == "P" else None
+        if as_levels and (
+            image.mode == "1" or (used and {own for _, own in used} <= _BLACK_AND_WHITE)
+        ):
+            return np.array(image.convert("L"))
         if image.mode in ("P", "1") or image.mode.startswith("I"):
             values = np.array(image)
             return (values != 0).astype(np.uint8) if image.mode == "1" else values
-        values = np.array(image.convert("L" if image.mode in ("L", "LA") else "RGB"))
+        is_grey = image.mode in ("L", "LA")
+        values = np.array(image.convert("L" if is_grey else "RGB"))
+        if image.mode in ("LA", "RGBA") and (values == values[0, 0]).all():
+            alpha = np.array(image.getchannel("A"))  # it is drawn in one ink on a transparent layer
+            return alpha if alpha.min() < alpha.max() or not alpha.max() else values
+        if image.format == "JPEG" and not is_grey and np.ptp(values, axis=2).mean() < _JPEG_TINT:
+            return np.array(image.convert("L"))
         is_packed_grey = image.format == "PNG" and image.mode == "L" and data[24] < 8
         return values // (255 // (2 ** data[24] - 1)) if is_packed_grey else values

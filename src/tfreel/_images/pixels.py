@@ -5,11 +5,44 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tfreel._errors import ImageError
+
 Pixels = NDArray[Any]
+_NEARLY_OPAQUE = 0.9
+
+
+def has_channels_first(shape: tuple[int, ...]) -> bool:
+    """Whether the first of three axes is the one for channels, since it is much the shortest."""
+    return (
+        len(shape) == 3
+        and shape[2] > 4
+        and (shape[0] in (1, 3, 4) or 2 * shape[0] <= min(shape[1:]) > 16)
+    )
+
+
+def exactly(values: Pixels, dtype: Any) -> Pixels | None:
+    """Returns them in that type, unless that would change any."""
+    with np.errstate(all="ignore"):
+        cast = values.astype(dtype, copy=False)
+    is_safe = cast is values or np.can_cast(values.dtype, dtype)
+    return (
+        cast if is_safe or np.array_equal(cast, values, equal_nan=cast.dtype.kind == "f") else None
+    )
 
 
 def has_transparency(pixels: Pixels) -> bool:
     return pixels.shape[2] % 2 == 0 and bool((pixels[..., -1] != np.iinfo(pixels.dtype).max).any())
+
+
+def is_spoilt_by_white(pixels: Pixels, *, may_be_a_band: bool) -> bool:
+    """Whether laying it on white would lose its picture. Its last channel is taken for alpha."""
+    alpha, opaque = pixels[..., -1], np.iinfo(pixels.dtype).max
+    if may_be_a_band and np.mean((alpha == 0) | (alpha == opaque)) < 0.5:
+        return True
+    laid = on_white(pixels)
+    if (laid == laid[0, 0]).all():
+        return bool((pixels != pixels[0, 0]).any())
+    return bool(alpha.max() < _NEARLY_OPAQUE * opaque and alpha.min() < alpha.max())
 
 
 def on_white(pixels: Pixels) -> Pixels:
@@ -36,9 +69,18 @@ def with_channels(pixels: Pixels, channels: int) -> Pixels:
 
 
 def with_depth(pixels: Pixels, dtype: str) -> Pixels:
-    if pixels.dtype == dtype:
-        return pixels
-    return (pixels >> 8).astype(np.uint8) if dtype == "uint8" else pixels.astype(np.uint16) * 257
+    """8 and 16 bits are scaled to each other. Any other type must hold the values as they are."""
+    if (pixels.dtype.name, dtype) == ("uint16", "uint8"):
+        return (pixels >> 8).astype(np.uint8)
+    if (pixels.dtype.name, dtype) == ("uint8", "uint16"):
+        return pixels.astype(np.uint16) * 257
+    is_rounded = dtype == "float32" and pixels.dtype.kind == "f"
+    if (own := pixels.astype(dtype, copy=False) if is_rounded else exactly(pixels, dtype)) is None:
+        remedy = "--depth 32 stores them all as float32"
+        raise ImageError(
+            f"another type: its {pixels.dtype} values do not fit the others' {dtype}. {remedy}"
+        )
+    return own
 
 
 def upright(pixels: Pixels, orientation: int) -> Pixels:

@@ -2,18 +2,24 @@
 
 import contextlib
 import functools
+import importlib
 import io
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
 
 from tfreel import _native
 from tfreel._errors import Error, ImageError, missing_extra
+from tfreel._images.readers import Header
 
 if TYPE_CHECKING:
     from PIL import ImageFile
 
 _MAGIC = {
+    # It may begin as a TIFF.
+    "dicom": rb".{128}DICM|\x08\0[\0\x05\x08]\0(?:UL|CS|[\x04-\x40]\0\0\0)",
     "jpeg": rb"\xff\xd8\xff",
     "png": rb"\x89PNG\r\n\x1a\n",
     "gif": rb"GIF8[79]a",
@@ -24,7 +30,12 @@ _MAGIC = {
     "heif": rb"....ftyp(?:he[iv][cxms]|mif1|msf1)",
     "jpeg2000": rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51",
     "ppm": rb"P[1-6]\s+[#\d]",
+    "pfm": rb"P[Ff]\s+\d+\s+\d+\s+-?\d",
+    "flo": rb"PIEH",
+    "npy": rb"\x93NUMPY",
 }
+MAGIC_SIZE = 132
+_READERS = ("dicom", "tiff", "pfm", "flo", "npy")  # the modules of `readers`
 _FORMAT = re.compile(b"|".join(b"(%s)" % magic for magic in _MAGIC.values()), re.DOTALL)
 _FORMATS = list(_MAGIC)
 _AV1_FLAGS = re.compile(rb"av1C\x81.(.)", re.DOTALL)
@@ -32,7 +43,8 @@ _PPM_MAXIMUM = re.compile(rb"P[36](?:(?:\s|#[^\n]*\n)+(\d+)){3}")
 
 EXTENSIONS = {
     "jpg", "jpeg", "jpe", "jfif", "mpo", "png", "apng", "gif", "webp", "bmp", "dib", "tif", "tiff",
-    "avif", "avifs", "heic", "heif", "hif", "jp2", "ppm", "pgm", "pbm", "pnm",
+    "avif", "avifs", "heic", "heif", "hif", "jp2", "ppm", "pgm", "pbm", "pnm", "dcm",
+    "dicom", "pfm", "flo",
 }  # fmt: skip
 
 
@@ -44,6 +56,20 @@ class ImageInfo(NamedTuple):
     bits: int
     has_alpha: bool
     has_metadata: bool = False  # a JPEG's EXIF or XMP
+    header: Header | None = None  # if one of the `readers` decodes it
+
+    @property
+    def dtype(self) -> str:
+        return self.header.dtype if self.header else "uint16" if self.bits > 8 else "uint8"
+
+    @property
+    def channels(self) -> int:
+        """Those of one page, without alpha."""
+        return self.header.channels if self.header else min(self.colours, 3)
+
+    @property
+    def pages(self) -> int:
+        return self.header.pages if self.header else 1
 
 
 def format_of(data: bytes) -> str | None:
@@ -58,7 +84,10 @@ def has_image_extension(name: str) -> bool:
 def check_pixel_count(height: int, width: int) -> None:
     if height * width > _native.MAX_PIXELS:
         limit = _native.MAX_PIXELS // 10**6
-        raise ImageError(f"too large: {height}x{width} is past the limit of {limit} megapixels")
+        raise ImageError(
+            f"too large: {height}x{width} is past the limit of {limit} megapixels. --tile cuts "
+            "a TIFF up"
+        )
     if not height * width:
         raise ImageError(f"no pixels: its size is {height}x{width}")
 
@@ -108,14 +137,29 @@ def _hidden_bits(name: str, data: bytes) -> int:
     return 0
 
 
+def reader_for(name: str) -> Any:
+    return importlib.import_module(f"tfreel._images.readers.{name}")
+
+
+def info_of(name: str, header: Header) -> ImageInfo:
+    height, width, channels, dtype, _ = header
+    return ImageInfo(
+        name, height, width, channels, 8 * np.dtype(dtype).itemsize, False, False, header
+    )
+
+
 def probe(data: bytes) -> ImageInfo:
     if found := _native.probe_image(data):
         check_pixel_count(found[1], found[2])
         return ImageInfo("jpeg" if found[0] else "png", *found[1:])
+    name = format_of(data) or ""
+    if name in _READERS and not (name == "tiff" and reader_for(name).is_photo(data)):
+        header = reader_for(name).header(data)
+        check_pixel_count(header.height, header.width)
+        return info_of(name, header)
     with opened(data) as image:
         colours = 1 if image.mode[0] in "1LIF" and image.mode != "LAB" else 3
         tags = getattr(image, "tag_v2", {})
         deep = 16 if image.mode.startswith("I") else image.info.get("bit_depth", 8)
-        name = format_of(data) or ""
         bits = max(*(tags.get(258) or [deep]), _hidden_bits(name, data))
         return ImageInfo(name, image.height, image.width, colours, bits, image.mode[-1] == "A")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from enum import Enum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tfreel import _native
 from tfreel._errors import ImageError
@@ -26,11 +26,16 @@ class Step(NamedTuple):
     antialias: bool = True
     interpolation: Interpolation = Interpolation.BILINEAR
     pad_mode: PadMode = PadMode.CONSTANT
-    fill: tuple[float, ...] = ()
+    fill: tuple[Any, ...] = ()  # its values; or pairs of a field's name and its values
     center: tuple[float, float] | None = None
     children: tuple["Step", ...] = ()
     resamples_anew: bool = False
     salt: int = 0
+    only: tuple[str, ...] = ()
+
+    @property
+    def fills(self) -> tuple[tuple[str, tuple[float, ...]], ...]:
+        return self.fill if self.fill and isinstance(self.fill[0], tuple) else ()
 
     def leaves(self) -> Iterator["Step"]:
         if self.kind not in (StepKind.SEQUENCE, StepKind.SHUFFLE, StepKind.CHOICE):
@@ -46,7 +51,8 @@ class Step(NamedTuple):
 
     def native(self) -> _native.Step:
         children = [child.native() for child in self.children]
-        return _native.Step(**self._asdict() | {"children": children})
+        fills = {"fill": () if self.fills else self.fill, "fills": self.fills}
+        return _native.Step(**self._asdict() | fills | {"children": children})
 
 
 def _text(value: object) -> str:
@@ -54,6 +60,8 @@ def _text(value: object) -> str:
         return f"({value.identity()})"
     if isinstance(value, tuple):
         return ",".join(map(_text, value))
+    if isinstance(value, str):
+        return value
     return value.name if isinstance(value, Enum) else f"{value:.9g}"
 
 
@@ -72,7 +80,9 @@ class StepList:
         seed: int = 0,
         boxes: Sequence[Sequence[float]] = (),
     ) -> Ops:
-        ops = self.native.draw(height, width, seed, boxes)
+        return self.checked(self.native.draw(height, width, seed, boxes), height, width)
+
+    def checked(self, ops: Ops | Drawn, height: int, width: int) -> Ops:
         if isinstance(ops, Ops):
             return ops
         if ops == Drawn.TOO_LARGE:

@@ -38,6 +38,7 @@ class Listing:
     log: Log
     schema: Schema
     identity: str  # the same for a copy of the source with the same times
+    reads_by_function: bool = False
     folders: dict[str, str] = field(default_factory=dict)  # what was in each
 
 
@@ -77,12 +78,16 @@ def _make(given: Any, config: PackConfig, name: str) -> Listing:
         }
     schema = recipe.final_schema(shapes, None)
     identity = cache.key_of(source.identity, recipe.options, recipe.classes, schema.to_json())
-    return Listing(source, recipe, log, schema, identity)
+    return Listing(source, recipe, log, schema, identity, bool(config.source.read))
 
 
 def _key(given: Any, config: PackConfig) -> str | None:
     paths = expanded_paths(given)
-    if not paths or not all(isinstance(location, Local) for location in paths):
+    if (
+        config.source.read
+        or not paths
+        or not all(isinstance(location, Local) for location in paths)
+    ):
         return None
     classes = config.selection.classes
     order = None if classes is None else read_classes(classes, config.source.encoding)

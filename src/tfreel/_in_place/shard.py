@@ -68,7 +68,11 @@ class SourceShard(MadeShard):
 
     @cached_property
     def _links(self) -> tuple[Path | None, _native.Shard]:
-        path = link_file.create(self.cache_key, len(self.indices), self.name)
+        # A user's function may read the same files in another way next time.
+        is_lasting = not self.listing.reads_by_function
+        path = (
+            link_file.create(self.cache_key, len(self.indices), self.name) if is_lasting else None
+        )
         return path, _native.Shard.of_links(os.fsencode(path or ""), len(self.indices))
 
     def load(self, *, preload: bool) -> _native.Shard:
@@ -92,7 +96,7 @@ class SourceShard(MadeShard):
             return found
         item = self._item(record)
         try:
-            image = read_ref(item.image)
+            image = item.image if self.listing.reads_by_function else read_ref(item.image)
             made = self.listing.recipe.record(
                 item._replace(image=image), int(self.indices[record]) + 1
             )
@@ -126,6 +130,8 @@ class SourceShard(MadeShard):
             return None
         features = recipe.features(item, plain)
         if sides.keys() & set(keys):
+            if self.listing.reads_by_function:
+                return None
             try:
                 size = _upright_size(item.image)
             except ImageError:

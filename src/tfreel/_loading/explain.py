@@ -49,9 +49,9 @@ def _decoding(facts: Facts) -> Iterator[Line]:
         return
     field = schema[spatial.images[0]]
     assert isinstance(field, Image)
-    what = f"decode {listed(spatial.images + spatial.masks)}"
+    what = f"decode {listed(spatial.pictures)}"
     if not builder.reader.pictures:
-        why = "The core reads only images of uint8, with up to 4 channels, that every record has."
+        why = "The core reads pictures that are files or raw bytes, beside boxes that are floats."
         yield Line("Python", what, f"{why} Pack them in that form for more speed.")
     elif field.encoding == "raw":
         yield Line(
@@ -115,21 +115,13 @@ def _python_line(stage: PythonStage, processes: int) -> Line:
 
 
 def _stage_lines(stages: Sequence[Stage], facts: Facts, prefix: str = "") -> Iterator[Line]:
-    is_deep = not facts.builder.reader.pictures
     for stage in stages:
         if isinstance(stage, PythonStage):
-            line, is_deep = (
-                _python_line(stage, facts.processes),
-                is_deep and not stage.touches_pixels,
-            )
-        elif not stage.changes_pixels:
-            continue
-        else:
+            line = _python_line(stage, facts.processes)
+        elif stage.changes_pixels:
             line = _native_line(stage, facts)
-            if is_deep:
-                why = "Whatever is not uint8 goes through NumPy. Put geometry before Normalize."
-                line = Line("Python", line.what, why)
-            is_deep |= bool(stage.format.normalize)
+        else:
+            continue
         yield line._replace(what=prefix + line.what)
 
 
@@ -141,14 +133,21 @@ def _lines(facts: Facts) -> Iterator[Line]:
         yield Line("Python", "read and check records", why)
     else:
         yield Line("core", "read and check records", f"Every CRC is checked, on {threads}.")
-    pictures = builder.selection.spatial.images + builder.selection.spatial.masks
+    pictures = builder.selection.spatial.pictures
     if keys := [key for key in builder.reader.python_keys if key not in pictures]:
         why = "These vary in length or may be missing. Leave out with fields=[...] any not needed."
         yield Line("Python", f"convert {listed(keys)}", why)
     yield from _decoding(facts)
+    for key, form in builder.selection.spatial.forms.items():
+        if form.motion.scale != (1, 1):
+            times = " by ".join(dict.fromkeys(f"{side:g}" for side in form.motion.scale))
+            yield Line(
+                "core", f"scale of {key}", f"It shows the same view at {times} times the size."
+            )
     if program.mosaic:
-        where = facts.native_place if builder.reader.pictures else "Python"
-        yield Line(where, "Mosaic", "Only the part of each photo that shows is decoded.")
+        yield Line(
+            facts.native_place, "Mosaic", "Only the part of each photo that shows is decoded."
+        )
     objects = builder.selection.spatial.moved - {*pictures, *builder.reader.python_keys}
     if objects:
         why = "They are read and moved with the image, without the GIL."

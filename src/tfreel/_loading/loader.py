@@ -99,6 +99,7 @@ class Loader:
 
     _views: ClassVar[type] = list  # what holds a field's views
     _weighs_fillers: ClassVar[bool] = False
+    _widens_masks = False
     _transform: list[BuiltinStep]
 
     def __init__(
@@ -165,6 +166,7 @@ class Loader:
             batch_size=self.batch_size,
             fields=Fields.of(fields, as_tuple, weighs_fillers=self._weighs_fillers),
             channels_first=channels_first,
+            widens_masks=self._widens_masks,
             one_hot=one_hot,
             replaces_damage=on_error == "skip",
             reduced_decode=reduced_decode,
@@ -176,7 +178,9 @@ class Loader:
             buckets=() if buckets is None else checked_buckets(buckets),
         )
         self._skips = Skips(self._order.size or None) if on_error == "skip" else None
-        self._stats = {"samples": 0, "batches": 0} | dict.fromkeys(_CLOCKS, 0.0)
+        self._stats = dict.fromkeys(
+            ("samples", "batches", "decoded_in_python", "seeks"), 0
+        ) | dict.fromkeys(_CLOCKS, 0.0)
         self._passes = Passes()
         self._planned: tuple[object, Schedule] | None = None
         self._bucket_of = None
@@ -280,11 +284,12 @@ class Loader:
         return self._pipeline.explain()
 
     def stats(self) -> dict[str, float]:
-        """Totals over all passes: `samples`, `batches`, `seconds` and two parts of that time.
+        """Totals over all passes, among them `samples`, `batches` and `seconds`.
 
         `waited_seconds` is what the caller spent waiting for batches. If it is much of `seconds`,
         the loader holds training back. `python_seconds` is what the loader's threads together spent
-        outside the core, as on steps written in Python.
+        outside the core, as on steps written in Python. `decoded_in_python` counts the records that
+        the core could not read by itself, and `seeks` the JPEGs that were decoded from seek points.
         """
         return dict(self._stats)
 
@@ -394,7 +399,8 @@ class Loader:
                     break
                 oldest = requests.popleft()
                 yield self._taken(executor, oldest, pipeline), oldest
-                self._stats["python_seconds"] += executor.python_seconds
+                for name, count in executor.counts.items():
+                    self._stats[name] += count
                 if os.getpid() != process:
                     raise UsageError("A pass cannot go on in a forked process. Start a new one.")
             if failure:

@@ -1,5 +1,7 @@
 """A loader's steps, compiled for its data: all that `set_transform` replaces."""
 
+import contextlib
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +13,6 @@ from tfreel import _native
 from tfreel._batching.builder import BatchBuilder, Builder
 from tfreel._batching.collate import Batch, BatchOptions
 from tfreel._batching.fields import Fields, Selection
-from tfreel._batching.reading import Example
 from tfreel._batching.skips import Skips
 from tfreel._dataset.dataset import Dataset, reader_of
 from tfreel._dataset.shards import RecordsInMemory
@@ -27,10 +28,11 @@ from tfreel._loading.explain import Facts, explain, python_advice
 from tfreel._sampling.sampler import BatchRequest
 from tfreel._schema.numbers import Array, Label
 from tfreel._schema.pictures import Image
+from tfreel._schema.settling import MOST_EXAMPLES, Example
 from tfreel._transforms.base import BuiltinStep, Mapped, name_of
 from tfreel._transforms.detection import Mosaic
 from tfreel._transforms.geometry import Cover
-from tfreel._transforms.output import BFLOAT16, Normalize, PixelFormat
+from tfreel._transforms.output import Normalize, PixelFormat
 from tfreel._transforms.program import compile_program
 
 _PREFETCH_BYTES = 512 << 20
@@ -47,6 +49,7 @@ class PipelineOptions:
     batch_size: int
     fields: Fields
     channels_first: bool = False
+    widens_masks: bool = False
     one_hot: bool = False
     has_fillers: bool = False
     replaces_damage: bool = False
@@ -74,14 +77,20 @@ class Pipeline:
         maps = [Mapped(function) for function in self.reader.maps] if self.reader else []
         if options.buckets and steps and isinstance(steps[0], Mosaic):
             raise UsageError("Mosaic sets the size itself, so it takes no buckets.")
+        layout = PixelFormat(is_planar=options.channels_first, widens_masks=options.widens_masks)
         self._programs = [
-            compile_program([*maps, *head, *steps], channels_first=options.channels_first)
+            compile_program([*maps, *head, *steps], layout)
             for head in [[Cover(size)] for size in options.buckets] or [[]]
         ]
         self.program = self._programs[0]  # the others differ only in their size
         mixture = self.reader.mixture if self.reader else None
         self.selection = Selection(
-            data.schema, options.fields, self.program, mixture, has_fillers=options.has_fillers
+            data.schema,
+            options.fields,
+            self.program,
+            self._examples,
+            mixture,
+            has_fillers=options.has_fillers,
         )
         self._check_options()
         self._hot_classes = self._count_hot_classes()
@@ -104,7 +113,7 @@ class Pipeline:
             raise UsageError("buckets needs images among the loader's fields.")
         if not self.options.pad_to_multiple:
             return
-        if not spatial.images + spatial.masks:
+        if not spatial.pictures:
             raise UsageError("pad_to_multiple needs images or masks among the loader's fields.")
         if program.batch_steps:
             name = name_of(program.batch_steps[0])
@@ -136,27 +145,30 @@ class Pipeline:
             )
         return None
 
-    def _first_payloads(self) -> Iterator[tuple[bytes, RecordLocation]]:
+    def _first_payloads(
+        self, most: int = _EXAMPLES_TRIED
+    ) -> Iterator[tuple[bytes, RecordLocation]]:
         if isinstance(self._data, Stream):
-            yield from stream_reader(self._data).sound_head[:_EXAMPLES_TRIED]
+            yield from stream_reader(self._data).sound_head[:most]
             return
-        for index in range(min(len(self._data), _EXAMPLES_TRIED)):
+        for index in range(min(len(self._data), most)):
             try:
                 yield reader_of(self._data).payload(index)
             except DataError:
                 continue
 
+    def _examples(self) -> Iterator[Example]:
+        for payload, place in self._first_payloads(MOST_EXAMPLES):
+            with contextlib.suppress(DataError):
+                yield self._data.schema.parse(payload, place), place
+
     def _example(self) -> Example | None:
         """The first sound record. Damage is left to be reported where an epoch meets it."""
-        schema, spatial = self._data.schema, self.selection.spatial
-        pictures = spatial.images + spatial.masks
-        for payload, place in self._first_payloads() if pictures else ():
-            try:
-                features = schema.parse(payload, place)
-                if all(schema.picture_size(features, place, key) for key in pictures):
-                    return features, place
-            except DataError:
-                continue
+        schema, pictures = self.selection.schema, self.selection.spatial.pictures
+        for example in itertools.islice(self._examples(), _EXAMPLES_TRIED) if pictures else ():
+            with contextlib.suppress(DataError):
+                if all(schema.picture_size(*example, key) for key in pictures):
+                    return example
         return None
 
     @property
@@ -273,20 +285,21 @@ class Pipeline:
     @cached_property
     def is_plain(self) -> bool:
         """Whether a batch can hold neither views nor bfloat16, which frameworks differ in."""
-        has_halves = any(stage.format.dtype == BFLOAT16 for stage in self.program.last_stages)
+        has_halves = any(
+            getattr(stage.format.normalize, "dtype", None) == "bfloat16"
+            for stage in self.program.native_stages
+        )
         return not (has_halves or self.program.has_views or self.program.python_stages)
 
     @property
     def ends_in_look_up(self) -> bool:
         """Whether the last step is a `Normalize` of one array of bytes a field."""
-        schema, images = self._data.schema, self.selection.spatial.images
-        fields = [schema[key] for key in images]
-        are_bytes = all(
-            isinstance(f, Image) and f.dtype == "uint8" and not f.optional for f in fields
-        )
+        spatial = self.selection.spatial
+        images = [p for p in self.builder.reader.pictures if p.form.is_image]
+        are_plain = not spatial.lists and all(map(self.builder.reader.can_send, images))
         is_simple = self.program.is_native and not self.program.has_views
         is_simple &= not self.options.pad_to_multiple  # the padding is zero after Normalize
-        return bool(images) and are_bytes and is_simple and self._ends_in_normalize
+        return bool(images) and are_plain and is_simple and self._ends_in_normalize
 
     def images_in(self, batch: Batch) -> list[Any]:
         parts = batch.values() if isinstance(batch, dict) else batch
@@ -296,7 +309,7 @@ class Pipeline:
 
     def _facts(self) -> Facts:
         example, images = self._example(), self.selection.spatial.images
-        stored = example[0][images[0]] if example and images else None
+        stored = example[0].get(images[0]) if example and images else None
         first_file = stored[0] if isinstance(stored, list) else b""
         threads = self.options.threads
         why = self.why_on_cpu if self.options.card else None

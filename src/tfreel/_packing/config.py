@@ -3,6 +3,7 @@
 import csv
 import functools
 import math
+import operator
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, fields, replace
@@ -112,13 +113,17 @@ class RecordOptions:
     encode: str = choice("keep", "Images", "keep", "jpeg", "png", "raw")
     quality: int = number(95, "Images", "Q", 1, 100)
     channels: int | None = choice(None, "Images", 1, 3, 4)
-    depth: int = choice(8, "Images", 8, 16)
+    depth: int | None = choice(None, "Images", 8, 16, 32)
+    pages: str | None = choice(None, "Images", "bands", "first")
+    tile: tuple[int, int] | None = option(None, "Images", "N|HxW", _size)
+    stride: tuple[int, int] | None = option(None, "Images", "N|HxW", _size)
     reduced_decode: bool = option(True, "Images")
     label_as: str | None = choice(None, "Labels", "index", "number", "text", "byte")
     no_labels: bool = option(False, "Labels")
     image_key: str | None = option(None, "Output", "KEY", check_name)
     layout: str | None = choice(None, "Output", "plain", "inception", "detection", "deeplab")
     bad_boxes: str = choice("fix", "Labels", "fix", "drop", "fail")
+    mask_values: str | None = choice(None, "Labels", "binary", "keep")
     mask_colours: list[int] | None = None  # found in the masks
     split: dict[str, float] | None = option(None, "Splits", "NAME=SHARE,...", _shares)
     folds: int | None = number(None, "Splits", "K", 2, 1000)
@@ -148,8 +153,14 @@ class RecordOptions:
             raise UsageError("--size does not go with --max-side or --min-side.")
         if self.fit != "stretch" and not self.size:
             raise UsageError("--fit needs --size.")
-        if self.encode == "jpeg" and (self.channels == 4 or self.depth == 16):
+        if self.encode == "jpeg" and (self.channels == 4 or self.depth in (16, 32)):
             raise UsageError("JPEG holds neither 4 channels nor 16 bits; use --encode png.")
+        if self.stride and not self.tile:
+            raise UsageError("--stride needs --tile.")
+        if self.stride and self.tile and any(map(operator.gt, self.stride, self.tile)):
+            raise UsageError(
+                "--stride is at most --tile, or pixels between the tiles would be lost."
+            )
         if self.group_by and not (self.split or self.folds):
             raise UsageError("--group-by needs --split or --folds.")
         if self.folds and self.image_key == "fold":
@@ -188,7 +199,7 @@ GROUPS = SourceOptions, RecordOptions, Selection, RunOptions
 
 
 def _shown(name: str, value: Any) -> str:
-    text = "x".join(map(str, value)) if name == "size" and value else value
+    text = "x".join(map(str, value)) if name in ("size", "tile", "stride") and value else value
     return f"without {flag_of(name)}" if value is None else f"with {flag_of(name)} {text}"
 
 
@@ -198,9 +209,15 @@ def _appending(chosen: dict[str, Any], recorded: Mapping[str, Any]) -> dict[str,
         raise UsageError(f"The dataset was packed with {flag_of(min(unknown))}. Upgrade tfreel.")
     old = {name: value for name, value in recorded.items() if value is not None}
     old |= checked(RecordOptions, old)
+    if "mask_values" not in recorded:  # formats 1 and 2 kept them, and took a stack's first page
+        old |= {"mask_values": "keep", "pages": "first"}
     for name, value in chosen.items():
         was = old.get(name)
-        is_default = was is None and (name, value) in (("label_as", "index"), ("channels", 3))
+        is_default = was is None and (name, value) in (
+            ("label_as", "index"),
+            ("channels", 3),
+            ("depth", 8),
+        )
         if name not in _FREE_ON_APPEND and was != value and not is_default:
             raise UsageError(
                 f"The dataset was packed {_shown(name, was)}, so --append cannot go on "
@@ -240,6 +257,9 @@ class PackConfig:
             wants_masks=records.layout == "deeplab",
             has_class_names=has_names,
             bad_boxes=records.bad_boxes,
+            pages=records.pages,
+            mask_values=records.mask_values,
+            is_tiled=bool(records.tile),
             mask_colours=records.mask_colours,
             destination=destination,
         )

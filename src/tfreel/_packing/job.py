@@ -30,6 +30,7 @@ from tfreel._packing.report import SKIPPED, PackReport, skipped_csv
 from tfreel._packing.run import Execution, Progress, check_losses, label_map, new_manifest
 from tfreel._packing.shard_task import Receipt, ShardJob
 from tfreel._packing.survey import Survey
+from tfreel._packing.tiles import tiled
 from tfreel._packing.workers import Cluster, Threads
 from tfreel._sources.log import Log
 from tfreel._sources.read import read_source
@@ -86,6 +87,9 @@ def run_pack(
         found = read_source(source, config.source, log := Log())
         stack.callback(found.close)
         _check_source(found, source, destination, run.ray, log)
+        if tile := config.records.tile:
+            found = tiled(found, tile, config.records.stride or tile, log)
+            _check_source(found, source, destination, run.ray, log)
         if run.ray and not run.dry_run:
             workers = stack.enter_context(contextlib.closing(Cluster(run.ray)))
         if completed and old:

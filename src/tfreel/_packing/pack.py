@@ -19,6 +19,8 @@ def pack(
     fit: str | None = None,
     max_side: int | None = None,
     min_side: int | None = None,
+    tile: int | tuple[int, int] | str | None = None,
+    stride: int | tuple[int, int] | str | None = None,
     encode: str | None = None,
     quality: int | None = None,
     reduced_decode: bool | None = None,
@@ -62,6 +64,8 @@ def pack(
         fit: How an image reaches that size. The default is to stretch it.
         max_side: Shrinks an image until its long side is at most this.
         min_side: Shrinks an image until its short side is at most this.
+        tile: Cuts each record's pictures and objects into tiles of this size.
+        stride: How far apart the tiles begin. The default is their size.
         encode: How pixels are stored. The default keeps a file's own bytes.
         quality: The quality of new JPEGs. The default is 95.
         reduced_decode: Whether a large JPEG is decoded at a smaller scale before it is shrunk.

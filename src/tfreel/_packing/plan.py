@@ -18,6 +18,7 @@ from tfreel._packing.exclusions import excluded_items, last_part, read_exclusion
 from tfreel._packing.history import History
 from tfreel._packing.splitting import Numbers, Pool, join_groups
 from tfreel._packing.survey import Existing, Survey, largest_source_id, value_hash
+from tfreel._packing.tiles import in_cutting_order
 from tfreel._sources.log import Log
 from tfreel._storage import Location
 from tfreel._text import count_of, listed, suggestion
@@ -233,12 +234,16 @@ class Planner:
 
     def _groups(self) -> Numbers:
         """What must stay together: identical pictures, and equal values in --group-by's column."""
-        column = self._options.group_by
+        column, tiling = self._options.group_by, self._source.tiling
+        # The tiles of a scene stay together, and blank tiles must not tie all scenes to each other.
+        scenes = (tiling.scenes[self._indices] if tiling else self._indices).astype(np.uint64)
         if self._existing:
             hashes = np.concatenate([self._existing.hashes, self._hashes[self._indices]])
             pictures, values = hashes[:, _PICTURE], hashes[:, _GROUP]
+            if tiling:
+                pictures = np.concatenate([pictures[: len(self._existing.hashes)], scenes])
         else:
-            pictures = self._survey.source_hashes(self._indices)
+            pictures = scenes if tiling else self._survey.source_hashes(self._indices)
             values = pictures
             if column:
                 values = self._survey.stored_hashes(self._indices, (self._stored_group_key(),))[
@@ -326,6 +331,8 @@ class Planner:
                 count = len(indices)
                 positions = np.arange(count, dtype=np.int64)
                 indices = indices[_native.permute(positions, count, count, self._key(split))]
+                if self._source.tiling:
+                    indices = in_cutting_order(indices, self._source.tiling)
             if self._file_name:
                 self._plan.shards.append(ShardPlan(split, self._file_name, indices))
                 continue

@@ -16,6 +16,7 @@ from tfreel._errors import UsageError
 from tfreel._images.pixels import Pixels
 from tfreel._packing.classes import ClassMap, ClassOrder, map_classes
 from tfreel._packing.config import RecordOptions
+from tfreel._packing.cutting import Cut
 from tfreel._packing.history import History
 from tfreel._records.example import Features
 from tfreel._schema.conventions import SOURCE_ID
@@ -43,14 +44,18 @@ class Recipe:
     classes: ClassMap
     options: RecordOptions
     relayout: Relayout | None  # of the first part
+    cuts: tuple[Cut, ...] = ()  # for each part, if the items are tiles
+
+    def _maker(self, item: Item) -> Part | Cut:
+        return (self.cuts or self.parts)[item.part]
 
     def record(self, item: Item, serial: int = 0, fold: int | None = None) -> Record:
         """`serial` becomes the id of a record that needs one. Raises DataError for a skip."""
-        record = self.parts[item.part].record(item)
+        record = self._maker(item).record(item)
         for edit in self.edits[item.part]:
             record = edit.apply(record)
         if (
-            self.relayout
+            (self.relayout or self.cuts)
             and SOURCE_ID in record.schema
             and SOURCE_ID not in record.given | record.stored
         ):
@@ -74,14 +79,16 @@ class Recipe:
 
     def outline(self, item: Item) -> Record:
         """Returns a record of which only the `plain_keys` are as they will be stored."""
-        record = self.parts[item.part].outline(item)
+        record = self._maker(item).outline(item)
         for edit in self.edits[item.part]:
             record = record if isinstance(edit, Convert) else edit.apply(record)
         return record
 
     def picture(self, item: Item) -> bytes | Pixels:
         """Returns the item's image as the source has it; or its whole record, if it has none."""
-        record = self.parts[item.part].outline(item)
+        record = (
+            self.cuts[item.part].record(item) if self.cuts else self.parts[item.part].outline(item)
+        )
         has_image = isinstance(record.schema.get("image"), Image)
         picture = record.held(record.schema.roles["image"]) if has_image else None
         return record.encoded()[0] if picture is None else picture
@@ -99,6 +106,8 @@ class Recipe:
         """
         fields = dict(self.schema)
         for key, found in shapes.items():
+            if type(fields[key]) is not Image:
+                continue
             before = (
                 {getattr(old.schema[key], "shape", None)} if old and key in old.schema else set()
             )
@@ -168,7 +177,7 @@ def _map_classes(
     return classes
 
 
-def _reclass(source: Source, part: Part, classes: ClassMap) -> Reclass | None:
+def _reclass(source: Source, part: Part, start: Schema, classes: ClassMap) -> Reclass | None:
     renamed, own = source.classes.renamed or {}, part.classes
     is_stored = isinstance(part, StoredRecords)
     if is_stored and not renamed and (classes.names or [])[: len(own)] == own:
@@ -176,11 +185,12 @@ def _reclass(source: Source, part: Part, classes: ClassMap) -> Reclass | None:
     _check_can_change(part.schema, needs_pictures=False)
     names = (renamed.get(label, label) for label in own)
     numbers = [None if name is None else classes.numbers.get(name, -1) for name in names]
-    return Reclass(part.schema, numbers, classes.names)
+    return Reclass(start, numbers, classes.names)
 
 
 def _edits(
     part: Part,
+    start: Schema,
     reclass: Reclass | None,
     layout: Layout | None,
     options: RecordOptions,
@@ -189,7 +199,7 @@ def _edits(
     edits: list[Edit] = [reclass] if reclass else []
 
     def schema() -> Schema:
-        return edits[-1].schema if edits else part.schema.with_classes(part.classes or None)
+        return edits[-1].schema if edits else start.with_classes(part.classes or None)
 
     if layout or options.changes_pixels or options.image_key or options.folds:
         is_about_pictures = bool(layout or options.changes_pixels or options.image_key)
@@ -214,10 +224,14 @@ def _edits(
         edits.append(
             Rekey(schema(), options.image_key, has_folds=bool(options.folds), had_folds=had_folds)
         )
-    if layout or options.changes_pixels:
+    if layout or options.changes_pixels or options.tile:
         # Readers of records ignore EXIF, and any boxes were drawn accordingly.
         upright = not isinstance(part, StoredRecords)
-        edits.append(Convert(schema(), replace(options.for_images, upright=upright)))
+        edits.append(
+            Convert(
+                schema(), replace(options.for_images, upright=upright), old.schema if old else None
+            )
+        )
     return edits
 
 
@@ -248,13 +262,13 @@ def make_recipe(
         layout = layout_for(first.schema, options.layout)
         options = replace(options, layout=layout.name, **source.decided)
     classes = _map_classes(source, options, layout, order, old, log)
+    cuts = tuple(Cut(part, options.tile, options.pages) for part in source.parts if options.tile)
+    starts = [maker.schema for maker in cuts or source.parts]
     edits = [
-        _edits(part, _reclass(source, part, classes), layout, options, old) for part in source.parts
+        _edits(part, start, _reclass(source, part, start, classes), layout, options, old)
+        for part, start in zip(source.parts, starts, strict=True)
     ]
-    schemas = [
-        own[-1].schema if own else part.schema
-        for part, own in zip(source.parts, edits, strict=True)
-    ]
+    schemas = [own[-1].schema if own else start for start, own in zip(starts, edits, strict=True)]
     schema = _common_schema(source.parts, schemas)
     if old:
         schema = appended(old.schema, schema, is_of_format_2=History.of(old).rounds_decimals)
@@ -263,4 +277,4 @@ def make_recipe(
     relayout = next((edit for edit in edits[0] if isinstance(edit, Relayout)), None)
     for key, stored in relayout.renamed.items() if relayout else ():
         log.note(f"The column {key!r} is stored as {stored!r}.")
-    return Recipe(source.parts, tuple(map(tuple, edits)), schema, classes, options, relayout)
+    return Recipe(source.parts, tuple(map(tuple, edits)), schema, classes, options, relayout, cuts)

@@ -14,6 +14,7 @@ from tfreel._dataset.dataset import open_catalog, open_dataset, reader_of
 from tfreel._edits.layout import FOLD
 from tfreel._errors import DataError
 from tfreel._images import similar
+from tfreel._images.codec import decode_values
 from tfreel._images.convert import ImageOptions, convert
 from tfreel._images.pixels import Pixels
 from tfreel._images.probe import probe
@@ -70,7 +71,10 @@ def _thumbnail(recipe: Recipe, item: Item) -> str:
 
 
 def _small_pixels(recipe: Recipe, item: Item) -> Pixels:
-    image = convert(recipe.picture(item), ImageOptions(max_side=_COMPARED_SIDE, encode="raw"))
+    picture, options = recipe.picture(item), ImageOptions(max_side=_COMPARED_SIDE, encode="raw")
+    if isinstance(picture, bytes) and ((info := probe(picture)).header or info.bits > 8):
+        picture = decode_values(picture)
+    image = convert(picture, options)
     return np.frombuffer(image.data, image.dtype).reshape(image.shape)
 
 

@@ -71,7 +71,7 @@ class Boxes(Field):
         return dict(zip(self.keys, parts, strict=True))
 
     def _moved(self, value: Any, ops: Ops) -> Any:
-        return move_boxes(np.reshape(value, (-1, 4)), ops.for_boxes_alone())[0]
+        return move_boxes(np.reshape(value, (-1, 4)), ops)[0]
 
     def _loosened(self, other: Self) -> Self:
         return replace(self, parallel=tuple(dict.fromkeys(self.parallel + other.parallel)))

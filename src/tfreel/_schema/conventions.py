@@ -4,13 +4,15 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+import numpy as np
+
 from tfreel._records.example import Features, kind_of
 from tfreel._schema.boxes import Boxes
 from tfreel._schema.keypoints import KEYPOINTS, POINT_KEYS, POINT_NAMES, find_keypoints
 from tfreel._schema.kinds import Bytes, Field, Sequence, Text
 from tfreel._schema.label_maps import MAX_CLASSES
 from tfreel._schema.numbers import Array, Label
-from tfreel._schema.pictures import Image, Mask
+from tfreel._schema.pictures import Dense, Image, Mask
 
 OBJECT_PREFIX = "image/object/"
 BOX_KEYS = tuple(f"{OBJECT_PREFIX}bbox/{side}" for side in ("xmin", "ymin", "xmax", "ymax"))
@@ -21,6 +23,11 @@ BOX_LABEL, BOX_TEXT, INSTANCE_MASK, AREA = (
 SOURCE_ID = "image/source_id"
 _IMAGE_KEY = re.compile(r"(^|[/_.])(image|img|jpe?g|png|webp|pixels?|photo|left|right)", re.I)
 _MASK_KEY = re.compile(r"mask|segmentation|(^|[/_])(seg|annotation)($|[/_])", re.I)
+_DENSE_KEY = re.compile(
+    r"depth|dispar|matte|trimap|heat_?map|(^|[/_.])(disp|flow|alpha|dsm|dem|normals)($|[/_.\d])",
+    re.I,
+)
+_FLOW_KEY = re.compile(r"flow", re.I)
 _OBJECT_KEY = re.compile(r"(image/object|objects|faces)/")
 _FIRST_IMAGES = ("image", "image/encoded", "img_raw", "image_raw", "jpg", "left")
 _LABELS = (
@@ -40,6 +47,28 @@ def is_image_key(key: str) -> bool:
 
 def is_mask_key(key: str) -> bool:
     return _MASK_KEY.search(key) is not None
+
+
+def is_dense_key(key: str) -> bool:
+    return _DENSE_KEY.search(key) is not None
+
+
+def is_measurement(key: str, dtype: str, channels: int, image_dtype: str) -> bool:
+    """Whether a further picture of a record is a `Dense`, and not another image."""
+    is_deep_beside_a_photo = (
+        channels < 3 and dtype != image_dtype == "uint8" and not is_image_key(key)
+    )
+    is_float_mask = is_mask_key(key) and np.dtype(dtype).kind == "f"
+    return is_dense_key(key) or is_deep_beside_a_photo or is_float_mask
+
+
+def dense_field(key: str, shape: tuple[int | None, ...], dtype: str, encoding: str | None) -> Dense:
+    """Two channels of floats that are called flow are vectors."""
+    channels = shape[2] if len(shape) == 3 else None
+    is_flow = channels == 2 and np.dtype(dtype).kind == "f" and _FLOW_KEY.search(key)
+    return Dense(
+        channels=channels, dtype=dtype, encoding=encoding, vector="xy" if is_flow else None
+    )
 
 
 def is_object_key(key: str) -> bool:

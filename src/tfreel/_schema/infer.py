@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tfreel._errors import ImageError, UsageError
+from tfreel._errors import ImageError, RecordLocation, UsageError
 from tfreel._images.probe import ImageInfo, format_of, probe
 from tfreel._images.shapes import likely_dtype
 from tfreel._records.example import Features, PayloadKind, kind_of, parse, payload_kind
@@ -18,9 +18,11 @@ from tfreel._schema.describing import find_describing
 from tfreel._schema.keypoints import Keypoints
 from tfreel._schema.kinds import JSON, Bytes, Field, Json, Sequence, Text, is_blank
 from tfreel._schema.numbers import Array, Label
-from tfreel._schema.pictures import Image, Mask
+from tfreel._schema.pictures import Dense, Image, Mask
 from tfreel._schema.schema import Schema
+from tfreel._schema.settling import with_dense_fields
 
+_UNPLACED = RecordLocation("a record", 0, None)
 SAMPLE_RECORDS = 256
 SAMPLE_BYTES = 16 << 20
 _CONTROL = re.compile("[\x00-\x08\x0e-\x1a\x1c-\x1f\x7f]")
@@ -53,10 +55,13 @@ def _common_shape(shapes: Iterable[tuple[int, ...]]) -> tuple[int | None, ...]:
 
 def is_picture(shape: tuple[int | None, ...], dtype: str, key: str) -> bool:
     is_named = conventions.is_image_key(key) or conventions.is_mask_key(key)
-    has_channels = len(shape) == 3 and shape[2] in (1, 3, 4)
-    if dtype == "uint8" and has_channels:
+    if dtype == "uint8" and len(shape) == 3 and shape[2] in (1, 3, 4):
         return True
-    return is_named and (has_channels or len(shape) == 2) and np.dtype(dtype).kind in "uif"
+    # Bands come last, and are not the largest side.
+    has_bands = (
+        len(shape) == 3 and shape[2] and shape[2] <= max(4, *(s or 1 << 30 for s in shape[:2]))
+    )
+    return is_named and bool(has_bands or len(shape) == 2) and np.dtype(dtype).kind in "uif"
 
 
 def encoded_field(key: str, values: list[bytes], records: list[Features]) -> Field | None:
@@ -64,6 +69,15 @@ def encoded_field(key: str, values: list[bytes], records: list[Features]) -> Fie
     if 2 * sum(format_of(value) is not None for value in values) < len(values):
         return None
     infos = [info for info in map(_probe, values) if info]
+    is_named = (
+        conventions.is_image_key(key)
+        or conventions.is_mask_key(key)
+        or conventions.is_dense_key(key)
+    )
+    if not is_named and any(info.format == "npy" for info in infos):
+        return None  # which may hold any matrix
+    if bands := next((info for info in infos if info.header), None):
+        return Image(channels=bands.channels * bands.pages, dtype=bands.dtype, encoding="encoded")
     if not infos and not conventions.is_image_key(key):
         return None
     if conventions.is_mask_key(key) and all(_is_indexed(value) for value in values):
@@ -221,6 +235,28 @@ def infer_field(key: str, records: list[Features]) -> Field:
     return field
 
 
+def _stored_as(field: Field | None) -> dict[str, Any]:
+    """Returns the settings that say how a picture, or an array with a shape, is stored."""
+    if isinstance(field, Image):
+        own = {
+            name: getattr(field, name)
+            for name in ("shape", "layout", "dtype", "encoding", "size_keys", "optional")
+        }
+        return own | (
+            {"channels": field.channels}
+            if isinstance(field, Dense) or (field.channels or 1) > 1
+            else {"shape": field.shape and field.shape[:2]}
+        )
+    if (
+        not isinstance(field, Array)
+        or len(field.shape) < 2
+        or not (field.shape_key or field.encoding == "tensor")
+    ):
+        return {}
+    own = {"dtype": field.dtype, "encoding": field.encoding, "size_keys": field._helper_keys()}
+    return own | {"channels": (*field.shape, None)[2], "optional": field.optional}
+
+
 def _completed(key: str, declared: Field, inferred: Field | None, records: list[Features]) -> Field:
     """Fills in what a declared field leaves to the data."""
     value = next((r[key] for r in records if r.get(key) is not None and len(r[key])), None)
@@ -242,6 +278,12 @@ def _completed(key: str, declared: Field, inferred: Field | None, records: list[
     if isinstance(declared, Label) and isinstance(inferred, Label):
         dtype = inferred.dtype if declared.dtype == "int64" else declared.dtype
         return replace(declared, dtype=dtype, names_key=declared.names_key or inferred.names_key)
+    if (
+        isinstance(declared, Dense | Mask)
+        and not declared.encoding
+        and (own := _stored_as(inferred))
+    ):
+        return replace(declared, **own | declared._settings())
     if not isinstance(declared, Array | Image) or declared.encoding:
         return declared
     encoding = "values" if isinstance(value, np.ndarray) else "raw"
@@ -276,6 +318,17 @@ def _payload_kind(payloads: list[bytes]) -> PayloadKind:
     return "SequenceExample" if "SequenceExample" in kinds else "Example"
 
 
+def _beside_the_image(key: str, field: Field, image: Field | None) -> Field:
+    """A further picture is a measurement if it is called one, or is deep beside a photo."""
+    if type(field) is not Image or type(image) is not Image:
+        return field
+    if not conventions.is_measurement(key, field.dtype, field._channels, image.dtype):
+        return field
+    shape = (None, None, field.channels)[: 2 + (field._channels > 1)]
+    dense = conventions.dense_field(key, shape, field.dtype, field.encoding)
+    return replace(dense, layout=field.layout, size_keys=field.size_keys, optional=field.optional)
+
+
 def infer_schema(payloads: list[bytes], hints: Mapping[str, Field] | None = None) -> Schema:
     """`hints` are fields that a description beside the data declares."""
     kind = _payload_kind(payloads)
@@ -293,7 +346,10 @@ def infer_schema(payloads: list[bytes], hints: Mapping[str, Field] | None = None
             fields[key] = hint
     conventions.recognise(fields, records)
     roles = conventions.find_roles(fields, records)
-    return Schema(fields, roles, kind, find_describing(fields, roles.get("image", ""), records))
+    for key in (key for key in fields if key != roles.get("image") and key not in (hints or ())):
+        fields[key] = _beside_the_image(key, fields[key], fields.get(roles.get("image", "")))
+    schema = Schema(fields, roles, kind, find_describing(fields, roles.get("image", ""), records))
+    return with_dense_fields(schema, lambda: ((record, _UNPLACED) for record in records))
 
 
 def _describes_itself(field: Field, key: str, fields: Mapping[str, Field]) -> bool:

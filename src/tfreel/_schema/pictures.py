@@ -2,21 +2,23 @@
 
 import base64
 import binascii
+import math
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tfreel._errors import ImageError, UsageError
-from tfreel._images.codec import Stored, decode, decode_mask, encode
-from tfreel._images.geometry import render, render_mask
+from tfreel._images.codec import Stored, decode, decode_mask, decode_values, encode, fits_png
+from tfreel._images.geometry import AS_IMAGE, Motion, render
+from tfreel._images.masks import IGNORED
 from tfreel._images.patches import Patch
-from tfreel._images.pixels import with_channels
+from tfreel._images.pixels import exactly, with_channels
 from tfreel._images.probe import probe
-from tfreel._native import Ops
+from tfreel._native import Interpolation, Ops, PictureKind
 from tfreel._records.example import Features, kind_of
 from tfreel._schema.kinds import Bytes, Context, Field, Misfit, Mismatch, is_blank
 from tfreel._schema.numbers import Array
@@ -45,7 +47,6 @@ class Image(Field):
     dtype: str = "uint8"
     encoding: str | None = None
     size_keys: tuple[str, ...] = ()
-    _axes: ClassVar[int] = 3
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -70,6 +71,18 @@ class Image(Field):
     def _is_missing(self, value: Any) -> bool:
         is_empty = value is not None and (not len(value) or is_blank(value))
         return super()._is_missing(None if is_empty else value)
+
+    @property
+    def _is_flat(self) -> bool:
+        """Whether its values have no axis for the channels."""
+        return False
+
+    @property
+    def _channels(self) -> int:
+        return 1 if self._is_flat else self.channels or 3
+
+    def _motion(self) -> Motion:
+        return AS_IMAGE
 
     def _helper_keys(self) -> tuple[str, ...]:
         return self.size_keys
@@ -128,7 +141,7 @@ class Image(Field):
             pixels = np.ascontiguousarray(self._array(value, features))
             return render(pixels, ops) if ops else pixels
         data = self._one_bytes(value)
-        if self.channels == 1 and probe(data).colours > 1:
+        if self.channels == 1 and probe(data).channels > 1:
             wider = replace(self, shape=None, channels=3)
             raise Mismatch("it is in colour, not grey", wider)
         return decode(data, self.channels or 3, self.dtype, ops, reduced=reduced)
@@ -145,8 +158,8 @@ class Image(Field):
             return value
         if isinstance(value, bytes) and self.encoding == "encoded":
             info = probe(value)
-            return Stored(value, info.format, (*info[1:3], self.channels or 3), self.dtype)
-        pixels, channels = np.asarray(value), self.channels or 3
+            return Stored(value, info.format, (*info[1:3], self._channels), self.dtype)
+        pixels, channels = np.asarray(value), self._channels
         if pixels.ndim not in (2, 3) or (pixels.dtype.name, np.atleast_3d(pixels).shape[2]) != (
             self.dtype,
             channels,
@@ -154,8 +167,10 @@ class Image(Field):
             raise Misfit(f"pixels of {self.dtype} with {channels} channels")
         pixels = np.atleast_3d(pixels)
         if self.encoding == "encoded":
-            return Stored(encode(pixels, "png"), "png", pixels.shape, self.dtype)
-        if self.encoding != "raw" or not (self.size_keys or self.shape == pixels.shape):
+            name = "png" if fits_png(self.dtype, channels) else "npy"
+            return Stored(encode(pixels, name), name, pixels.shape, self.dtype)
+        has_shape = self.shape == pixels.shape[: len(self.shape or ())]
+        if self.encoding != "raw" or not (self.size_keys or has_shape):
             raise Misfit("pixels as they are stored")
         planes = pixels.transpose(2, 0, 1) if self.layout == "chw" else pixels
         return Stored(planes.tobytes(), "raw", pixels.shape, self.dtype)
@@ -167,7 +182,7 @@ class Image(Field):
             features |= dict(zip(self.size_keys, np.array(shape, np.int64)[:, None], strict=False))
         elif self.encoding == "raw" and self.size_keys:
             sides = (shape[2], *shape[:2]) if self.layout == "chw" else shape
-            features[self.size_keys[0]] = np.array(sides[: self._axes], np.int64)
+            features[self.size_keys[0]] = np.array(sides[: 3 - self._is_flat], np.int64)
             features[f"{key}/dtype"] = [dtype.encode()]
         return features
 
@@ -193,22 +208,33 @@ class Mask(Image):
 
     Args:
         names: The classes' names, in the order of their numbers.
+        fill: What steps pad it with. By default that is a value which no class has: 255, or 65,535
+            if the masks go past that. Masks of only 0 and 255 are padded with 0.
     """
 
     names: tuple[str, ...] | None = None
-    _axes: ClassVar[int] = 2
+    fill: float | None = None
+
+    @property
+    def _is_flat(self) -> bool:
+        return True
+
+    def _motion(self) -> Motion:
+        usual = padding_for(self.dtype)
+        return Motion(PictureKind.MASK, fill=usual if self.fill is None else self.fill)
 
     def _decode(
         self, value: Any, features: Features, ops: Ops | None = None, reduced: bool = False
     ) -> NDArray[Any]:
         if self.encoding == "encoded":
             mask = decode_mask(self._one_bytes(value))
+            mask = mask.astype(np.promote_types(mask.dtype, self.dtype), copy=False)
         else:
             mask = self._array(value, features)
             if mask.shape[2] != 1:
                 raise ImageError(f"a mask with {mask.shape[2]} channels")
             mask = mask[..., 0]
-        return render_mask(mask, ops) if ops else mask
+        return render(mask, ops, self._motion()) if ops else mask
 
     def _stored(self, value: Any) -> Stored:
         if isinstance(value, Stored | bytes):
@@ -216,25 +242,115 @@ class Mask(Image):
         mask = value.whole() if isinstance(value, Patch) else np.asarray(value)
         if mask.dtype.kind in "biu" and mask.size and 0 <= mask.min() <= mask.max() < 1 << 16:
             narrow = "uint8" if mask.max() < 256 else "uint16"
-            dtype = narrow if self.encoding == "encoded" else np.promote_types(narrow, self.dtype)
-            mask = mask.astype(dtype, copy=False)
+            mask = mask.astype(np.promote_types(narrow, self.dtype), copy=False)
         dtype = (
             mask.dtype.name
             if self.encoding == "encoded" and mask.dtype == np.uint16
             else self.dtype
         )
-        return Image._stored(replace(self, channels=1, dtype=dtype), mask)
+        return Image._stored(replace(self, dtype=dtype), mask)
 
     def _entry(self, value: Any, record: Context) -> bytes:
         if isinstance(value, Patch) and self.encoding == "encoded":
             return value.encoded()
         return super()._entry(value, record)
 
-    def _moved(self, value: Any, ops: Ops) -> Any:
-        return render_mask(decode_mask(value) if isinstance(value, bytes) else value, ops)
+    def _loosened(self, other: Self) -> Self:
+        own = super()._loosened(other)
+        if self.encoding == other.encoding == "encoded" and other.dtype == "uint16" != self.dtype:
+            own = replace(
+                own, dtype="uint16", fill=other.fill if self.fill == IGNORED else self.fill
+            )
+        return replace(own, fill=None) if other.fill is None else own
 
     def _essence(self) -> Field:
         return replace(super()._essence(), names=None)  # type: ignore[call-arg]
+
+
+@dataclass(frozen=True, repr=False)
+class Dense(Image):
+    """A measurement for each pixel, such as depth, disparity, flow, a matte or a heat map.
+
+    It moves with the image, and no colour step or `Normalize` changes it. Without `channels` it is
+    read as height x width. It also takes the other arguments of `Image`.
+
+    Args:
+        fill: What steps pad it with, which stands for no measurement. Like NaN and infinity, it is
+            never blended with a neighbour.
+        interpolation: "nearest", "bilinear" or "bicubic".
+        vector: "x" or "xy" says that the values are distances in its own pixels, as in disparity or
+            flow. They then scale and turn with the picture.
+    """
+
+    fill: float = 0
+    interpolation: str = "nearest"
+    vector: str | None = None
+
+    def __post_init__(self) -> None:
+        is_flat = self.channels is None and len(self.shape or ()) != 3
+        super().__post_init__()
+        check_choice("interpolation", self.interpolation, ("nearest", "bilinear", "bicubic"))
+        check_choice("vector", self.vector, (None, "x", "xy"))
+        # One object for NaN lets two such fields be equal. JSON holds it as text.
+        fill = float(self.fill) if isinstance(self.fill, str) else self.fill
+        object.__setattr__(self, "fill", math.nan if fill != fill else fill)
+        if is_flat:
+            object.__setattr__(self, "channels", 2 if self.vector == "xy" else None)
+            object.__setattr__(
+                self, "shape", self.shape and (*self.shape[:2], 2)[: 2 + (self.vector == "xy")]
+            )
+        if self.vector and self._channels != len(self.vector):
+            raise UsageError(f"vector={self.vector!r} does not fit {self._channels} channels.")
+
+    @property
+    def _is_flat(self) -> bool:
+        return self.channels is None
+
+    def _motion(self) -> Motion:
+        mode = Interpolation[self.interpolation.upper()]
+        return Motion(PictureKind.DENSE, (), self.fill, mode, len(self.vector or ""))
+
+    def _decode(
+        self, value: Any, features: Features, ops: Ops | None = None, reduced: bool = False
+    ) -> NDArray[Any]:
+        if self.encoding != "encoded":
+            values = np.ascontiguousarray(self._array(value, features))
+        else:
+            values = decode_values(self._one_bytes(value))
+        return self._fitted(values, ops)
+
+    def _stored(self, value: Any) -> Stored:
+        if isinstance(value, Stored | bytes) or np.ndim(value) not in (2, 3):
+            return super()._stored(value)
+        own = exactly(np.asarray(value), self.dtype)
+        return super()._stored(value if own is None else own)
+
+    def _essence(self) -> Field:
+        return replace(super()._essence(), interpolation="nearest")  # type: ignore[call-arg]
+
+    def _fitted(self, values: NDArray[Any], ops: Ops | None = None) -> NDArray[Any]:
+        """Grey that was saved as colour is one channel."""
+        if self._channels == 1 < values.shape[2] and (values == values[..., :1]).all():
+            values = np.ascontiguousarray(values[..., :1])
+        is_rounded = values.dtype.kind == np.dtype(self.dtype).kind == "f"
+        if (
+            own := values.astype(self.dtype, copy=False)
+            if is_rounded
+            else exactly(values, self.dtype)
+        ) is None:
+            raise ImageError(
+                f"another type: its {values.dtype} does not fit the others' {self.dtype}"
+            )
+        values = own
+        if values.shape[2] != self._channels:
+            raise ImageError(f"other channels: it has {values.shape[2]}, and not {self._channels}")
+        values = values[..., 0] if self._is_flat else values
+        return render(values, ops, self._motion()) if ops else values
+
+
+def padding_for(dtype: Any) -> int:
+    """Returns what pads a mask of that type, where nothing is known of its values."""
+    return 65535 if np.dtype(dtype) == np.uint16 else -1 if np.dtype(dtype) == np.int8 else IGNORED
 
 
 def parse_shape(text: str) -> Image:

@@ -1,5 +1,6 @@
 """The one model of a record: its stored features, and the values that have replaced some."""
 
+import contextlib
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -25,6 +26,12 @@ _NOWHERE = RecordLocation("a new record", 0, None)
 
 class Deferred(ABC):
     """A value that is read only if it is needed."""
+
+    __slots__ = ()
+
+    @property
+    def name(self) -> str:
+        return ""
 
     @abstractmethod
     def read(self) -> Any: ...
@@ -102,6 +109,16 @@ class Record(Mapping[str, Any]):
         if isinstance(value := self.given[key], Deferred):
             value = self.given[key] = value.read()
         return value
+
+    @contextlib.contextmanager
+    def naming(self, key: str) -> Iterator[None]:
+        """Says in an error which of a record's several pictures it is about."""
+        value = self.given.get(key)
+        name = (value.name if isinstance(value, Deferred) else "") or repr(key.strip("\0"))
+        try:
+            yield
+        except ImageError as error:
+            raise ImageError(f"{error} (in {name})") from None
 
     @property
     def size(self) -> Size:

@@ -17,7 +17,7 @@ from tfreel._schema.describing import find_describing
 from tfreel._schema.keypoints import POINT_NAMES, Keypoints
 from tfreel._schema.kinds import Bytes, Field, Json, Mismatch, Sequence, Text
 from tfreel._schema.numbers import Array, Label
-from tfreel._schema.pictures import Image, Mask
+from tfreel._schema.pictures import Dense, Image, Mask
 from tfreel._text import listed, suggestion
 
 # A source's own keys, until a layout names them. No key of a user's can be one of these.
@@ -337,14 +337,18 @@ def _without_names(field: Field) -> Field:
 
 _KINDS = {
     kind.__name__: kind
-    for kind in (Array, Boxes, Bytes, Image, Json, Keypoints, Label, Mask, Sequence, Text)
+    for kind in (Array, Boxes, Bytes, Dense, Image, Json, Keypoints, Label, Mask, Sequence, Text)
 }
+
+
+def _finite(value: Any) -> Any:
+    return str(value) if isinstance(value, float) and not np.isfinite(value) else value
 
 
 def field_to_json(field: Field) -> dict[str, Any]:
     settings = field._settings().items()
     return {"kind": type(field).__name__} | {
-        name: field_to_json(value) if isinstance(value, Field) else value
+        name: field_to_json(value) if isinstance(value, Field) else _finite(value)
         for name, value in settings
     }
 

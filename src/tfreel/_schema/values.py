@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 from tfreel._errors import UsageError
 from tfreel._images.pillow import pixels_of_pillow
 from tfreel._images.probe import format_of
-from tfreel._schema.conventions import is_mask_key
+from tfreel._schema.conventions import dense_field, is_dense_key, is_mask_key
 from tfreel._schema.infer import encoded_field, is_picture
 from tfreel._schema.kinds import Bytes, Field, Json, Sequence, Text
 from tfreel._schema.numbers import DOUBLE, FLOAT, INTEGER, Array
-from tfreel._schema.pictures import Image, Mask
+from tfreel._schema.pictures import Dense, Image, Mask
+from tfreel._schema.scales import Size, simple_scale
 
 _WHOLE_FLOATS = 2**24  # float32 has every whole number up to this
 _NO_ENTRIES = Sequence()  # an empty list, which any list of values may join
@@ -51,10 +52,15 @@ def narrowest(values: NDArray[Any]) -> str:
     return "uint64" if values.dtype == np.uint64 and values.max(initial=0) >= 2**63 else "int64"
 
 
-def _array_field(key: str, array: NDArray[Any]) -> Field:
+def _array_field(key: str, array: NDArray[Any], size: Callable[[], Size | None] | None) -> Field:
     shape, dtype, size_keys = array.shape, array.dtype.name, (f"{key}/shape",)
     if len(shape) == 2 and is_mask_key(key) and dtype[0] in "ui":
         return Mask(dtype=dtype, encoding="raw", size_keys=size_keys)
+    if len(shape) in (2, 3) and array.dtype.kind in "biuf" and size and (frame := size()):
+        is_named = is_dense_key(key) or is_mask_key(key)
+        is_over_it = simple_scale((shape[0], shape[1]), frame) if is_named else shape[:2] == frame
+        if is_over_it and (is_named or not is_picture(shape, dtype, key)):
+            return replace(dense_field(key, shape, dtype, "raw"), size_keys=size_keys)
     if is_picture(shape, dtype, key):
         return Image(channels=(*shape, 1)[2], dtype=dtype, encoding="raw", size_keys=size_keys)
     is_wide = array.dtype.kind in "fuc" and array.itemsize > 4
@@ -65,6 +71,10 @@ def _array_field(key: str, array: NDArray[Any]) -> Field:
 
 def _bytes_field(key: str, value: bytes) -> Field:
     found = encoded_field(key, [value], []) if format_of(value) else None
+    if type(found) is Image and is_dense_key(key):
+        found = dense_field(
+            key, (None, None, found.channels)[: 2 + (found.channels != 1)], found.dtype, "encoded"
+        )
     return found or Bytes()
 
 
@@ -84,8 +94,13 @@ def _list_field(key: str, values: list[Any] | tuple[Any, ...]) -> Field:
     return Json()
 
 
-def field_for(key: str, value: Any) -> Field | None:
-    """Returns None for None, which says nothing of the field's kind."""
+def _is_photo(value: Any) -> bool:
+    own = plain_value(value) if hasattr(value, "getbands") or hasattr(value, "shape") else None
+    return own is not None and own.dtype == np.uint8 and own.ndim == 3 and own.shape[2] in (1, 3, 4)
+
+
+def field_for(key: str, value: Any, size: Callable[[], Size | None] | None = None) -> Field | None:
+    """Returns None for None, which says nothing of its kind. `size` gives that of the image."""
     if value is None:
         return None
     if isinstance(value, str):
@@ -96,12 +111,19 @@ def field_for(key: str, value: Any) -> Field | None:
         return FLOAT if fits_float32(value) else DOUBLE
     if isinstance(value, bytes | bytearray | memoryview):
         return _bytes_field(key, bytes(value))
+    if isinstance(value, list | tuple) and value and all(map(_is_photo, value)):
+        return Sequence(
+            Image(
+                channels=max(np.shape(own)[2] for own in map(plain_value, value)),
+                encoding="encoded",
+            )
+        )
     if isinstance(value, list | tuple):
         return _list_field(key, value)
     array = np.asarray(value) if not isinstance(value, Mapping) else np.array(None)
     if array.dtype.kind in "SUO" and array.ndim:
         return _list_field(key, array.tolist())
-    return _array_field(key, array) if array.dtype.kind in "biufc" else Json()
+    return _array_field(key, array, size) if array.dtype.kind in "biufc" else Json()
 
 
 def _widest_numbers(key: str, first: Array, second: Array) -> Field | None:
@@ -113,6 +135,12 @@ def _widest_numbers(key: str, first: Array, second: Array) -> Field | None:
         return Array((None,), dtype, "raw", f"{key}/shape")
     sides = zip(first.shape, second.shape, strict=True)
     return numbers_field(key, tuple(a if a == b else None for a, b in sides), dtype)
+
+
+def _as_array(key: str, field: Any) -> Array:
+    if isinstance(field, Array):
+        return field
+    return numbers_field(key, (None, None, field.channels)[: 3 - field._is_flat], field.dtype)
 
 
 def widest(key: str, first: Field | None, second: Field | None) -> Field | None:
@@ -128,7 +156,12 @@ def widest(key: str, first: Field | None, second: Field | None) -> Field | None:
             found = other
         elif replace(own, optional=False) == _NO_ENTRIES and isinstance(other, Array):
             found = _widest_numbers(key, other, replace(other, shape=(0,))) if other.shape else None
-    if isinstance(first, Array) and isinstance(second, Array):
+    if kinds in ({Dense}, {Dense, Array}):
+        arrays = _widest_numbers(key, _as_array(key, first), _as_array(key, second))
+        is_dense = kinds == {Dense} and isinstance(arrays, Array) and len(arrays.shape) > 1
+        is_same = getattr(first, "channels", 0) == getattr(second, "channels", 0)
+        found = replace(first, dtype=arrays.dtype) if is_dense and is_same else arrays  # type: ignore[call-arg,union-attr]
+    elif isinstance(first, Array) and isinstance(second, Array):
         found = _widest_numbers(key, first, second)
     elif kinds in ({Bytes, Text}, {Bytes, Image}) and "raw" not in (
         getattr(f, "encoding", None) for f in (first, second)
@@ -169,17 +202,21 @@ class FieldFinder:
         for key, value in (values or {}).items():
             self._counts[key] += records * (value is not None)
 
-    def kinds_in(self, values: Mapping[str, Any], where: str) -> dict[str, Any]:
+    def kinds_in(
+        self, values: Mapping[str, Any], where: str, size: Callable[[], Size | None] | None = None
+    ) -> dict[str, Any]:
         """Declares the fields of these values, and returns them in a form that pickles."""
         plain = {key: plain_value(value) for key, value in values.items()}
         for key, value in plain.items():
             if not isinstance(key, str) or not key:
                 raise UsageError(f"{where}: a field's name is some text, not {key!r:.60}.")
-            self.declare(key, field_for(key, value), where)
+            self.declare(key, field_for(key, value, size), where)
         return plain
 
-    def see(self, values: Mapping[str, Any], where: str) -> dict[str, Any]:
-        self.note(plain := self.kinds_in(values, where))
+    def see(
+        self, values: Mapping[str, Any], where: str, size: Callable[[], Size | None] | None = None
+    ) -> dict[str, Any]:
+        self.note(plain := self.kinds_in(values, where, size))
         return plain
 
     def declared(self) -> Mapping[str, Field | None]:
@@ -211,6 +248,8 @@ def plain_value(value: Any) -> Any:
         return pixels_of_pillow(value)
     if isinstance(value, bytearray | memoryview):
         return bytes(value)
+    if isinstance(value, list | tuple) and value and hasattr(value[0], "getbands"):
+        return [np.atleast_3d(plain_value(part)) for part in value]
     if isinstance(value, np.character):
         return value.item()
     return np.asarray(value) if hasattr(value, "__array__") else value

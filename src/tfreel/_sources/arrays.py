@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfreel._errors import DataError, UsageError
+from tfreel._images.pixels import has_channels_first
 from tfreel._schema.kinds import Field
 from tfreel._schema.numbers import DOUBLE
 from tfreel._schema.pictures import Image, Mask
@@ -74,9 +75,9 @@ def _stratum_codes(
     return np.array([strata.setdefault(name, len(strata)) for name in names], np.int32)[positions]
 
 
-def _column_field(key: str, values: NDArray[Any]) -> Field | None:
+def _column_field(key: str, values: NDArray[Any], size: tuple[int, int]) -> Field | None:
     if values.dtype.kind == "U" or values.ndim > 2:
-        return field_for(key, values[0])
+        return field_for(key, values[0], lambda: size)
     return numbers_field(key, values.shape[1:], narrowest(values))
 
 
@@ -101,9 +102,9 @@ def add_block(source: SourceBuilder, where: str, block: Block) -> None:
         (fields.pop(k) for k in ("mask", "masks") if k in fields and fields[k].ndim > 2), None
     )
     if masks is not None:
-        source.pictures[OWN_MASK] = Mask(encoding="encoded")
+        source.picture_kinds[OWN_MASK] = Mask
     for key, values in fields.items():
-        source.fields.declare(key, _column_field(key, values), where)
+        source.fields.declare(key, _column_field(key, values, images.shape[1:3]), where)
     source.fields.note(dict.fromkeys(fields, True), len(images))
     if not len(source):
         source.items, source.is_in_memory = ArrayItems(), True
@@ -128,7 +129,7 @@ def _as_images(images: NDArray[Any], where: str, source: SourceBuilder) -> NDArr
             f"{where} holds {images.dtype} of shape {images.shape}. Images are numbers of shape "
             "(count, height, width) or (count, height, width, channels); reshape it first."
         )
-    if images.ndim == 4 and images.shape[1] in (1, 3, 4) and images.shape[3] > 4:
+    if images.ndim == 4 and has_channels_first(images.shape[1:]):
         source.note(f"{where} has its channels first; they were moved last.")
         images = images.transpose(0, 2, 3, 1)
     return images[..., None] if images.ndim == 3 else images

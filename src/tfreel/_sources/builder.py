@@ -2,11 +2,13 @@
 
 import hashlib
 import pickle
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
 from tfreel._errors import UsageError
+from tfreel._images.probe import has_image_extension
 from tfreel._schema.boxes import Boxes
 from tfreel._schema.conventions import BOX_KEYS, BOX_LABEL, INSTANCE_MASK, OBJECT_PREFIX, SOURCE_ID
 from tfreel._schema.keypoints import POINT_KEYS, Keypoints, pairs_in_order
@@ -23,16 +25,21 @@ from tfreel._schema.schema import (
     Schema,
 )
 from tfreel._schema.values import FieldFinder, fits_float32, widest
-from tfreel._sources.item_records import ItemRecords
+from tfreel._sources.item_records import FRACTIONS, ItemRecords
 from tfreel._sources.items import Item, ItemLabel, Objects
 from tfreel._sources.log import Log
-from tfreel._sources.mask_colours import find_colours
+from tfreel._sources.mask_survey import MaskReading, survey_masks
 from tfreel._sources.options import SourceOptions
+from tfreel._sources.picture_survey import SURVEYED, PictureSurvey
+from tfreel._sources.pictures import Links
 from tfreel._sources.refs import MAX_FILE_SIZE
 from tfreel._sources.source import Source, SourceClasses, Summary
 from tfreel._sources.spool import Scratch, Spool
 
 FILES = Image(channels=3, encoding="encoded")
+_NEVER_PICTURES = re.compile(
+    r"\.(txt|lst|[ct]sv|jsonl?|xml|md|ya?ml|html?|py|ipynb|pdf|xlsx?)$", re.I
+)
 LARGEST_FRACTION = 1.05  # boxes overhang a little
 _OBJECT_EXTRAS: dict[str, Field] = {
     "area": Array((None,), "float32", "values"),
@@ -62,7 +69,9 @@ class SourceBuilder:
         self.target: Field = FLOAT
         # The pictures and the other fields.
         self.image_key = OWN_IMAGE  # or its column's name, if a scene has several
-        self.pictures: dict[str, Field] = {}  # as far as the format knows them
+        self.pictures: dict[str, Field] = {}  # those whose type the format knows
+        self.picture_kinds: dict[str, type[Image] | None] = {}  # of the others; None if unsaid
+        self.takes_npy = False  # each such file is one picture
         self.fields = FieldFinder()
         self.caption_key: str | None = None
         self.mask_colours: list[int] | None = None
@@ -87,12 +96,24 @@ class SourceBuilder:
 
     @property
     def has_masks(self) -> bool:
-        return OWN_MASK in self.pictures
+        return OWN_MASK in self.pictures or OWN_MASK in self.picture_kinds
 
     @property
     def has_labels(self) -> bool:
         """Whether it has any of any kind. Arrays are taken as they are."""
-        return bool(self.label_kind or self.has_boxes or self.caption_key or self.pictures)
+        return bool(
+            self.label_kind
+            or self.has_boxes
+            or self.caption_key
+            or self.pictures
+            or self.picture_kinds
+        )
+
+    def is_picture(self, name: str) -> bool:
+        """Whether a file of that name is one, as far as its name tells."""
+        if self.options.read:
+            return "." in name.rpartition("/")[2] and not _NEVER_PICTURES.search(name)
+        return has_image_extension(name) or (self.takes_npy and name.lower().endswith(".npy"))
 
     def add_classes(self, names: Iterable[str]) -> None:
         """Adds those that are new to the order of the classes."""
@@ -112,7 +133,7 @@ class SourceBuilder:
 
     def add(self, item: Item, size: int, version: object = "") -> None:
         """`size` and `version` tell a later run whether the input is still the same."""
-        if size > MAX_FILE_SIZE:
+        if size > MAX_FILE_SIZE and not self.options.is_tiled:
             return self.skip(item.name, f"too large: past {MAX_FILE_SIZE:,} bytes", item.split)
         if self.options.wants_labels is False:
             item = item._replace(label=None)
@@ -121,8 +142,8 @@ class SourceBuilder:
             self._see_objects(item.objects)
             stratum = tuple(sorted(set(item.objects.names)))
         for key in item.pictures or ():
-            if key not in self.pictures:
-                self.pictures[key] = Mask(encoding="encoded") if key == OWN_MASK else FILES
+            if key not in self.pictures and key not in self.picture_kinds:
+                self.picture_kinds[key] = Mask if key == OWN_MASK else None
         self.fields.note(item.fields)
         self.summary.add(stratum, item.split, size)
         self.items.append(tuple(item))
@@ -166,8 +187,8 @@ class SourceBuilder:
             fields[OWN_POINTS] = Keypoints(pairs, names, len(names), POINT_KEYS)
         return fields | {OWN_BOXES: Boxes(BOX_KEYS, parallel=tuple(fields)), SOURCE_ID: Text()}
 
-    def _schema(self) -> Schema:
-        fields = {self.image_key: FILES, OWN_NAME: Text()} | self.pictures
+    def _schema(self, pictures: dict[str, Field]) -> Schema:
+        fields = {self.image_key: FILES, OWN_NAME: Text()} | pictures
         if self.label_kind:
             is_target = self.label_kind == "target"
             fields[OWN_LABEL] = (
@@ -188,12 +209,54 @@ class SourceBuilder:
         fields |= users
         return Schema(fields, {r: key for r, key in roles.items() if key in fields}, describing={})
 
+    def _surveyed(
+        self, links: Links
+    ) -> tuple[dict[str, Field], dict[str, MaskReading], dict[str, Any]]:
+        """Returns the fields of pictures, how masks are read, and the options that this settles."""
+        options, fields, readings = self.options, dict(self.pictures), dict[str, MaskReading]()
+        spread = range(0, len(self), -(-len(self) // SURVEYED) or 1)
+        sample = (
+            list(map(self.item, spread))
+            if self.image_key not in fields or self.picture_kinds
+            else []
+        )
+        survey = PictureSurvey(links, sample, options.pages, self.log)
+        if self.image_key not in fields:
+            fields[self.image_key] = survey.image(
+                has_others=bool(self.picture_kinds.keys() - {OWN_MASK})
+            )
+        colours = self.mask_colours or options.mask_colours
+        for key, kind in self.picture_kinds.items():
+            if kind is not Mask:
+                fields[key] = survey.further(key, kind)
+                continue
+            found = links.all_to(map(self.item, range(len(self))), key)
+            log = Log() if self.mask_colours else self.log
+            field, reading = survey_masks(links, found, options.mask_values, colours, log)
+            colours = self.mask_colours or reading.colours
+            if isinstance(field, Mask):
+                readings[key] = reading._replace(colours=colours, scale=survey.scale_of(key))
+            fields[FRACTIONS if key == OWN_MASK and key not in readings else key] = field
+        values = {"binary" if reading.is_binary else "keep" for reading in readings.values()}
+        decided = {"mask_colours": colours, "pages": survey.pages}
+        return (
+            fields,
+            readings,
+            decided | {"mask_values": values.pop() if len(values) == 1 else None},
+        )
+
     def finish(self) -> Source:
         options, labels = self.options, sorted(self.class_names - {""})
-        masks = (self.item(index) for index in range(len(self) if self.has_masks else 0))
-        colours = self.mask_colours or find_colours(masks, options.mask_colours, self.log)
+        first = self.item(0) if len(self) else None
+        links = Links.of(self.image_key, options.read, first, by_regions=options.is_tiled)
+        pictures, readings, decided = self._surveyed(links)
         part = ItemRecords(
-            self._schema(), labels, colours, options.bad_boxes, self.boxes_are_fractions
+            self._schema(pictures),
+            labels,
+            links,
+            readings,
+            options.bad_boxes,
+            self.boxes_are_fractions,
         )
         if isinstance(self.items, Spool):
             self.items.flush()
@@ -205,7 +268,7 @@ class SourceBuilder:
             SourceClasses(frozenset(labels), self.class_order, self.first_class, self.is_numbered),
             self.digest.hexdigest(),
             is_shared=not (self.is_in_memory or self.scratch),
-            decided={"mask_colours": colours},
+            decided=decided,
             folders=frozenset(self.folders),
             scratch=self.scratch,
         )

@@ -61,7 +61,7 @@ def choose(listing: Listing) -> Choice:
 
 def _could_hold_labels(entry: Entry, names: set[str]) -> bool:
     """`names` are those of the images, with and without their extensions."""
-    if _NO_LABELS.search(entry.name):
+    if _NO_LABELS.search(entry.name) or entry.name in names:
         return False
     if not entry.size:  # as a failed export leaves it
         return entry.suffix in (".json", ".xml")

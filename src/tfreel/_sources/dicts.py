@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections.abc import Collection, Iterable, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from tfreel._schema.describing import ALWAYS_DESCRIBING, AXES
 from tfreel._schema.keypoints import FLIP_ORDER, POINT_COUNTS, POINT_KEYS, POINT_NAMES
 from tfreel._schema.label_maps import with_placeholders
 from tfreel._schema.pictures import Image
+from tfreel._schema.record import size_of
 from tfreel._schema.schema import OWN_IMAGE, OWN_MASK
 from tfreel._schema.values import field_for
 from tfreel._sources.builder import SourceBuilder
@@ -57,6 +59,16 @@ def _picture(value: Any, *, is_mask: bool = False) -> _Picture:
     if pixels.dtype.kind not in "buif":
         raise ValueError(f"an image is a path, bytes, an array or a PIL image, not {value!r:.60}.")
     return _Picture(pixels, pixels.nbytes, _native.crc32c(pixels.reshape(-1).view(np.uint8)))
+
+
+def _size_of(ref: Ref) -> tuple[int, int] | None:
+    try:
+        picture = read_ref(ref)
+        if isinstance(picture, bytes):
+            return upright_frame(picture)[0]
+        return size_of(picture) if picture.ndim > 1 else None
+    except ImageError:
+        return None  # it will be skipped, with the reason
 
 
 def _label(value: Any, source: SourceBuilder) -> Any:
@@ -158,7 +170,7 @@ class _Reader:
         label = _label(row.pop(source.options.label_column or "label", None), source)
         split, objects = row.pop("split", None), _objects(row, source)
         stated_id = row.pop(SOURCE_ID, None) if objects else None
-        fields = source.fields.kinds_in(row, f"Item {number}")
+        fields = source.fields.kinds_in(row, f"Item {number}", partial(_size_of, image.ref))
         pictures = {OWN_MASK: masks[0].ref} if masks else None
         item = Item(
             name, image.ref, label, split and str(split), fields, pictures, objects, stated_id

@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import NamedTuple, Protocol
 
 from tfreel._errors import ImageError, UsageError
-from tfreel._images.probe import has_image_extension
 from tfreel._sources.builder import SourceBuilder
 from tfreel._sources.files.tree import Entry, Tree
 from tfreel._sources.options import SourceOptions
@@ -44,7 +43,7 @@ class Listing:
 
     @cached_property
     def images(self) -> list[Entry]:
-        return [entry for entry in self.files if has_image_extension(entry.name)]
+        return [entry for entry in self.files if self.tree.is_picture(entry.name)]
 
     @property
     def image_count(self) -> int:

@@ -1,6 +1,7 @@
 """Makes the record of an item: one picture with all that a format has said of it."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,26 +9,29 @@ from typing import Any
 import numpy as np
 
 from tfreel._errors import ImageError
-from tfreel._images.masks import to_classes
-from tfreel._images.pillow import load_indices
-from tfreel._images.pixels import Pixels
+from tfreel._images.regions import Regions
 from tfreel._schema.conventions import AREA, BOX_LABEL, INSTANCE_MASK, OBJECT_PREFIX, SOURCE_ID
 from tfreel._schema.keypoints import Keypoints
 from tfreel._schema.kinds import Sequence
 from tfreel._schema.numbers import Label
-from tfreel._schema.pictures import Image
+from tfreel._schema.pictures import Dense, Image, Mask
 from tfreel._schema.record import Record
 from tfreel._schema.schema import OWN_BOXES, OWN_LABEL, OWN_MASK, OWN_POINTS, Schema
 from tfreel._sources.items import Item, Objects, labels_in
+from tfreel._sources.mask_survey import MaskReading
+from tfreel._sources.pictures import Links
 from tfreel._sources.placing import Frame, PlacedObjects
-from tfreel._sources.refs import Linked, Ref, read_ref
+from tfreel._sources.refs import Linked
+
+FRACTIONS = "mask"  # the key of masks that have turned out to hold a measurement
 
 
 @dataclass(frozen=True)
 class ItemRecords:
     schema: Schema
     classes: list[str]
-    mask_colours: list[int] | None
+    links: Links
+    masks: Mapping[str, MaskReading]  # those that are not stored as they are
     bad_boxes: str
     boxes_are_fractions: bool
 
@@ -48,13 +52,11 @@ class ItemRecords:
         numbers = [self._numbers[name] for name in labels_in(label) if name]
         return numbers if field.multiple else numbers[0] if numbers else None
 
-    def _mask(self, ref: Ref | None, frame: Frame) -> Pixels:
-        if ref is None:
-            raise ImageError("no mask")
-        stored = read_ref(ref)
-        values = load_indices(stored) if isinstance(stored, bytes) else stored
-        is_flat = values.ndim == 3 and values.shape[2] == 1
-        return frame.mask(to_classes(values[..., 0] if is_flat else values, self.mask_colours))
+    def _mask(self, picture: Any, reading: MaskReading, frame: Frame) -> Any:
+        if isinstance(picture, Regions):
+            frame.check_mask(picture.shape)
+            return picture.mapped(reading.classes_of)
+        return frame.mask(reading.classes_of(picture), reading.scale)
 
     def _objects(self, item: Item, frame: Frame) -> dict[str, Any]:
         objects, fields = item.objects or Objects([], []), self.schema.fields
@@ -84,9 +86,8 @@ class ItemRecords:
         fields = self.schema.fields
         values: dict[str, Any] = dict(self._pictures)
         values |= {key: value for key, value in (item.fields or {}).items() if key in fields}
-        for key, ref in (item.pictures or {}).items():
-            values[key] = Linked(ref)
-        values[self.schema.roles["image"]] = Linked(item.image)
+        for key in (*(item.pictures or ()), self.links.image_key):
+            values[key if key in fields else FRACTIONS] = self.links.to(item, key)
         if OWN_LABEL in fields:
             values[OWN_LABEL] = self._label(item.label)
         if OWN_BOXES in fields:
@@ -95,10 +96,20 @@ class ItemRecords:
 
     def record(self, item: Item) -> Record:
         record, fields = self.outline(item), self.schema.fields
-        if OWN_MASK not in fields and OWN_BOXES not in fields:
+        numbers = self.schema.keys_of(Mask) + self.schema.keys_of(Dense)
+        for key, link in record.given.items() if self.links.by_regions else ():
+            if isinstance(link, Linked):
+                record.given[key] = self.links.load(link, are_numbers=key in numbers)
+        if not numbers and OWN_BOXES not in fields:
             return record
         frame = Frame(record.held(self.schema.roles["image"]), record.changes)
         values = self._objects(item, frame) if OWN_BOXES in fields else {}
-        if OWN_MASK in fields:
-            values[OWN_MASK] = self._mask((item.pictures or {}).get(OWN_MASK), frame)
+        for key in numbers:
+            with record.naming(key):
+                if record.given.get(key) is None and not fields[key].optional:
+                    raise ImageError("no mask" if key == OWN_MASK else "no picture")
+                if key in self.masks and (picture := record.held(key)) is not None:
+                    values[key] = self._mask(picture, self.masks[key], frame)
+                elif frame.is_turned and record.given.get(key) is not None:
+                    values[key] = frame.upright(record[key])
         return record.remade(self.schema, record.given | values, {}, frame.size)

@@ -28,6 +28,12 @@ def labels_in(label: object) -> Sequence[str]:
     return label if isinstance(label, tuple) else [label] if isinstance(label, str) else []
 
 
+class Tile(NamedTuple):
+    scene: int  # the index of its item
+    top: int
+    left: int
+
+
 class Item(NamedTuple):
     name: str
     image: Any  # a Ref; or for a stored record, its index
@@ -38,6 +44,7 @@ class Item(NamedTuple):
     objects: Objects | None = None
     source_id: int | None = None
     part: int = 0  # which of the source's parts makes its record
+    tile: Tile | None = None
 
     @property
     def classes(self) -> Sequence[str]:

@@ -1,6 +1,6 @@
 """The keywords that say how a source is read. The commands' help is taken from their docstring."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypedDict
 
 from tfreel._storage import PathLike
@@ -22,14 +22,19 @@ class ReadingOptions(TypedDict, total=False):
         label_column: The column, or the array, of labels; or several columns of flags, as a,b,c.
         label_sep: Splits a cell into several labels.
         label_pattern: Finds the label in a file's name. The default ends at the first _ or dot.
-        columns: What each column holds: image, mask, label, class, split, caption, field, text
-            or skip.
+        columns: What each column holds: image, mask, dense, label, class, split, caption, field,
+            text or skip.
         box_format: The order of a box's four numbers, where a table's header does not tell it.
         label_as: How a label is stored. The default is the index of its class.
         layout: The names of the features. The default fits what the source holds.
         bad_boxes: What happens to a box that is reversed or past the edge. The default is fix.
-        channels: The default is 3 for files, while arrays keep their own.
-        depth: The bits of a channel. The default is 8.
+        channels: The default is 3 for photos. Arrays, and files with bands or more than 8 bits,
+            keep their own.
+        depth: The bits of an image's values; 32 is float32. The default is what the files have.
+        pages: Whether the pages of a TIFF or DICOM stack are its channels, or the first is taken.
+        mask_values: Whether masks are stored as 0 and 1. By default black-and-white ones are.
+        read: Turns a file's path into an array, for formats that are not built in. It may return
+            None for a file that tfreel should read itself.
     """
 
     kind: str | None
@@ -50,6 +55,9 @@ class ReadingOptions(TypedDict, total=False):
     bad_boxes: str | None
     channels: int | None
     depth: int | None
+    pages: str | None
+    mask_values: str | None
+    read: Callable[[str], Any] | None
 
 
 def given_options(function: str, reading: ReadingOptions) -> dict[str, Any]:

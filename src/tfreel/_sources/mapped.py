@@ -22,7 +22,13 @@ from tfreel._sources.dicts import read_dicts
 from tfreel._sources.items import Item
 from tfreel._sources.log import Log
 from tfreel._sources.options import SourceOptions
-from tfreel._sources.records import StoredRecords, source_of, splits_by_index, stored_item
+from tfreel._sources.records import (
+    StoredRecords,
+    settled_schema,
+    source_of,
+    splits_by_index,
+    stored_item,
+)
 from tfreel._sources.review import review
 from tfreel._sources.source import Source
 from tfreel._sources.spool import Spool
@@ -102,7 +108,11 @@ def _read_as_dicts(
 
 
 def read_mapped(data: Dataset, options: SourceOptions, log: Log) -> Source:
-    apply, items, outcomes = Apply(data.schema, data.classes), Spool(), _outcomes(data, log)
+    apply, items, outcomes = (
+        Apply(settled_schema(data), data.classes),
+        Spool(),
+        _outcomes(data, log),
+    )
     for outcome in outcomes:
         try:
             if options.names_columns:

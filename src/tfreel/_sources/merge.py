@@ -75,6 +75,7 @@ def _take_over(whole: SourceBuilder, part: SourceBuilder, name: str, split: str 
     for key, field in part.pictures.items():
         if whole.pictures.setdefault(key, field) != field:
             raise UsageError(f"The pictures of {name} differ from the others in type or channels.")
+    whole.picture_kinds |= part.picture_kinds
     whole.image_key, whole.caption_key = part.image_key, whole.caption_key or part.caption_key
     whole.flip_order = whole.flip_order or part.flip_order
     whole.mask_colours = whole.mask_colours or part.mask_colours

@@ -1,12 +1,12 @@
 """The options that say how a source is read."""
 
 import codecs
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from tfreel._errors import UsageError
-from tfreel._options import choice, option
+from tfreel._options import choice, option, python_only
 from tfreel._sources.registry import KINDS
 from tfreel._storage import Location, locate
 from tfreel._text import check_choice
@@ -46,6 +46,12 @@ def _raw_pixels(_flag: str, shape: Any) -> Any:
     return declared_image(parse_shape(shape) if isinstance(shape, str) else shape)
 
 
+def _function(_flag: str, read: Any) -> Any:
+    if not callable(read):
+        raise UsageError(f"read takes a function from a file's path to an array, not {read!r:.60}.")
+    return read
+
+
 @dataclass(frozen=True)
 class SourceOptions:
     kind: str | None = option(None, _PANEL, "KIND", _kind)
@@ -60,11 +66,15 @@ class SourceOptions:
     columns: tuple[tuple[str, str], ...] = option((), _PANEL, "NAME:KIND,...", _columns)
     box_format: str | None = choice(None, _PANEL, "xyxy", "xywh", "cxcywh", "yxyx")
     shape: Any = option(None, _PANEL, "H,W,C", _raw_pixels)  # kept as overrides of a schema
+    read: Callable[[str], Any] | None = python_only(_function)
     # These follow from other options.
     wants_labels: bool | None = None  # None: if there seem to be any
     wants_masks: bool = False
     has_class_names: bool = False
     bad_boxes: str = "fix"
+    pages: str | None = None
+    mask_values: str | None = None
+    is_tiled: bool = False
     mask_colours: list[int] | None = None  # of the dataset that is appended to
     destination: Location | None = None  # never read, should it lie within the source
 

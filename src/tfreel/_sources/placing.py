@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 
 from tfreel._errors import DataError, ImageError
+from tfreel._images.geometry import resized
 from tfreel._images.keep import upright_frame
 from tfreel._images.patches import Patch, from_outline
 from tfreel._images.pixels import Pixels, upright, upright_boxes
 from tfreel._schema.record import size_of
+from tfreel._schema.scales import Scale, simple_scale
 from tfreel._sources.items import Objects
 
 LOST = "boxes dropped"
@@ -89,14 +91,29 @@ class Frame:
     def could_have(self, size: tuple[int, int]) -> bool:
         return size == self.size or (self._orientation > 4 and size == self.size[::-1])
 
-    def mask(self, mask: Pixels) -> Pixels:
-        mask, (height, width) = upright(mask, self.orientation_of(mask.shape)), self.size
-        if abs(mask.shape[0] * width - mask.shape[1] * height) > max(height, width, *mask.shape):
-            sizes = f"it is {mask.shape[0]}x{mask.shape[1]}, and the image {height}x{width}"
+    @property
+    def is_turned(self) -> bool:
+        return self._orientation != 1
+
+    def upright(self, values: Pixels) -> Pixels:
+        return upright(values, self.orientation_of(values.shape[:2]))
+
+    def check_mask(self, shape: tuple[int, ...]) -> None:
+        height, width = self.size
+        if abs(shape[0] * width - shape[1] * height) > max(height, width, *shape):
+            sizes = f"it is {shape[0]}x{shape[1]}, and the image {height}x{width}"
             raise ImageError(f"mask of another shape: {sizes}")
-        if mask.shape != self.size:
-            self.changes.append("masks scaled to their image's size")
-        return mask
+
+    def mask(self, mask: Pixels, scale: Scale) -> Pixels:
+        """`scale` is that of the dataset's masks."""
+        self.check_mask((mask := self.upright(mask)).shape)
+        if simple_scale((mask.shape[0], mask.shape[1]), self.size, 1) == scale:
+            return mask
+        self.changes.append("masks scaled to their image's size")
+        height, width = (
+            max(1, round(side * by)) for side, by in zip(self.size, scale, strict=True)
+        )
+        return resized(mask, height, width, is_mask=True)
 
 
 class PlacedObjects:

@@ -24,7 +24,7 @@ from tfreel._sources.files.splits import split_and_rest, split_of_folder, splits
 from tfreel._sources.files.tree import Entry, Tree
 from tfreel._sources.format import Listing, head_of
 from tfreel._sources.formats import parquet, webdataset
-from tfreel._sources.formats.numpy import read_arrays_in_memory
+from tfreel._sources.formats.numpy import are_pictures, read_arrays_in_memory
 from tfreel._sources.log import Log
 from tfreel._sources.mapped import read_mapped
 from tfreel._sources.merge import merge_sources
@@ -77,7 +77,7 @@ def expanded_paths(given: Any) -> dict[Location, Stat | None]:
 
 def _check_named(tree: Tree, entry: Entry) -> None:
     name = tree.shown(entry.path)
-    if format_of(head_of(entry)):
+    if format_of(head_of(entry)) not in (None, "npy"):
         raise UsageError(f"{name} is one image. Name its folder, or a list.")
     if remedy := REMEDY_BY_SUFFIX.get(entry.suffix):
         raise UsageError(f"{name}: tfreel does not read {entry.suffix}. {remedy} first.")
@@ -126,6 +126,7 @@ def _read_group(group: list[Found], options: SourceOptions) -> SourceBuilder:
         return source
     try:
         listing = _listing(group, source)
+        source.takes_npy = are_pictures(listing)
         source.export = ExportNotes.read(listing.tree)
         if source.export and not options.names_columns:
             source.export.declare(source)

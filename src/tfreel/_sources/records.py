@@ -20,6 +20,7 @@ from tfreel._schema.label_maps import reserves_zero
 from tfreel._schema.numbers import Array
 from tfreel._schema.record import Record
 from tfreel._schema.schema import Schema
+from tfreel._schema.settling import settled
 from tfreel._sources.items import Item
 from tfreel._sources.options import SourceOptions
 from tfreel._sources.source import Source, SourceClasses, Summary
@@ -36,7 +37,9 @@ class StoredRecords:
     def _widened(self) -> list[str]:
         """The fields to which a function has given another kind in some records."""
         stored = ((key, own) for key, own in self.data.schema.items() if isinstance(own, Array))
-        return [key for key, own in stored if self.schema.fields.get(key, own) != own]
+        return [
+            k for k, own in stored if isinstance(now := self.schema.get(k), Array) and now != own
+        ]
 
     def record(self, item: Item) -> Record:
         reader, key = reader_of(self.data), self.schema.roles.get("image", "")
@@ -63,6 +66,10 @@ class StoredRecords:
     def place_of(self, item: Item) -> RecordLocation:
         reader = reader_of(self.data)
         return reader.shards.place(reader.row(item.image))
+
+
+def settled_schema(data: Dataset) -> Schema:
+    return settled(data.schema, reader_of(data).examples)
 
 
 def datasets_in(source: Source) -> list[Dataset]:
@@ -147,7 +154,7 @@ def read_records(given: Any, options: SourceOptions) -> Source:
         datasets = [
             data for part in find_parts(given) for data in _opened(part, options) if len(data)
         ]
-    parts = [StoredRecords(d, d.schema, d.classes or []) for d in datasets]
+    parts = [StoredRecords(d, settled_schema(d), d.classes or []) for d in datasets]
     items = (
         item._replace(part=number)
         for number, data in enumerate(datasets)

@@ -1,15 +1,25 @@
 """The ways in which an item points to a picture, and how each is read."""
 
+import contextlib
 import functools
+import io
 import os
+import re
+import tempfile
 import zipfile
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple, TypeAlias
+
+import numpy as np
 
 from tfreel._errors import ImageError
-from tfreel._images.pixels import Pixels
+from tfreel._images.pixels import Pixels, has_channels_first
+from tfreel._images.regions import Regions
 from tfreel._schema.record import Deferred
+from tfreel._schema.values import plain_value
 from tfreel._storage import Location
 from tfreel._storage.portable import changed_ns
 
@@ -64,6 +74,54 @@ class Linked(Deferred):
     """A picture that a record reads only when it needs it."""
 
     ref: Ref
+    reader: Callable[[str], Any] | None = None  # the user's
+    suffix: str = ""  # of its file's name
+
+    @property
+    def name(self) -> str:
+        return str(self.ref) if isinstance(self.ref, str | Location) else ""
+
+    def _by_reader(self, path: str) -> Any:
+        assert self.reader
+        try:
+            value = self.reader(path)
+        except Exception as error:  # whatever a user's function raises is about that file
+            raise ImageError(f"read= has failed: {type(error).__name__}: {error}") from None
+        if value is None:
+            return read_ref(self.ref)
+        if (pixels := np.asarray(plain_value(value))).ndim not in (
+            2,
+            3,
+        ) or pixels.dtype.kind not in "biuf":
+            raise ImageError(f"not a picture: read= gave {pixels.dtype} of shape {pixels.shape}")
+        return np.moveaxis(pixels, 0, 2) if has_channels_first(pixels.shape) else pixels
 
     def read(self) -> Any:
-        return read_ref(self.ref)
+        if not self.reader or isinstance(self.ref, np.ndarray):
+            return read_ref(self.ref)
+        if isinstance(self.ref, str):
+            return self._by_reader(self.ref)
+        with tempfile.TemporaryDirectory() as folder:
+            (path := Path(folder, f"picture{self.suffix}")).write_bytes(read_ref(self.ref))
+            return (
+                np.array(own) if isinstance(own := self._by_reader(str(path)), np.ndarray) else own
+            )
+
+    def open(self) -> BinaryIO:
+        """For files that may be too large to read whole."""
+        if isinstance(self.ref, str):
+            return open(self.ref, "rb")
+        return self.ref.open() if isinstance(self.ref, Location) else io.BytesIO(read_ref(self.ref))
+
+    def in_regions(self, *, are_numbers: bool) -> Any:
+        """Returns a TIFF as its regions where that is possible, and anything else whole."""
+        is_file = not (self.reader or isinstance(self.ref, np.ndarray))
+        with contextlib.suppress(OSError):  # which reading it explains
+            if is_file and (regions := Regions.of(self.open, are_numbers=are_numbers)):
+                return regions
+        return self.read()
+
+
+def suffix_of(name: str) -> str:
+    """Returns the ending by which a library may know a file, as .nii.gz is."""
+    return "".join(re.findall(r"(?:\.[A-Za-z]\w{0,7}){1,2}$", name))

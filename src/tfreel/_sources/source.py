@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tfreel._dataset.catalog import UNNAMED_SPLIT
 from tfreel._dataset.shards import Rows
@@ -47,10 +48,10 @@ class Summary:
     def __len__(self) -> int:
         return len(self.sizes)
 
-    def add(self, stratum: object, split: str | None, size: int) -> None:
-        self.stratum_codes.append(self.strata.setdefault(stratum, len(self.strata)))
-        self.split_codes.append(self.splits.setdefault(split, len(self.splits)))
-        self.sizes.append(size)
+    def add(self, stratum: object, split: str | None, size: int, count: int = 1) -> None:
+        self.stratum_codes.extend([self.strata.setdefault(stratum, len(self.strata))] * count)
+        self.split_codes.extend([self.splits.setdefault(split, len(self.splits))] * count)
+        self.sizes.extend([size] * count)
 
     def labels(self) -> frozenset[str]:
         return frozenset(label for stratum in self.strata for label in labels_in(stratum))
@@ -67,6 +68,14 @@ class SourceClasses(NamedTuple):
     renamed: dict[str, str | None] | None = None  # None for a label that is left out
 
 
+class Tiling(NamedTuple):
+    """What the items are tiles of. A block is what has to be decoded in order to cut one."""
+
+    scenes: NDArray[np.int64]  # by item, as the next
+    blocks: NDArray[np.int64]
+    costs: NDArray[np.int64]  # the bytes of each block
+
+
 @dataclass(frozen=True)
 class Source:
     kind: str
@@ -80,6 +89,7 @@ class Source:
     decided: Mapping[str, Any] = field(default_factory=dict)  # options that reading has settled
     folders: frozenset[str] = frozenset()  # the local ones that were looked into
     scratch: Scratch | None = None
+    tiling: Tiling | None = None
 
     def __len__(self) -> int:
         return len(self.summary)

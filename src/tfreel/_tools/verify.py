@@ -131,7 +131,7 @@ class _Checker:
     def __init__(self, schema: Schema, decodes: bool, is_declared: bool) -> None:
         self._schema = schema
         self._spatial = spatial = Spatial.of(schema, list(schema))
-        self._pictures = [*spatial.images, *spatial.masks, *spatial.frames, *spatial.instances]
+        self._pictures = [*spatial.pictures, *spatial.lists, *spatial.instances]
         # A manifest promises every field; inference only guesses at them.
         keys = list(schema) if is_declared else [*self._pictures, *filter(None, [spatial.boxes])]
         self._keys = keys if decodes else []

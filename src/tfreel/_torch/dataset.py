@@ -131,7 +131,12 @@ class Dataset(torch.utils.data.Dataset):
         workers = getattr(torch.utils.data.get_worker_info(), "num_workers", 1)
         threads = thread_count(self._threads, (local_rank_count() or 1) * workers)
         options = PipelineOptions(
-            rows, self._fields, channels_first=True, threads=threads, allows_any_sizes=True
+            rows,
+            self._fields,
+            channels_first=True,
+            widens_masks=True,
+            threads=threads,
+            allows_any_sizes=True,
         )
         return Pipeline(self.data, steps, options, None)
 

@@ -78,6 +78,7 @@ class Loader(FrameworkLoader):
         **options: Those of `tfreel.Loader`. `as_tuple` and `channels_first` are on by default.
     """
 
+    _widens_masks = True
     batch_sampler = _NoBatchSampler()
     prefetch_factor = None  # or Accelerate fails over its own default before it gets that far
 

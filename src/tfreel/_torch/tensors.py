@@ -38,7 +38,9 @@ def normalized(images: Any, form: PixelFormat) -> Any:
     Every operand is a tensor on the device, since PyTorch multiplies by a number's reciprocal.
     """
     assert form.normalize is not None
-    numbers = np.broadcast_arrays(255, form.normalize.mean, form.normalize.std)
+    numbers = np.broadcast_arrays(
+        form.normalize.scale or 255, form.normalize.mean, form.normalize.std
+    )
     operands = torch.from_numpy(np.array(numbers, np.float32).reshape(3, -1))
     operands = operands.to(images.device, non_blocking=True)
     white, mean, std = operands[:, :, None, None] if form.is_planar else operands

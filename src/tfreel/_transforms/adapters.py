@@ -14,6 +14,7 @@ from tfreel._images.pixels import Pixels
 from tfreel._schema.spatial import Spatial
 from tfreel._transforms.base import Sample, SampleStep
 from tfreel._transforms.generators import seeded
+from tfreel._transforms.scene import find_scene
 from tfreel._transforms.stages import ViewList
 
 _COUNTING_PIXELS = {
@@ -56,8 +57,30 @@ def _format(params: Any) -> str:
     return getattr(params, "coord_format", None) or params.format
 
 
+def _maps_in(sample: Sample, spatial: Spatial) -> dict[str, Pixels]:
+    """Returns the masks and dense fields, channels last, if another library can move them."""
+    scene = find_scene(sample, spatial)
+    pairs = list(zip(scene.forms, scene.pictures, strict=True))
+    if odd := [
+        f.key for f, pixels in pairs if pixels.shape[:2] != scene.size and f.key in spatial.pictures
+    ]:
+        raise UsageError(
+            f"{odd[0]!r} has another size than the image, and a wrapped transform would not keep "
+            "them aligned. Use the built-in steps, or wrap it in Only if it moves nothing."
+        )
+    return {
+        f.key: pixels for f, pixels in pairs if not f.is_image and pixels.shape[:2] == scene.size
+    }
+
+
 def _with_masks(sample: Sample, spatial: Spatial) -> list[str]:
     return [key for key in spatial.instances if sample.get(key) is not None and len(sample[key])]
+
+
+def _for_torch(values: Pixels) -> Pixels:
+    """PyTorch has hardly any operation for uint16."""
+    values = np.moveaxis(values, 2, 0) if values.ndim == 3 else values
+    return np.array(values, np.int32 if values.dtype == np.uint16 else values.dtype)
 
 
 def _with_probe(points: Pixels, size: tuple[int, int]) -> Pixels:
@@ -123,7 +146,7 @@ def _mend_points(part: Any) -> None:
         part.add_targets({"keypoints": "keypoints", "bboxes": "bboxes"})
 
 
-class _Adapter(SampleStep):
+class Adapter(SampleStep):
     def __init__(self, transform: Any) -> None:
         if not callable(transform):
             raise UsageError(f"{type(self).__name__} takes one transform, such as a Compose.")
@@ -134,7 +157,7 @@ class _Adapter(SampleStep):
         return f"{type(self).__name__}({names})"
 
 
-class Torchvision(_Adapter):
+class Torchvision(Adapter):
     """Runs a torchvision transform in Python. Those of v2 also move masks and objects.
 
     It is given uint8 tensors, or Pillow images if it holds a ToTensor or a step of timm, or if a
@@ -202,7 +225,8 @@ class Torchvision(_Adapter):
             return torch.from_numpy(np.array(pixels)).permute(2, 0, 1)
 
         inputs = {key: given(sample[key]) for key in spatial.images}
-        if len(inputs) == 1 and not (spatial.masks or spatial.boxes or spatial.instances):
+        maps = _maps_in(sample, spatial)
+        if len(inputs) == 1 and not (maps or spatial.boxes or spatial.instances):
             with seeded(seed, self._foreign):
                 outputs = {key: self._transform(image) for key, image in inputs.items()}
         elif not self._is_v2:
@@ -210,9 +234,9 @@ class Torchvision(_Adapter):
                 "Only torchvision.transforms.v2 moves boxes, masks and pairs together."
             )
         else:
-            spatial.check_movable(also=spatial.frames + spatial.more_boxes)
+            spatial.check_movable(also=spatial.lists + spatial.more_boxes + spatial.vectors)
             inputs = {k: v if as_pillow else tv_tensors.Image(v) for k, v in inputs.items()}
-            inputs |= {key: tv_tensors.Mask(np.array(sample[key])) for key in spatial.masks}
+            inputs |= {key: tv_tensors.Mask(_for_torch(values)) for key, values in maps.items()}
             if spatial.boxes:
                 boxes, size = sample[spatial.boxes], spatial.size_of(sample)
                 inputs[spatial.boxes] = tv_tensors.BoundingBoxes(
@@ -235,7 +259,11 @@ class Torchvision(_Adapter):
                 spatial.keep_boxes(sample, kept, len(sample[spatial.boxes]))
         for key, value in outputs.items():
             is_image = key in spatial.images
-            if not is_image:
+            if key in maps:
+                own = np.asarray(value.movedim(0, -1) if maps[key].ndim == 3 else value)
+                is_widened = maps[key].dtype == np.uint16 and own.dtype == np.int32
+                sample[key] = own.astype(np.uint16) if is_widened else own
+            elif not is_image:
                 sample[key] = np.asarray(value)
             elif self._is_last and not _is_picture(value):
                 sample[key] = Finished(value)
@@ -244,7 +272,7 @@ class Torchvision(_Adapter):
         return sample
 
 
-class Albumentations(_Adapter):
+class Albumentations(Adapter):
     """Runs an Albumentations pipeline in Python.
 
     Args:
@@ -270,21 +298,25 @@ class Albumentations(_Adapter):
         return np.column_stack([flat, np.arange(len(flat), dtype=np.float32)])
 
     def _apply(self, sample: Sample, seed: int, spatial: Spatial) -> Sample:
-        spatial.check_movable(also=spatial.frames + spatial.more_boxes)
-        first, *others = spatial.images
-        targets = {f"image{i}": key for i, key in enumerate(others)} | {"image": first}
-        targets |= {f"mask{i or ''}": key for i, key in enumerate(spatial.masks)}
-        if not hasattr(
-            self._local, "transform"
-        ):  # it holds its generator, so threads cannot share it
+        spatial.check_movable(also=spatial.lists + spatial.more_boxes + spatial.vectors)
+        (first, *others), maps = spatial.images, _maps_in(sample, spatial)
+        stated = getattr(self._transform, "additional_targets", {})
+        kinds = dict.fromkeys(others, "image") | dict.fromkeys(maps, "mask")
+        kinds |= {key: kind for key, kind in stated.items() if key in sample and key != first}
+        targets = {f"{kind}_{number}": key for number, (key, kind) in enumerate(kinds.items())}
+        if not hasattr(self._local, "transform"):
+            # It holds its generator, so threads cannot share it.
             self._local.transform = copy.deepcopy(self._transform)
-            extra = {name: name.rstrip("0123456789") for name in targets if name[-1].isdigit()}
-            self._local.transform.add_targets(extra)
             for part in _parts(self._local.transform) if spatial.points else ():
                 _mend_points(part)
         transform = self._local.transform
+        # Steps that look at the mask, such as CropNonEmptyMaskIfExists, know only its own name.
+        if mask := next((name for name, key in targets.items() if key in spatial.masks), None):
+            targets["mask"] = targets.pop(mask)
+        transform.add_targets({name: kinds[key] for name, key in targets.items() if name != "mask"})
+        targets["image"] = first
         transform.set_random_seed(seed % 2**32)
-        inputs = {name: sample[key] for name, key in targets.items()}
+        inputs: dict[str, Any] = {name: maps.get(key, sample[key]) for name, key in targets.items()}
         if spatial.boxes:
             processor = getattr(transform, "processors", {}).get("bboxes")
             if (
@@ -310,6 +342,8 @@ class Albumentations(_Adapter):
             value = outputs[name]
             is_image = key in spatial.images
             sample[key] = _as_pixels(value, sample[key].shape[2]) if is_image else np.asarray(value)
+            if key in maps and maps[key].ndim == 3 and sample[key].ndim == 2:
+                sample[key] = sample[key][..., None]
         if spatial.points:
             found = np.asarray(outputs["keypoints"], np.float32).reshape(-1, 3)
             if len(found) != len(inputs["keypoints"]):

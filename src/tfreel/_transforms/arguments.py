@@ -1,9 +1,9 @@
 """Reads the steps' arguments in the forms that torchvision takes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from enum import Enum
 from numbers import Real
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from tfreel._text import check_choice, check_count
 
 Size: TypeAlias = int | Sequence[int]
 Numbers: TypeAlias = float | Sequence[float]
-Fill: TypeAlias = Numbers | None
+Fill: TypeAlias = Numbers | Mapping[str, Numbers | None] | None
 Mode: TypeAlias = str | Enum | int
 
 _LARGEST = 1e6
@@ -91,9 +91,21 @@ def around_zero(name: str, value: Numbers, most: float = _LARGEST) -> tuple[floa
     return interval(name, value, -most, most)
 
 
-def fill_of(fill: object, name: str = "fill") -> tuple[float, ...]:
+def _fill_values(fill: object, name: str) -> tuple[float, ...]:
     counts = range(1, MAX_CHANNELS + 1)
     return () if fill is None else numbers(name, fill, counts, -_LARGEST, _LARGEST)
+
+
+def fill_of(fill: object, name: str = "fill", usual: float | None = None) -> tuple[Any, ...]:
+    """`usual` is for the images that a dict does not name. A named field may take any float."""
+    if not isinstance(fill, Mapping) or name != "fill":
+        return _fill_values(fill, name)
+    if not all(isinstance(key, str) for key in fill):
+        raise UsageError("A fill's dict goes by the names of fields, as in {'mask': 0}.")
+    return tuple(
+        (key, (float(own),) if isinstance(own, Real) else _fill_values(own, name))
+        for key, own in ({"image": usual} | dict(fill)).items()
+    )
 
 
 def center_of(center: Sequence[float] | None) -> tuple[float, float] | None:

@@ -10,15 +10,17 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 import numpy as np
 
 from tfreel._errors import UsageError
-from tfreel._images.geometry import MAX_CHANNELS, fits_core, render
+from tfreel._images.geometry import MAX_CHANNELS, are_bytes, render
 from tfreel._images.pixels import Pixels
 from tfreel._images.steps import Step, draw_ops
-from tfreel._native import StepKind
+from tfreel._native import OpKind, StepKind
 from tfreel._schema.spatial import Spatial
 
 Sample: TypeAlias = dict[str, Any]
 INDEX = "_index"
 LOOKING_AT_BOXES = StepKind.IOU_CROP, StepKind.SANITIZE
+_FOR_ANY_PICTURE = {OpKind.BRIGHTNESS, OpKind.CONTRAST, OpKind.BLUR}
+_FOR_ANY_COLOURS = {OpKind.SATURATION, OpKind.HUE, OpKind.GREY, OpKind.PERMUTE}
 _ADAPTERS = {
     "torchvision": "Torchvision",
     "timm": "Torchvision",
@@ -55,8 +57,8 @@ class NativeStep(BuiltinStep, ABC):
     def _identity(self) -> str:
         return self._step().identity()
 
-    def _swaps(self) -> tuple[str, str] | None:
-        """The two fields that change places when it mirrors a sample."""
+    def _swaps(self) -> tuple[str, ...] | None:
+        """The two fields that change places when it mirrors a sample, if it has been told."""
         return None
 
     def __call__(self, image: Pixels, rng: np.random.Generator | None = None) -> Pixels:
@@ -69,8 +71,9 @@ class NativeStep(BuiltinStep, ABC):
                 f"{name_of(self)} takes one image, height x width x channels; "
                 f"not the shape {pixels.shape}."
             )
-        if changes_colour(step):
-            check_bytes(name_of(self), np.atleast_3d(pixels))
+        check_suits(
+            name_of(self), list(step.leaves()), pixels.dtype, np.atleast_3d(pixels).shape[2]
+        )
         return render(pixels, draw_ops([step], pixels.shape[0], pixels.shape[1], seed))
 
 
@@ -168,12 +171,18 @@ def moves_pixels(step: Step) -> bool:
     return any(leaf.kind not in (StepKind.COLOUR, StepKind.ERASE) for leaf in step.leaves())
 
 
-def check_bytes(name: str, pixels: Pixels) -> None:
-    if not fits_core(pixels):
+def check_suits(name: str, leaves: Sequence[Step], dtype: Any, channels: int) -> None:
+    allowed = _FOR_ANY_PICTURE | (_FOR_ANY_COLOURS if channels in (1, 3) else set())
+    odd = [leaf.op for leaf in leaves if leaf.kind == StepKind.COLOUR and leaf.op not in allowed]
+    if odd and not are_bytes(dtype, channels):
+        needs = (
+            "one or three channels"
+            if odd[0] in _FOR_ANY_COLOURS
+            else f"uint8 images of up to {MAX_CHANNELS} channels"
+        )
         raise UsageError(
-            f"{name} works on uint8 images of up to {MAX_CHANNELS} channels, not on "
-            f"{pixels.shape[2]} of {pixels.dtype}. Put it before Normalize; for deeper images, "
-            "use Torchvision(...) or a function."
+            f"{name} needs {needs} for its {odd[0].name.lower()}, and not {channels} of {dtype}. "
+            "Brightness, contrast and blur take any picture, and Only limits a step to some."
         )
 
 

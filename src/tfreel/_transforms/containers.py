@@ -27,6 +27,7 @@ from tfreel._transforms.base import (
     name_of,
 )
 from tfreel._transforms.detection import Mosaic
+from tfreel._transforms.handover import Handover
 from tfreel._transforms.policies import choice, sequence
 from tfreel._transforms.stages import NativeStage, PlacedStep
 
@@ -103,8 +104,9 @@ class _NativeGroup(Group, NativeStep):
         steps = [child._step()._replace(resamples_anew=True) for child in self._natives]
         return self._container._joined(steps)
 
-    def _swaps(self) -> tuple[str, str] | None:
-        return next(filter(None, (child._swaps() for child in self._natives)), None)
+    def _swaps(self) -> tuple[str, ...] | None:
+        told = (child._swaps() for child in self._natives)
+        return next((swap for swap in told if swap is not None), None)
 
 
 class _BatchGroup(Group, BatchStep):
@@ -135,7 +137,7 @@ class _PythonGroup(Group, SampleStep):
             if isinstance(child, SampleStep):
                 sample = child._apply(sample, own_seed, spatial)
             else:
-                self._stages[number].apply_at_once(sample, own_seed, spatial)
+                sample = Handover([self._stages[number]], spatial).apply(sample, own_seed)
         return sample
 
 

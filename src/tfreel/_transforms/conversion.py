@@ -152,11 +152,13 @@ class _Conversion:
     def _arguments(self, part: Any, names: list[str]) -> dict[str, Any]:
         given = {name: getattr(part, name.removeprefix("sampler_")) for name in names}
         is_v2 = ".v2." in type(part).__module__
-        if isinstance(given.get("fill"), dict):
-            fills = {getattr(kind, "__name__", kind): fill for kind, fill in given["fill"].items()}
-            if not fills.keys() <= {"Image", "others"}:  # masks have their own padding here
-                raise UsageError("Its fill depends on the kind of input.")
-            given["fill"] = fills.get("Image", fills.get("others"))
+        fills: Any = (
+            given.get("fill")
+            if isinstance(given.get("fill"), dict)
+            else {"others": given.get("fill")}
+        )
+        fills = {getattr(kind, "__name__", kind): fill for kind, fill in fills.items()}
+        given |= {"fill": fills.get("Image", fills.get("others"))} if "fill" in given else {}
         if is_v2 and _is(part, "RandomCrop") and given["padding"]:
             left, right, top, bottom = given["padding"]
             given["padding"] = left, top, right, bottom
@@ -169,6 +171,9 @@ class _Conversion:
             )
         for name in {"fill", "value", "threshold"} & given.keys() if self._floats else ():
             given[name] = _in_levels(given[name])
+        of_masks = np.unique(fills.get("Mask", fills.get("others")) or 0).tolist()
+        if ("fill" in given or _is(part, "CenterCrop")) and len(of_masks) == 1:
+            given["fill"] = {"image": given.get("fill"), "mask": of_masks[0]}
         return given
 
     def _native(self, part: Any) -> BuiltinStep | None:

@@ -13,7 +13,7 @@ from tfreel._transforms import arguments as read
 from tfreel._transforms.arguments import Fill, Mode, Size
 from tfreel._transforms.base import BuiltinStep, NativeStep
 from tfreel._transforms.colour import colour_step
-from tfreel._transforms.geometry import FusedGeometry, filtered
+from tfreel._transforms.geometry import GREY, FusedGeometry, filtered
 from tfreel._transforms.policies import choice, sequence
 
 _MOST_CHOICES = 1024
@@ -190,12 +190,12 @@ class Mosaic(BuiltinStep):
     size: Size
     p: float = 1.0
     scale: tuple[float, float] = (1.0, 1.0)
-    fill: int = 114
+    fill: Fill = GREY
 
     def __post_init__(self) -> None:
         self._values()
 
-    def _values(self) -> tuple[int, int, float, tuple[float, float], int]:
+    def _values(self) -> tuple[int, int, float, tuple[float, float], Any]:
         height, width = (check_count("size", side, 2) for side in read.sides(self.size))
         scale = read.positive_interval("scale", self.scale)
         if (scale[1] * max(height, width)) ** 2 > _native.MAX_PIXELS:
@@ -208,14 +208,17 @@ class Mosaic(BuiltinStep):
             width,
             read.probability(self.p),
             scale,
-            check_count("fill", self.fill, 0, 255),
+            self.fill if isinstance(self.fill, int) else self._filled().fill,
         )
 
     def _identity(self) -> str:
         return f"Mosaic{self._values()}"
 
     def _native(self) -> _native.Mosaic:
-        return _native.Mosaic(*self._values())
+        return _native.Mosaic(*self._values()[:4], self._filled().native())
+
+    def _filled(self) -> Step:
+        return Step(StepKind.LETTERBOX, fill=read.fill_of(self.fill, usual=GREY))
 
     def __call__(self, *_: object) -> None:
         raise UsageError("Mosaic needs four samples, and so a loader.")

@@ -13,6 +13,7 @@ from tfreel._transforms import arguments as read
 from tfreel._transforms.arguments import Fill, Mode, Numbers, Size
 from tfreel._transforms.base import NativeStep
 
+GREY = 114  # YOLO's padding
 _MOST_SHEAR = 89  # degrees
 
 
@@ -68,12 +69,14 @@ class CenterCrop(FusedGeometry):
 
     Args:
         size: One number, or (height, width).
+        fill: Another value for that padding.
     """
 
     size: Size
+    fill: Fill = None
 
     def _step(self) -> Step:
-        return Step(StepKind.CENTER_CROP, *read.sides(self.size))
+        return Step(StepKind.CENTER_CROP, *read.sides(self.size), fill=read.fill_of(self.fill))
 
 
 @dataclass(frozen=True)
@@ -142,18 +145,19 @@ class RandomHorizontalFlip(FusedGeometry):
 
     Args:
         p: The probability.
-        swap: Two fields, such as ("left", "right"), that change places when they are flipped.
+        swap: Two fields that change places when they are flipped. By default those do whose names
+            differ only in "left" and "right", as a stereo pair's do. With (), none do.
     """
 
     p: float = 0.5
-    swap: tuple[str, str] | None = None
+    swap: tuple[str, ...] | None = None
 
     def _step(self) -> Step:
-        if self.swap is not None and np.shape(self.swap) != (2,):
+        if self.swap is not None and np.shape(self.swap) not in ((0,), (2,)):
             raise UsageError(f"swap is a pair of field names, not {self.swap!r}.")
         return Step(StepKind.FLIP, values=(read.probability(self.p),))
 
-    def _swaps(self) -> tuple[str, str] | None:
+    def _swaps(self) -> tuple[str, ...] | None:
         return self.swap
 
 
@@ -181,11 +185,11 @@ class Letterbox(FusedGeometry):
     """
 
     size: Size
-    fill: int = 114
+    fill: Fill = GREY
 
     def _step(self) -> Step:
-        fill = check_count("fill", self.fill, 0, 255)
-        return Step(StepKind.LETTERBOX, *read.sides(self.size), fill=(fill,))
+        fill = read.fill_of(self.fill, usual=GREY)
+        return Step(StepKind.LETTERBOX, *read.sides(self.size), fill=fill)
 
 
 @dataclass(frozen=True)

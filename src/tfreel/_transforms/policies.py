@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -56,7 +56,7 @@ class Brush(NamedTuple):
     """How a policy's warps are drawn."""
 
     interpolation: Interpolation
-    fill: tuple[float, ...]
+    fill: tuple[Any, ...]
     is_relative: bool  # translations are shares of the side, not pixels
 
     def operation(self, name: str, amounts: Sequence[float]) -> Step:

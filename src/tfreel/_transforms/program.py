@@ -28,7 +28,8 @@ from tfreel._transforms.boxes import PadBoxes
 from tfreel._transforms.containers import Group, Views
 from tfreel._transforms.detection import Mosaic
 from tfreel._transforms.geometry import FusedGeometry
-from tfreel._transforms.output import Normalize
+from tfreel._transforms.only import NormalizeOnly, lowered
+from tfreel._transforms.output import AS_STORED, Normalize, PixelFormat
 from tfreel._transforms.stages import NativeStage, PlacedStep, PythonStage, Stage
 
 _RESIZES = (StepKind.RESIZE, StepKind.RESIZE_SHORT_SIDE)
@@ -74,6 +75,7 @@ class _Chain:
     stages: list[Stage] = field(default_factory=list)
     natives: list[PlacedStep] = field(default_factory=list)
     normalize: Normalize | None = None
+    normalizes_only: tuple[str, ...] = ()
     waiting: list[tuple[SampleStep, tuple[int, ...]]] = field(default_factory=list)
     run: list[Step] = field(default_factory=list)
     python_count: int = 0
@@ -88,8 +90,9 @@ class _Chain:
         other.view, other.stages = (view,), []
         return other
 
-    def _end_natives(self, *, is_planar: bool = False) -> None:
-        self.stages.append(NativeStage(self.natives, self.normalize, is_planar=is_planar))
+    def _end_natives(self, layout: PixelFormat = AS_STORED) -> None:
+        form = layout._replace(normalize=self.normalize, normalizes_only=self.normalizes_only)
+        self.stages.append(NativeStage(self.natives, form))
         self.natives, self.normalize = [], None
 
     def _check_not_bfloat16(self, step: BuiltinStep) -> None:
@@ -109,8 +112,10 @@ class _Chain:
         if self.pads_boxes and moves_pixels(step):
             raise UsageError("PadBoxes goes after every crop, resize and flip.")
         if self.last_normalize and changes_colour(step):
-            raise UsageError(f"{name_of(source)} works on uint8 images. Put it before Normalize.")
-        if self.normalize and _only_erases(step):
+            raise UsageError(
+                f"{name_of(source)} changes colours as they are seen. Put it before Normalize."
+            )
+        if self.normalize and _only_erases(step) and not self.normalizes_only:
             step = _after_normalize(step)
         elif self.normalize:
             self._check_not_bfloat16(source)
@@ -135,11 +140,14 @@ class _Chain:
             return self._add_native(step)
         if isinstance(step, SampleStep):
             self._add_python(step)
-        elif isinstance(step, Normalize):
+        elif isinstance(step, Normalize | NormalizeOnly):
             self._check_not_bfloat16(step)
             if self.normalize:
                 self._end_natives()
-            self.normalize = self.last_normalize = step
+            own, self.normalizes_only = (
+                (step, ()) if isinstance(step, Normalize) else (step.normalize, step.fields)
+            )
+            self.normalize = self.last_normalize = own
         elif isinstance(step, Mosaic):
             raise UsageError(
                 "Mosaic reads its four records itself, so it goes first, and after no Dataset.map. "
@@ -153,8 +161,8 @@ class _Chain:
             )
         self.run = []
 
-    def finish(self, *, is_planar: bool) -> tuple[Stage, ...]:
-        self._end_natives(is_planar=is_planar)
+    def finish(self, layout: PixelFormat) -> tuple[Stage, ...]:
+        self._end_natives(layout)
         return (*self.stages, *([PythonStage(tuple(self.waiting))] if self.waiting else []))
 
 
@@ -234,8 +242,9 @@ class Program:
         return is_drawn or bool(self.python_stages or self.batch_steps or self.mosaic)
 
 
-def compile_program(given: Sequence[BuiltinStep], *, channels_first: bool) -> Program:
-    steps = [step._lowered() for step in given]
+def compile_program(given: Sequence[BuiltinStep], layout: PixelFormat = AS_STORED) -> Program:
+    """`layout` is the form in which batches have their pictures."""
+    steps = lowered(given)
     mosaic = first if steps and isinstance(first := steps[0], Mosaic) else None
     steps = steps[1:] if mosaic else steps
     fork = next((i for i, step in enumerate(steps) if isinstance(step, Views)), None)
@@ -247,12 +256,12 @@ def compile_program(given: Sequence[BuiltinStep], *, channels_first: bool) -> Pr
     for step in steps[:fork]:
         trunk.add(step)
     if fork is None or not isinstance(views := steps[fork], Views):
-        only = trunk.finish(is_planar=channels_first)
+        only = trunk.finish(layout)
         return Program((), (only,), False, tuple(batch_steps), mosaic)
     chains = []
     for number, view in enumerate(views.views):
         chain = trunk.branch(number)
-        for step in (*as_steps(view), *steps[fork + 1 :]):
-            chain.add(step._lowered())
-        chains.append(chain.finish(is_planar=channels_first))
+        for step in (*lowered(as_steps(view)), *steps[fork + 1 :]):
+            chain.add(step)
+        chains.append(chain.finish(layout))
     return Program(tuple(trunk.stages), tuple(chains), True, (), mosaic)

@@ -26,9 +26,9 @@ def _obstacle(builder: BatchBuilder) -> str:
         return f"Python needs the pixels, for {listed([name_of(step) for step in steps])}."
     if not program.is_native:
         return "only erasing and mixing can follow Normalize there."
-    if any(stage.swap for stage in program.first_stages):
-        return "a flip with swap= exchanges fields in Python."
-    if not any(not picture.is_mask for picture in builder.reader.pictures):
+    if any(stage.swapped(builder.selection.spatial) for stage in program.first_stages):
+        return "a flip exchanges fields in Python."
+    if not any(map(builder.reader.can_send, builder.reader.pictures)):
         return "the kernels take images of uint8, with up to 4 channels, that every record has."
     return ""
 

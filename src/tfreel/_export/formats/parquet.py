@@ -49,7 +49,10 @@ class Format(Exporter):
         self._numbers = {name: number for number, name in enumerate(contents.class_names)}
         picture = arrow.struct({"bytes": arrow.binary(), "path": arrow.string()})
         types = dict.fromkeys(contents.pictures, picture)
-        features: dict[str, Any] = {column: {"_type": "Image"} for column in contents.pictures}
+        features: dict[str, Any] = {
+            column: {"_type": "Image"} if contents.is_png(key) else _feature(arrow, picture)
+            for column, key in contents.pictures.items()
+        }
         classes = {"names": contents.class_names, "_type": "ClassLabel"}
         self._is_numbered = contents.label_kind in ("labels", "tags") and bool(contents.classes)
         if kind := contents.label_kind:

@@ -8,7 +8,9 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from tfreel._errors import ImageError, UsageError
+from tfreel._images.pixels import has_channels_first
 from tfreel._images.probe import has_image_extension
+from tfreel._images.readers.npy import stated as stated_in
 from tfreel._sources.builder import SourceBuilder
 from tfreel._sources.files.archives import open_tree
 from tfreel._sources.files.mask_signs import PREVIEW_FOLDER
@@ -47,6 +49,16 @@ def _stem(name: str) -> str:
     return posixpath.splitext(name)[0] if has_image_extension(name) else name
 
 
+def is_one_picture(npy: Entry | None) -> bool:
+    """Whether a .npy holds one, and not a stack of grey ones."""
+    try:
+        shape, dtype = stated_in(npy.head(4096) if npy else b"")
+    except ImageError:
+        return False
+    has_bands = len(shape) == 3 and (shape[2] < min(shape[:2]) or has_channels_first(shape))
+    return dtype.kind in "biuf" and min(shape[:2], default=0) > 0 and (len(shape) == 2 or has_bands)
+
+
 def only_one(found: list[Entry]) -> Entry:
     if len(found) > 1:
         raise ImageError(f"ambiguous name: it may be {found[0].path} or {found[1].path}")
@@ -66,7 +78,15 @@ class Finder:
 
     @cached_property
     def images(self) -> list[Entry]:
-        return [entry for entry in self.tree.walk(self._base) if has_image_extension(entry.name)]
+        return [entry for entry in self.tree.walk(self._base) if self.tree.is_picture(entry.name)]
+
+    def is_picture(self, name: str) -> bool:
+        """Whether a list's cell names one. A .npy may as well hold an embedding."""
+        if has_image_extension(name):
+            return True
+        is_npy = name.lower().endswith(".npy")
+        entry = self.exact(name) if is_npy or self.tree.is_picture(name) else None
+        return bool(entry) and (not is_npy or is_one_picture(entry))
 
     def name_of(self, entry: Entry) -> str:
         return entry.path.removeprefix(f"{self._base}/") if self._base else entry.path

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tfreel._errors import ImageError
+from tfreel._images.loading import load_indices
 from tfreel._images.masks import colour_codes
-from tfreel._images.pillow import load_indices
 from tfreel._images.probe import format_of
 from tfreel._sources.files.tree import Entry
 from tfreel._sources.refs import read_ref

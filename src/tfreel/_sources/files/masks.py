@@ -6,7 +6,6 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
-from tfreel._images.probe import has_image_extension
 from tfreel._schema.schema import OWN_MASK
 from tfreel._sources.builder import SourceBuilder
 from tfreel._sources.files.archives import open_tree
@@ -64,7 +63,7 @@ class MaskFinder:
         self._refs = set()
         self._has_named_masks = False
         for entry in filter(is_mask, tree.walk(folder)):
-            if has_image_extension(entry.name):
+            if tree.is_picture(entry.name) or (source.options.masks and entry.suffix == ".npy"):
                 for place in ("", *filter(None, _places(entry))):
                     self._by_place_and_key[place, key_of(entry.stem)].append(entry)
                 self._refs.add(entry.ref)

@@ -76,6 +76,7 @@ def join(*parts: str) -> str:
 class Tree:
     def __init__(self, root: Location, source: SourceBuilder) -> None:
         self.root, self._source = root, source
+        self.is_picture = source.is_picture
         self.files_read: set[str] = set()
         self._listings: dict[str, dict[str, Entry]] = {}  # by folder, then by path
 

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
 from tfreel._errors import ImageError, UsageError
-from tfreel._images.probe import format_of, has_image_extension
+from tfreel._images.probe import MAGIC_SIZE, format_of
 from tfreel._sources.builder import SourceBuilder
 from tfreel._sources.files.masks import Add, MaskFinder, adding
 from tfreel._sources.files.placement import Placement, names_classes, place_folders
@@ -26,13 +26,13 @@ _NEVER_IMAGES = re.compile(
 _JUDGED_NAMES = 2000
 
 
-def _is_image(entry: Entry) -> bool:
-    if has_image_extension(entry.name):
+def _is_image(entry: Entry, tree: Tree) -> bool:
+    if tree.is_picture(entry.name):
         return True
     if _NEVER_IMAGES.search(entry.name):
         return False
     try:
-        head = entry.head(64)
+        head = entry.head(MAGIC_SIZE)
     except ImageError:
         return True  # it will be skipped, with the reason
     return format_of(head) is not None
@@ -44,7 +44,7 @@ def _images(
     for entry in tree.walk(counts=True):
         if is_label(entry):
             continue
-        if _is_image(entry):
+        if _is_image(entry, tree):
             yield entry
         else:
             source.log.passed_over["files that are not images"] += 1

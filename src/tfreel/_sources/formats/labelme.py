@@ -6,7 +6,7 @@ import re
 from typing import Any
 
 from tfreel._errors import DataError, ImageError, UsageError
-from tfreel._images.pillow import load_indices
+from tfreel._images.loading import load_indices
 from tfreel._sources.builder import SourceBuilder
 from tfreel._sources.files.finder import Finder, image_finder, only_one
 from tfreel._sources.files.masks import adding

@@ -3,7 +3,6 @@
 from collections import defaultdict
 
 from tfreel._errors import UsageError
-from tfreel._images.probe import has_image_extension
 from tfreel._schema.label_maps import with_placeholders
 from tfreel._sources.builder import SourceBuilder
 from tfreel._sources.files.class_files import read_class_file
@@ -14,7 +13,6 @@ from tfreel._sources.files.mask_signs import (
     PREVIEW_FOLDER,
     are_masks,
     is_named_as_mask,
-    look_of,
 )
 from tfreel._sources.files.masks import MaskFinder, adding, key_of
 from tfreel._sources.files.placement import names_classes, place_folders
@@ -95,9 +93,6 @@ def _check_readable(listing: Listing, mask: Entry, is_found_by_name: bool) -> No
     if not is_found_by_name:
         found = "look like masks of the images with the same names"
         raise UsageError(f"The images in {tree.shown(mask.folder)} {found}. {remedy}")
-    if not look_of(mask).is_lossless:
-        found = "is a mask stored as JPEG, which blurs its class numbers. Save the masks as PNG"
-        raise UsageError(f"{tree.shown(mask.path)} {found}, or take them as they are. {remedy}")
 
 
 def _take_class_names(listing: Listing, source: SourceBuilder) -> None:
@@ -115,7 +110,7 @@ def read(listing: Listing, files: list[Entry], source: SourceBuilder) -> None:
     is_in_folder = any(map(MASK_FOLDER.fullmatch, first.folder.split("/")))
 
     def is_mask(entry: Entry) -> bool:
-        if _is_aside(entry) or not has_image_extension(entry.name):
+        if _is_aside(entry) or not tree.is_picture(entry.name):
             return False
         if is_in_folder:
             return any(map(MASK_FOLDER.fullmatch, entry.folder.split("/")))

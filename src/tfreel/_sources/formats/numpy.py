@@ -12,8 +12,10 @@ from numpy.typing import NDArray
 
 from tfreel import _native
 from tfreel._errors import DataError, UsageError
+from tfreel._images.probe import has_image_extension
 from tfreel._sources.arrays import MAX_INFLATED, Block, add_block, as_text
 from tfreel._sources.builder import SourceBuilder
+from tfreel._sources.files.finder import is_one_picture
 from tfreel._sources.files.splits import split_in_name
 from tfreel._sources.files.tree import Entry, Tree
 from tfreel._sources.format import Claim, Listing
@@ -106,6 +108,30 @@ def _add_splits(where: str, splits: dict[str | None, Arrays], source: SourceBuil
             source.note(f"These arrays are not stored: {listed(arrays)}.")
 
 
+def are_pictures(listing: Listing) -> bool:
+    """Whether each .npy is one picture, as those in class folders are."""
+    files = listing.with_suffix(".npy")
+    is_outnumbered = len(files) <= sum(has_image_extension(entry.name) for entry in listing.files)
+    are_arrays = all(
+        _IMAGE_NAME.search(e.stem.lower())
+        or _LABEL_NAME.search(e.stem.lower())
+        or split_in_name(e.stem)
+        for e in files
+    )
+    are_arrays &= (
+        not any(re.search(r"\d\d|_\d", entry.stem) for entry in files)
+        and len({e.folder for e in files}) < 2
+    )
+    if (
+        len(files) < 2
+        or (is_outnumbered and not listing.options.masks)
+        or are_arrays
+        or listing.options.kind == "numpy"
+    ):
+        return False
+    return all(map(is_one_picture, files[:: len(files) // 8 + 1]))
+
+
 def detect(listing: Listing) -> Claim | None:
     found = listing.with_suffix(".npy", ".npz")
     return Claim(found, 1) if found and listing.may_be_arrays and not listing.images else None
@@ -120,6 +146,19 @@ def read(listing: Listing, files: list[Entry], source: SourceBuilder) -> None:
             split = split_in_name(key) or (split_in_name(entry.stem) if len(files) > 1 else None)
             if splits.setdefault(split, {}).setdefault(key, array) is not array:
                 raise UsageError(f"{tree.root} holds several arrays called {key!r}. Name one file.")
+    only = next(iter(next(iter(splits.values())).values()), np.zeros(()))
+    if (
+        len(files) == 1
+        and files[0].suffix == ".npy"
+        and only.ndim == 3
+        and 2 * only.shape[2] <= min(only.shape[:2])
+        and only.shape[0] <= 4 * only.shape[1]
+        and not source.options.kind
+    ):
+        raise UsageError(
+            f"{tree.shown(files[0].path)} looks like one picture with {only.shape[2]} channels. "
+            "Name its folder; or pass --from numpy if it is a stack of grey images."
+        )
     _add_splits(tree.shown(files[0].path if len(files) == 1 else ""), splits, source)
     if len(files) == 1 and files[0].suffix == ".npy":
         source.note("One .npy file has no labels. To add some, name a folder that holds both.")

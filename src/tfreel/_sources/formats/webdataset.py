@@ -58,7 +58,11 @@ def _samples(entries: Iterable[Entry], waiting: int = _WAITING_SAMPLES) -> Itera
 
 def _is_sample(sample: Sample) -> bool:
     """Other formats put files beside images too, and a tar of those is read as its folder."""
-    pictures = [entry for entry in sample.values() if has_image_extension(entry.name)]
+    pictures = [
+        entry
+        for entry in sample.values()
+        if has_image_extension(entry.name) or entry.suffix == ".npy"
+    ]
     if not 0 < len(pictures) <= _PICTURE_KINDS:
         return False
     if "json" in sample:
@@ -117,7 +121,7 @@ def _row(sample: Sample, source: SourceBuilder) -> tuple[dict[str, Any], list[st
         for key in _DOWNLOAD_KEYS if "status" in row and not source.export else ():
             row.pop(key, None)
     for extension, entry in sample.items():
-        if has_image_extension(extension):
+        if has_image_extension(extension) or (source.export and extension.endswith("npy")):
             # A shard may mix jpg with png. A second picture is called by what precedes its type.
             key = extension.rpartition(".")[0] or (extension if "image" in pictures else "image")
             row[key] = entry

@@ -8,6 +8,8 @@ from typing import Any
 
 from tfreel._errors import DataError, ImageError, UsageError
 from tfreel._images.probe import has_image_extension
+from tfreel._schema.conventions import is_dense_key
+from tfreel._schema.pictures import Dense, Image, Mask
 from tfreel._sources.files.finder import Finder
 from tfreel._sources.files.mask_signs import are_masks, is_named_as_mask
 from tfreel._sources.files.splits import split_of_folder
@@ -32,7 +34,18 @@ _BOXES_NEED_A_HEADER = (
     " If each row is a box, add a first line that names the columns, such as "
     "filename,xmin,ymin,xmax,ymax,class."
 )
-_COLUMN_KINDS = ("image", "mask", "label", "class", "split", "caption", "field", "text", "skip")
+_COLUMN_KINDS = (
+    "image",
+    "mask",
+    "dense",
+    "label",
+    "class",
+    "split",
+    "caption",
+    "field",
+    "text",
+    "skip",
+)
 
 
 @dataclass
@@ -42,6 +55,8 @@ class Roles:
     names: list[str]
     images: list[int] = field(default_factory=list)
     mask: int | None = None
+    maps: list[int] = field(default_factory=list)  # further masks, and measurements
+    kinds: dict[int, type[Image]] = field(default_factory=dict)  # of pictures, where that is known
     label: int | None = None
     split: int | None = None
     filename: int | None = None
@@ -56,7 +71,15 @@ class Roles:
 
     @property
     def fields(self) -> list[int]:
-        taken = {*self.images, self.mask, self.label, self.split, self.filename, *self.dropped}
+        taken = {
+            *self.images,
+            *self.maps,
+            self.mask,
+            self.label,
+            self.split,
+            self.filename,
+            *self.dropped,
+        }
         taken |= {self.objects, self.object_labels, *self.flags}
         return [column for column in range(len(self.names)) if column not in taken]
 
@@ -66,7 +89,7 @@ class Roles:
 
     @property
     def files(self) -> list[int]:
-        return self.images if self.mask is None else [*self.images, self.mask]
+        return [*self.images, *self.maps, *([] if self.mask is None else [self.mask])]
 
 
 def find_column(table: Table, names: list[str], wanted: str, option: str) -> int:
@@ -114,6 +137,10 @@ def _apply_options(table: Table, roles: Roles, finder: Finder, options: SourceOp
             roles.as_text.add(column)
         if kind == "image":
             roles.images.append(column)
+            roles.kinds[column] = Image
+        elif kind == "dense" or (kind == "mask" and roles.mask is not None):
+            roles.maps.append(column)
+            roles.kinds[column] = Dense if kind == "dense" else Mask
         elif kind in ("text", "field"):
             roles.kept.add(column)
         elif kind == "skip":
@@ -135,10 +162,10 @@ def _apply_options(table: Table, roles: Roles, finder: Finder, options: SourceOp
 
 
 def _is_path(text: str) -> bool:
-    return "." in text and has_image_extension(text)
+    return "." in text and (has_image_extension(text) or text.lower().endswith(".npy"))
 
 
-def _find_images(table: Table, roles: Roles, examples: list[str]) -> None:
+def _find_images(table: Table, roles: Roles, examples: list[str], finder: Finder) -> None:
     possible = [column for column in table.image_columns if column in roles.free]
     if not possible:
         raise UsageError(
@@ -156,11 +183,15 @@ def _find_images(table: Table, roles: Roles, examples: list[str]) -> None:
     paths = {
         column: examples[column].replace("\\", "/")
         for column in possible
-        if column != roles.filename and _is_path(examples[column])
+        if column != roles.filename and finder.is_picture(examples[column])
     }
     if roles.mask is None and len(paths) > 1:
         roles.mask = next((c for c in paths if re.search("mask|seg", plain[c])), None)
-    paths = {column: path for column, path in paths.items() if column != roles.mask}
+    if len(measured := [c for c in paths if is_dense_key(plain[c]) and c != roles.mask]) < len(
+        paths
+    ):
+        roles.maps += measured
+    paths = {c: path for c, path in paths.items() if c != roles.mask and c not in roles.maps}
     # A path in one column and its file name in another are one image.
     file_names = {path.rpartition("/")[2] for path in paths.values()}
     if len(file_names) == 1 and file_names & set(paths.values()):
@@ -293,7 +324,7 @@ def assign_roles(table: Table, finder: Finder, options: SourceOptions) -> Roles:
     roles, examples = Roles(_names(table)), list(map(text_of, table.first_values))
     _apply_options(table, roles, finder, options)
     if not roles.images:
-        _find_images(table, roles, examples)
+        _find_images(table, roles, examples, finder)
         if len(roles.images) == 2 and roles.mask is None:
             _find_mask(table, roles, finder)
     names = {plain_name(roles.names[column]): column for column in roles.free}

@@ -41,7 +41,10 @@ class _RowReader:
         label_of, order = self._label_reader(), self._box_order()
         converters = [(roles.names[c], c, self._field_converter(c)) for c in roles.fields]
         masks = MaskFinder(source) if source.options.masks and roles.mask is None else None
-        others = [roles.names[c] for c in roles.images[1:]] + [OWN_MASK] * (roles.mask is not None)
+        others = [roles.names[c] for c in roles.images[1:] + roles.maps]
+        others += [OWN_MASK] * (roles.mask is not None)
+        further = (c for c in roles.kinds if c != roles.images[0])
+        source.picture_kinds |= {roles.names[c]: roles.kinds[c] for c in further}
         used: set[str] = set()
         repeats = 0
         for line, cells, own_split, files in self._rows:
@@ -112,6 +115,7 @@ class _RowReader:
         found: dict[str, list[Any]] = {
             "images": roles.images,
             "masks": [roles.mask],
+            "other pictures": roles.maps,
             "boxes": [roles.objects],
             "captions": [roles.caption],
             "labels": roles.flags or [roles.label],

@@ -29,7 +29,7 @@ LABEL_COLUMNS = (
     "标签", "類別", "类别", "標籤",
 )  # fmt: skip
 SPACES = " "
-_EXTENSION = rf"\.(?:{'|'.join(sorted(EXTENSIONS))})"
+_EXTENSION = rf"\.(?:npy|{'|'.join(sorted(EXTENSIONS))})"
 _IMAGE_NAME = re.compile(rf"{_EXTENSION}\b", re.IGNORECASE)
 _PATH = re.compile(rf'(?:"([^"]+)"|(.+?{_EXTENSION}))(?:\s+|$)', re.IGNORECASE)
 _JSON_START = re.compile(r'\s*(\[\s*[{\]"]|\{\s*["}])')
