@@ -7,7 +7,8 @@ import numpy as np
 
 from tfreel._dataset.dataset import Dataset
 from tfreel._dataset.stream import Stream
-from tfreel._errors import UsageError, import_extra
+from tfreel._errors import DataError, UsageError, import_extra
+from tfreel._images.pixels import exactly
 from tfreel._loading.framework import KerasLoader, LoaderOptions
 
 __all__ = ["dataset"]
@@ -56,6 +57,17 @@ def _map_fields(function: Callable[[Any], Any], batch: Any) -> Any:
     return tuple(_map_fields(function, part) for part in batch) if is_nested else function(batch)
 
 
+def _check_fits(spec: Any, values: Any) -> None:
+    """TensorFlow would cast them without a word."""
+    is_numbered = isinstance(values, np.ndarray) and values.dtype.kind in "iu"
+    if is_numbered and exactly(values, spec.dtype.as_numpy_dtype) is None:
+        raise DataError(
+            f"A batch holds {values.dtype} where the first records have {spec.dtype.name}. "
+            "If these "
+            "are masks, open the data with schema={'mask': tfreel.Mask(dtype='uint16')}."
+        )
+
+
 def _static_rows(loader: KerasLoader, last: str, has_buckets: bool) -> int | None:
     """The batch size, if every batch is known to be full."""
     data, step = loader.dataset, loader.batch_size * loader.world_size
@@ -96,7 +108,9 @@ def dataset(
 
     def batches() -> Iterator[Any]:
         for batch in loader:
-            yield _map_fields(_as_tensor, batch)
+            tensors = _map_fields(_as_tensor, batch)
+            _tf.nest.map_structure(_check_fits, signature, tensors)
+            yield tensors
 
     result = _tf.data.Dataset.from_generator(batches, output_signature=signature)
     if isinstance(data, Stream) or buckets:  # with buckets, epochs may differ in length

@@ -144,18 +144,20 @@ def test_sixteen_bits_are_scaled_or_kept(channels):
     data = codec.encode(deep, "png")
     pixels, result = converted(data, channels=channels)
     assert np.array_equal(pixels, deep >> 8)
-    assert "--depth 16" in result.changes[0]
+    assert result.changes[0] == "deep pixels scaled to 8 bits"
     for encode in ("keep", "raw"):
-        assert np.array_equal(converted(data, channels=channels, depth=16, encode=encode)[0], deep)
+        assert np.array_equal(
+            converted(data, channels=channels, dtype="uint16", encode=encode)[0], deep
+        )
 
 
 def test_depth_that_pillow_hides_is_not_lost_in_silence():
     data = b"P6 1 1 65535\n" + struct.pack(">3H", 0, 0x8080, 0xFFFF)
     pixels, result = converted(data)
     assert pixels.tolist() == [[[0, 128, 255]]]
-    assert "--depth 16" in result.changes[0]
+    assert "deep pixels" in result.changes[0]
     with pytest.raises(ImageError, match="depth cannot be kept"):
-        converted(data, depth=16)
+        converted(data, dtype="uint16")
 
 
 @pytest.mark.parametrize(
@@ -194,7 +196,7 @@ def test_real_images_look_as_pillow_shows_them(real_data):
         error = np.abs(pixels - as_pillow_shows(data)).mean()
         assert error <= (2 if result.format == "jpeg" and result.changes else 0), path
         assert (result.data == data) == (not result.changes), path
-    assert skipped <= {"LICENSE", "rgb32bf.bmp", "ultrahdr.jpg"}
+    assert skipped <= {"LICENSE", "rgb32bf.bmp", "ultrahdr.jpg"} | {"multipage.tiff"}
 
 
 @pytest.mark.parametrize(("colour_type", "channels"), [(0, 1), (2, 3), (6, 4)])

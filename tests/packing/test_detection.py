@@ -250,7 +250,8 @@ def test_a_mask_of_another_shape_is_skipped(root, packed):
         save(root / f"images/{stem}.jpg", photo())
         save(root / f"masks/{stem}.png", mask)
     _, report = packed(root / "images", masks=root / "masks")
-    assert report.skipped == [("b.jpg", "mask of another shape: it is 40x30, and the image 40x60")]
+    reason = f"mask of another shape: it is 40x30, and the image 40x60 (in {root / 'masks/b.png'})"
+    assert report.skipped == [("b.jpg", reason)]
 
 
 def test_both_images_of_a_pair_are_converted_and_counted(root, packed):

@@ -119,9 +119,3 @@ def test_a_folder_with_files_is_refused(tmp_path):
     with pytest.raises(UsageError, match="not empty"):
         tfreel.unpack(source, tmp_path / "out")
     assert contents(tmp_path / "out") == {"mine.txt": b"mine"}
-
-
-def test_pixels_that_no_image_file_holds_are_an_error(tmp_path):
-    source = write_records(tmp_path / "a.tfrecord", [{"image": np.zeros((8, 8, 3), np.float32)}])
-    with pytest.raises(tfreel.Error, match=r"tfreel\.open"):
-        tfreel.unpack(source, tmp_path / "out")

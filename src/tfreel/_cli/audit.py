@@ -4,6 +4,7 @@ import typer
 
 import tfreel
 from tfreel._cli.common import (
+    Bands,
     Data,
     Json,
     Overwrite,
@@ -26,6 +27,7 @@ def run(
     ] = None,
     split: Split = None,
     shape: Shape = None,
+    bands: Bands = None,
     threads: Threads = None,
     overwrite: Overwrite = False,
     as_json: Json = False,
@@ -37,7 +39,9 @@ def run(
     if html and not overwrite and locate(html).exists():
         raise already_exists(locate(html))  # before the work, not after it
     with progress_bar("Auditing", "images") as progress:
-        result = tfreel.audit(data, split, image_of(shape), threads=threads, progress=progress)
+        result = tfreel.audit(
+            data, split, image_of(shape), bands=bands, threads=threads, progress=progress
+        )
     if html:
         result.save(html, overwrite=overwrite)
     emit(result, as_json, ok=result.ok)

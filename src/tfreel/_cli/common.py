@@ -23,6 +23,10 @@ Shape = Annotated[
         help="Describes raw pixels. Add ,chw for planes, or a type such as ,float32.",
     ),
 ]
+Bands = Annotated[
+    str | None,
+    typer.Option("--bands", metavar="R,G,B", help="The bands to show, counted from 1."),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace existing output.")]
 Threads = Annotated[

@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 import tfreel
-from tfreel._cli.common import Data, Json, Overwrite, Shape, Split, emit, image_of
+from tfreel._cli.common import Bands, Data, Json, Overwrite, Shape, Split, emit, image_of
 
 EXAMPLE = "pets -o sheet.png -n 25"
 
@@ -17,11 +17,19 @@ def run(
     seed: Annotated[int, typer.Option(metavar="S", help="Chooses other records.")] = 0,
     split: Split = None,
     shape: Shape = None,
+    bands: Bands = None,
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
     """Draw a labelled contact sheet."""
     sheet = tfreel.show(
-        data, output, n, split=split, shape=image_of(shape), seed=seed, overwrite=overwrite
+        data,
+        output,
+        n,
+        split=split,
+        shape=image_of(shape),
+        bands=bands,
+        seed=seed,
+        overwrite=overwrite,
     )
     emit(sheet, as_json, ok=not sheet.faults)

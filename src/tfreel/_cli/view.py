@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from tfreel._cli.common import Data, Json, Shape, Split, image_of
+from tfreel._cli.common import Bands, Data, Json, Shape, Split, image_of
 
 EXAMPLE = "pets"
 
@@ -12,6 +12,7 @@ def run(
     data: Data,
     split: Split = None,
     shape: Shape = None,
+    bands: Bands = None,
     port: Annotated[
         int, typer.Option(metavar="N", help="The default is a free one.", show_default=False)
     ] = 0,
@@ -28,7 +29,7 @@ def run(
     from tfreel._viewer.browser import Browser
     from tfreel._viewer.server import listen
 
-    with listen(Browser(data, split, image_of(shape)), port) as server:
+    with listen(Browser(data, split, image_of(shape), bands), port) as server:
         url = server.url
         print(json.dumps({"url": url}) if as_json else f"Serving {url} until Ctrl-C.", flush=True)
         if not no_browser:  # some launchers do not return until the page has loaded

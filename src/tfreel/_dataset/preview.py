@@ -2,7 +2,9 @@
 
 import base64
 import binascii
-from collections.abc import Iterable, Sequence
+import contextlib
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,7 @@ import numpy as np
 from tfreel._dataset.description import sample_rows
 from tfreel._dataset.reader import RecordReader
 from tfreel._errors import DataError, RecordLocation
+from tfreel._images.display import Bands, Display
 from tfreel._images.geometry import move_boxes, move_points
 from tfreel._images.pixels import Pixels
 from tfreel._images.shapes import Guess, guess_shapes
@@ -21,10 +24,11 @@ from tfreel._schema.kinds import Text
 from tfreel._schema.numbers import Array, Label
 from tfreel._schema.pictures import Image
 from tfreel._schema.schema import Schema
+from tfreel._schema.settling import Example
 from tfreel._schema.spatial import Spatial
 from tfreel._storage import Local, locate
 
-_GUESSED_FROM = 32
+_GUESSED_FROM, _DISPLAYS_FROM, _MOST_PICTURES = 32, 24, 4
 _LARGEST_TILE = 512
 
 
@@ -85,7 +89,7 @@ def _names_in_record(
 
 def has_pictures(schema: Schema) -> bool:
     spatial = Spatial.of(schema, list(schema))
-    return bool(spatial.images or spatial.masks or spatial.lists)
+    return bool(spatial.pictures or spatial.lists)
 
 
 def captions(
@@ -134,11 +138,35 @@ def _box_classes(
     return list(zip(numbers, names, strict=True))
 
 
+def find_displays(schema: Schema, records: Iterable[Example], bands: Bands) -> dict[str, Display]:
+    """Returns how each picture is shown, by what some records hold. A photo needs none read."""
+    spatial = Spatial.of(schema, list(schema))
+    forms = [spatial.forms[key] for key in spatial.images + spatial.dense]
+    asked = {
+        f.key: bands if f.key == forms[0].key or f.channels == forms[0].channels else ()
+        for f in forms
+    }
+    samples = {
+        f.key: list[Pixels]()
+        for f in forms
+        if not (f.is_image and f.dtype == np.uint8 and f.channels in (1, 3)) or asked[f.key]
+    }
+    for record in itertools.islice(records, _DISPLAYS_FROM) if samples else ():
+        for key, own in samples.items():
+            with contextlib.suppress(DataError):
+                if (pixels := schema.read(key, *record)) is not None:
+                    step = max(pixels.shape[:2]) // _LARGEST_TILE + 1
+                    own.append(pixels[::step, ::step].copy())
+    missing = {f.key: None if f.is_image else f.motion.fill for f in forms}
+    return {k: Display.of(own, asked[k], missing=missing[k]) for k, own in samples.items() if own}
+
+
 def tile_of(
     schema: Schema,
     classes: Sequence[str] | None,
     features: Features,
     place: RecordLocation,
+    displays: Mapping[str, Display],
     longest: int = _LARGEST_TILE,
 ) -> Tile:
     """Decodes no more than is needed for a side of `longest`."""
@@ -148,18 +176,21 @@ def tile_of(
         caption=caption or text_of(schema, features, place), detail=name or f"record {place.record}"
     )
     if spatial.lists and not spatial.images:
-        tile.pictures = _first_frame(schema, spatial.lists[0], features, place)
-    size = schema.picture_size(features, place, next(iter(spatial.images + spatial.masks), None))
+        frames = _first_frame(schema, spatial.lists[0], features, place)
+        tile.pictures = [Display.of([frame]).show(frame) for frame in frames]
+    size = schema.picture_size(features, place, next(iter(spatial.pictures), None))
     if size is None or min(size) < 1:
         return tile
     scale = min(1, longest / max(size))
     height, width = (max(1, round(side * scale)) for side in size)
     ops = draw_ops([Step(StepKind.RESIZE, height, width)], *size)
-    pictures = [schema.read(key, features, place, ops, reduced=True) for key in spatial.images[:4]]
-    tile.pictures += [picture for picture in pictures if picture is not None]
+    for key in (spatial.images + spatial.dense)[:_MOST_PICTURES]:
+        if (pixels := schema.read(key, features, place, ops, reduced=True)) is not None:
+            tile.pictures.append(displays.get(key, Display()).show(pixels))
     box_classes = _box_classes(schema, classes, features, place)
     if spatial.masks:
         tile.mask = schema.read(spatial.masks[0], features, place, ops)
+        tile.mask_fill = getattr(schema[spatial.masks[0]], "fill", None)
     elif spatial.instances:
         patches = schema.held(spatial.instances[0], features, place)
         tile.instances = [patch.moved(ops) for patch in patches]
@@ -185,14 +216,23 @@ def quick_classes(data: RecordReader) -> Sequence[str] | None:
         return None
 
 
-def preview(data: RecordReader, indices: Iterable[int]) -> tuple[list[Tile], Image | None]:
+def _sound(data: RecordReader, indices: Iterable[int]) -> Iterator[Example]:
+    for index in indices:
+        with contextlib.suppress(DataError):
+            yield data.features(index)
+
+
+def preview(
+    data: RecordReader, indices: Iterable[int], bands: Bands = ()
+) -> tuple[list[Tile], Image | None]:
     """A record that cannot be read gives a tile that says so."""
     schema, guess = viewing_schema(data)
-    classes, tiles = quick_classes(data), []
+    classes, tiles, indices = quick_classes(data), [], list(indices)
+    displays = find_displays(schema, _sound(data, indices), bands)
     for index in indices if has_pictures(schema) else ():
         try:
             payload, place = data.payload(index)
-            tiles.append(tile_of(schema, classes, schema.parse(payload, place), place))
+            tiles.append(tile_of(schema, classes, schema.parse(payload, place), place, displays))
         except DataError as error:
             tiles.append(Tile(caption="damaged", detail=f"record {index}", fault=str(error)))
     return tiles, guess

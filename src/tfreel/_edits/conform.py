@@ -11,7 +11,7 @@ from tfreel._errors import UsageError
 from tfreel._schema.kinds import Bytes, Field, Json, Sequence, Text
 from tfreel._schema.matching import Disagreement, merged
 from tfreel._schema.numbers import Array
-from tfreel._schema.pictures import Dense
+from tfreel._schema.pictures import Dense, Mask
 from tfreel._schema.record import Record
 from tfreel._schema.schema import Schema
 from tfreel._schema.values import widest
@@ -19,6 +19,10 @@ from tfreel._schema.values import widest
 
 def _for_appending(key: str, old: Field, new: Field, *, is_of_format_2: bool) -> Field | None:
     """The old records stay as they are, so their field has to take the new values."""
+    if isinstance(old, Mask) and isinstance(new, Mask) and np.can_cast(new.dtype, old.dtype):
+        new = replace(
+            new, dtype=old.dtype, encoding=old.encoding, size_keys=old.size_keys, fill=old.fill
+        )
     if isinstance(old, Array) and isinstance(new, Dense) and old.dtype == new.dtype:
         return old._merged(widest(key, old, new) or new)
     if is_of_format_2 and isinstance(old, Text) and isinstance(new, Json | Bytes | Sequence):

@@ -99,18 +99,3 @@ def upright_boxes(boxes: Pixels, orientation: int, height: int, width: int) -> P
     if orientation in (2, 3, 6, 7):
         x0, x1 = width - x1, width - x0
     return np.stack([x0, y0, x1, y1], axis=1)
-
-
-def displayable(pixels: Pixels) -> Pixels:
-    """Any image array as uint8 RGB. Numbers with no usual range are stretched to fill it."""
-    pixels = np.atleast_3d(pixels)
-    pixels = pixels[..., :3] if pixels.shape[2] > 4 else pixels
-    if pixels.dtype == np.uint16 and pixels.max() > 255:
-        pixels = with_depth(pixels, "uint8")
-    if pixels.dtype != np.uint8:
-        values = np.nan_to_num(pixels.astype(np.float32), posinf=0, neginf=0)
-        low, high = float(values.min()), float(values.max())
-        if low >= 0 and high <= 255:
-            low, high = 0, 1 if high <= 1 else 255
-        pixels = np.rint((values - low) * (255 / ((high - low) or 1))).astype(np.uint8)
-    return with_channels(on_white(pixels) if has_transparency(pixels) else pixels, 3)

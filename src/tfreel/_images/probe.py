@@ -8,8 +8,6 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
-
 from tfreel import _native
 from tfreel._errors import Error, ImageError, missing_extra
 from tfreel._images.readers import Header
@@ -120,7 +118,9 @@ def opened(data: bytes) -> Iterator["ImageFile.ImageFile"]:
         raise
     except Image.DecompressionBombError:
         limit = _native.MAX_PIXELS // 10**6
-        raise ImageError(f"too large: it is past the limit of {limit} megapixels") from None
+        raise ImageError(
+            f"too large: it is past the limit of {limit} megapixels. --tile cuts a TIFF up"
+        ) from None
     except UnidentifiedImageError:
         raise ImageError(f"unreadable {name.upper()}: a damaged or unsupported header") from None
     except Exception as error:  # Pillow's decoders raise many unrelated types
@@ -144,7 +144,7 @@ def reader_for(name: str) -> Any:
 def info_of(name: str, header: Header) -> ImageInfo:
     height, width, channels, dtype, _ = header
     return ImageInfo(
-        name, height, width, channels, 8 * np.dtype(dtype).itemsize, False, False, header
+        name, height, width, channels, int(re.sub(r"\D", "", dtype)), False, False, header
     )
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from tfreel._images.fonts import font_for
 from tfreel._images.geometry import resized
 from tfreel._images.patches import Patch
-from tfreel._images.pixels import Pixels, displayable
+from tfreel._images.pixels import Pixels
 from tfreel._text import printable
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ _IGNORED_CLASS = 255
 
 @dataclass
 class Tile:
-    pictures: list[Pixels] = field(default_factory=list)  # side by side
+    pictures: list[Pixels] = field(default_factory=list)  # side by side, as uint8 RGB
     caption: str = ""
     detail: str = ""
     boxes: Pixels | None = None  # on the first picture, as the mask is
@@ -35,6 +35,7 @@ class Tile:
     fault: str | None = None
     instances: Sequence[Patch] = ()  # a mask for each object
     points: Pixels | None = None  # objects x points x 3
+    mask_fill: float | None = None
 
 
 def class_colour(number: int) -> tuple[int, int, int]:
@@ -65,12 +66,13 @@ class Pen:
         draw.text((at[0], at[1] + size), text, style.get("fill", _INK), font, anchor="ls")
 
 
-def _tint(pixels: Pixels, mask: Pixels) -> Pixels:
+def _tint(pixels: Pixels, mask: Pixels, fill: float | None = None) -> Pixels:
     mask = resized(mask, *pixels.shape[:2], is_mask=True)
     numbers = np.unique(mask)
     tinted = pixels.copy()
     # In a mask of only 0 and 255, the second is the object and not a border to ignore.
-    ignored = (0, _IGNORED_CLASS) if len(set(numbers.tolist()) - {0, _IGNORED_CLASS}) else (0,)
+    has_classes = set(numbers.tolist()) - {0, _IGNORED_CLASS}
+    ignored = (0, fill) if fill is not None else (0, _IGNORED_CLASS, 65535) if has_classes else (0,)
     for number in numbers[~np.isin(numbers, ignored)][:256]:
         inside = mask == number
         tinted[inside] = pixels[inside] // 2 + np.array(class_colour(int(number)), np.uint8) // 2
@@ -93,7 +95,7 @@ def draw_tile(tile: Tile, height: int, width: int, pen: Pen) -> "Image.Image":
 
     pictures = tile.pictures
     if not pictures:
-        pictures = [np.zeros((1, 1) if tile.mask is None else tile.mask.shape, np.uint8)]
+        pictures = [np.zeros((*((1, 1) if tile.mask is None else tile.mask.shape), 3), np.uint8)]
     gaps = 4 * (len(pictures) - 1)
     aspects = [picture.shape[1] / picture.shape[0] for picture in pictures]
     height = max(1, min(height, int((width - gaps) / sum(aspects))))
@@ -102,9 +104,9 @@ def draw_tile(tile: Tile, height: int, width: int, pen: Pen) -> "Image.Image":
     for i, picture in enumerate(pictures):
         # A tiny picture is shown as the pixels that it is, not as a blur.
         is_tiny = height >= 3 * picture.shape[0]
-        pixels = resized(displayable(picture), height, widths[i], is_mask=is_tiny)
+        pixels = resized(picture, height, widths[i], is_mask=is_tiny)
         if i == 0 and tile.mask is not None:
-            pixels = _tint(pixels, tile.mask)
+            pixels = _tint(pixels, tile.mask, tile.mask_fill)
         if i == 0 and len(tile.instances):
             pixels = _tint(pixels, _numbered(tile.instances))
         canvas.paste(Image.fromarray(pixels), (sum(widths[:i]) + 4 * i, 0))
@@ -143,7 +145,7 @@ def _draw_boxes(draw: Any, tile: Tile, scale: float, height: int, width: int, pe
 def draw_sheet(tiles: list[Tile], title: str, note: str, pen: Pen) -> "Image.Image":
     from PIL import Image, ImageDraw
 
-    across = min(2, max(1, *(len(tile.pictures) for tile in tiles)))
+    across = min(3, max(1, *(len(tile.pictures) for tile in tiles)))
     columns = min(len(tiles), math.ceil(math.sqrt(len(tiles) / across)))
     columns = min(len(tiles), 6) if len(tiles) <= 12 and not title and across == 1 else columns
     width, top = _CELL * across, _MARGIN + (58 if title else 0)

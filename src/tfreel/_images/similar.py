@@ -11,8 +11,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from tfreel._images.display import comparable
 from tfreel._images.geometry import resized
-from tfreel._images.pixels import Pixels, displayable
+from tfreel._images.pixels import Pixels
 from tfreel._threads import spans
 
 _SIDE, _COLOUR_SIDE = 16, 4  # of a signature's grey and colour thumbnails
@@ -36,7 +37,7 @@ def pixel_hash(pixels: Pixels) -> int:
 
 def signature(pixels: Pixels) -> bytes:
     is_plain = pixels.dtype == np.uint8 and pixels.shape[2] in (1, 3)
-    small = resized(pixels if is_plain else displayable(pixels), _SIDE, _SIDE)
+    small = resized(pixels if is_plain else comparable(pixels), _SIDE, _SIDE)
     colour = resized(small, _COLOUR_SIDE, _COLOUR_SIDE)
     if small.shape[2] == 1:
         return small.tobytes() + colour.repeat(3).tobytes()
@@ -118,7 +119,7 @@ def look_the_same(first: Pixels, second: Pixels) -> bool:
     height, width = (
         min(a, b, _DETAIL_SIDE) for a, b in zip(first.shape[:2], second.shape[:2], strict=True)
     )
-    small = (displayable(pixels) for pixels in (first, second))
+    small = (comparable(pixels) for pixels in (first, second))
     fitted = (p if p.shape[:2] == (height, width) else resized(p, height, width) for p in small)
     a, b = (pixels @ np.full(pixels.shape[2], 1 / pixels.shape[2]) for pixels in fitted)
     errors, contrast = (a - b) ** 2, float(a.std())

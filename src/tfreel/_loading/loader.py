@@ -367,6 +367,8 @@ class Loader:
 
     def _taken(self, executor: Executor, request: BatchRequest, pipeline: Pipeline) -> Any:
         batch = executor.take()
+        for name, count in executor.counts.items():
+            self._stats[name] += count
         request.records.check_unchanged(request.all_rows)
         return self._convert(batch, pipeline)
 
@@ -399,8 +401,6 @@ class Loader:
                     break
                 oldest = requests.popleft()
                 yield self._taken(executor, oldest, pipeline), oldest
-                for name, count in executor.counts.items():
-                    self._stats[name] += count
                 if os.getpid() != process:
                     raise UsageError("A pass cannot go on in a forked process. Start a new one.")
             if failure:

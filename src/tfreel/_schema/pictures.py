@@ -345,7 +345,8 @@ class Dense(Image):
         if values.shape[2] != self._channels:
             raise ImageError(f"other channels: it has {values.shape[2]}, and not {self._channels}")
         values = values[..., 0] if self._is_flat else values
-        return render(values, ops, self._motion()) if ops else values
+        # This is for a look at it, in which vectors keep their own lengths.
+        return render(values, ops, self._motion()._replace(vector_axes=0)) if ops else values
 
 
 def padding_for(dtype: Any) -> int:

@@ -2,8 +2,8 @@
 
 import html
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from importlib import resources
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from tfreel._dataset.dataset import Dataset, reader_of
 from tfreel._dataset.labels import Labels, label_key
 from tfreel._dataset.preview import captions, name_by_place, preview, quick_classes
 from tfreel._errors import DataError
+from tfreel._images.display import Bands, checked_bands
 from tfreel._images.sheet import Pen, draw_tile, image_html
 from tfreel._report import Line, Part, Report, as_html, shortened
 from tfreel._sampling.weights import balanced_weights
@@ -66,6 +67,7 @@ class Audit(Report):
     normalize: str
     exclude: list[Member]  # spare copies and blank images: what `pack --exclude` leaves out
     _data: Dataset = field(compare=False)
+    _bands: Bands = field(default=(), compare=False)
 
     def _sections(self) -> Iterator[tuple[str, list[list[Member]]]]:
         rest = [group for group in self.duplicates if not group.leak and not group.conflict]
@@ -106,7 +108,7 @@ class Audit(Report):
             yield shortened(["", "split", "file", "label", "size"], rows, 24)
 
     def _figure(self, member: Member) -> str:
-        (tile,), _ = preview(reader_of(self._data), [member.record])
+        (tile,), _ = preview(reader_of(self._data), [member.record], self._bands)
         picture = image_html(draw_tile(tile, 150, 220, Pen()))
         details = " · ".join(filter(None, (member.split, member.label, member.size)))
         caption = f"{html.escape(member.name)}<br><small>{html.escape(details)}</small>"
@@ -182,6 +184,7 @@ def audit(
     split: str | None = None,
     shape: Shape = None,
     *,
+    bands: str | Sequence[int] | None = None,
     threads: int | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> Audit:
@@ -193,10 +196,13 @@ def audit(
         data: Whatever `tfreel.open` takes, or gives.
         split: Only this split.
         shape: Describes raw pixels.
+        bands: Which band is shown as grey, or which three as red, green and blue. They count from
+        1.
         threads: The default is every CPU that the process may use.
         progress: Is called with the number of images done, and their total.
     """
-    return audit_splits(open_splits(data, split, shape, forgives_damage=True), threads, progress)
+    shown, splits = checked_bands(bands), open_splits(data, split, shape, forgives_damage=True)
+    return replace(audit_splits(splits, threads, progress), _bands=shown)
 
 
 def audit_splits(

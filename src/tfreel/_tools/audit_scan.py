@@ -15,24 +15,24 @@ from tfreel._images import similar
 from tfreel._images.pixels import Pixels
 from tfreel._schema.pictures import Image
 from tfreel._threads import ordered_map, spans
+from tfreel._transforms.output import white_of
 
 _CHUNK = 64
 _ODD_SCALE, _ODD_ASPECT = 4, 3  # to the median side and the median aspect
-_WHITE = {"uint8": 255, "uint16": 65535}
 _BAND_VALUES = 1 << 20
 
 
 def _moments(pixels: Pixels) -> NDArray[np.float64]:
     """The count, sum and sum of squares of each channel, with white as 1."""
     # Down the rows first: NumPy is slow over an axis of three.
-    rows = pixels.reshape(len(pixels), -1).astype(np.float32)
+    rows = pixels.reshape(len(pixels), -1).astype(np.float32 if pixels.itemsize == 1 else float)
     columns = [
         np.full(rows.shape[1], len(rows)),
         rows.sum(axis=0),
         np.einsum("ij,ij->j", rows, rows),
     ]
     totals = np.array(columns, float).reshape(3, -1, pixels.shape[2]).sum(axis=1)
-    white = _WHITE.get(pixels.dtype.name, 1)
+    white = white_of(pixels.dtype)
     return totals / [[1], [white], [white**2]]
 
 
@@ -52,6 +52,9 @@ class Scan:
         self._signatures = np.zeros((len(data), similar.SIGNATURE_SIZE), np.uint8)
         self.hashes = np.arange(len(data), dtype=np.uint64)  # unreadable records match nothing
         self.sizes = np.zeros((len(data), 2), np.int32)
+        self._is_varied = np.zeros(
+            len(data), bool
+        )  # deep pictures, whose faintest detail may count
         self.unreadable: list[str] = []
         self._moments: Any = 0
         chunks = ordered_map(self._read, spans(len(data), _CHUNK), threads)
@@ -89,6 +92,7 @@ class Scan:
                 continue
             self._signatures[index] = np.frombuffer(similar.signature(pixels), np.uint8)
             self.hashes[index], self.sizes[index] = similar.pixel_hash(pixels), pixels.shape[:2]
+            self._is_varied[index] = pixels.dtype != np.uint8 and (pixels != pixels[0, 0]).any()
             # In bands, since a very large photo as floats would take gigabytes.
             for band in np.array_split(pixels, min(pixels.size // _BAND_VALUES + 1, len(pixels))):
                 moments = moments + _moments(band)
@@ -111,7 +115,8 @@ class Scan:
         return list(groups.values())
 
     def blank(self) -> list[int]:
-        return np.flatnonzero(similar.are_blank(self._signatures) & self.sizes.any(axis=1)).tolist()
+        is_blank = similar.are_blank(self._signatures) & ~self._is_varied
+        return np.flatnonzero(is_blank & self.sizes.any(axis=1)).tolist()
 
     def odd_sizes(self) -> list[int]:
         known = np.flatnonzero(self.sizes.any(axis=1))
@@ -127,4 +132,6 @@ class Scan:
         count, total, squares = self._moments
         mean = total / count
         std = np.sqrt((squares / count - mean**2).clip(0))
-        return mean.round(4).tolist(), std.round(4).tolist()
+        # A deep picture may use a small part of its range, and then needs more digits.
+        digits = max(4, 2 - int(np.floor(np.log10(std[std > 0].min(initial=1)))))
+        return mean.round(digits).tolist(), std.round(digits).tolist()

@@ -7,11 +7,13 @@ import numpy as np
 
 from tfreel._dataset.preview import caption_of, class_name
 from tfreel._errors import UsageError
+from tfreel._images.display import Bands, Display
 from tfreel._images.patches import Patch
+from tfreel._images.pixels import has_channels_first
 from tfreel._images.sheet import Tile
+from tfreel._schema.conventions import is_dense_key
 
 _MOST_PICTURES = 4
-_MOST_CHANNELS = 4
 
 
 def _is_array(value: Any) -> bool:
@@ -85,16 +87,20 @@ def _tile(sample: dict[Any, Any], classes: Sequence[str] | None) -> Tile:
         raise UsageError("This batch holds no array of images.")
     pictures = [
         picture.transpose(1, 2, 0)
-        if picture.shape[0] <= _MOST_CHANNELS < picture.shape[2]
+        if has_channels_first((1, *picture.shape[1:]) if len(picture) == 2 else picture.shape)
         else picture
         for picture in pictures
     ]
     tile = Tile(pictures or [planes.pop(0)])
     tile.instances = [Patch.of(mask) for mask in objects.get("masks", ())]
     tile.points = objects.get("keypoints")
+    names = {id(value): name for name, value in arrays}
     for plane in planes:
-        if plane.shape == tile.pictures[0].shape[:2] and plane.dtype.kind in "ui":
+        is_numbered = plane.dtype.kind in "bui" and not is_dense_key(names[id(plane)])
+        if plane.shape == tile.pictures[0].shape[:2] and is_numbered and tile.mask is None:
             tile.mask = plane
+        elif plane.shape == tile.pictures[0].shape[:2]:
+            tile.pictures.append(plane)
         elif plane.shape[1] == 4:
             tile.boxes = plane
     for name, value in parts:
@@ -109,8 +115,18 @@ def _tile(sample: dict[Any, Any], classes: Sequence[str] | None) -> Tile:
     return tile
 
 
-def batch_tiles(batch: Any, count: int, classes: Sequence[str] | None) -> list[Tile]:
+def batch_tiles(
+    batch: Any, count: int, classes: Sequence[str] | None, bands: Bands = ()
+) -> list[Tile]:
     samples = _samples(batch, count)
     if not samples:
         raise UsageError("This batch is empty.")
-    return [_tile(sample, classes) for sample in samples]
+    tiles = [_tile(sample, classes) for sample in samples]
+    for place in range(max(len(tile.pictures) for tile in tiles)):
+        holders = [tile.pictures for tile in tiles if place < len(tile.pictures)]
+        own = [pictures[place] for pictures in holders]
+        is_dense = place and (own[0].ndim == 2 or own[0].shape[2] == 2)
+        display = Display.of(own, () if place else bands, missing=0 if is_dense else None)
+        for pictures in holders:
+            pictures[place] = display.show(pictures[place])
+    return tiles

@@ -19,9 +19,9 @@ from tfreel._schema.pictures import Image
 from tfreel._text import count_of, format_size
 from tfreel._tools.opening import Opened, Shape, joined, open_splits
 from tfreel._tools.snippet import tensorflow_code
-from tfreel._tools.statistics import ordered_warning, picture_facts, sampled_records
+from tfreel._tools.statistics import ordered_warning, picture_facts, pixel_counts, sampled_records
 
-_EXAMINED_IMAGES = 2000
+_EXAMINED_IMAGES, _EXAMINED_MASKS = 2000, 1000
 
 
 def _traits(kind: Field) -> Iterator[str]:
@@ -32,6 +32,8 @@ def _traits(kind: Field) -> Iterator[str]:
         yield "x".join(map(str, kind.shape or ())) or count_of(kind.channels or 1, "channel")
         if kind.dtype != "uint8":
             yield kind.dtype
+        if vector := getattr(kind, "vector", None):
+            yield f"vectors in {vector}"
         if kind.layout == "chw":
             yield "planar"
     elif isinstance(kind, Label):
@@ -85,6 +87,22 @@ class Inspection(Report):
             classes = count_of(len(numbers), "class", "classes")
             yield Line(f"{classes}, with labels from {numbers[0]} to {numbers[-1]}.")
 
+    def _mask_parts(self) -> Iterator[Part]:
+        masks = {name: split["masks"] for name, split in self.splits.items() if "masks" in split}
+        values = sorted({value for own in masks.values() for value in own["pixels"]}, key=float)
+        names = {str(number): name for number, name in enumerate(self.classes or ())}
+        names = {} if self.roles.keys() & {"label", "box_labels"} else names
+
+        def share(own: dict[str, Any], value: str) -> str:
+            count = own["pixels"].get(value, 0)
+            return f"{count:,} ({count / max(sum(own['pixels'].values()), 1):.1%})"
+
+        rows = [[names.get(v, ""), v, *(share(own, v) for own in masks.values())] for v in values]
+        if rows:
+            yield shortened(["pixels of class", "value", *masks], rows, 25)
+        if (examined := sum(own["examined"] for own in masks.values())) < self.records and rows:
+            yield Line(f"Those are the pixels of {count_of(examined, 'mask')}.")
+
     def _image_parts(self) -> Iterator[Part]:
         if images := self.images:
             formats = ", ".join(f"{count:,} {name}" for name, count in images["formats"].items())
@@ -116,6 +134,7 @@ class Inspection(Report):
         fields = [[key, text, roles.get(key, "")] for key, text in self.fields.items()]
         yield shortened(["field", "kind", "role"], fields, 60)
         yield from self._class_parts()
+        yield from self._mask_parts()
         yield from self._image_parts()
         yield from (Line(warning, "warning") for warning in self.warnings)
         with_guess = ", with the best shape" if self.shape_candidates else ""
@@ -186,7 +205,7 @@ def _summarise_split(name: str, part: Dataset, warnings: list[str]) -> dict[str,
         "bytes": sum(file.stored_size for file in files),
         "compression": "/".join(sorted({file.compression for file in asked})),
         "class_counts": class_counts(name, part, warnings),
-    }
+    } | ({"masks": masks} if (masks := pixel_counts(part, _EXAMINED_MASKS)) else {})
 
 
 def _feature_lists(data: Dataset) -> set[str]:

@@ -11,6 +11,7 @@ from tfreel import _native
 from tfreel._dataset.dataset import Dataset, reader_of
 from tfreel._dataset.preview import preview
 from tfreel._errors import UsageError
+from tfreel._images.display import checked_bands
 from tfreel._images.sheet import Pen, draw_sheet, image_html
 from tfreel._loading.loader import Loader
 from tfreel._report import Line, Part, Report, as_html
@@ -84,6 +85,7 @@ def show(
     *,
     split: str | None = None,
     shape: Shape = None,
+    bands: str | Sequence[int] | None = None,
     seed: int = 0,
     classes: Sequence[str] | None = None,
     overwrite: bool = False,
@@ -97,6 +99,8 @@ def show(
         n: How many pictures.
         split: Only this split.
         shape: Describes raw pixels.
+        bands: Which band is shown as grey, or which three as red, green and blue. They count from
+        1.
         seed: Chooses other records.
         classes: Names a batch's labels.
         overwrite: Replaces a file that is at `output`.
@@ -107,12 +111,12 @@ def show(
         classes = classes or data.dataset.classes
         data = data.batch(data.epoch, 0) if is_indexed else next(iter(data))
     if is_batch(data):
-        tiles = batch_tiles(data, n, classes)
+        tiles = batch_tiles(data, n, classes, checked_bands(bands))
         indices, title, note = list(range(len(tiles))), "", ""
     else:
         whole = joined(open_splits(data, split, shape, forgives_damage=True))
         indices, title = _choose(whole, n, seed), reader_of(whole).catalog.name
-        tiles, guess = preview(reader_of(whole), indices)
+        tiles, guess = preview(reader_of(whole), indices, checked_bands(bands))
         if not any(tile.pictures or tile.mask is not None or tile.fault for tile in tiles):
             raise UsageError(
                 f"{title} holds no images of known shape. `tfreel inspect` and `tfreel cat` show "

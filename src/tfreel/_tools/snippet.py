@@ -6,9 +6,9 @@ import re
 
 from tfreel._dataset.dataset import Dataset, reader_of
 from tfreel._schema.boxes import Boxes
-from tfreel._schema.kinds import Bytes, Field, Sequence, Text
+from tfreel._schema.kinds import Field, Sequence
 from tfreel._schema.numbers import Array, Label
-from tfreel._schema.pictures import Image, Mask
+from tfreel._schema.pictures import Image
 from tfreel._schema.schema import Schema
 from tfreel._storage import Local
 
@@ -56,7 +56,7 @@ def _image_shape(field: Image) -> str:
 
 def _decoding(key: str, field: Field) -> str | None:
     value = f"record[{key!r}]"
-    if field.optional or isinstance(field, Text | Bytes | Sequence | Boxes):
+    if field.optional or not isinstance(field, Label | Array | Image):
         return None
     dtype = getattr(field, "dtype", None)
     if isinstance(field, Label):
@@ -75,7 +75,9 @@ def _decoding(key: str, field: Field) -> str | None:
     if field.encoding == "float_png":
         return f"tf.bitcast(tf.io.decode_png({value}, 4), tf.float32)[..., None]"
     if field.encoding == "encoded":
-        channels = 1 if isinstance(field, Mask) else field.channels or 3
+        channels = field.channels or (3 if type(field) is Image else 1)
+        if dtype == "uint16":
+            return f"tf.io.decode_png({value}, {channels}, tf.uint16)"
         return f"tf.io.decode_image({value}, {channels}, tf.{dtype}, expand_animations=False)"
     if field.encoding == "base64":
         for usual, web_safe in (("[+]", "-"), ("/", "_")):  # TensorFlow knows only the second

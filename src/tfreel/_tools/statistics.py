@@ -9,10 +9,11 @@ import numpy as np
 
 from tfreel._dataset.dataset import Dataset, reader_of
 from tfreel._errors import DataError, RecordLocation
+from tfreel._images.masks import count_levels
 from tfreel._images.probe import format_of
 from tfreel._records.example import Features
 from tfreel._schema.kinds import Mismatch
-from tfreel._schema.pictures import Image
+from tfreel._schema.pictures import Image, Mask
 from tfreel._schema.schema import Schema
 from tfreel._threads import ordered_map
 
@@ -95,4 +96,34 @@ def box_sizes(data: Dataset, most: int) -> dict[str, Any] | None:
         "examined": len(found) - 1,
         "bands": dict(zip(("small", "medium", "large"), bands, strict=True)),
         "sizes": sizes[:: len(sizes) // _CHARTED_BOXES + 1].round().astype(int).tolist(),
+    }
+
+
+def pixel_counts(data: Dataset, most: int) -> dict[str, Any] | None:
+    """Counts the pixels of each value in up to `most` masks."""
+    if type(data.schema.get("mask")) is not Mask or not len(data):
+        return None
+
+    def count(record: tuple[Features, RecordLocation]) -> dict[float, int] | None:
+        try:
+            mask = data.schema.read(data.schema.key_of("mask"), *record)
+        except DataError:
+            return None
+        if mask is None:
+            return None
+        is_bytes = mask.dtype == np.uint8
+        values, counts = (
+            (np.arange(256), count_levels(mask))
+            if is_bytes
+            else np.unique(mask, return_counts=True)
+        )
+        return dict(zip(values[counts > 0].tolist(), counts[counts > 0].tolist(), strict=True))
+
+    totals, examined = Counter[float](), 0
+    for counts in filter(None, ordered_map(count, sampled_records(data, most))):
+        totals.update(counts)
+        examined += 1
+    return {
+        "examined": examined,
+        "pixels": {f"{value:g}": totals[value] for value in sorted(totals)},
     }

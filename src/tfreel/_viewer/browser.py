@@ -13,6 +13,7 @@ from tfreel._dataset.dataset import reader_of
 from tfreel._dataset.labels import Labels, forgiving_column, label_key
 from tfreel._dataset.preview import (
     captions,
+    find_displays,
     has_pictures,
     name_by_place,
     quick_classes,
@@ -21,6 +22,7 @@ from tfreel._dataset.preview import (
     tile_of,
 )
 from tfreel._errors import DataError, RecordLocation, UsageError
+from tfreel._images.display import Display, checked_bands
 from tfreel._images.sheet import Pen, Tile, draw_tile
 from tfreel._records.example import Features
 from tfreel._schema.infer import override
@@ -33,7 +35,7 @@ from tfreel._tools.opening import Opened, Shape, joined, open_splits, split_of
 from tfreel._tools.statistics import box_sizes, picture_facts, sampled_records
 from tfreel._viewer.background_audit import BackgroundAudit
 
-_CHARTED_IMAGES, _LONGEST_CAPTION = 1500, 2000
+_CHARTED_IMAGES, _LONGEST_CAPTION, _DISPLAYS_FROM = 1500, 2000, 24
 _TABLE_COLUMNS, _LONGEST_LIST = 12, 256
 
 
@@ -53,7 +55,10 @@ def _pack_command(data: Opened) -> str:
 
 
 class Browser:
-    def __init__(self, data: Opened, split: str | None, shape: Shape) -> None:
+    def __init__(
+        self, data: Opened, split: str | None, shape: Shape, bands: str | None = None
+    ) -> None:
+        self._bands = ",".join(map(str, checked_bands(bands)))
         self._open = functools.partial(open_splits, data, split, forgives_damage=True)
         self._splits = self._open(shape)
         self._data = joined(self._splits)
@@ -65,6 +70,7 @@ class Browser:
         self._audit_lock = threading.Lock()
         self._schema = functools.lru_cache(16)(self._schema_with)
         self.overview = functools.lru_cache(16)(self._overview_with)
+        self._displays = functools.lru_cache(16)(self._displays_with)
         self._matching = functools.lru_cache(8)(self._find_matching)
 
     def _schema_with(self, shape: str) -> Schema:
@@ -74,6 +80,13 @@ class Browser:
         return override(
             self._data.schema, {"image": image}, reader_of(self._data).description.sample_payloads()
         )
+
+    def _displays_with(self, shape: str, bands: str) -> dict[str, Display]:
+        records = sampled_records(self._data, _DISPLAYS_FROM)
+        return find_displays(self._schema(shape), records, checked_bands(bands or self._bands))
+
+    def check_bands(self, shape: str, bands: str) -> None:
+        self._displays(shape, bands)
 
     def info(self) -> dict[str, Any]:
         schema = self._schema("")
@@ -89,6 +102,8 @@ class Browser:
             "onlySplit": self._only_split,
             "hasPictures": has_pictures(schema),
             "shapes": self._shapes,
+            "channels": getattr(schema.get("image"), "channels", None) or 3,
+            "bands": self._bands,
             "columns": list(schema)[:_TABLE_COLUMNS],
             "fieldCount": len(schema),
         }
@@ -210,8 +225,11 @@ class Browser:
         ]
         return self._card(index, False) | {"fields": fields, "place": str(place)}
 
-    def picture(self, index: int, size: int, shape: str, overlays: bool = True) -> bytes:
-        tile = tile_of(self._schema(shape), self._classes, *self._read(index), size)
+    def picture(
+        self, index: int, size: int, shape: str, overlays: bool = True, bands: str = ""
+    ) -> bytes:
+        displays = self._displays(shape, bands)
+        tile = tile_of(self._schema(shape), self._classes, *self._read(index), displays, size)
         if tile.pictures and not overlays:
             tile = Tile(tile.pictures)
         if not tile.pictures and tile.mask is None:

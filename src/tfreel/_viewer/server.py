@@ -71,6 +71,8 @@ def make_app(browser: Browser) -> Any:
     def records() -> Any:
         if shape := _text("shape"):
             browser.check_shape(shape)
+        if bands := _text("bands"):
+            browser.check_bands(shape, bands)
         window = _number("offset", 0, 0, 2**53), _number("limit", 60, 0, 500)
         return browser.page(
             _text("split"), _text("class"), _text("name"), _number("seed", 0, 0, 2**53), *window
@@ -78,7 +80,11 @@ def make_app(browser: Browser) -> Any:
 
     def picture(index: int) -> bytes:
         content = browser.picture(
-            index, _number("size", 256, 16, 4096), _text("shape"), not _text("plain")
+            index,
+            _number("size", 256, 16, 4096),
+            _text("shape"),
+            not _text("plain"),
+            _text("bands"),
         )
         bottle.response.content_type = "image/jpeg"
         return content

@@ -8,7 +8,7 @@ import { showRecord } from "./record.js";
 
 const info = await ask("info");
 const grid = new Grid(info);
-const FILTERS = { split: "split", class: "class", name: "search", shape: "shape" };
+const FILTERS = { split: "split", class: "class", name: "search", shape: "shape", bands: "bands" };
 
 async function step(by) {
   const current = Number(state("record"));
@@ -75,6 +75,8 @@ byId("search").hidden = !info.hasNames && !info.hasCaptions;
 if (info.hasCaptions) byId("search").placeholder = byId("search").ariaLabel = "Name or caption (/)";
 byId("overlays").hidden = !info.hasOverlays;
 byId("overlays").onclick = toggleOverlays;
+byId("bands").hidden = info.channels <= 3;
+if (info.bands) byId("bands").placeholder = `Bands ${info.bands}`;
 byId("shape-picker").hidden = !info.shapes.length;
 
 for (const [key, id] of Object.entries(FILTERS)) {

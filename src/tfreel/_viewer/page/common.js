@@ -58,7 +58,7 @@ export function picture(index, size, { fault, explain, lazy = false, className =
     frame.append("damaged");
     return frame;
   }
-  const query = { size, shape: state("shape"), plain: state("plain") };
+  const query = { size, shape: state("shape"), bands: state("bands"), plain: state("plain") };
   const onerror = () => {
     frame.replaceChildren("cannot be drawn");
     frame.parentElement?.classList.add("damaged");
