@@ -22,6 +22,7 @@ DETECTORS = {"tfreel": "detection.load_tfreel", "torchvision": "detection.load_t
 MOSAICS = {"tfreel": "detection.load_tfreel", "Ultralytics": "detection.load_ultralytics"}
 IN_DATA_LOADER = {"tfreel": "load_dataset", "Loader": "load_torch_loader"}
 IN_WORKERS = IN_DATA_LOADER | {"tfreel": "load_dataset_in_workers"}
+PICTURES = {"tfreel": "pictures.load_tfreel", "Albumentations": "pictures.load_albumentations"}
 PACKERS = {"tfreel": "pack_tfreel", "script": "pack_script"}
 # Contenders, records, image files, kind, batch size, side.
 WORKLOADS = {
@@ -40,6 +41,9 @@ WORKLOADS = {
     ),
     "large-scale jitter": (DETECTORS, "objects_packed", "object_files", "jitter", 4, 0),
     "mosaic": (MOSAICS, "objects_packed", "object_files", "mosaic", 16, 0),
+    "X-rays": (PICTURES, "scans_packed", "scan_files", "scans", 16, 0),
+    "13 bands": (PICTURES, "bands_packed", "band_files", "bands", 32, 0),
+    "segmentation": (PICTURES, "masks_packed", "mask_files", "masks", 16, 0),
     "photos": (WITH_FILES, "photos_packed", "photo_files", "train", 64, 0),
     "by others, first epoch": (AFRESH, "photos_foreign", "photo_files", "train", 64, 0),
     "by others, later epochs": (WITH_FILES, "photos_foreign", "photo_files", "train", 64, 0),
@@ -58,11 +62,13 @@ LONGER_TURNS = {
     "python step": 4,
     "large-scale jitter": 3,
     "mosaic": 3,
+    "X-rays": 2,
 }  # a turn needs many batches
 QUIET = {
     "TF_CPP_MIN_LOG_LEVEL": "3",
     "CUDA_VISIBLE_DEVICES": "",
     "NO_GCE_CHECK": "true",
+    "NO_ALBUMENTATIONS_UPDATE": "1",
     "YOLO_OFFLINE": "true",
     "YOLO_VERBOSE": "false",
     "YOLO_CONFIG_DIR": "build/benchmarks",
@@ -196,7 +202,7 @@ def main():
         )
         for name, r in result.items():
             print(
-                f"  {name:12}{r['rate']:12,.1f} images/s {r['cpu'] * 1e6:11,.1f} CPU us/image "
+                f"  {name:15}{r['rate']:12,.1f} images/s {r['cpu'] * 1e6:11,.1f} CPU us/image "
                 f"{r['memory'] / 1e6:7,.0f} MB peak {r['start']:6.2f} s to first result",
                 flush=True,
             )

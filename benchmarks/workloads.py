@@ -71,6 +71,44 @@ class Data:
     def objects_packed(self, path):
         self._pack(self.get("object_files") / "coco.json", path)
 
+    def _measured(self, path, count, side, bands, suffix):
+        """Yields a name and 12 bits a band: the greys of photos, with a sensor's noise."""
+        rng, photos = np.random.default_rng(0), itertools.cycle(self.photos)
+        for number in range(count):
+            greys = [
+                Image.open(next(photos)).convert("F").resize((side, side)) for _ in range(bands)
+            ]
+            values = np.dstack(greys) * 15 + rng.normal(100, 8, (side, side, bands))
+            (path / f"c{number % CLASSES}").mkdir(parents=True, exist_ok=True)
+            yield path / f"c{number % CLASSES}/{number}{suffix}", values.clip(0).astype(np.uint16)
+
+    def scan_files(self, path):
+        for name, values in self._measured(path, 200, 1024, 1, ".png"):
+            Image.fromarray(values[..., 0]).save(name)
+
+    def band_files(self, path):
+        for name, values in self._measured(path, 600, 64, 13, ".npy"):
+            np.save(name, values)
+
+    def mask_files(self, path):
+        """The photos, each with a mask of a few smooth regions."""
+        for folder in ("images", "masks"):
+            (path / folder).mkdir(parents=True)
+        for number, photo in zip(range(OBJECT_PHOTOS), itertools.cycle(self.photos)):
+            shutil.copyfile(photo, path / f"images/{number}.jpg")
+            grey = Image.open(photo).convert("L")
+            mask = grey.resize((12, 12)).resize(grey.size).point(lambda value: value // 48)
+            mask.save(path / f"masks/{number}.png", icc_profile=None)
+
+    def scans_packed(self, path):
+        self._pack(self.get("scan_files"), path)
+
+    def bands_packed(self, path):
+        self._pack(self.get("band_files"), path)
+
+    def masks_packed(self, path):
+        self._pack(self.get("mask_files"), path)
+
     def large_files(self, path):
         """Twelve megapixels, tiled from the photos, so that they have real detail."""
         photos = itertools.cycle(self.photos)

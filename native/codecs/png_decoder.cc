@@ -57,45 +57,80 @@ inline int paeth(int left, int up, int corner) {
 }
 
 #ifdef TFREEL_X86
-// The same for all samples of a pixel at once. It reads a few bytes past the rows.
-template <size_t kSamples>
-void add_paeth(uint8_t* row, const uint8_t* above, size_t size) {
-  __m128i left = _mm_setzero_si128(), corner = left;
-  const auto pixel = [](const uint8_t* at) {
-    return _mm_unpacklo_epi8(_mm_cvtsi64_si128(load<int64_t>(at)), _mm_setzero_si128());
+// The same for all samples of `kRows` pixels at once. A pixel must wait for its left neighbour, so
+// each row runs one pixel behind the row above, whose latest result is then its `up`.
+template <size_t kSamples, size_t kRows>
+void add_paeth(uint8_t* first, size_t stride, size_t size) {
+  constexpr size_t kLag = (kRows - 1) * kSamples;
+  const auto in_row = [=](size_t r, size_t at) { return first + r * stride + at - r * kSamples; };
+  const auto one_by_one = [=](size_t r, size_t from, size_t to) {
+    uint8_t *row = first + r * stride, *above = row - stride;
+    for (size_t i = from; i < to; ++i) {
+      const int guess =
+          i < kSamples ? above[i] : paeth(row[i - kSamples], above[i], above[i - kSamples]);
+      row[i] = static_cast<uint8_t>(row[i] + guess);
+    }
+  };
+  const auto pixels = [](const uint8_t* at, size_t step, size_t count) {
+    constexpr uint64_t kPixel = ~uint64_t{0} >> (64 - 8 * kSamples);
+    uint64_t all = 0;
+    for (size_t r = 0; r < count; ++r) {
+      all |= (load<uint64_t>(at + r * step) & kPixel) << (8 * kSamples * r);
+    }
+    return _mm_unpacklo_epi8(_mm_cvtsi64_si128(static_cast<int64_t>(all)), _mm_setzero_si128());
   };
   const auto choose = [](__m128i mask, __m128i set, __m128i unset) {
     return _mm_or_si128(_mm_and_si128(mask, set), _mm_andnot_si128(mask, unset));
   };
-  for (size_t at = 0; at < size; at += kSamples) {
-    const __m128i up = pixel(above + at), twice = _mm_add_epi16(corner, corner);
+  const size_t step = stride - kSamples;
+  for (size_t r = 0; r < kRows; ++r) one_by_one(r, 0, (kRows - r) * kSamples);
+  __m128i left = pixels(first + kLag, step, kRows);
+  __m128i corner = pixels(first + kLag - stride, step, kRows);
+  for (size_t at = kLag + kSamples; at < size; at += kSamples) {
+    __m128i up = pixels(first + at - stride, 0, 1);
+    if constexpr (kRows > 1) up = _mm_or_si128(up, _mm_slli_si128(left, 2 * kSamples));
+    const __m128i thrice = _mm_add_epi16(_mm_add_epi16(corner, corner), corner);
     const __m128i low = _mm_min_epi16(left, up), high = _mm_max_epi16(left, up);
-    const __m128i bar = _mm_sub_epi16(_mm_add_epi16(twice, _mm_sub_epi16(corner, up)), left);
+    const __m128i bar = _mm_sub_epi16(_mm_sub_epi16(thrice, left), up);
     const __m128i best = choose(_mm_cmpgt_epi16(high, bar), corner, low);
-    left = _mm_add_epi8(pixel(row + at), choose(_mm_cmpgt_epi16(bar, low), best, high));
+    const __m128i guess = choose(_mm_cmpgt_epi16(bar, low), best, high);
+    left = _mm_add_epi8(pixels(first + at, step, kRows), guess);
     corner = up;
-    const int64_t samples = _mm_cvtsi128_si64(_mm_packus_epi16(left, left));
-    std::memcpy(row + at, &samples, kSamples);
+    const auto all = static_cast<uint64_t>(_mm_cvtsi128_si64(_mm_packus_epi16(left, left)));
+    for (size_t r = 0; r < kRows; ++r) {
+      const uint64_t pixel = all >> (8 * kSamples * r);
+      std::memcpy(in_row(r, at), &pixel, kSamples);
+    }
   }
+  for (size_t r = 1; r < kRows; ++r) one_by_one(r, size - r * kSamples, size);
 }
 #endif
 
+// Undoes the filter of the next row, or of several, and returns their count, or 0 for a bad filter.
+// Each row begins with its filter, and a few bytes may be read past the last.
 template <size_t kSamples>
-bool unfilter(uint8_t filter, uint8_t* row, const uint8_t* above, size_t size) {
-  if (filter == 1) {
+size_t unfilter(uint8_t* line, size_t stride, [[maybe_unused]] size_t rows_left) {
+  const size_t size = stride - 1;
+  uint8_t *row = line + 1, *above = row - stride;
+  if (*line == 1) {
     add_prediction<kSamples>(row, above, size, [](int left, int, int) { return left; });
-  } else if (filter == 2) {
+  } else if (*line == 2) {
     for (size_t i = 0; i < size; ++i) row[i] = static_cast<uint8_t>(row[i] + above[i]);
-  } else if (filter == 3) {
+  } else if (*line == 3) {
     add_prediction<kSamples>(row, above, size, [](int a, int b, int) { return (a + b) >> 1; });
-  } else if (filter == 4) {
+  } else if (*line == 4) {
 #ifdef TFREEL_X86
-    if (kSamples > 1 && has_vector_instructions())
-      return add_paeth<kSamples>(row, above, size), true;
+    constexpr size_t kRows = 8 / kSamples;
+    size_t alike = 1;
+    while (alike < std::min(kRows, rows_left) && line[alike * stride] == 4) ++alike;
+    if (has_vector_instructions() && size >= kRows * kSamples) {
+      if (alike == kRows) return add_paeth<kSamples, kRows>(row, stride, size), kRows;
+      if (kSamples > 1) return add_paeth<kSamples, 1>(row, stride, size), 1;
+    }
 #endif
     add_prediction<kSamples>(row, above, size, [](int a, int b, int c) { return paeth(a, b, c); });
   }
-  return filter <= 4;
+  return *line <= 4;
 }
 
 // A sample's first byte is its high one.
@@ -195,8 +230,8 @@ bool PngDecoder::decode(Bytes file, size_t channels, bool indices, Pixels& pixel
                                                compressed.size(), rows, stride * height, nullptr)) {
     return false;
   }
-  for (uint8_t* row = rows; row < rows + stride * height; row += stride) {
-    if (!kUnfilter[pixel_size - 1](*row, row + 1, row + 1 - stride, stride - 1)) return false;
+  for (size_t y = 0, done; y < height; y += done) {
+    if (!(done = kUnfilter[pixel_size - 1](rows + y * stride, stride, height - y))) return false;
   }
   pixels = {rows + 1, stride, channels};
   if (samples == channels && palette.empty() && !is_deep) return true;

@@ -2,6 +2,7 @@ import io
 import struct
 import zlib
 
+import imagecodecs
 import numpy as np
 import pillow_heif
 import pytest
@@ -201,10 +202,13 @@ def test_real_images_look_as_pillow_shows_them(real_data):
 
 @pytest.mark.parametrize(("colour_type", "channels"), [(0, 1), (2, 3), (6, 4)])
 @pytest.mark.parametrize("levels", [3, 256], ids=["ties", "noise"])
-def test_every_png_filter_gives_pillow_s_pixels(colour_type, channels, levels):
-    rows = np.random.default_rng(0).integers(0, levels, (60, 1 + 37 * channels), np.uint8)
-    rows[:, 0] = np.minimum(np.arange(60) % 10, 4)
-    header = chunk(b"IHDR", struct.pack(">IIBBBBB", 37, 60, 8, colour_type, 0, 0, 0))
-    data = PNG[:8] + header + chunk(b"IDAT", zlib.compress(rows.tobytes())) + chunk(b"IEND")
-    expected = np.array(Image.open(io.BytesIO(data))).reshape(60, 37, channels)
-    assert np.array_equal(codec.decode(data, channels, "uint8"), expected)
+@pytest.mark.parametrize("bits", [8, 16])
+def test_every_png_filter_gives_libpng_s_pixels(colour_type, channels, levels, bits):
+    for width in (1, 2, 3, 4, 5, 7, 8, 9, 37):
+        shape = (60, 1 + width * channels * bits // 8)
+        rows = np.random.default_rng(0).integers(0, levels, shape, np.uint8)
+        rows[:, 0] = np.minimum((np.arange(60) + 5) % 23, 4)
+        header = chunk(b"IHDR", struct.pack(">IIBBBBB", width, 60, bits, colour_type, 0, 0, 0))
+        data = PNG[:8] + header + chunk(b"IDAT", zlib.compress(rows.tobytes())) + chunk(b"IEND")
+        expected = imagecodecs.png_decode(data).reshape(60, width, channels)
+        assert np.array_equal(codec.decode(data, channels, f"uint{bits}"), expected), width

@@ -133,3 +133,29 @@ def test_the_snippet_reads_every_picture_in_tensorflow(scene, tmp_path, encode):
     for key, value in row.items():
         assert np.array_equal(first[schema.key_of(key)].reshape(value.shape), value), key
     assert second[schema.key_of("mask")].max() == 8
+
+
+def test_albumentations_gets_its_additional_targets(scene):
+    import albumentations
+
+    row, data = scene
+    flip = albumentations.Compose(
+        [albumentations.HorizontalFlip(p=1)], additional_targets={"depth": "mask"}
+    )
+    loader = tfreel.Loader(data, 1, fields=["image", "depth"], transform=T.Albumentations(flip))
+    assert np.array_equal(loader.batch(0, 0)["depth"][0], row["depth"][:, ::-1])
+
+
+@pytest.mark.parametrize(("given", "fill"), [({}, 0), ({"fill": 7}, 7)])
+def test_from_torchvision_keeps_the_fill_of_masks(scene, given, fill):
+    from torchvision.transforms import v2
+
+    steps = T.from_torchvision(v2.Compose([v2.RandomRotation((30, 30), **given)]))
+    loader = tfreel.Loader(scene[1], 1, fields=["image", "mask"], transform=steps)
+    assert loader.batch(0, 0)["mask"][0, 0, 0] == fill
+
+
+def test_tensorflow_gets_the_objects_above_255(scene):
+    row, data = scene
+    batch = next(iter(tfreel.tensorflow.dataset(data[::-1], 2, fields=["image", "mask"])))
+    assert np.array_equal(batch[1].numpy()[1], row["mask"])

@@ -91,16 +91,6 @@ def test_a_mask_that_a_function_adds_moves_with_its_image(tmp_path, caplog):
     assert warned(caplog) or np.array_equal(batch["mask"], batch["image"][..., 0] > 128)
 
 
-def test_albumentations_gets_its_additional_targets(tmp_path):
-    albumentations = pytest.importorskip("albumentations")
-    rows = [{"image": picture(n), "depth": depth_map(n).astype(np.float32)} for n in range(2)]
-    flip = albumentations.Compose(
-        [albumentations.HorizontalFlip(p=1)], additional_targets={"depth": "mask"}
-    )
-    batch = first_batch(packed(rows, tmp_path), [T.Albumentations(flip)])
-    assert np.array_equal(batch["depth"][0].squeeze(), rows[0]["depth"][:, ::-1])
-
-
 def test_a_list_of_photos_and_depth_maps_keeps_the_depths(tmp_path):
     source = listed(tmp_path, image=picture, depth=depth_map)
     sample = packed(source, tmp_path)[0]
@@ -156,14 +146,6 @@ def test_the_padding_of_a_16_bit_mask_is_no_object(tmp_path):
     assert masks[0, 0, 0] not in range(1, 401)
 
 
-def test_from_torchvision_keeps_the_fill_of_masks(tmp_path):
-    v2 = pytest.importorskip("torchvision.transforms.v2")
-    rows = [{"image": picture(n), "mask": disc(n).astype(np.uint8)} for n in range(2)]
-    steps = T.from_torchvision(v2.Compose([v2.RandomRotation((30, 30), fill=0)]))
-    _, masks = first_batch(packed(rows, tmp_path), steps, as_tuple=True)
-    assert masks[0, 0, 0] == 0
-
-
 def test_a_float_tiff_mask_is_not_clipped(tmp_path):
     for number in range(2):
         save(tmp_path / "images" / f"{number}.png", picture(number, 256, 256))
@@ -176,13 +158,6 @@ def test_the_masks_of_a_dataset_have_one_type(tmp_path):
     rows = [{"image": picture(0, 256, 256), "mask": cells(count)} for count in (100, 400)]
     loader = tfreel.Loader(packed(rows, tmp_path), 1, as_tuple=True)
     assert len({masks.dtype for _, masks in loader}) == 1
-
-
-def test_tensorflow_gets_the_objects_above_255(tmp_path):
-    pytest.importorskip("tensorflow")
-    rows = [{"image": picture(0, 256, 256), "mask": cells(count)} for count in (100, 400)]
-    batches = list(tfreel.tensorflow.dataset(packed(rows, tmp_path), 1))
-    assert np.array_equal(batches[1][1].numpy()[0], cells(400))
 
 
 def test_class_folders_of_npy_files_can_be_packed(tmp_path):

@@ -122,14 +122,6 @@ def test_the_padding_of_a_16_bit_mask_is_no_real_class():
     assert (mask_after(scene(mask), [T.Letterbox(64)]) == 255).sum() == 4 * 64
 
 
-def test_a_pipeline_from_torchvision_pads_masks_as_torchvision_does():
-    v2 = pytest.importorskip("torchvision.transforms.v2")
-    mask = np.zeros((32, 32), np.uint8)
-    mask[10:20, 10:20] = 1
-    steps = T.from_torchvision(v2.Compose([v2.RandomRotation((30, 30))]))
-    assert np.unique(mask_after(scene(mask), steps)).tolist() == [0, 1]
-
-
 def test_a_mask_that_is_drawn_in_the_alpha_channel_is_not_read_as_empty():
     mask = np.zeros((32, 32, 4), np.uint8)
     mask[10:20, 10:20, 3] = 255

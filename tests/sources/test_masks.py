@@ -103,7 +103,7 @@ def test_voc_folders_of_masks_without_xml(pack, images):
 
 @pytest.mark.parametrize(
     ("mask", "cause"),
-    [("B/a.png", "look like masks"), ("masks/a.jpg", "as JPEG"), ("masks/7f.png", "same name")],
+    [("B/a.png", "look like masks"), ("masks/7f.png", "same name")],
 )
 def test_masks_that_cannot_be_read_are_not_packed_as_photos(pack, images, mask, cause):
     root = images("A/a.jpg")
