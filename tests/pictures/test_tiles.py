@@ -96,3 +96,21 @@ def test_an_append_adds_only_the_tiles_of_new_scenes():
     SAVERS["png"]("images/1", scene(1, 20, 20))
     assert tfreel.pack("images", "out", append=True).written == 1
     assert tfreel.open("out")[4]["image"].shape == (20, 20, 3)
+
+
+def test_the_mask_of_such_a_scene_is_found_by_its_folder():
+    for name in ("images", "masks"):
+        tile = np.tile(scene(0, 64, 64)[..., 0], (64, 64)) // (1 if name == "images" else 99)
+        options = {"shape": (16384, 16384), "dtype": "u1", "tile": tile.shape}
+        tiles = (tile if number == 0 else None for number in range(16))
+        tifffile.imwrite(f"{name}/0.tif", tiles, compression="zlib", **options)
+    assert tfreel.pack(".", "out", tile=4096, max_side=8, channels=1).written == 16
+    assert "mask" in tfreel.open("out")[0]
+
+
+@pytest.mark.parametrize("count", [2, 5])
+def test_masks_are_found_beside_bands_of_real_numbers(count):
+    bands = np.random.default_rng(0).random((40, 40, count), np.float32)
+    tifffile.imwrite("images/0.tif", bands, photometric="minisblack", planarconfig="contig")
+    tifffile.imwrite("masks/0.tif", (bands[..., 0] * 3).astype(np.uint8))
+    assert tfreel.open(".")[0]["mask"].max() == 2

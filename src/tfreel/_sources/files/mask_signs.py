@@ -7,10 +7,11 @@ import numpy as np
 
 from tfreel._errors import ImageError
 from tfreel._images.loading import load_indices
-from tfreel._images.masks import colour_codes
+from tfreel._images.pixels import Pixels
 from tfreel._images.probe import format_of
+from tfreel._images.regions import Regions
 from tfreel._sources.files.tree import Entry
-from tfreel._sources.refs import read_ref
+from tfreel._sources.refs import Linked
 
 MASK_AFFIX = re.compile(
     r"[-_.](masks?|seg|segmentation|gt|labels?|l|gtfine_labelids)$|^mask[-_]", re.IGNORECASE
@@ -23,7 +24,7 @@ MASK_FOLDER = re.compile(
 PREVIEW_FOLDER = re.compile(
     r".*visuali[sz]ations?|(.*[-_])?(viz|vis|previews?|overlays?|thumb(nail)?s)", re.IGNORECASE
 )
-_JUDGED_PAIRS = 5
+_JUDGED_PAIRS, _MOST_READ = 5, 1 << 22
 _FEW_VALUES, _COVERED = 48, 0.85  # JPEG leaves noise along a mask's edges
 
 
@@ -31,23 +32,38 @@ class Look(NamedTuple):
     values: int  # how many different ones; 0 if they are those of a photo
     is_lossless: bool
     is_single_channel: bool
+    is_readable: bool = True
 
     @property
     def rank(self) -> int:
         return bool(self.values) * (1 + self.is_lossless + self.is_single_channel)
 
 
+def _glimpse(picture: bytes | Regions) -> Pixels:
+    """Returns some of the pixels, one to a row. A scene is not read whole for that."""
+    if not isinstance(picture, Regions):
+        pixels = load_indices(picture)
+    elif picture.shape[0] * picture.shape[1] <= _MOST_READ:
+        pixels = picture[:, :]
+    else:
+        corners = (np.arange(5)[:, None] * picture.shape[:2]) // 5
+        parts = [picture[y : y + 100, x : x + 100] for y, x in corners.tolist()]
+        return np.concatenate([part.reshape(-1, part.shape[2]) for part in parts])
+    step = max(pixels.shape) // 256 + 1
+    few = np.atleast_3d(pixels[::step, ::step])
+    return np.ascontiguousarray(few).reshape(-1, few.shape[2])
+
+
 def look_of(entry: Entry) -> Look:
     try:
-        data = read_ref(entry.ref)
-        pixels = load_indices(data)
+        picture = Linked(entry.ref).in_regions(are_numbers=True)
+        pixels = _glimpse(picture)
     except ImageError:
-        return Look(0, False, False)
-    step = max(pixels.shape) // 256 + 1
-    codes = pixels[::step, ::step]
-    counts = np.unique(colour_codes(codes) if codes.ndim == 3 else codes, return_counts=True)[1]
+        return Look(0, False, False, is_readable=False)
+    counts = np.unique(pixels.view(f"V{pixels[0].nbytes}"), return_counts=True)[1]
     is_flat = np.sort(counts)[-_FEW_VALUES:].sum() >= _COVERED * counts.sum()
-    return Look(len(counts) * bool(is_flat), format_of(data) != "jpeg", pixels.ndim == 2)
+    is_lossless = isinstance(picture, Regions) or format_of(picture) != "jpeg"
+    return Look(len(counts) * bool(is_flat), is_lossless, pixels.shape[1] == 1)
 
 
 def is_named_as_mask(entry: Entry) -> bool:
@@ -57,7 +73,8 @@ def is_named_as_mask(entry: Entry) -> bool:
 
 def _is_mask_of(photo: Look, other: Look, is_named: bool) -> bool:
     if is_named:
-        return bool(other.values) and other.rank >= photo.rank
+        # Reading the source then says what is wrong with it.
+        return not other.is_readable or (bool(other.values) and other.rank >= photo.rank)
     is_drawn = other.is_single_channel or (other.values > 1 and not photo.values)
     return (
         other.is_lossless and other.values <= _FEW_VALUES and other.rank > photo.rank and is_drawn
