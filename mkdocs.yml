@@ -60,6 +60,7 @@ nav:
       - transforms.md
       - recipes.md
       - detection.md
+      - pictures.md
       - captions.md
       - gpu.md
       - scale.md

@@ -16,7 +16,9 @@ import sys
 import tarfile
 from pathlib import Path
 
+import numpy as np
 import pytest
+import tifffile
 import typer
 from gpu.loop_device import LoopDevice
 from PIL import Image
@@ -75,19 +77,34 @@ def make_inputs(root):
     tfreel.unpack(root / "pets", root / "hub", to="parquet")
     make_coco(root / "coco")
     make_tars(root / "laion")
-    table, pairs = "id,label,patient\n", "left,right\n"
+    table, rooms, sizes = "id,label,patient\n", "photo,depth\n", "low,high\n"
     for n in range(12):
         name, pixels = ["cat", "dog"][n % 2], picture(100 + n, 60, 80)
         for path in (f"new-photos/{name}/new-{n}", f"named/{name}_{n}", f"train_images/{n}"):
             save(root / f"{path}.jpg", pixels)
         table += f"{n},{name},{n // 2}\n"
-        pairs += f"photos/cat/{n}.jpg,photos/dog/{n}.jpg\n"
+        rooms += f"rooms/rgb/{n}.jpg,rooms/depth/{n}.png\n"
+        sizes += f"sizes/low/{n}.png,sizes/high/{n}.png\n"
+        deep = pixels[..., 0].astype(np.uint16) * 16
+        save(root / f"rooms/rgb/{n}.jpg", pixels)
+        for path in (f"rooms/depth/{n}.png", f"xrays/{name}/{n}.png"):
+            (root / path).parent.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(deep).save(root / path)
+        save(root / f"sizes/low/{n}.png", pixels[::4, ::4])
+        save(root / f"sizes/high/{n}.png", pixels)
         save(root / f"scenes/images/{n}.jpg", pixels)
         save(root / f"scenes/masks/{n}.png", pixels[..., :1] // 128)
         save(root / f"captioned/{n}.jpg", picture(n, *[(64, 64), (48, 96), (96, 48)][n % 3]))
         save(root / f"captioned/{n}.txt", f"A {name} that is called {'abcdefghijkl'[n] * 5}.")
     save(root / "train.csv", table)
-    save(root / "stereo.csv", pairs)
+    save(root / "rooms.csv", rooms)
+    save(root / "sizes.csv", sizes)
+    for n in range(2):
+        land = picture(n, 150, 200)
+        save(root / f"land/masks/{n}.png", land[..., :1] // 128)
+        (root / "land/images").mkdir(exist_ok=True)
+        bands = np.dstack([land, land]).astype(np.uint16) * 39
+        tifffile.imwrite(root / f"land/images/{n}.tif", bands, planarconfig="contig", tile=(64, 64))
     raw = [picture(n, 32, 32).tobytes() for n in range(4)]
     write_records(root / "raw.tfrecords", [{"img_raw": own, "label": 1} for own in raw])
     save(root / "cifar-10-batches-bin/data_batch_1.bin", b"".join(b"\1" + own for own in raw))

@@ -1,5 +1,6 @@
 """from_torchvision and Torchvision on the pipelines that torchvision, timm and DINO build."""
 
+import dataclasses
 import random
 import threading
 from collections import Counter
@@ -95,6 +96,11 @@ def test_every_step_keeps_its_arguments(module):
     }
     found = T.from_torchvision([getattr(module, name)(*given) for name, given in calls.items()])
     expected = [getattr(T, name)(*given) for name, given in calls.items()]
+    # torchvision pads masks with the image's fill, and not with a class to ignore.
+    for at, step in enumerate(expected):
+        if hasattr(step, "fill"):
+            fills = {"image": step.fill, "mask": step.fill or 0}
+            expected[at] = dataclasses.replace(step, fill=fills)
     assert [step._step() for step in found] == [step._step() for step in expected]
 
 

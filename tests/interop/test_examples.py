@@ -1,3 +1,4 @@
+import itertools
 import os
 import shutil
 import signal
@@ -94,12 +95,39 @@ def test_the_r_cnns_train(tmp_path, task):
     assert np.mean(losses[-3:]) < np.mean(losses[:3])
 
 
+def losses_of(*arguments):
+    lines = lines_of(start(*arguments, OMP_NUM_THREADS="1"))
+    return [float(line.removeprefix("loss: ")) for line in lines]
+
+
+def test_the_unet_trains(tmp_path):
+    def painted(scene):
+        layers = zip(scene["masks"], itertools.count(1))
+        return {"image": scene["image"], "mask": sum(mask * label for mask, label in layers)}
+
+    tfreel.pack(map(painted, painted_scenes(16, height=56)), tmp_path / "scenes")
+    losses = losses_of("unet.py", tmp_path / "scenes", "4")
+    assert np.mean(losses[-3:]) < np.mean(losses[:3]) / 3
+
+
+def test_the_super_resolution_net_trains(real_data, tmp_path):
+    from PIL import Image
+
+    rows = ["low,high"]
+    for n, path in enumerate(sorted(real_data.glob("photos/*"))[:16]):
+        photo = Image.open(path).convert("RGB").resize((128, 96))
+        photo.save(tmp_path / f"high-{n}.png")
+        photo.reduce(4).save(tmp_path / f"low-{n}.png")
+        rows.append(f"low-{n}.png,high-{n}.png")
+    (tmp_path / "sizes.csv").write_text("\n".join(rows))
+    tfreel.pack(tmp_path / "sizes.csv", tmp_path / "pairs", columns="low:image,high:image")
+    losses = losses_of("super_resolution.py", tmp_path / "pairs")
+    assert np.mean(losses[-3:]) < np.mean(losses[:3]) * 0.6
+
+
 def test_the_detector_trains(real_data, tmp_path):
     tfreel.pack(real_data / "annotations/voc-raccoon", tmp_path / "voc")
-    losses = [
-        float(line.removeprefix("loss: "))
-        for line in lines_of(start("detector.py", tmp_path / "voc", OMP_NUM_THREADS="1"))
-    ]
+    losses = losses_of("detector.py", tmp_path / "voc")
     assert len(losses) == 8
     assert np.mean(losses[-3:]) < np.mean(losses[:3])
 

@@ -8,6 +8,7 @@ import pytest
 from support import class_folders, contents, save
 
 import tfreel
+from tfreel._sources.picture_survey import SURVEYED
 
 OPTIONS = {"shards": 24, "size": 300, "split": "train=0.8,val=0.2"}
 
@@ -49,7 +50,7 @@ def expected(source, tmp_path_factory):
 
 
 def start(cluster, source, dest, *, pauses=False):
-    """The driver fails if it opens more than the few images that tell photos from masks.
+    """The driver fails if it opens more than the sample that tells what the images are.
 
     If it `pauses`, it waits for its input to end once a sixth is done. Its workers go on.
     """
@@ -58,7 +59,7 @@ import os, sys, tfreel
 opened = set()
 def watch(event, arguments):
     if event == "open" and str(arguments[0]).endswith(".png"): opened.add(arguments[0])
-    if len(opened) > 20: os._exit(9)
+    if len(opened) > {SURVEYED + 20}: os._exit(9)
 sys.addaudithook(watch)
 def pause(done, total):
     if {pauses} and done >= total / 6 and not sys.stdin.closed:

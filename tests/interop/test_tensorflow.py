@@ -268,12 +268,17 @@ def test_inception_layout(tmp_path):
     )
 
 
-def test_tensorflow_shows_every_packed_image_as_we_do(real_data, tmp_path):
-    tfreel.pack(real_data / "images", tmp_path / "out")
+@pytest.mark.parametrize("depth", [8, 16])
+def test_tensorflow_shows_every_packed_image_as_we_do(real_data, tmp_path, depth):
+    tfreel.pack(real_data / "images", tmp_path / "out", depth=depth)
     data = tfreel.open(tmp_path / "out")
     assert len(data) > 250
     for i, sample in enumerate(data):
-        theirs = tf.io.decode_jpeg(data.features(i)["image"][0], 3, dct_method="INTEGER_ACCURATE")
+        stored = data.features(i)["image"][0]
+        if depth == 8:
+            theirs = tf.io.decode_jpeg(stored, 3, dct_method="INTEGER_ACCURATE")
+        else:
+            theirs = tf.io.decode_png(stored, 3, tf.uint16)
         assert np.array_equal(theirs, sample["image"]), sample["filename"]
 
 

@@ -72,6 +72,8 @@ def _verdict(name: str, error: Exception, times: object) -> Exception:
     found = f"HTTP {status}" if status else redact(f"{type(root).__name__} {root}").strip()
     if _is_absence(error, status):
         return FileNotFoundError(2, "No such object", name)
+    if status == 412:  # a write that was to create the object found one
+        return FileExistsError(17, "The object exists", name)
     if _is_lasting(error, status):
         kind = ForbiddenError if status == 403 else StorageError
         return kind(f"{name}: refused ({found}). Check the address and credentials.")
