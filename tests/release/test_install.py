@@ -16,8 +16,12 @@ EXTRAS = f"[{','.join(PROJECT['optional-dependencies'])}]"
 FREE_THREADED_PYTHON = ROOT / "build/tools/bin/python"
 FROM_GIT = f"git+file://localhost{ROOT}"  # older pips want a host
 PINS = (ROOT / "requirements/test.txt").read_text().splitlines()
-TEST_TOOLS = [pin for pin in PINS if pin.startswith(("pytest", "hypothesis"))]
-TESTED_EXTRAS = [PROJECT["optional-dependencies"][name][0] for name in ("heic", "parquet")]
+TEST_TOOLS = [pin for pin in PINS if pin.startswith(("pytest", "hypothesis", "openpyxl"))]
+TESTED_EXTRAS = [
+    requirement
+    for name in ("heic", "parquet", "tiff", "dicom", "excel")
+    for requirement in PROJECT["optional-dependencies"][name]
+]
 HEAVY = {"tensorflow", "torch", "protobuf", "pyarrow", "cuda-core", "fsspec"}
 WITH_EXTRAS = """
 import tfreel, tfreel.keras, tfreel.tensorflow, tfreel.torch

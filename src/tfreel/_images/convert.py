@@ -104,7 +104,8 @@ def _fit_channels(
     if have == channels:
         return pixels
     is_colour = pixels.dtype.kind == "u" and pixels.itemsize <= 2 and channels in (1, 3, 4)
-    if not is_colour or not (have in (1, 3) or picture.has_alpha):
+    lacks_a_band = channels == 4 and may_be_a_band and options.may_refuse_alpha
+    if not is_colour or lacks_a_band or not (have in (1, 3) or picture.has_alpha):
         raise ImageError(
             f"other channels: it has {have} of {pixels.dtype}, and the others {channels}. To "
             "choose some, pass read="

@@ -133,7 +133,13 @@ def comparable(pixels: Pixels) -> Pixels:
     pixels = np.atleast_3d(pixels)
     if pixels.dtype == np.uint8 and pixels.shape[2] <= 4:
         return Display.of([pixels]).show(pixels)
-    values = np.nan_to_num(pixels.astype(np.float32), posinf=0, neginf=0)
+    values = pixels.astype(np.float32)
+    is_known = np.isfinite(values)
+    above = values[is_known & (values > values[is_known].min(initial=np.inf))]
+    # A value far below all others marks holes, whose outline would hide what the picture shows.
+    if len(above) and 0 < 4 * np.ptp(above) < above.min() - values[is_known].min():
+        is_known &= values >= above.min()
+    values[~is_known] = above.mean() if len(above) else 0
     if values.shape[2] > 3:
         values = np.stack([part.mean(axis=2) for part in np.array_split(values, 3, axis=2)], 2)
     values = values.mean(axis=2, keepdims=True) if values.shape[2] == 2 else values

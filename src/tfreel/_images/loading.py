@@ -30,6 +30,10 @@ def load_indices(data: bytes, *, as_levels: bool = False) -> Pixels:
     `as_levels` gives 0 and 255 for a file that can only hold black and white.
     """
     if not (info := probe(data)).header:
+        if info.dtype == "uint16" and info.channels > 1:  # of which Pillow keeps the high bytes
+            wide = load_with_pillow(data, info).pixels
+            if not np.ptp(wide[..., :3], axis=2).any():
+                return wide[..., 0]
         return indices_by_pillow(data, as_levels=as_levels)
     values = load_picture(data, info).pixels
     return values[..., 0] if values.shape[2] == 1 else values

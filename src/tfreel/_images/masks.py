@@ -56,8 +56,9 @@ class MaskValues:
         self.are_whole = True
         self.counts = np.zeros(256, np.int64)  # of the masks whose values are all levels of a byte
         self.has_grey_areas = False
+        self.areas = np.zeros(256, bool)  # the levels that some lossless mask paints areas with
 
-    def see(self, mask: Pixels) -> None:
+    def see(self, mask: Pixels, *, is_lossy: bool = False) -> None:
         if mask.dtype.kind == "f":
             self.are_whole &= bool(np.isfinite(mask).all() and (mask == np.rint(mask)).all())
         if not (mask.size and self.are_whole):
@@ -68,15 +69,22 @@ class MaskValues:
             levels = np.ascontiguousarray(mask, np.uint8)
             counts = count_levels(levels)
             self.counts += counts
-            if counts[_GREYS].any() and not self.has_grey_areas:
-                flat = _flat_values(levels)
-                self.has_grey_areas = bool(((flat >= _GREYS.start) & (flat < _GREYS.stop)).any())
+            if not (self.has_grey_areas or self._has_close_areas):
+                flat = np.bincount(_flat_values(levels), minlength=256)
+                self.has_grey_areas = bool(flat[_GREYS].any())
+                self.areas |= (2 * flat > counts) & (not is_lossy)
 
     def add(self, other: "MaskValues") -> None:
         self.low, self.high = min(self.low, other.low), max(self.high, other.high)
         self.are_whole &= other.are_whole
         self.has_grey_areas |= other.has_grey_areas
         self.counts += other.counts
+        self.areas |= other.areas
+
+    @property
+    def _has_close_areas(self) -> bool:
+        """Blurring leaves one black and one white, whereas classes may be 0, 1 and 2."""
+        return bool(max(self.areas[:128].sum(), self.areas[128:].sum()) > 1)
 
     @property
     def are_blank(self) -> bool:
@@ -93,7 +101,8 @@ class MaskValues:
         counts, is_bytes = self.counts, self.are_whole and self.low >= 0 and self.high <= IGNORED
         has_rim = counts[128:IGNORED].any() and np.count_nonzero(counts[1:IGNORED]) > 1
         is_mostly_white = _GREYS.start + counts[_GREYS.start :].argmax() >= _GREYS.stop
-        return bool(is_bytes and has_rim and is_mostly_white and not self.has_grey_areas)
+        has_classes = self.has_grey_areas or self._has_close_areas
+        return bool(is_bytes and has_rim and is_mostly_white and not has_classes)
 
     @property
     def are_black_and_white(self) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 from tfreel._errors import ImageError
 from tfreel._images.pixels import Pixels
 from tfreel._images.readers import explaining
-from tfreel._images.readers.tiff import header_in, import_tifffile
+from tfreel._images.readers.tiff import header_in, import_tifffile, with_holes
 
 _GREY, _RGB, _PALETTE, _YCBCR, _JPEG, _ORIENTATION = 1, 2, 3, 6, 7, 274
 _BLOCK_BYTES = 32 << 20
@@ -105,7 +105,7 @@ class Regions:
             (self._read_plain if self._is_plain else self._read_segments)(
                 file, out, rows.start, columns.start
             )
-        out = out if self._palette is None else self._palette[out[..., 0]]
+        out = with_holes(out, self._page) if self._palette is None else self._palette[out[..., 0]]
         return self._finish(out) if self._finish else out
 
     def blocks(self) -> Iterator[Pixels]:

@@ -27,7 +27,7 @@ _DENSE_KEY = re.compile(
     r"depth|dispar|matte|trimap|heat_?map|(^|[/_.])(disp|flow|alpha|dsm|dem|normals)($|[/_.\d])",
     re.I,
 )
-_FLOW_KEY = re.compile(r"flow", re.I)
+_STEREO_DISPARITY = re.compile(r"disp.*(left|right)|(left|right).*disp", re.I)
 _OBJECT_KEY = re.compile(r"(image/object|objects|faces)/")
 _FIRST_IMAGES = ("image", "image/encoded", "img_raw", "image_raw", "jpg", "left")
 _LABELS = (
@@ -53,6 +53,10 @@ def is_dense_key(key: str) -> bool:
     return _DENSE_KEY.search(key) is not None
 
 
+def is_flow_key(key: str) -> bool:
+    return "flow" in key.lower()
+
+
 def is_measurement(key: str, dtype: str, channels: int, image_dtype: str) -> bool:
     """Whether a further picture of a record is a `Dense`, and not another image."""
     is_deep_beside_a_photo = (
@@ -63,12 +67,15 @@ def is_measurement(key: str, dtype: str, channels: int, image_dtype: str) -> boo
 
 
 def dense_field(key: str, shape: tuple[int | None, ...], dtype: str, encoding: str | None) -> Dense:
-    """Two channels of floats that are called flow are vectors."""
+    """Floats that are called flow, or one camera's disparity, are vectors."""
     channels = shape[2] if len(shape) == 3 else None
-    is_flow = channels == 2 and np.dtype(dtype).kind == "f" and _FLOW_KEY.search(key)
-    return Dense(
-        channels=channels, dtype=dtype, encoding=encoding, vector="xy" if is_flow else None
-    )
+    vector = None
+    if channels == 2 and is_flow_key(key):
+        vector = "xy"
+    elif channels in (None, 1) and _STEREO_DISPARITY.search(key):
+        vector = "x"
+    vector = vector if np.dtype(dtype).kind == "f" else None
+    return Dense(channels=channels, dtype=dtype, encoding=encoding, vector=vector)
 
 
 def is_object_key(key: str) -> bool:

@@ -22,23 +22,25 @@ from tfreel._text import listed
 from tfreel._threads import ordered_map
 
 _ENOUGH = 64  # masks of a few classes, after which only those that may differ are decoded
-_GREY = 0x010101
+_GREY, _WIDE_WHITE = 0x010101, 65535
 
 
 def _numbers_in(picture: Any, *, as_levels: bool) -> Pixels:
     values = load_indices(picture, as_levels=as_levels) if isinstance(picture, bytes) else picture
+    is_opaque = values.shape[2:] == (4,) and (values[..., 3] == IGNORED).all()
     values = (
-        values[..., 0]
-        if values.shape[2:] == (1,)
-        else values[..., :3]
-        if values.ndim == 3
-        else values
+        values[..., 0] if values.shape[2:] == (1,) else values[..., :3] if is_opaque else values
     )
     if values.ndim == 3 and (values.shape[2] != 3 or values.dtype != np.uint8):
-        raise ImageError(f"not a mask: it has {values.shape[2]} channels of {values.dtype}")
-    if as_levels and values.dtype == np.uint16 and not (values % 65535).any():
-        return (values >> 8).astype(np.uint8)
+        raise ImageError(
+            f"not a mask: it has {values.shape[2]} channels of {values.dtype}. A mask has one "
+            "class number for each pixel, and a dense field keeps any channels"
+        )
     return values
+
+
+def _is_wide_black_and_white(values: Pixels) -> bool:
+    return values.dtype == np.uint16 and not (values % _WIDE_WHITE).any()
 
 
 class MaskReading(NamedTuple):
@@ -71,12 +73,16 @@ class _Seen:
     values: MaskValues = field(default_factory=MaskValues)
     colours: set[int] = field(default_factory=set)
     jpeg: str = ""  # the name of one
+    has_wide_white: bool = False  # which is white only if all the masks are black and white
 
     def see(self, mask: Pixels) -> None:
+        if _is_wide_black_and_white(mask):
+            self.has_wide_white |= bool(mask.any())
+            mask = (mask >> 8).astype(np.uint8)
         if mask.ndim == 3 and (mask != mask[..., :1]).any():
             self.colours |= set(np.unique(colour_codes(mask)).tolist())
             return
-        self.values.see(grey := mask[..., 0] if mask.ndim == 3 else mask)
+        self.values.see(grey := mask[..., 0] if mask.ndim == 3 else mask, is_lossy=bool(self.jpeg))
         self.colours |= (
             {level * _GREY for level in np.unique(grey).tolist()} if mask.ndim == 3 else set()
         )
@@ -85,6 +91,7 @@ class _Seen:
         self.values.add(other.values)
         self.colours |= other.colours
         self.jpeg = self.jpeg or other.jpeg
+        self.has_wide_white |= other.has_wide_white
 
     @property
     def are_coloured(self) -> bool:
@@ -161,6 +168,7 @@ def survey_masks(
             "as PNG, or take them as they are with --mask-values keep."
         )
     colours = _colour_table(seen.colours, known, log) if has_table else known
+    values.high = max(values.high, _WIDE_WHITE * seen.has_wide_white)
     fill = 0 if is_binary else values.fill_in(values.dtype)
     return Mask(dtype=values.dtype, encoding="encoded", fill=fill), MaskReading(
         colours, False, values.dtype

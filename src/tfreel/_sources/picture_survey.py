@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfreel._errors import ImageError
+from tfreel._errors import ImageError, UsageError
 from tfreel._images.codec import decode_values
 from tfreel._images.loading import load_picture
 from tfreel._images.pixels import Pixels, is_spoilt_by_white
 from tfreel._images.probe import probe
 from tfreel._images.regions import Regions
-from tfreel._schema.conventions import dense_field, is_dense_key
+from tfreel._schema.conventions import dense_field, is_dense_key, is_flow_key
 from tfreel._schema.pictures import Dense, Image
 from tfreel._schema.record import size_of
 from tfreel._schema.scales import Scale, common_scale
@@ -115,17 +115,14 @@ class PictureSurvey:
         )
         channels = 3 if is_photo and widens_grey else channels
         if not is_photo:
-            kept = f"{name} {count_of(channels, 'channel')} of {dtype}"
-            self._log.note(
-                f"{kept}, as the files do." + " --depth 8 makes bytes." * (dtype == "uint16")
-            )
+            self._log.note(f"The files of {name} have {count_of(channels, 'channel')} of {dtype}.")
         return Image(channels=channels, dtype=dtype, encoding="encoded")
 
     def image(self, *, has_others: bool) -> Image:
         is_jpeg = all(item.name.lower().endswith((".jpg", ".jpeg")) for item in self._items)
         if has_others or self._links.read or not is_jpeg:
             self._first = self._see(self._links.image_key, is_dense=False)
-        return self._field("The images keep", self._first, widens_grey=True)
+        return self._field("the images", self._first, widens_grey=True)
 
     def scale_of(self, key: str) -> Scale:
         """Returns that of masks which are all a whole multiple or part of their images."""
@@ -150,14 +147,19 @@ class PictureSurvey:
         is_deep = _usual_type(looks, is_dense=False) != "uint8" and channels < 3
         if not (is_dense or (not stated and is_deep and is_beside_a_photo)):
             is_grey = _usual_channels(self._first, self.pages) == 1
-            return self._field(f"{key!r} keeps", looks, widens_grey=is_grey)
+            return self._field(repr(key), looks, widens_grey=is_grey)
+        if is_flow_key(key) and channels == 3 and dtype != "uint8":
+            raise UsageError(
+                f"{key!r} has three channels, so steps cannot tell how to turn it. In Python, pass "
+                "read= a function that returns a file's flow as height x width x 2."
+            )
         field = dense_field(key, (None, None, channels)[: 2 + (channels > 1)], dtype, "encoded")
         field = (
             replace(field, vector="xy") if any(look.format == "flo" for look in looks) else field
         )
-        kind = "flow" if field.vector else "a measurement"
+        kind = "a distance" if field.vector else "a measurement"
+        fate = "its values scale with it" if field.vector else "keeps its values"
         self._log.note(
-            f"{key!r} is {kind} for each pixel, in {dtype}. It moves with the image, and keeps "
-            "its values."
+            f"{key!r} is {kind} for each pixel, in {dtype}. It moves with the image, and {fate}."
         )
         return field

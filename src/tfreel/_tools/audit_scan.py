@@ -26,11 +26,10 @@ def _moments(pixels: Pixels) -> NDArray[np.float64]:
     """The count, sum and sum of squares of each channel, with white as 1."""
     # Down the rows first: NumPy is slow over an axis of three.
     rows = pixels.reshape(len(pixels), -1).astype(np.float32 if pixels.itemsize == 1 else float)
-    columns = [
-        np.full(rows.shape[1], len(rows)),
-        rows.sum(axis=0),
-        np.einsum("ij,ij->j", rows, rows),
-    ]
+    counts = np.full(rows.shape[1], len(rows))
+    if pixels.dtype.kind == "f":
+        counts, rows = np.isfinite(rows).sum(axis=0), np.nan_to_num(rows, posinf=0, neginf=0)
+    columns = [counts, rows.sum(axis=0), np.einsum("ij,ij->j", rows, rows)]
     totals = np.array(columns, float).reshape(3, -1, pixels.shape[2]).sum(axis=1)
     white = white_of(pixels.dtype)
     return totals / [[1], [white], [white**2]]
@@ -71,10 +70,7 @@ class Scan:
 
     def _pixels(self, index: int) -> Any:
         features, place = reader_of(self._data).features(index)
-        pixels = self.schema.read(self.schema.roles["image"], features, place)
-        if pixels is not None and pixels.dtype.kind == "f" and not np.isfinite(pixels).all():
-            raise DataError(f"{self.schema.describe(features, place)}: a pixel is NaN or infinite.")
-        return pixels
+        return self.schema.read(self.schema.roles["image"], features, place)
 
     def _read(self, span: range) -> tuple[Any, list[str]]:
         reader_of(self._data).shards.require(
@@ -90,6 +86,9 @@ class Scan:
                 continue
             if pixels is None:
                 continue
+            if pixels.dtype.kind == "f" and not np.isfinite(pixels).all():
+                record = self.schema.describe(*reader_of(self._data).features(index))
+                faults.append(f"{record}: a pixel is NaN or infinite.")
             self._signatures[index] = np.frombuffer(similar.signature(pixels), np.uint8)
             self.hashes[index], self.sizes[index] = similar.pixel_hash(pixels), pixels.shape[:2]
             self._is_varied[index] = pixels.dtype != np.uint8 and (pixels != pixels[0, 0]).any()
@@ -130,7 +129,7 @@ class Scan:
 
     def mean_and_std(self) -> tuple[list[float], list[float]]:
         count, total, squares = self._moments
-        mean = total / count
+        mean = total / (count := count.clip(1))
         std = np.sqrt((squares / count - mean**2).clip(0))
         # A deep picture may use a small part of its range, and then needs more digits.
         digits = max(4, 2 - int(np.floor(np.log10(std[std > 0].min(initial=1)))))

@@ -117,3 +117,12 @@ def follow(
     if (pairs := stage.swapped(spatial)) and sum(op.x.flipped for op in ops.list()) % 2:
         for first, second in pairs:
             sample[first], sample[second] = copy(sample[second]), copy(sample[first])
+            if first in spatial.vectors and spatial.motion_of(first).vector_axes == 1:
+                _keep_lengths_positive(sample, first, second)
+
+
+def _keep_lengths_positive(sample: dict[str, Any], first: str, second: str) -> None:
+    """True disparities of two cameras have opposite signs. With one sign, they are lengths."""
+    known = (sample[key][np.isfinite(sample[key])] for key in (first, second))
+    if all((values <= 0).all() for values in known):
+        sample[first], sample[second] = np.abs(sample[first]), np.abs(sample[second])

@@ -50,6 +50,9 @@ def _dtype(scan: Any) -> str:
     if "PixelRepresentation" not in scan or (rescales % 1).any() or (rescales[:, 0] != 1).any():
         return "float32"
     is_signed = scan.PixelRepresentation or rescales[:, 1].any()
+    highest = 2 ** (scan.get("BitsStored", bits) - scan.PixelRepresentation) + rescales[:, 1].max()
+    if is_signed and highest > 2 ** (max(bits, 16) - 1):
+        return "float32"
     return f"int{max(bits, 16)}" if is_signed else f"uint{max(bits, 8)}"
 
 

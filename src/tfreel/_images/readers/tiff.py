@@ -12,7 +12,7 @@ from tfreel._images.pixels import Pixels
 from tfreel._images.readers import Header, explaining, import_reader
 
 _SUBFILE, _WIDTH, _HEIGHT, _BITS, _COMPRESSION, _PHOTOMETRIC = 254, 256, 257, 258, 259, 262
-_SAMPLES, _PLANAR, _EXTRA_SAMPLES, _SAMPLE_FORMAT = 277, 284, 338, 339
+_SAMPLES, _PLANAR, _EXTRA_SAMPLES, _SAMPLE_FORMAT, _NO_DATA = 277, 284, 338, 339, 42113
 _OVERVIEW_OR_MASK = 0b101  # of a subfile's type
 _COLOURS = {0: 1, 1: 1, 2: 3, 3: 1, 5: 4, 6: 3, 8: 3}  # by the photometric interpretation
 _PILLOWS_COMPRESSIONS = {1, 2, 3, 4, 5, 6, 7, 8, 32773, 32946}
@@ -81,6 +81,15 @@ def import_tifffile() -> Any:
     return import_reader("tifffile", "tiff", purpose)
 
 
+def with_holes(values: Pixels, page: Any) -> Pixels:
+    """The float that GDAL declares to be no data becomes NaN, which nothing takes for a value."""
+    if values.dtype.kind != "f" or _NO_DATA not in page.tags:
+        return values
+    with np.errstate(over="ignore"):
+        hole = values.dtype.type(str(page.tags.valueof(_NO_DATA)).replace(",", "."))
+    return np.where(values == hole, values.dtype.type("nan"), values) if hole else values
+
+
 def _shown(page: Any) -> Pixels:
     """Returns height x width x channels."""
     values = page.asarray(squeeze=False)  # planes, depth, height, width and samples
@@ -89,7 +98,7 @@ def _shown(page: Any) -> Pixels:
         return (page.colormap.T[values[..., 0]] >> 8).astype(values.dtype)
     is_inverted = page.photometric == 0 and values.dtype.kind in "bu"
     values = values.view(np.uint8) * np.uint8(255) if values.dtype == bool else values
-    return ~values if is_inverted else values
+    return ~values if is_inverted else with_holes(values, page)
 
 
 def load(data: bytes, pages: int) -> Pixels:
