@@ -1,12 +1,14 @@
 """Options that are dataclass fields, so that a keyword, its flag and its check stay together."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from tfreel._errors import UsageError
 from tfreel._text import check_choice, check_count
 
+ON_BY_DEFAULT = ("shuffle", "reduced_decode")
+_REPEATED = ("files", "exclude", "rename")
 Check = Callable[[str, Any], Any]  # from the flag and the given value to the value that is kept
 
 
@@ -66,3 +68,29 @@ def checked(group: Any, given: dict[str, Any]) -> dict[str, Any]:
         for name, described in options_of(group).items()
         if given.get(name) is not None
     }
+
+
+def _spelled(name: str, value: Any) -> list[str]:
+    """Returns the flag's value for each time that it is given."""
+    if name == "files" and isinstance(value, Mapping):
+        lists = ((key, [own] if isinstance(own, str) else own) for key, own in value.items())
+        return [f"{key}={pattern}" for key, own in lists for pattern in own]
+    if isinstance(value, Mapping):
+        mark = ":" if name == "columns" else "="
+        return [",".join(f"{key}{mark}{own}" for key, own in value.items())]
+    if not isinstance(value, list | tuple):
+        return [str(value)]
+    return list(map(str, value)) if name in _REPEATED else [",".join(map(str, value))]
+
+
+def as_flags(keywords: Mapping[str, Any]) -> list[str]:
+    """Returns the words of a command that say what these keywords of `pack` say."""
+    words = []
+    for name, value in keywords.items():
+        if name in ON_BY_DEFAULT:
+            words += [flag_of(f"no_{name}")] * (value is False)
+        elif isinstance(value, bool):
+            words += [flag_of(name)] * value
+        elif value is not None:
+            words += [word for own in _spelled(name, value) for word in (flag_of(name), own)]
+    return words

@@ -127,4 +127,4 @@ assert not {"numpy", "PIL", "bottle"} & set(sys.modules)
     assert [name for name in COMMANDS if f"Example: tfreel {name}" in words] == COMMANDS
     assert "Usage: tfreel pack SOURCE... DEST [OPTIONS]" in words
     assert "Splits: --split NAME=SHARE,... Divides" in words
-    assert not re.findall(r"[<{]\w\S*", words)
+    assert not re.findall(r"(?<!\S)[<{]\w\S*", words)

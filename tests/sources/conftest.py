@@ -38,13 +38,22 @@ class Packed:
         }
 
 
+def shards_in(folder):
+    return {path.name: path.read_bytes() for path in folder.glob("*.tfrecord")}
+
+
 @pytest.fixture
 def pack(tmp_path_factory):
     folder, numbers = tmp_path_factory.mktemp("packed"), itertools.count()
 
     def run(source, **options):
         options = {"max_skipped": 1, "threads": 1} | options
-        return Packed(tfreel.pack(source, folder / str(next(numbers)), **options))
+        report = tfreel.pack(source, first := folder / str(next(numbers)), **options)
+        # What detection has decided is all that it takes to get the same bytes.
+        if report.options:
+            tfreel.pack(source, again := folder / str(next(numbers)), **options | report.options)
+            assert shards_in(again) == shards_in(first), report.options
+        return Packed(report)
 
     return run
 

@@ -88,7 +88,6 @@ def test_the_runner_up_is_named(pack, images):
 @pytest.mark.parametrize(
     ("name", "content", "advice"),
     [
-        ("labels.xlsx", b"PK\x03\x04", "Save it as CSV"),
         ("imagelabels.mat", b"MATLAB 5.0", "Save it as .npz"),
         ("first.txt", "3", "name it as the source"),
         ("map.json", '{"cat": ["first.png"]}', "name it as the source"),

@@ -96,7 +96,7 @@ def test_a_sheet_or_a_single_image_gets_advice(pack, images):
     root = images("a.png")
     with pytest.raises(tfreel.UsageError, match="one image"):
         pack(root / "a.png")
-    with pytest.raises(tfreel.UsageError, match="Save it as CSV"):
+    with pytest.raises(tfreel.DataError, match="no workbook"):
         pack(save(root / "a.xlsx", b"PK\x03\x04"))
 
 

@@ -243,7 +243,6 @@ def test_flickr8k_s_numbered_captions(pack, images):
     ("text", "message"),
     [
         ("id,EncodedPixels\na.png,1 3 30 3\nb.png,5 2 40 2", "coordinates or run lengths"),
-        ("id,label,x1,y1,x2,y2,x3,y3,x4,y4\na.png,cat,1,1,9,1,9,9,1,9", "more than two points"),
         ("id,label,cx,cy,w,h,angle\na.png,cat,8,12,8,12,0.3", "call that column rotation"),
         ('id,label,bbox\na.png,cat,"[90,80,70,60]"\nb.png,cat,"[99,80,70,60]"', "--box-format"),
         ("id,label\na.png,0.25 0.75\nb.png,0.5 0.125", "measurements"),
@@ -296,7 +295,10 @@ def test_flags_among_other_columns_are_asked_about(pack_abc):
 
 
 def test_a_column_called_classid_is_the_label(pack_abc):
-    assert pack_abc("ImageId,ClassId,Pixels\na,3,21 4\nb,1,7 2\n").classes == ["1", "3"]
+    assert pack_abc("ImageId,ClassId,Pixels\na,3,21 4\nb,1,7 2\n").column("label") == {
+        "a.png": 3,
+        "b.png": 1,
+    }
 
 
 @pytest.mark.parametrize("header", ["", "image\tprompt\n", "file_name\ttext\n"])
@@ -340,3 +342,29 @@ def test_namesakes_are_found_in_linear_time(tmp_path, row):
 
     work(10)  # imports are not counted
     assert work(400) < 6 * work(100)
+
+
+@pytest.mark.parametrize("rows", [1, 2])
+def test_corners_in_columns_are_the_keypoints_of_one_object_a_row(pack, images, rows):
+    text = "id,label,x1,y1,x2,y2,x3,y3\n" + "a.png,cat,2,2,9,2,9,8\n" * rows
+    (record,) = pack(save(images("a.png") / "list.csv", text)).records.values()
+    assert record["keypoints"].round().tolist() == [[[2, 2, 2], [9, 2, 2], [9, 8, 2]]] * rows
+
+
+def test_columns_of_decimals_are_one_target_unasked(pack, images):
+    text = "image,steering,throttle\na.png,-0.25,0.5\nb.png,0.125,1\n"
+    packed = pack(save(images("a.png", "b.png") / "drive.csv", text))
+    assert packed.records["b.png"]["label"].tolist() == [0.125, 1]
+
+
+def test_a_list_of_every_image_takes_the_names_of_its_numbers_from_the_folders(pack, images):
+    root = images("cat/1.png", "dog/2.png")
+    save(root / "all.txt", "cat/1.png 1\ndog/2.png 0\n")
+    packed = pack(root)
+    assert (packed.report.kind, packed.classes) == ("list", ["dog", "cat"])
+
+
+def test_a_missing_folder_is_not_replaced_by_one_that_no_row_names(pack, images):
+    root = images("p1/scan.png", "p2/scan.png", "p9/scan.png")
+    text = "".join(f"/old/p{n}/scan.png sick\n" for n in (1, 2, 3))
+    assert list(pack(save(root / "all.txt", text)).skipped) == ["/old/p3/scan.png"]

@@ -101,16 +101,18 @@ def test_voc_folders_of_masks_without_xml(pack, images):
     assert packed.classes[packed.records["JPEGImages/b.jpg"]["mask"].max()] == "dog"
 
 
-@pytest.mark.parametrize(
-    ("mask", "cause"),
-    [("B/a.png", "look like masks"), ("masks/7f.png", "same name")],
-)
-def test_masks_that_cannot_be_read_are_not_packed_as_photos(pack, images, mask, cause):
+def test_masks_that_pair_with_nothing_are_not_packed_as_photos(pack, images):
     root = images("A/a.jpg")
-    save(root / mask, index_mask(255))
-    with pytest.raises(tfreel.UsageError, match=f"{cause}.*--from folders"):
+    save(root / "gt/7f.png", index_mask(255))
+    with pytest.raises(tfreel.UsageError, match=r"look like masks.*--files.*--from folders"):
         pack(root)
     assert pack(root, kind="folders").report.written == 2
+
+
+def test_a_folder_of_masks_needs_no_telling_name(pack, images):
+    root = images("A/a.jpg")
+    save(root / "B/a.png", index_mask(1))
+    assert pack(root).records["A/a.jpg"]["mask"].max() == 1
 
 
 def test_photos_of_people_in_masks_are_a_class(pack, images):

@@ -73,6 +73,18 @@ class Catalog:
             )
         return [split]
 
+    def other_splits(self) -> list[ShardFile]:
+        """Returns the local files that differ from the named ones only in their split or number."""
+        named = {file.location for file in self.files("all")}
+        forms = {(own.parent, _form_of(own.name)) for own in named if _split_in(own.name)}
+        folders = {folder for folder, _ in forms if isinstance(folder, Local) and self.is_explicit}
+        return [
+            ShardFile(folder / name, stat)
+            for folder in sorted(folders, key=str)
+            for name, stat in folder.children().items()
+            if (folder, _form_of(name)) in forms and folder / name not in named
+        ]
+
     def label_map(self) -> dict[int, str] | None:
         """Class names from a file beside the first shard, if only one can be meant."""
         shard = self.files("all")[0].location
@@ -101,6 +113,10 @@ class Catalog:
 def _split_in(name: str) -> str | None:
     found = _SPLIT.findall(name.lower())
     return found[-1] if found else None
+
+
+def _form_of(name: str) -> str:
+    return re.sub(r"\d+", "", _SPLIT.sub("/", name.lower()))
 
 
 def _packed_file(folder: Location, manifest: Manifest, entry: packed.ShardEntry) -> ShardFile:

@@ -13,6 +13,7 @@ import numpy as np
 
 from tfreel._dataset.catalog import Catalog
 from tfreel._dataset.columns import read_columns
+from tfreel._dataset.shard import ShardFile
 from tfreel._dataset.shards import ShardSet
 from tfreel._errors import CorruptRecordError, DataError, UsageError
 from tfreel._json import load_json
@@ -113,7 +114,7 @@ class Description:
             self._scanned_names(schema, schema.class_key or "")
         for key, field in schema.items():
             if isinstance(field, Label) and field.dtype == "str" and field.names is None:
-                names = self._scanned_names(schema, key)
+                names = self._with_other_splits(self._scanned_names(schema, key), schema, key)
                 schema = schema.with_field(key, replace(field, names=tuple(names)))
         return schema
 
@@ -142,9 +143,19 @@ class Description:
             with_placeholders(beside, len(scanned), len(scanned)) if beside and agrees else scanned
         )
 
-    def _scanned_names(self, schema: Schema, key: str) -> list[str]:
+    def _with_other_splits(self, names: list[str], schema: Schema, key: str) -> list[str]:
+        """val.tfrecord numbers its classes as train.tfrecord beside it does."""
+        with contextlib.suppress(DataError, OSError):
+            if files := self.catalog.other_splits():
+                others = self._scanned_names(schema, key, files)
+                return sorted_names({*names, *others}) if set(names) & set(others) else names
+        return names
+
+    def _scanned_names(
+        self, schema: Schema, key: str, others: list[ShardFile] | None = None
+    ) -> list[str]:
         """From every split, so that all of them number the classes alike."""
-        files = [file for file in self.catalog.files("all") if file.stat or not file.is_local]
+        files = others or [f for f in self.catalog.files("all") if f.stat or not f.is_local]
         identity = cache.key_of(
             key, schema.to_json()["fields"][key], [file.cache_key for file in files]
         )
@@ -153,7 +164,7 @@ class Description:
                 checksum, names = load_json(path.read_bytes())
                 if checksum == cache.key_of(names):
                     return names
-        is_same = len(files) == len(self._shards.files)
+        is_same = not others and len(files) == len(self._shards.files)
         forgiving = [replace(file, forgives_damage=True) for file in files]
         try:
             shards = self._shards if is_same else ShardSet(files)

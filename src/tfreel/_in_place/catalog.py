@@ -15,9 +15,9 @@ from tfreel._storage import Location, Stat, locate
 from tfreel._text import listed
 
 _SOURCE_SUFFIXES = (
-    ".json", ".jsonl", ".csv", ".tsv", ".txt", ".lst", ".yaml", ".yml", ".xml", ".zip", ".tar",
-    ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".parquet", ".pq", ".npy", ".npz", "-ubyte",
-    "-ubyte.gz",
+    ".json", ".jsonl", ".csv", ".tsv", ".txt", ".lst", ".xlsx", ".xls", ".ods", ".yaml", ".yml",
+    ".xml", ".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".parquet", ".pq", ".npy",
+    ".npz", "-ubyte", "-ubyte.gz",
 )  # fmt: skip
 
 

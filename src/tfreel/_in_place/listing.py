@@ -14,6 +14,8 @@ from tfreel._dataset.manifest import FORMAT_VERSION
 from tfreel._errors import UsageError
 from tfreel._packing.classes import read_classes
 from tfreel._packing.config import PackConfig
+from tfreel._packing.encoding import Numbered, PackStats, encode_items
+from tfreel._packing.losses import check_losses
 from tfreel._packing.recipe import Recipe, make_recipe
 from tfreel._packing.report import skip_summary
 from tfreel._schema.schema import Schema
@@ -25,10 +27,12 @@ from tfreel._sources.source import Source
 from tfreel._storage import Local, cache
 from tfreel._storage.portable import changed_ns
 from tfreel._text import count_of
+from tfreel._threads import ordered_map
 
 _log = logging.getLogger("tfreel")
 _CLOCK_TICK = 20_000_000  # nanoseconds; a file's time lags by up to this
 _SECOND = 1_000_000_000
+_JUDGED_IMAGES = 100
 
 
 @dataclass
@@ -61,6 +65,19 @@ def _state_of(folder: str, since: int = 1 << 63) -> str:
     return cache.key_of(sorted(found, key=lambda pair: pair[0]))
 
 
+def _check_losses(source: Source, recipe: Recipe, log: Log, max_skipped: float | None) -> None:
+    """Stops where `pack` would. Boxes are judged by some images, since each must be read."""
+    stats = PackStats()
+    if "boxes" in source.parts[0].schema.roles:
+        spread = range(0, len(source), len(source) // _JUDGED_IMAGES + 1)
+        for piece in ordered_map(
+            lambda n: encode_items(recipe, [Numbered(source.item(n), 1, None)]), spread
+        ):
+            stats.add(piece.stats)
+    stats.skipped = [skip for _, skip in log.skipped]
+    check_losses(stats, len(source) + len(log.skipped), max_skipped, False, log.remedy)
+
+
 def _make(given: Any, config: PackConfig, name: str) -> Listing:
     classes = config.selection.classes
     order = None if classes is None else read_classes(classes, config.source.encoding)
@@ -71,6 +88,7 @@ def _make(given: Any, config: PackConfig, name: str) -> Listing:
     if datasets_in(source):
         raise UsageError(f"{name} holds TFRecords, which are opened without pack's options.")
     recipe = make_recipe(source, config.records, order, None, log)
+    _check_losses(source, recipe, log, config.run.max_skipped)
     shapes: dict[str, set[tuple[int, ...]]] = {}
     if isinstance(source.items, ArrayItems) and not config.records.channels:
         shapes[recipe.schema.roles["image"]] = {
@@ -92,7 +110,13 @@ def _key(given: Any, config: PackConfig) -> str | None:
     classes = config.selection.classes
     order = None if classes is None else read_classes(classes, config.source.encoding)
     return cache.key_of(
-        list(paths), config.source, config.records, order, tfreel.__version__, FORMAT_VERSION
+        list(paths),
+        config.source,
+        config.records,
+        config.run,
+        order,
+        tfreel.__version__,
+        FORMAT_VERSION,
     )
 
 

@@ -107,12 +107,18 @@ def _names_for_numbers(labels: set[str], order: ClassOrder) -> dict[str, str]:
     return {label: names[int(label)] for label in labels if int(label) in names}
 
 
-def _derived_order(source: Source, names: set[str], log: Log) -> list[str]:
+def _are_indices(labels: Iterable[str]) -> bool:
+    return all(
+        label.isdecimal() and label == str(int(label)) and int(label) < _LARGEST_KEPT_NUMBER
+        for label in labels
+    )
+
+
+def _derived_order(keeps_numbers: bool, names: set[str], log: Log) -> list[str]:
     order = sorted_names(names)
     if not order or not all(map(is_integer, order)):
         return order
-    are_indices = all(n == str(int(n)) and 0 <= int(n) < _LARGEST_KEPT_NUMBER for n in order)
-    if source.classes.are_numbers and are_indices:
+    if keeps_numbers and _are_indices(order):
         return with_placeholders({}, int(order[-1]) + 1)  # gaps stay, so that the numbers do
     if order != sorted(order) or order != [str(n) for n in range(len(order))]:
         log.note(
@@ -150,17 +156,33 @@ def map_classes(
             raise UsageError("--classes does not go with --label-as number, which keeps numbers.")
         return _as_numbers(labels, existing or [], log)
 
+    # An append goes on as its dataset began, which may be with the ranks of the numbers.
+    is_ranked = any(
+        is_integer(name) and name != str(n) for n, name in enumerate((existing or ())[base:])
+    )
+    keeps_numbers = stated.are_numbers and labels != {_UNLABELLED, "1"} and not is_ranked
+    is_plain = not (fixed.names or existing or base or label_as) and all(map(is_integer, labels))
+    if keeps_numbers and is_plain and not _are_indices(labels - {_UNLABELLED}):
+        log.note(
+            "The labels are numbers that cannot count classes, so they are stored as they are."
+        )
+        return ClassMap(None, {label: int(label) for label in labels})
     names = existing or [BACKGROUND] * base
     name_of = {label: label for label in labels}
     unlabelled = {}
     if all(is_integer(label) and int(label) >= -1 for label in labels):
-        if stated.are_numbers and _UNLABELLED in labels:
+        if (
+            _UNLABELLED in labels
+            and (keeps_numbers or (stated.are_numbers and fixed.names))
+            and _UNLABELLED not in fixed.names
+        ):
+            log.note("The label -1 marks a record that has none.")
             del name_of[_UNLABELLED]
             unlabelled = {_UNLABELLED: -1}
         if fixed.names or stated.are_numbers:
             known = fixed if fixed.names else ClassOrder(names[base:])
             name_of |= _names_for_numbers(set(name_of), known)
-    order = fixed.names or _derived_order(source, set(name_of.values()), log)
+    order = fixed.names or _derived_order(keeps_numbers, set(name_of.values()), log)
     allowed, old = set(order), set(names[base:])
     if unknown := [label for label, name in name_of.items() if name not in allowed]:
         raise _unknown(source, min(unknown), order)

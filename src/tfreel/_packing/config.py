@@ -239,6 +239,7 @@ class PackConfig:
         given: dict[str, Any],
         destination: Location | None = None,
         recorded: Mapping[str, Any] | None = None,
+        command: tuple[str, ...] = (),
     ) -> "PackConfig":
         """`given` has the keywords of `pack`; `recorded` those of a dataset that is appended to."""
         source, chosen, selection, run = (checked(group, given) for group in GROUPS)
@@ -262,5 +263,6 @@ class PackConfig:
             is_tiled=bool(records.tile),
             mask_colours=records.mask_colours,
             destination=destination,
+            command=command,
         )
         return cls(reading, records, Selection(**selection), RunOptions(**run))

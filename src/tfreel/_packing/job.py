@@ -24,11 +24,13 @@ from tfreel._packing.classes import read_classes
 from tfreel._packing.config import PackConfig, RunOptions, Selection
 from tfreel._packing.encoding import PackStats
 from tfreel._packing.history import History
+from tfreel._packing.losses import check_classes, check_losses
 from tfreel._packing.plan import Plan, Planner
 from tfreel._packing.recipe import Recipe, make_recipe
 from tfreel._packing.report import SKIPPED, PackReport, skipped_csv
-from tfreel._packing.run import Execution, Progress, check_losses, label_map, new_manifest
+from tfreel._packing.run import Execution, Progress, label_map, new_manifest
 from tfreel._packing.shard_task import Receipt, ShardJob
+from tfreel._packing.spelling import command_for, reading_options, stated_keywords
 from tfreel._packing.survey import Survey
 from tfreel._packing.tiles import tiled
 from tfreel._packing.workers import Cluster, Threads
@@ -38,7 +40,7 @@ from tfreel._sources.records import datasets_in
 from tfreel._sources.source import Source
 from tfreel._storage import Location, PathLike, cache, locate
 from tfreel._storage.nowhere import Nowhere
-from tfreel._text import listed
+from tfreel._text import command_line, listed
 from tfreel._threads import thread_count
 from tfreel._writing.destination import Destination
 from tfreel._writing.writer import compression_for
@@ -74,7 +76,9 @@ def run_pack(
             completed = destination.staging.replay()
             destination.staging.note_state()
         old = read_manifest(destination.location) if run.append else None
-        config = PackConfig.of(given, destination.location, old.options if old else None)
+        stated = stated_keywords(given)
+        command = command_for(source, destination.location, stated)
+        config = PackConfig.of(given, destination.location, old.options if old else None, command)
         if run.append and not old and not destination.is_free():
             raise UsageError(
                 f"{destination.location} has no tfreel.json, so there is no packed dataset to "
@@ -103,7 +107,11 @@ def run_pack(
         history = _history(found, old, config.selection, renamed)
         planner = Planner(Survey(found, recipe, workers), config, file_name, log)
         plan = planner.plan(destination.location, old, left_out, history)
-        job = _Run(destination, found, recipe, plan, old, run, log)
+        options = reading_options(stated, found)
+        spelled = (
+            command_for(source, destination.location, stated | options) if found.options else ()
+        )
+        job = _Run(destination, found, recipe, plan, old, run, log, options, command_line(spelled))
         if completed and completed["plan"] == job.identity:
             return _report_from_json(completed["report"])
         if completed and not (old or run.overwrite):
@@ -133,7 +141,7 @@ def _check_source(
     name = locate(given) if isinstance(given, str | os.PathLike | Location) else "The source"
     if not len(found):
         stats = PackStats([skip for _, skip in log.skipped])
-        check_losses(stats, len(log.skipped), None, strict=False)
+        check_losses(stats, len(log.skipped), None, False, log.remedy)
         passed = "".join(
             f" Passed over {reason}: {n:,}." for reason, n in log.passed_over.items() if n
         )
@@ -163,6 +171,8 @@ class _Run:
     old: Manifest | None
     run: RunOptions
     log: Log
+    options: dict[str, Any]  # under which the source is read with no guess
+    command: str
 
     @cached_property
     def identity(self) -> str:
@@ -184,7 +194,7 @@ class _Run:
         if label_map(self.recipe) and not (run.overwrite or self.old):
             self.destination.check_label_map_free(label_map(self.recipe))
         stats = PackStats(list(plan.skipped))
-        check_losses(stats, plan.inputs, run.max_skipped, run.strict)
+        check_losses(stats, plan.inputs, run.max_skipped, run.strict, self.log.remedy)
         for warning in plan.warnings:
             _log.warning("%s", warning)
         work = Nowhere() if run.dry_run else staging.begin(identity)
@@ -194,6 +204,8 @@ class _Run:
             for receipt in receipts:
                 stats.add(receipt.stats)
             check_losses(stats, plan.inputs, run.max_skipped, run.strict)
+            if stats.skipped and run.max_skipped is None and not self.old:
+                check_classes(self.source, plan, self.recipe, stats)
             if self.old and not any(receipt.entry.records for receipt in receipts):
                 self._abandon()
                 if stats.skipped and not run.dry_run:
@@ -276,4 +288,6 @@ class _Run:
             f"data = tfreel.open({str(destination.location)!r}{which})",
             self.run.dry_run,
             described.schema.roles if described else {},
+            self.options,
+            self.command,
         )

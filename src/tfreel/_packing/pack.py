@@ -42,7 +42,6 @@ def pack(
     seed: int | None = None,
     shuffle: bool | None = None,
     strict: bool = False,
-    max_skipped: float | None = None,
     dry_run: bool = False,
     append: bool = False,
     overwrite: bool = False,
@@ -72,9 +71,10 @@ def pack(
             That is faster, and the default.
         shape: Describes raw pixels in TFRecords.
         image_key: The name of the image feature.
-        split: Divides each class by these shares. Identical files stay together.
+        split: Divides each class by these shares. Copies of a picture stay together.
         folds: Adds a `fold` field for cross-validation.
-        group_by: Rows with the same value in this column share a split and a fold.
+        group_by: Rows with the same value in this column share a split and a fold. With none,
+            rows are dealt one by one although a column names patients.
         only_split: Takes one split of the source.
         as_split: Names the split that is written. The default is train.
         resplit: Pools the source's splits before they are divided anew.
@@ -91,7 +91,6 @@ def pack(
         seed: Decides the order and the splits. The default is 0.
         shuffle: Whether the records are written in a random order, which is the default.
         strict: Stops at the first unreadable or garbled input.
-        max_skipped: Fails if more of the inputs are lost. The default is 0.1, and more than 5.
         dry_run: Reads and checks everything and gives the summary, but writes nothing.
         append: Adds new files to a packed folder.
         overwrite: Replaces a dataset that is there.

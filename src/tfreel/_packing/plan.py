@@ -1,6 +1,7 @@
 """Fixes every item's split, fold, position and shard before anything is converted."""
 
 import hashlib
+import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -24,6 +25,9 @@ from tfreel._storage import Location
 from tfreel._text import count_of, listed, suggestion
 
 DUPLICATE = "duplicate"
+_PATIENTS = re.compile(
+    r"(patient|subject|participant|study|case|lesion|video)[-_ ]?(id|uid|no|number|name)?", re.I
+)
 _COLUMNS = _NAME, _PICTURE, _LABEL, _GROUP = range(4)  # of the hashes that appending compares
 
 
@@ -66,6 +70,9 @@ class Planner:
         self._encoding = config.source.encoding
         self._shard_count, self._file_name = config.run.shards, file_name
         self._is_dealt = bool(options.split or options.folds)
+        self._reading = config.source
+        is_off = options.group_by == "none" and "none" not in self._source.parts[0].schema
+        self._group_by = None if is_off else options.group_by
         self._plan = Plan()
         self._names: list[str] = []  # of the splits, by their codes
         codes = np.array([self._code(name or "train") for name in summary.splits], np.int64)
@@ -90,8 +97,10 @@ class Planner:
         self._pass_over(History.of(manifest).removed)
         self._select()
         self._plan.inputs = len(self._indices) + len(self._plan.skipped)
-        if self._options.group_by:
-            self._check_group_column(self._options.group_by)
+        if self._group_by:
+            self._check_group_column(self._group_by)
+        elif self._is_dealt and not (self._options.group_by or manifest):
+            self._check_no_patients()
         if manifest:
             self._pass_over_packed(folder, manifest)
             self._plan.first_serial = largest_source_id(folder) + 1
@@ -179,7 +188,24 @@ class Planner:
             )
 
     def _stored_group_key(self) -> str | None:
-        return self._options.group_by and self._survey.recipe.key_for(self._options.group_by)
+        return self._group_by and self._survey.recipe.key_for(self._group_by)
+
+    def _check_no_patients(self) -> None:
+        """A model that has trained on a patient's other images is not tested by the rest."""
+        for key in filter(_PATIENTS.fullmatch, self._source.parts[0].schema):
+            stored = self._survey.recipe.key_for(key)
+            if (
+                1
+                < len(np.unique(self._survey.stored_hashes(self._indices, (stored,))))
+                < len(self._indices)
+            ):
+                raise self._reading.two_readings(
+                    f"Rows share their {key!r}, and would be dealt to different splits or folds.",
+                    {
+                        "To keep them together": {"group_by": key},
+                        "To deal them one by one": {"group_by": "none"},
+                    },
+                )
 
     def _pass_over_packed(self, folder: Location, manifest: Manifest) -> None:
         """An item is there already if a record has its name and its picture."""
@@ -233,28 +259,36 @@ class Planner:
         self._plan.history = self._plan.history.then(History(copies=self._remove(new[is_copy])))
 
     def _groups(self) -> Numbers:
-        """What must stay together: identical pictures, and equal values in --group-by's column."""
-        column, tiling = self._options.group_by, self._source.tiling
+        """What must stay together: copies of a picture, and equal values in --group-by's column."""
+        column, tiling = self._group_by, self._source.tiling
         # The tiles of a scene stay together, and blank tiles must not tie all scenes to each other.
         scenes = (tiling.scenes[self._indices] if tiling else self._indices).astype(np.uint64)
+        copies = scenes
+        if not tiling:
+            copies = self._survey.best_copies(self._indices, np.zeros_like(self._indices)).astype(
+                np.uint64
+            )
+        keys = []
         if self._existing:
+            old = np.arange(len(self._existing.hashes), dtype=np.uint64)
+            keys.append(np.concatenate([old, copies + np.uint64(len(old))]))
             hashes = np.concatenate([self._existing.hashes, self._hashes[self._indices]])
             pictures, values = hashes[:, _PICTURE], hashes[:, _GROUP]
             if tiling:
                 pictures = np.concatenate([pictures[: len(self._existing.hashes)], scenes])
         else:
-            pictures = scenes if tiling else self._survey.source_hashes(self._indices)
+            pictures = copies
             values = pictures
             if column:
                 values = self._survey.stored_hashes(self._indices, (self._stored_group_key(),))[
                     :, 0
                 ]
         if not column:
-            return join_groups([pictures])
+            return join_groups([pictures, *keys])
         # Items with no value in the column are not one group.
         is_blank = np.isin(values, np.array([value_hash(None), value_hash([b""])], np.uint64))
         values = np.where(is_blank, np.arange(len(values), dtype=np.uint64), values)
-        return join_groups([pictures, values])
+        return join_groups([pictures, values, *keys])
 
     def _pool(self) -> Pool:
         old, indices = self._existing, self._indices

@@ -113,7 +113,7 @@ class Recipe:
             )
             shape = next(iter(found)) if len(found | before) == 1 else None
             fields[key] = replace(fields[key], shape=shape)  # type: ignore[call-arg]
-        if self.options.label_as == "number" and not self.classes.names:
+        if self.classes.numbers and not self.classes.names and "label" in self.schema.roles:
             fields[self.schema.roles["label"]] = INTEGER
         return self.schema.with_fields(fields)
 

@@ -53,6 +53,8 @@ class PackReport(Report):
     read_with: str
     dry_run: bool = False  # nothing was written
     roles: dict[str, str] = field(default_factory=dict)  # the field that plays each
+    options: dict[str, Any] = field(default_factory=dict)  # with which nothing is guessed
+    command: str = ""  # the same, to paste or edit
 
     def _parts(self) -> Iterator[Part]:
         size = format_size(sum(split["bytes"] for split in self.splits.values()))
@@ -60,6 +62,9 @@ class PackReport(Report):
         yield Line(f"{verb} {records} into {self.destination} ({size})", "title")
         held = [role for role in self.roles if role != "box_labels"]
         yield Line(f"Source: {self.kind}." + f" A record has: {', '.join(held)}." * bool(held))
+        if self.command:
+            yield Line("It was read as this command says:")
+            yield Line(self.command, "code")
         yield from (Line(note) for note in self.notes)
         splits = self.splits.items()
         if splits:

@@ -1,4 +1,4 @@
-"""Writes the shards of a plan, and judges and records what came of it."""
+"""Writes the shards of a plan, and records what came of it."""
 
 import contextlib
 from collections.abc import Callable, Generator, Iterator
@@ -8,25 +8,19 @@ from dataclasses import asdict, dataclass
 import numpy as np
 
 from tfreel._dataset.manifest import Manifest, SplitEntry
-from tfreel._edits.convert import CROPPED_AWAY
-from tfreel._errors import DataError, UsageError
+from tfreel._errors import UsageError
 from tfreel._packing.encoding import Numbered, PackStats, Piece, encode_items, encode_rows
-from tfreel._packing.plan import DUPLICATE, Plan, ShardPlan
+from tfreel._packing.plan import Plan, ShardPlan
 from tfreel._packing.recipe import Recipe
-from tfreel._packing.report import skip_summary
-from tfreel._packing.shard_task import Receipt, ShardJob, check_strictly, write_whole_shard
+from tfreel._packing.shard_task import Receipt, ShardJob, write_whole_shard
 from tfreel._packing.splitting import Numbers
 from tfreel._packing.workers import Cluster, Threads
 from tfreel._schema.label_maps import format_label_map
 from tfreel._sources.arrays import ArrayItems
-from tfreel._sources.placing import LOST, MOSTLY_OUTSIDE, SPECK
 from tfreel._sources.source import Source
-from tfreel._text import printable
 
 Progress = Callable[[int, int], None]
 
-DEFAULT_MAX_SKIPPED = 0.1
-_ALWAYS_ALLOWED = 5  # skips, so that a handful of files is not judged by a share
 _PIECE_BYTES, _PIECE_ITEMS = 1 << 20, 128
 _ARRAY_PIECE_BYTES = 4 << 20
 _RAW_GROWTH = 10  # of a typical JPEG
@@ -120,44 +114,6 @@ class Execution:
         else:
             finished |= {receipt.entry.name: receipt for receipt in self._write(due, advance)}
         return [finished[shard.name] for shard in shards]
-
-
-def check_losses(stats: PackStats, inputs: int, max_skipped: float | None, strict: bool) -> None:
-    share, grace = (
-        (DEFAULT_MAX_SKIPPED, _ALWAYS_ALLOWED) if max_skipped is None else (max_skipped, 0)
-    )
-    lost = [skip for skip in stats.skipped if not skip.reason.startswith(DUPLICATE)]
-    if strict:
-        check_strictly(lost, stats.suspects)
-    remedy = "Mend the source, or accept the loss with --max-skipped 1."
-    if lost and (len(lost) == inputs or len(lost) > max(grace, share * inputs)):
-        examples = "".join(f"\n  {printable(s.source)}: {s.reason}" for s in lost[:10])
-        verdict = f"which is over {share * 100:g}%. {remedy}"
-        if len(lost) == inputs:
-            verdict = "so there is nothing to write."
-        raise DataError(
-            f"{len(lost):,} of {inputs:,} inputs cannot be packed ({skip_summary(lost)}), "
-            f"{verdict}{examples}"
-        )
-    bad = {c: n for c, n in stats.changes.items() if c.startswith(LOST) or c == MOSTLY_OUTSIDE}
-    dropped = sum(bad.values()) - stats.changes[MOSTLY_OUTSIDE]
-    given = stats.boxes + dropped + stats.changes[CROPPED_AWAY]
-    if 0 < given == stats.changes[SPECK]:
-        raise DataError(
-            f"Every box is smaller than a pixel, as in {stats.examples[SPECK]}. Their sizes may be "
-            "fractions of the image, or they were divided by its size twice. Mend the source."
-        )
-    grace *= dropped < given
-    if sum(bad.values()) > max(grace, share * given):
-        examples = "".join(
-            f"\n  {count:,} {change}, as in {stats.examples[change]}"
-            for change, count in bad.items()
-        )
-        raise DataError(
-            f"{sum(bad.values()):,} of {given:,} boxes are lost, which is over "
-            f"{share * 100:g}%. Corners may be given where width and height are expected, or the "
-            f"reverse. {remedy}{examples}"
-        )
 
 
 def new_manifest(

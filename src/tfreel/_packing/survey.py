@@ -109,11 +109,6 @@ class Survey:
             for r in results
         )
 
-    def source_hashes(self, indices: Numbers) -> Hashes:
-        """Unreadable items get their index, so that they match nothing."""
-        found = zip(self._apply(_source_hash, indices), indices, strict=True)
-        return np.fromiter((index if value is None else value for value, index in found), np.uint64)
-
     def stored_hashes(self, indices: Numbers, keys: tuple[str | None, ...]) -> Hashes:
         found = zip(self._apply(partial(_stored_hashes, keys=keys), indices), indices, strict=True)
         return np.array([v or [i] * len(keys) for v, i in found], np.uint64).reshape(-1, len(keys))

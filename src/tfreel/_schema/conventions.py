@@ -22,6 +22,8 @@ BOX_LABEL, BOX_TEXT, INSTANCE_MASK, AREA = (
 )
 SOURCE_ID = "image/source_id"
 _IMAGE_KEY = re.compile(r"(^|[/_.])(image|img|jpe?g|png|webp|pixels?|photo|left|right)", re.I)
+# Of shapes that are painted in their order: 1 for their class, 0 for none, and -1 for "ignore".
+PAINTS = "paints"
 _MASK_KEY = re.compile(r"mask|segmentation|(^|[/_])(seg|annotation)($|[/_])", re.I)
 _DENSE_KEY = re.compile(
     r"depth|dispar|matte|trimap|heat_?map|(^|[/_.])(disp|flow|alpha|dsm|dem|normals)($|[/_.\d])",

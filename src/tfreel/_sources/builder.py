@@ -7,6 +7,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from tfreel._errors import UsageError
 from tfreel._images.probe import has_image_extension
 from tfreel._schema.boxes import Boxes
@@ -26,7 +28,7 @@ from tfreel._schema.schema import (
 )
 from tfreel._schema.values import FieldFinder, fits_float32, widest
 from tfreel._sources.item_records import FRACTIONS, ItemRecords
-from tfreel._sources.items import Item, ItemLabel, Objects
+from tfreel._sources.items import NO_CLASS, Item, ItemLabel, Objects
 from tfreel._sources.log import Log
 from tfreel._sources.mask_survey import MaskReading, survey_masks
 from tfreel._sources.options import SourceOptions
@@ -35,6 +37,7 @@ from tfreel._sources.pictures import Links
 from tfreel._sources.refs import MAX_FILE_SIZE
 from tfreel._sources.source import Source, SourceClasses, Summary
 from tfreel._sources.spool import Scratch, Spool
+from tfreel._text import sorted_names
 
 FILES = Image(channels=3, encoding="encoded")
 _NEVER_PICTURES = re.compile(
@@ -59,6 +62,8 @@ class SourceBuilder:
         self.digest = hashlib.blake2b(digest_size=16)
         self.folders: set[str] = set()  # the local ones that were looked into
         self.is_in_memory = False
+        self.decisions: dict[str, Any] = {}  # what detection has found, as keywords of `pack`
+        self.siblings: list[SourceBuilder] = []  # the other splits, if only one was named
         self.export: Any = None  # the notes of the `unpack` that wrote it
         # The labels.
         self.class_names: set[str] = set()
@@ -66,11 +71,12 @@ class SourceBuilder:
         self.first_class = 0  # the entries of `class_order` before it only hold its place
         self.is_numbered = False  # the labels are class numbers already
         self.label_kind: str | None = None  # class, tags or target
-        self.target: Field = FLOAT
+        self.target: Any = FLOAT
         # The pictures and the other fields.
         self.image_key = OWN_IMAGE  # or its column's name, if a scene has several
         self.pictures: dict[str, Field] = {}  # those whose type the format knows
         self.picture_kinds: dict[str, type[Image] | None] = {}  # of the others; None if unsaid
+        self.optional_pictures: set[str] = set()
         self.takes_npy = False  # each such file is one picture
         self.fields = FieldFinder()
         self.caption_key: str | None = None
@@ -81,6 +87,7 @@ class SourceBuilder:
         self.point_names: dict[str, None] = {}  # of the keypoints, in order
         self.flip_order: list[int] | None = None  # of the keypoints, if the source states it
         self.keys_left_out: dict[str, None] = {}
+        self._object_names: set[str] = set()
         self._largest_coordinate = 0.0  # of the boxes that were given as pixels
 
     def __len__(self) -> int:
@@ -114,6 +121,11 @@ class SourceBuilder:
         if self.options.read:
             return "." in name.rpartition("/")[2] and not _NEVER_PICTURES.search(name)
         return has_image_extension(name) or (self.takes_npy and name.lower().endswith(".npy"))
+
+    def decide(self, **keywords: Any) -> None:
+        """What differs between the parts of a source cannot be said by one option."""
+        for name, value in keywords.items():
+            self.decisions[name] = value if self.decisions.get(name, value) == value else None
 
     def add_classes(self, names: Iterable[str]) -> None:
         """Adds those that are new to the order of the classes."""
@@ -160,14 +172,17 @@ class SourceBuilder:
             self.class_names.update(label)
         elif label is not None:
             self.label_kind = "target"
-            self.target = self.target if fits_float32(label) else DOUBLE
+            is_exact = self.target.dtype == "float32" and fits_float32(label)
+            if np.shape(label) != self.target.shape or not is_exact:
+                self.target = replace(FLOAT if is_exact else DOUBLE, shape=np.shape(label))
             return None
         return label
 
     def _see_objects(self, objects: Objects) -> None:
         self.has_boxes = True
         self.has_outlines |= any(objects.outlines or ())
-        self.class_names.update(objects.names)
+        self.class_names.update(names := set(objects.names) - {NO_CLASS})
+        self._object_names |= names
         for name in objects.extras or ():
             self.object_fields.setdefault(name, _OBJECT_EXTRAS.get(name, _WHOLE_NUMBERS))
         for points in filter(None, objects.points or ()):
@@ -230,13 +245,18 @@ class SourceBuilder:
             if kind is not Mask:
                 fields[key] = survey.further(key, kind)
                 continue
-            found = links.all_to(map(self.item, range(len(self))), key)
+            parts = (self, *self.siblings)
+            found = links.all_to((own.item(n) for own in parts for n in range(len(own))), key)
             log = Log() if self.mask_colours else self.log
             field, reading = survey_masks(links, found, options.mask_values, colours, log)
             colours = self.mask_colours or reading.colours
             if isinstance(field, Mask):
                 readings[key] = reading._replace(colours=colours, scale=survey.scale_of(key))
             fields[FRACTIONS if key == OWN_MASK and key not in readings else key] = field
+        fields |= {
+            key: replace(fields[key], optional=True)
+            for key in self.optional_pictures & fields.keys()
+        }
         values = {"binary" if reading.is_binary else "keep" for reading in readings.values()}
         decided = {"mask_colours": colours, "pages": survey.pages}
         return (
@@ -244,6 +264,16 @@ class SourceBuilder:
             readings,
             decided | {"mask_values": values.pop() if len(values) == 1 else None},
         )
+
+    def _order(self) -> list[str] | None:
+        """The classes of objects come first, so that the tags of images take none of their
+        numbers.
+        """
+        tags = self.class_names - self._object_names - {""}
+        if not (self.label_kind and self._object_names and tags) or self.export:
+            return self.class_order
+        order = self.class_order or sorted_names(self.class_names - {""})
+        return sorted(order, key=tags.__contains__)
 
     def finish(self) -> Source:
         options, labels = self.options, sorted(self.class_names - {""})
@@ -265,10 +295,11 @@ class SourceBuilder:
             (part,),
             self.items,
             self.summary,
-            SourceClasses(frozenset(labels), self.class_order, self.first_class, self.is_numbered),
+            SourceClasses(frozenset(labels), self._order(), self.first_class, self.is_numbered),
             self.digest.hexdigest(),
             is_shared=not (self.is_in_memory or self.scratch),
             decided=decided,
+            options={name: value for name, value in self.decisions.items() if value},
             folders=frozenset(self.folders),
             scratch=self.scratch,
         )

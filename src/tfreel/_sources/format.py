@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeVar
 
 from tfreel._errors import ImageError, UsageError
 from tfreel._sources.builder import SourceBuilder
@@ -13,6 +13,7 @@ from tfreel._sources.options import SourceOptions
 # An annotation file says more of an image than the name of its folder does, so a format of
 # annotations wins over class folders as soon as it covers a quarter of the images.
 ANNOTATED = 4
+Found = TypeVar("Found")
 _PROBED_FILES = 20  # of each folder and type
 
 
@@ -79,7 +80,7 @@ class Listing:
                 own += [entry for entry in entries if entry.path not in strangers]
         return Claim(own, min(len(own), self.image_count)) if own else None
 
-    def require(self, files: list[Entry], kind: str) -> list[Entry]:
+    def require(self, files: Found, kind: str) -> Found:
         if not files:
             raise UsageError(
                 f"{self.tree.root} holds no source of the kind {kind!r}. Name the file itself."

@@ -48,7 +48,9 @@ class ItemRecords:
     def _label(self, label: Any) -> Any:
         field = self.schema.fields[OWN_LABEL]
         if not isinstance(field, Label):
-            return math.nan if label is None else label
+            return (
+                np.full(getattr(field, "shape", ()), math.nan).tolist() if label is None else label
+            )
         numbers = [self._numbers[name] for name in labels_in(label) if name]
         return numbers if field.multiple else numbers[0] if numbers else None
 
@@ -63,7 +65,7 @@ class ItemRecords:
         objects = objects._replace(fractions=objects.fractions or self.boxes_are_fractions)
         placed = PlacedObjects(objects, frame, self.bad_boxes, item.name)
         values: dict[str, Any] = {OWN_BOXES: placed.boxes}
-        values[BOX_LABEL] = [self._numbers[name] for name in placed.of(objects.names)]
+        values[BOX_LABEL] = [self._numbers.get(name, 0) for name in placed.of(objects.names)]
         if INSTANCE_MASK in fields:
             values[INSTANCE_MASK] = [] if objects.outlines == () else placed.masks()
         if isinstance(points := fields.get(OWN_POINTS), Keypoints):

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 from tfreel._sources.refs import Ref
 
-ItemLabel: TypeAlias = str | tuple[str, ...] | float | None
+ItemLabel: TypeAlias = str | tuple[str, ...] | float | list[float] | None
+NO_CLASS = "\0"  # the name of a shape that only paints over others
 
 
 class Objects(NamedTuple):

@@ -11,6 +11,7 @@ class Log:
     skipped: list[tuple[str | None, Skip]] = field(default_factory=list)  # with their splits
     passed_over: Counter[str] = field(default_factory=Counter)
     notes: dict[str, None] = field(default_factory=dict)  # each once, in order
+    remedy: str = ""  # for the skips, should they be too many
 
     def note(self, text: str) -> None:
         self.notes[text] = None
@@ -23,3 +24,4 @@ class Log:
         self.skipped += [(own or split, skip) for own, skip in other.skipped]
         self.passed_over += other.passed_over
         self.notes |= other.notes
+        self.remedy = self.remedy or other.remedy

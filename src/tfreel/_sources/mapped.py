@@ -18,6 +18,7 @@ from tfreel._schema.label_maps import reserves_zero
 from tfreel._schema.lazy_sample import Originals
 from tfreel._schema.record import Record
 from tfreel._sources.builder import SourceBuilder
+from tfreel._sources.detect.review import review
 from tfreel._sources.dicts import read_dicts
 from tfreel._sources.items import Item
 from tfreel._sources.log import Log
@@ -29,7 +30,6 @@ from tfreel._sources.records import (
     splits_by_index,
     stored_item,
 )
-from tfreel._sources.review import review
 from tfreel._sources.source import Source
 from tfreel._sources.spool import Spool
 

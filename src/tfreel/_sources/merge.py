@@ -2,7 +2,7 @@
 
 from tfreel._errors import UsageError
 from tfreel._sources.builder import SourceBuilder
-from tfreel._sources.files.placement import names_classes
+from tfreel._sources.detect.class_folders import names_classes
 from tfreel._sources.items import Item
 from tfreel._sources.options import SourceOptions
 from tfreel._storage import locate
@@ -76,6 +76,7 @@ def _take_over(whole: SourceBuilder, part: SourceBuilder, name: str, split: str 
         if whole.pictures.setdefault(key, field) != field:
             raise UsageError(f"The pictures of {name} differ from the others in type or channels.")
     whole.picture_kinds |= part.picture_kinds
+    whole.optional_pictures |= part.optional_pictures
     whole.image_key, whole.caption_key = part.image_key, whole.caption_key or part.caption_key
     whole.flip_order = whole.flip_order or part.flip_order
     whole.mask_colours = whole.mask_colours or part.mask_colours
@@ -112,5 +113,8 @@ def merge_sources(
             whole.add(item, part.summary.sizes[index])
     if whole.class_order:
         whole.class_order += sorted(whole.class_names - set(whole.class_order) - {"", "-1"})
+    for name in {name for part in parts.values() for name in part.decisions}:
+        for part in parts.values():
+            whole.decide(**{name: part.decisions.get(name)})
     whole.kind = " and ".join(dict.fromkeys(part.kind for part in parts.values()))
     return whole

@@ -16,7 +16,8 @@ from tfreel._errors import UsageError
 from tfreel._images.probe import format_of
 from tfreel._records.sniff import HEAD_SIZE, starts_with_record
 from tfreel._sources.builder import SourceBuilder
-from tfreel._sources.choose import REMEDY_BY_SUFFIX, account_for, choose
+from tfreel._sources.detect.choose import REMEDY_BY_SUFFIX, account_for, choose
+from tfreel._sources.detect.review import review
 from tfreel._sources.dicts import read_dicts
 from tfreel._sources.exported import ExportNotes
 from tfreel._sources.files.archives import is_archive, open_tree
@@ -31,12 +32,13 @@ from tfreel._sources.merge import merge_sources
 from tfreel._sources.options import SourceOptions
 from tfreel._sources.records import read_records
 from tfreel._sources.registry import format_called
-from tfreel._sources.review import review
+from tfreel._sources.siblings import look_at_siblings
 from tfreel._sources.source import Source
+from tfreel._sources.tables import workbook
 from tfreel._storage import Location, PathLike, Stat, locate
 from tfreel._storage.location import is_pattern
 
-_ZIPS_THAT_ARE_FILES = (".npz", ".xlsx", ".ods")
+_ZIPS_THAT_ARE_FILES = (".npz", *workbook.SUFFIXES)
 _RANGE = re.compile(r"\{(\d{1,6})\.\.(\d{1,6})\}")
 
 Found = tuple[Location, Stat]
@@ -121,7 +123,7 @@ def _groups(found: list[Found], options: SourceOptions) -> Iterator[list[Found]]
 
 def _read_group(group: list[Found], options: SourceOptions) -> SourceBuilder:
     source = SourceBuilder(options)
-    if not options.kind and _holds_records(*group[0]):
+    if not (options.kind or options.files) and _holds_records(*group[0]):
         source.kind = "tfrecord"
         return source
     try:
@@ -138,6 +140,7 @@ def _read_group(group: list[Found], options: SourceOptions) -> SourceBuilder:
         if source.kind != "tfrecord":
             account_for(listing, choice, source)
             review(source)
+            source.decisions["kind"] = source.kind
     except BaseException:
         source.scratch.close()  # an unpacked archive may be large
         raise
@@ -165,7 +168,7 @@ def _read_paths(paths: list[PathLike], options: SourceOptions) -> SourceBuilder 
         return None
     is_pattern_given = len(found) > len(paths)
     holding = (_holds_records(*pair) for pair in found)
-    if not options.kind and (any(holding) if is_pattern_given else all(holding)):
+    if not (options.kind or options.files) and (any(holding) if is_pattern_given else all(holding)):
         return None
     groups = list(_groups(found, options))
     with contextlib.ExitStack() as stack:
@@ -180,7 +183,9 @@ def _read_paths(paths: list[PathLike], options: SourceOptions) -> SourceBuilder 
                 f"{records[0]} holds TFRecords, and the other sources do not. Pack those first, "
                 "and then merge the results."
             )
-        if len(groups) > 1:
+        if len(groups) == 1:
+            look_at_siblings(groups[0][0][0], part, lambda *own: _read_group([own[:2]], own[2]))
+        else:
             part = merge_sources(parts, _splits_of([group[0][0] for group in groups]), options)
         stack.pop_all()
     return part

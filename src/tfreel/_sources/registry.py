@@ -9,8 +9,10 @@ if TYPE_CHECKING:
 # Of two that explain a source equally well, the earlier is taken.
 KINDS = (
     "yolo", "coco", "voc", "labelme", "cvat", "webdataset", "parquet", "cifar", "idx", "numpy",
-    "masks", "captions", "folders", "names", "list", "tfrecord",
+    "labelstudio", "via", "masks", "pairs", "captions", "folders", "names", "files", "list",
+    "tfrecord",
 )  # fmt: skip
+LAYOUTS = ("folders", "names", "captions", "masks", "pairs", "files")  # which --files describes
 
 
 def format_called(kind: str) -> "SourceFormat":

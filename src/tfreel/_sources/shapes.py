@@ -1,5 +1,6 @@
 """Turns the shapes that people draw in a labelling tool into objects."""
 
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Sequence
@@ -10,13 +11,16 @@ import numpy as np
 from tfreel._images.patches import Patch, from_outline, joined
 from tfreel._images.pixels import Pixels
 from tfreel._images.probe import check_pixel_count
-from tfreel._sources.items import Objects
-from tfreel._text import distinct
+from tfreel._schema.conventions import PAINTS
+from tfreel._sources.builder import SourceBuilder
+from tfreel._sources.items import NO_CLASS, Objects
+from tfreel._text import distinct, listed
 
 Point = Sequence[float]
 TURNED = "Rotated boxes are stored as the upright boxes around them."
-LINES = "Lines are stored as the boxes around them."
-_ELLIPSE_CORNERS = 64
+LINES = "Lines are stored as the boxes around them, and as masks ten pixels wide."
+_ELLIPSE_CORNERS, _LINE_WIDTH = 64, 10
+RESERVED = {"_background_": 0, "__ignore__": -1}  # LabelMe's, with what they paint
 
 
 class Shape(NamedTuple):
@@ -27,6 +31,7 @@ class Shape(NamedTuple):
     points: dict[str, Point] | None = None  # keypoints: x, y and visibility, by name
     group: object = None  # shapes that share one, and a label, are parts of one object
     is_loose: bool = False  # points that belong to the object that they lie on, if there is one
+    strokes: Sequence[list[float]] = ()  # the polygons that draw a line
 
 
 def extent(points: Sequence[Point]) -> list[float]:
@@ -58,8 +63,14 @@ def ellipse(x: float, y: float, across: float, down: float) -> list[Point]:
 
 
 def line_shape(label: str, points: Sequence[Point]) -> Shape:
+    """Its mask is a stroke as wide as LabelMe draws it."""
     x0, y0, x1, y1 = extent(points)
-    return Shape(label, [(x0, y0), (x1, y1)])
+    strokes = []
+    for start, end in itertools.pairwise(complex(*point) for point in points):
+        aside = (end - start) / (abs(end - start) or 1) * 1j * _LINE_WIDTH / 2
+        corners = start + aside, end + aside, end - aside, start - aside
+        strokes.append([value for corner in corners for value in (corner.real, corner.imag)])
+    return Shape(label, [(x0, y0), (x1, y1)], strokes=strokes)
 
 
 def points_shape(label: str, places: Sequence[Point], visibility: int = 2) -> Shape:
@@ -76,8 +87,21 @@ def patch_shape(label: str, patch: Pixels, left: int, top: int, size: tuple[int,
     return Shape(label, corners_of(mask.box), mask=mask)
 
 
-def _outline(parts: list[Shape]) -> Any:
-    polygons = [[v for point in part.corners for v in point] for part in parts if part.is_filled]
+def _polygons(part: Shape, *, fills_boxes: bool) -> Sequence[list[float]]:
+    if (
+        part.strokes
+        or part.mask is not None
+        or not (part.is_filled or (fills_boxes and part.corners))
+    ):
+        return part.strokes
+    corners = corners_of(extent(part.corners)) if len(part.corners) == 2 else part.corners
+    return [[value for point in corners for value in point]]
+
+
+def _outline(parts: list[Shape], *, fills_boxes: bool = False) -> Any:
+    """A lone box needs none."""
+    fills_boxes |= sum(bool(part.corners) for part in parts) > 1
+    polygons = [own for part in parts for own in _polygons(part, fills_boxes=fills_boxes)]
     masks = [part.mask for part in parts if part.mask is not None]
     if not masks:
         return polygons
@@ -122,7 +146,23 @@ def _add_loose_points(shapes: list[Shape], objects: list[list[Shape]]) -> None:
         owner.append(shape)
 
 
-def objects_of(shapes: list[Shape], size: tuple[int, int] | None) -> Objects:
+def _layers(shapes: list[Shape], size: tuple[int, int] | None) -> Objects:
+    """For a mask of classes, in which each shape paints over those before it."""
+    return Objects(
+        boxes=[_box([shape]) for shape in shapes],
+        names=[NO_CLASS if shape.label in RESERVED else shape.label for shape in shapes],
+        size=size,
+        extras={PAINTS: [RESERVED.get(shape.label, 1) for shape in shapes]},
+        outlines=[_outline([shape], fills_boxes=True) for shape in shapes],
+    )
+
+
+def objects_of(shapes: list[Shape], size: tuple[int, int] | None, source: SourceBuilder) -> Objects:
+    if source.options.wants_masks and not source.options.masks:
+        return _layers(shapes, size)
+    if any(shape.label in RESERVED for shape in shapes):
+        source.note(f"{listed(RESERVED)} are no objects. --layout deeplab paints them into masks.")
+        shapes = [shape for shape in shapes if shape.label not in RESERVED]
     grouped: dict[object, list[Shape]] = defaultdict(list)
     for number, shape in enumerate(shape for shape in shapes if not shape.is_loose):
         grouped[number if shape.group is None else (shape.label, shape.group)].append(shape)

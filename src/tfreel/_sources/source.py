@@ -87,6 +87,7 @@ class Source:
     is_shared: bool = True  # other machines can read its files
     is_one_dataset: bool = False  # it was opened as one, though its items know their splits
     decided: Mapping[str, Any] = field(default_factory=dict)  # options that reading has settled
+    options: Mapping[str, Any] = field(default_factory=dict)  # that detection has decided
     folders: frozenset[str] = frozenset()  # the local ones that were looked into
     scratch: Scratch | None = None
     tiling: Tiling | None = None

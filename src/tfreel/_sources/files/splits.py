@@ -48,6 +48,15 @@ def split_and_rest(name: str) -> tuple[str | None, str]:
     return _IN_CHINESE.get(word, word.lower()), rest
 
 
+def around_split(name: str) -> tuple[str, str, str] | None:
+    """Returns what stands before the word for a split, that word, and what follows it."""
+    matches = [*_AFFIXED.finditer(name), *_CHINESE.finditer(name)]
+    if not matches:
+        return ("", name, "") if split_of_folder(name) else None
+    start, end = matches[-1].span()
+    return name[:start], name[start:end], name[end:]
+
+
 def splits_of_files(paths: Collection[str]) -> dict[str, str | None]:
     """By the name of each file, or else by its folder."""
     places = {path: posixpath.split(posixpath.splitext(path)[0]) for path in paths}

@@ -108,3 +108,7 @@ def parse_coordinate(value: object) -> float:
 
 def is_true(flag: object) -> bool:
     return bool(flag) and str(flag).strip().lower() in ("1", "1.0", "1,0", "true", "yes")
+
+
+def with_plain_keys(described: dict[str, Any]) -> dict[str, Any]:
+    return {key.strip().lower(): value for key, value in described.items()}

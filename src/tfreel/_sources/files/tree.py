@@ -14,6 +14,7 @@ from tfreel._errors import DataError, ImageError, UsageError
 from tfreel._sources.builder import SourceBuilder
 from tfreel._sources.files.text import read_text
 from tfreel._sources.refs import Slice, read_ref
+from tfreel._sources.spool import Spool
 from tfreel._storage import Local, Location
 from tfreel._threads import ordered_map
 
@@ -78,7 +79,12 @@ class Tree:
         self.root, self._source = root, source
         self.is_picture = source.is_picture
         self.files_read: set[str] = set()
+        self.empty_folders: list[str] = []  # of those that were walked
+        self._everything: Spool | None = None
         self._listings: dict[str, dict[str, Entry]] = {}  # by folder, then by path
+
+    def below(self, folder: str) -> "Tree":
+        return _Subtree(self, folder, self._source)
 
     def shown(self, path: str) -> str:
         return str(self.root / path) if path else str(self.root)
@@ -152,6 +158,14 @@ class Tree:
         top = self.get(folder)
         return self._walk(self.children(folder), (top.version if top else None,), counts)
 
+    def everything(self) -> Iterator[Entry]:
+        """Every visible file. The folders are walked only once, however often this is called."""
+        if self._everything is None:
+            self._everything = Spool()
+            for entry in self.walk(counts=True):
+                self._everything.append(tuple(entry))
+        return map(Entry._make, self._everything)
+
     def _children_of(self, folders: Iterable[Entry]) -> Iterator[list[Entry]]:
         """In order. A server is asked for several at once, since each answer is long in coming."""
         paths = [folder.path for folder in folders]
@@ -171,7 +185,10 @@ class Tree:
             elif entry.ref is not None:
                 yield entry
             elif entry.path in entered:
-                yield from self._walk(next(listings), (*ancestors, entry.version), counts)
+                within = next(listings)
+                if counts and all(is_hidden(child.name) for child in within):
+                    self.empty_folders.append(entry.path)
+                yield from self._walk(within, (*ancestors, entry.version), counts)
 
     @cached_property
     def survey(self) -> list[Entry]:
@@ -200,6 +217,22 @@ class Tree:
             return False
         entered.add(folder.version)
         return self._is_entered(folder, (), False)
+
+
+class _Subtree(Tree):
+    """A folder of another tree, which may be an archive."""
+
+    def __init__(self, whole: Tree, folder: str, source: SourceBuilder) -> None:
+        super().__init__(whole.root / folder, source)
+        self._whole, self._folder = whole, folder
+
+    def children(self, folder: str) -> list[Entry]:
+        found = self._whole.children(join(self._folder, folder))
+        return [entry._replace(path=join(folder, entry.name)) for entry in found]
+
+    def get(self, path: str) -> Entry | None:
+        entry = self._whole.get(join(self._folder, path))
+        return entry and entry._replace(path=path)
 
 
 def is_same_place(first: Location, second: Location) -> bool:

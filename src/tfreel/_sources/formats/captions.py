@@ -1,22 +1,19 @@
 """A text file for each image, under its name, that describes it."""
 
 import re
-from collections import defaultdict
 
-from tfreel._schema.kinds import Text
 from tfreel._sources.builder import SourceBuilder
-from tfreel._sources.files.masks import adding
-from tfreel._sources.files.splits import split_of_path
+from tfreel._sources.files.layout import is_image
+from tfreel._sources.files.splits import split_of_folder
 from tfreel._sources.files.text import NUMBER
 from tfreel._sources.files.tree import Entry
 from tfreel._sources.format import Claim, Listing
-from tfreel._sources.formats.folders import add_images
-from tfreel._sources.items import Item
-from tfreel._text import count_of
+from tfreel._sources.formats.files import check_folder, read_layout
+from tfreel._sources.formats.folders import image_patterns, names_by_folder
+from tfreel._sources.patterns import Pattern, literal, parse_files
 
 _SUFFIXES = (".caption", ".txt")
 _NUMBER = re.compile(NUMBER)
-_KEY = "caption"
 
 
 def is_caption(text: str) -> bool:
@@ -31,37 +28,33 @@ def detect(listing: Listing) -> Claim | None:
     return listing.claim_each(listing.beside_images(*_SUFFIXES), is_caption)
 
 
+def _beside(pattern: str) -> str:
+    """Returns the pattern with a name for each of its wildcards, up to the extension."""
+    folders, _, name = pattern.rpartition("/")
+    folders = re.sub(r"(?<![^/])\*\*(?![^/])", "{**_in}", folders)
+    return f"{folders}/{'{_id}' if name == '*' else name}".lstrip("/")
+
+
+def _elsewhere(folder: str) -> str:
+    parts = ("{split}" if split_of_folder(part) else literal(part) for part in folder.split("/"))
+    return "/".join([*parts, "{_id}"])
+
+
 def read(listing: Listing, files: list[Entry], source: SourceBuilder) -> None:
+    check_folder(listing)
     tree = listing.tree
-    beside: dict[tuple[str, str], Entry] = {}
-    anywhere = defaultdict(list)  # for captions in a folder of their own
-    folders_of_captions = {entry.folder for entry in files} - {e.folder for e in listing.images}
-    for entry in tree.walk():
-        if entry.suffix in _SUFFIXES:
-            beside.setdefault((entry.folder, entry.stem), entry)
-            if entry.folder in folders_of_captions:
-                anywhere[split_of_path(entry.folder), entry.stem].append(entry)
-    bare: list[str] = []
-
-    def caption_of(image: Entry) -> Entry | None:
-        own = beside.get((image.folder, image.stem)) or beside.get((image.folder, image.name))
-        others = anywhere.get((split_of_path(image.folder), image.stem), [])
-        return own or (others[0] if len(others) == 1 else None)
-
-    source.fields.declare(_KEY, Text(), str(tree.root))
-    source.caption_key = _KEY
-    with adding(source) as add:
-
-        def add_captioned(item: Item, image: Entry) -> None:
-            if not (found := caption_of(image)):
-                bare.append(item.name)
-            text = tree.text(found).strip() if found else ""
-            add(item._replace(fields={_KEY: text}), image)
-
-        add_images(listing, source, add_captioned, lambda entry: entry.suffix in _SUFFIXES)
-    if bare:
-        found = f"{count_of(len(bare), 'image')}, such as {bare[0]}"
-        source.note(f"The caption is empty where there is no text file: {found}.")
-    source.log.passed_over["text files with no image"] += sum(
-        entry.path not in tree.files_read for entry in beside.values()
-    )
+    if source.options.files:
+        return read_layout(listing, source.options.files, source)
+    names = names_by_folder(entry for entry in tree.everything() if is_image(entry, tree))
+    stems = list(map(_beside, image_patterns(names, source)))
+    texts = [e for e in tree.everything() if e.suffix in _SUFFIXES]
+    apart = dict.fromkeys(_elsewhere(e.folder) for e in files if e.folder not in names)
+    endings = {re.search(r"(?i)(\.(jpe?g|png|webp))?\.\w+$", e.name)[0] for e in files or texts}  # type: ignore[index]
+    endings = {re.sub(r"^\.\w+\.", ".*.", ending) for ending in endings} or {".txt"}
+    captions = [stem + end for stem in (*stems, *apart) for end in sorted(endings)]
+    captions = [own for own in captions if any(Pattern(own).match(e.path) for e in texts)]
+    if source.decisions.get("label_pattern"):  # which looks for the dot
+        source.decisions["label_pattern"] = source.options.label_pattern or r"^([^_.]+)"
+    source.decide(optional=["caption"])
+    layout = {"image": [f"{stem}.*" for stem in stems], "caption": captions or "{_id}.txt"}
+    read_layout(listing, parse_files("--files", layout), source, skips_strays=True)

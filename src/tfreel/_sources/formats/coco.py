@@ -16,7 +16,8 @@ from tfreel._json import MAX_DEPTH, load_json
 from tfreel._schema.kinds import Sequence, Text
 from tfreel._sources.builder import SourceBuilder
 from tfreel._sources.files.finder import Finder, finder_for_annotations
-from tfreel._sources.files.masks import Add, adding
+from tfreel._sources.files.layout import Add, adding
+from tfreel._sources.files.resolver import Resolver
 from tfreel._sources.files.splits import splits_of_files
 from tfreel._sources.files.text import class_name, is_true, parse_coordinate, parse_json
 from tfreel._sources.files.tree import HEAD_SIZE, Entry, Tree
@@ -282,7 +283,9 @@ class _Reader:
                 boxes.append(_box(annotation, self._source))
                 labels.append(self._names.get(category, ""))
                 points.append(_points(annotation, self._point_names.get(category, [])))
-                extras["is_crowd"].append(int(is_true(annotation.get("iscrowd"))))
+                # Evaluation treats a region to ignore as it treats a crowd.
+                is_crowd = is_true(annotation.get("iscrowd")) or is_true(annotation.get("ignore"))
+                extras["is_crowd"].append(int(is_crowd))
                 extras["area"].append(float(annotation.get("area") or math.nan))
                 extras["category_id"].append(_number(annotation["category_id"]))
                 extras["annotation_id"].append(_number(annotation.get("id")))
@@ -330,11 +333,11 @@ class _Reader:
         entry, source = self._entry, self._source
         if not source.export:
             self._declare()
-        finder.expect(image["file_name"] for image in self._images.values())
+        images = Resolver(finder, (image["file_name"] for image in self._images.values()))
         for image_id, image in self._images.items():
             name, own = image["file_name"].replace("\\", "/"), self._by_image.pop(image_id, [])
             try:
-                found = finder.find(name, f"{entry.path} {split or ''}")
+                found = images.find(name, f"{entry.path} {split or ''}")
             except ImageError as error:
                 source.skip(name, f"{error}: {entry.name} lists it", split)
                 continue
@@ -373,7 +376,7 @@ def read(listing: Listing, files: list[Entry], source: SourceBuilder) -> None:
         source.note(f"The annotations are those of {listed([entry.path for entry in files])}.")
     folders = dict.fromkeys(entry.folder for entry in files)
     finders = {folder: finder_for_annotations(tree, folder, source) for folder in folders}
-    with adding(source) as add:
+    with adding(source, finders[files[0].folder].tree) as add:
         for entry in files:
             split = None if listing.named else splits[entry]
             _Reader(tree, entry, source).read(finders[entry.folder], add, split)

@@ -2,21 +2,20 @@
 
 import re
 from collections import Counter
+from functools import partial
 from xml.etree.ElementTree import Element, ParseError
 
 import numpy as np
 
-from tfreel._errors import DataError, ImageError, UsageError
+from tfreel._errors import DataError, UsageError
 from tfreel._images.probe import check_pixel_count
 from tfreel._sources.builder import SourceBuilder
-from tfreel._sources.files.finder import Finder, finder_for_annotations
+from tfreel._sources.drawings import Drawing, Drawn, read_drawings
 from tfreel._sources.files.markup import read_xml, text_at
-from tfreel._sources.files.masks import Add, adding
-from tfreel._sources.files.splits import split_of_folder, splits_of_files
+from tfreel._sources.files.splits import split_of_folder
 from tfreel._sources.files.text import class_name, is_true, parse_coordinate
 from tfreel._sources.files.tree import Entry, Tree
 from tfreel._sources.format import Claim, Listing, start_of
-from tfreel._sources.items import Item
 from tfreel._sources.shapes import (
     LINES,
     TURNED,
@@ -25,7 +24,6 @@ from tfreel._sources.shapes import (
     corners_of,
     ellipse,
     line_shape,
-    objects_of,
     patch_shape,
     points_shape,
     turned,
@@ -93,11 +91,14 @@ def _shape(element: Element, size: tuple[int, int], source: SourceBuilder) -> Sh
     return Shape(label, corners, is_filled=kind in ("polygon", "ellipse"))
 
 
-def _item(image: Element, item: Item, has_shapes: bool, source: SourceBuilder) -> Item:
+def _drawn(image: Element, has_shapes: bool, source: SourceBuilder) -> Drawn:
     size = int(image.get("height") or 0), int(image.get("width") or 0)
     shapes, has_points = [], image.find(".//points") is not None
     boxes = Counter((box.get("group_id"), box.get("label")) for box in image.iterfind("box"))
-    for element in (element for element in image if element.tag not in _NOT_SHAPES):
+    elements = [element for element in image if element.tag not in _NOT_SHAPES]
+    if source.options.wants_masks:
+        elements.sort(key=lambda element: int(element.get("z_order") or 0))
+    for element in elements:
         group = element.get("group_id")
         shape = _shape(element, size, source)
         # Boxes that are grouped stay objects of their own, unlike the parts of an outline.
@@ -107,16 +108,11 @@ def _item(image: Element, item: Item, has_shapes: bool, source: SourceBuilder) -
             shape._replace(group=group, is_loose=shape.is_loose or bool(group and shape.points))
         )
     source.leave_out(attribute.get("name", "") for attribute in image.iter("attribute"))
-    tags = tuple(dict.fromkeys(class_name(tag.get("label", "")) for tag in image.iterfind("tag")))
-    return item._replace(
-        label=tags[0] if len(tags) == 1 else tags or None,
-        objects=objects_of(shapes, size) if has_shapes else None,
-    )
+    tags = [class_name(tag.get("label", "")) for tag in image.iterfind("tag")]
+    return Drawn(shapes if has_shapes else None, size, tags)
 
 
-def _read_file(
-    tree: Tree, entry: Entry, finder: Finder, source: SourceBuilder, add: Add, split: str | None
-) -> None:
+def _drawings(tree: Tree, source: SourceBuilder, entry: Entry) -> list[Drawing]:
     file = tree.shown(entry.path)
     try:
         root = read_xml(tree.read(entry), source.options.encoding, file, "annotations")
@@ -136,24 +132,14 @@ def _read_file(
     if root.find("image/skeleton") is not None:
         source.point_names |= dict.fromkeys(text_at(label, "name") for label in parts)
     has_shapes = any(element.tag not in _NOT_SHAPES for image in images for element in image)
-    finder.expect(image.get("name", "") for image in images)
+    drawings = []
     for image in images:
-        name, subset = image.get("name", ""), image.get("subset", "")
-        own = split_of_folder(subset) or (subset if subset.lower() != "default" else "") or split
-        try:
-            found = finder.find(name, f"{subset} {entry.path}")
-            add(_item(image, Item(name, found.ref, split=own), has_shapes, source), found)
-        except ImageError as error:
-            source.skip(name, f"{error}: {entry.name} lists it", own)
-        except (ValueError, LookupError, OverflowError) as error:
-            problem = f"a shape lacks {error}" if isinstance(error, KeyError) else error
-            source.skip(name, f"unreadable annotation: {problem}", own)
+        subset = image.get("subset", "")
+        split = split_of_folder(subset) or (subset if subset.lower() != "default" else "")
+        read = partial(_drawn, image, has_shapes, source)
+        drawings.append(Drawing(image.get("name", ""), read, split))
+    return drawings
 
 
 def read(listing: Listing, files: list[Entry], source: SourceBuilder) -> None:
-    tree, splits = listing.tree, splits_of_files([e.path for e in listing.require(files, "cvat")])
-    with adding(source) as add:
-        for entry in files:
-            split = None if listing.named else splits[entry.path]
-            finder = finder_for_annotations(tree, entry.folder, source)
-            _read_file(tree, entry, finder, source, add, split)
+    read_drawings(listing, files, source, partial(_drawings, listing.tree, source))

@@ -8,25 +8,25 @@ from typing import Any
 from tfreel._errors import DataError, ImageError, UsageError
 from tfreel._images.loading import load_indices
 from tfreel._sources.builder import SourceBuilder
-from tfreel._sources.files.finder import Finder, image_finder, only_one
-from tfreel._sources.files.masks import adding
+from tfreel._sources.drawings import MALFORMED, Drawn, unreadable
+from tfreel._sources.files.finder import image_finder
+from tfreel._sources.files.layout import adding
+from tfreel._sources.files.resolver import Resolver, annotated_path, image_of
 from tfreel._sources.files.splits import splits_of
 from tfreel._sources.files.text import class_name, parse_json, read_names
-from tfreel._sources.files.tree import Entry, Tree, join
+from tfreel._sources.files.tree import Entry, join
 from tfreel._sources.format import Claim, Listing
-from tfreel._sources.items import Item
 from tfreel._sources.shapes import (
     LINES,
+    RESERVED,
     Shape,
     ellipse,
     line_shape,
-    objects_of,
     patch_shape,
     points_shape,
 )
 
 SIGN = re.compile(r'"shapes"\s*:\s*\[|"imageData"\s*:')
-_RESERVED = ("__ignore__", "_background_")  # LabelMe's converters want these at the top
 
 
 def detect(listing: Listing) -> Claim | None:
@@ -60,43 +60,36 @@ def _shape(drawn: dict[str, Any], size: tuple[int, int], source: SourceBuilder) 
     return shape._replace(group=drawn.get("group_id"))
 
 
-def _image_of(entry: Entry, content: dict[str, Any], finder: Finder) -> Entry:
-    # Renaming a pair of files leaves the old name inside the JSON, so its own comes first.
+def _image_of(entry: Entry, content: dict[str, Any], images: Resolver) -> Entry:
     stated = str(content.get("imagePath") or "").replace("\\", "/")
-    found = finder.annotated_by(entry, entry.stem)
-    if len(found) != 1 and stated:
-        exact = finder.tree.get(join(entry.folder, stated))
-        found = [exact] if exact and exact.ref else finder.annotated_by(entry, stated) or found
-    if len(found) != 1 and content.get("imageData"):
-        data = base64.b64decode(content["imageData"])
-        name = join(entry.folder, stated.rpartition("/")[2] or entry.stem)
-        return Entry(name, len(data), entry.version, data)
-    return only_one(found)
+    try:
+        return image_of(entry, stated, images)
+    except ImageError:
+        if stated and (exact := images.finder.tree.get(join(entry.folder, stated))) and exact.ref:
+            return exact
+        if not content.get("imageData"):
+            raise
+    data = base64.b64decode(content["imageData"])
+    name = join(entry.folder, stated.rpartition("/")[2] or entry.stem)
+    return Entry(name, len(data), entry.version, data)
 
 
-def _item(tree: Tree, entry: Entry, finder: Finder, source: SourceBuilder) -> tuple[Item, Entry]:
-    content = parse_json(tree.text(entry), tree.shown(entry.path))
+def _drawn(content: dict[str, Any], source: SourceBuilder) -> Drawn:
     size = int(content.get("imageHeight") or 0), int(content.get("imageWidth") or 0)
     shapes = [_shape(drawn, size, source) for drawn in content["shapes"]]
     for drawn in content["shapes"]:
         source.leave_out(name for name, is_set in (drawn.get("flags") or {}).items() if is_set)
     flags = content.get("flags") or {}
-    tags = tuple(class_name(name) for name, is_set in flags.items() if is_set)
-    image = _image_of(entry, content, finder)
-    return Item(
-        finder.name_of(image),
-        image.ref,
-        label=(tags[0] if len(tags) == 1 else tags or None),
-        # With flags and no shapes, the task is to classify.
-        objects=objects_of(shapes, size) if shapes or not flags else None,
-    ), image
+    tags = [class_name(name) for name, is_set in flags.items() if is_set]
+    # With flags and no shapes, the task is to classify.
+    return Drawn(shapes if shapes or not flags else None, size, tags)
 
 
 def _take_class_order(listing: Listing, source: SourceBuilder) -> None:
     for entry in listing.called("labels.txt")[:1]:
         names = dict.fromkeys(read_names(listing.tree.text(entry)))
         if source.class_names <= names.keys():
-            source.class_order = [n for n in names if n in source.class_names or n not in _RESERVED]
+            source.class_order = [name for name in names if name not in RESERVED]
             source.note(f"The classes are those of {entry.name}.")
         else:
             source.note(f"{entry.name} was not used, because it lacks some of the labels.")
@@ -112,28 +105,23 @@ def read(listing: Listing, files: list[Entry], source: SourceBuilder) -> None:
         if entry.suffix == ".json" and entry.path not in strangers
     ]
     splits, used = splits_of(folders | {entry.folder for entry in annotations}), set()
-    with adding(source) as add:
+    images = Resolver(finder, map(annotated_path, annotations), are_annotations=True)
+    with adding(source, finder.tree) as add:
         for entry in annotations:
             split = splits[entry.folder]
             try:
-                item, image = _item(tree, entry, finder, source)
+                content = parse_json(tree.text(entry), tree.shown(entry.path))
+                drawn, image = _drawn(content, source), _image_of(entry, content, images)
+                item = drawn.item(finder.name_of(image), image, split, source)
             except UsageError:
                 raise
             except ImageError as error:
                 source.skip(entry.path, str(error), split)
-            except (
-                DataError,
-                ValueError,
-                TypeError,
-                LookupError,
-                AttributeError,
-                OverflowError,
-            ) as error:
-                found = f"it lacks {error}" if isinstance(error, KeyError) else error
-                source.skip(entry.path, f"unreadable annotation: {found}", split)
+            except (DataError, *MALFORMED) as error:
+                source.skip(entry.path, unreadable(error), split)
             else:
                 used.add(image.path)
-                add(item._replace(split=split), image)
+                add(item, image)
     if not listing.named:
         bare = sum(image.path not in used for image in finder.images)
         source.log.passed_over["images with no annotation file"] += bare

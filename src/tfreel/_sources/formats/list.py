@@ -1,29 +1,36 @@
 """Lists of images: `path label` text, CSV, TSV and JSON Lines."""
 
+import contextlib
+import posixpath
 import re
+from collections import defaultdict
 from itertools import groupby
 
-from tfreel._errors import Error, UsageError
+from tfreel._errors import DataError, Error, UsageError
 from tfreel._images.probe import has_image_extension
 from tfreel._schema.label_maps import with_placeholders
 from tfreel._sources.builder import SourceBuilder
+from tfreel._sources.detect.mask_signs import are_masks, is_named_as_mask
 from tfreel._sources.files.class_files import read_class_file
-from tfreel._sources.files.finder import Finder, image_finder
-from tfreel._sources.files.mask_signs import are_masks, is_named_as_mask
-from tfreel._sources.files.splits import splits_of_files
+from tfreel._sources.files.finder import Finder, image_finder, loose, stem_of, with_slashes
+from tfreel._sources.files.layout import adding
+from tfreel._sources.files.splits import split_of_folder, splits_of_files
 from tfreel._sources.files.tree import Entry, Tree, join
 from tfreel._sources.format import ANNOTATED, Claim, Listing, start_of
+from tfreel._sources.tables import workbook
+from tfreel._sources.tables.box_rows import box_columns
 from tfreel._sources.tables.cells import text_of
+from tfreel._sources.tables.roles import assign_roles
 from tfreel._sources.tables.rows import read_rows
-from tfreel._sources.tables.table import Table, read_table
+from tfreel._sources.tables.table import LABEL_COLUMNS, LABEL_MAP, Table, plain_name, read_table
 from tfreel._text import count_of, is_integer, listed
 
 UNPACKED_LIST = "list.jsonl"
 _CLASS_FILES = ("classes.txt", "synsets.txt")
-_TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl")
+_TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", *workbook.SUFFIXES)
 _SUFFIXES = (*_TABLE_SUFFIXES, ".txt", ".lst", ".json")
 _NOT_A_LIST = re.compile(
-    r"submission|readme|licen[sc]e|classes\.txt|synsets|skipped", re.IGNORECASE
+    r"submission|readme|licen[sc]e|classes\.txt|synsets|skipped|^~\$", re.IGNORECASE
 )
 _ONE_OBJECT = re.compile(r"\s*\{(?![^\n]*\}\s*\n\s*\{)")
 _MOST_LISTS = 16  # more are one file an image, such as captions
@@ -44,18 +51,44 @@ def _pairs_masks(table: Table, finder: Finder) -> bool:
     )
 
 
-def _weight(listing: Listing, entry: Entry, finder: Finder) -> int | None:
-    """None unless it is a list of images that exist, and 0 if it says nothing more of them.
+def _tables(listing: Listing, entry: Entry, finder: Finder) -> dict[str, Table]:
+    """A text file holds one, and a workbook one for each sheet."""
+    data, name = listing.tree.read(entry), listing.tree.shown(entry.path)
+    if entry.suffix in workbook.SUFFIXES:
+        return workbook.read_workbook(data, name, listing.options, finder)
+    return {"": read_table(data, name, listing.options.encoding, finder)}
 
-    Class folders win over a list beside them, unless something speaks for the list.
-    """
-    tree = listing.tree
-    if entry.suffix == ".json" and _ONE_OBJECT.match(start_of(entry)) and entry.size > 1 << 16:
+
+def _annotates(table: Table, finder: Finder, source: SourceBuilder) -> bool:
+    """Whether it plainly says more of the images than where they are."""
+    try:
+        if box_columns(table, source):
+            return True
+        roles = assign_roles(table, finder, source.options)
+    except Error:
+        return False
+    is_named = roles.label is not None and (
+        not table.header or plain_name(roles.names[roles.label]) in LABEL_COLUMNS
+    )
+    return bool(is_named or roles.files[1:] or roles.flags or roles.points or roles.objects)
+
+
+def _names_every_image(listing: Listing, tables: list[Table]) -> bool:
+    cells = [text_of(row[c]) for t in tables for _, row in t.full_rows() for c in t.image_columns]
+    stems = {loose(stem_of(posixpath.basename(with_slashes(cell)))) for cell in cells}
+    is_named = all(loose(image.stem) in stems for image in listing.images)
+    return is_named and len(cells) >= len(listing.images)
+
+
+def _weight(listing: Listing, entry: Entry, finder: Finder, annotating: list[Table]) -> int | None:
+    """None unless it is a list of images that exist, and 0 if it says nothing more of them."""
+    is_large = entry.suffix == ".json" and entry.size > 1 << 16
+    if is_large and _ONE_OBJECT.match(start := start_of(entry)) and not LABEL_MAP.match(start):
         return None
     weight = 2 * ANNOTATED if listing.options.names_columns else 1
     weight = max(weight, ANNOTATED * (entry.stem == "metadata"))
     try:
-        table = read_table(tree.read(entry), entry.path, listing.options.encoding, finder)
+        table, *others = _tables(listing, entry, finder).values()
         names = [text_of(table.first_values[column]) for column in table.image_columns]
     except Error as error:
         # Reading it in earnest will say what is wrong.
@@ -64,11 +97,15 @@ def _weight(listing: Listing, entry: Entry, finder: Finder) -> int | None:
     is_list = any(map(has_image_extension, names)) if "class" in entry.name else names
     if not is_list:
         return None
+    annotating += [table, *others] * _annotates(table, finder, SourceBuilder(listing.options))
     return max(weight * (table.width > 1), ANNOTATED * _pairs_masks(table, finder))
 
 
 def detect(listing: Listing) -> Claim | None:
-    """The lists nearest the top that name images which exist."""
+    """The lists nearest the top that name images which exist.
+
+    They win over class folders only if they annotate every image, or were asked for.
+    """
     if listing.named:
         return Claim(listing.named, 1, weight=1)
     if unpacked := listing.tree.get(UNPACKED_LIST):
@@ -81,9 +118,15 @@ def detect(listing: Listing) -> Claim | None:
         if len(entries := list(level)) > _MOST_LISTS:
             break
         finders = {f: _finder(listing, f, scratch) for f in {entry.folder for entry in entries}}
-        weights = {entry: _weight(listing, entry, finders[entry.folder]) for entry in entries}
+        annotating: list[Table] = []
+        weights = {e: _weight(listing, e, finders[e.folder], annotating) for e in entries}
         if found := {entry: weight for entry, weight in weights.items() if weight is not None}:
             weight, also = max(found.values()), listing.called(*_CLASS_FILES)
+            splits = list(splits_of_files([entry.path for entry in found]).values())
+            is_one = len(found) == 1 or len(set(splits) - {None}) == len(splits)
+            with contextlib.suppress(DataError):
+                if annotating and is_one and _names_every_image(listing, annotating):
+                    weight = max(weight, ANNOTATED)
             return Claim(list(found), listing.image_count if weight else 1, weight or 1, also)
     return None
 
@@ -121,14 +164,44 @@ def _splits(listing: Listing, lists: list[Entry]) -> list[str | None]:
     return splits
 
 
+def _sheets(
+    listing: Listing, entry: Entry, finder: Finder, source: SourceBuilder
+) -> dict[str, Table]:
+    """By their splits, if there are several."""
+    tables = _tables(listing, entry, finder)
+    if len(tables) == 1:
+        source.decide(sheet=next(iter(tables)))
+        return {"": next(iter(tables.values()))}
+    by_split = {split_of_folder(title.strip()) or "": table for title, table in tables.items()}
+    if "" in by_split or len(by_split) < len(tables):
+        readings = {f"To take {title!r}": {"sheet": title} for title in tables}
+        raise source.options.two_readings(f"Several sheets of {entry.name} name images.", readings)
+    return by_split
+
+
+def _name_numbers_by_folders(source: SourceBuilder) -> None:
+    """Where each number is that of one folder, as in `cat/1.jpg 0`, the folders are the classes."""
+    folders = defaultdict(set)
+    for item in map(source.item, range(len(source))):
+        folders[item.label].add(posixpath.basename(posixpath.dirname(item.name)))
+    names = {label: min(own) for label, own in folders.items() if label and len(own) == 1}
+    is_plain = all(str(label).isdecimal() and len(str(label)) < 6 for label in source.class_names)
+    if is_plain and len(set(names.values()) - {""}) == len(source.class_names) > 1:
+        source.class_order = with_placeholders({int(str(n)): name for n, name in names.items()})
+
+
 def read(listing: Listing, files: list[Entry], source: SourceBuilder) -> None:
     tree, lists = listing.tree, listing.require(files, "list")
     finders = {f: _finder(listing, f, source) for f in dict.fromkeys(e.folder for e in lists)}
     used: set[str] = set()
-    for entry, split in zip(lists, _splits(listing, lists), strict=True):
-        finder, name = finders[entry.folder], tree.shown(entry.path)
-        table = read_table(tree.read(entry), name, source.options.encoding, finder)
-        used |= read_rows(table, finder, source, None if listing.named else split, split or "")
+    has_files = bool(source.options.masks or source.options.files)
+    with adding(source, finders[lists[0].folder].tree) as add:
+        for entry, split in zip(lists, _splits(listing, lists), strict=True):
+            finder = finders[entry.folder]
+            for title, table in _sheets(listing, entry, finder, source).items():
+                source.decide(encoding=None if table.encoding == "utf-8" else table.encoding)
+                own, near = title or (None if listing.named else split), title or split or ""
+                used |= read_rows(table, finder, source, own, near, add if has_files else None)
     if source.label_kind == "class" and None in (summary := source.summary).strata:
         unlabelled = summary.stratum_codes.count(summary.strata[None])
         source.note(f"{count_of(unlabelled, 'row')} without a label got the label -1.")
@@ -137,3 +210,6 @@ def read(listing: Listing, files: list[Entry], source: SourceBuilder) -> None:
         unlisted = {entry.path for entry in everything.images} - used
         source.log.passed_over["images that no list names"] += len(unlisted)
     take_class_file(tree, lists[0].folder, source)
+    is_unnamed = source.is_numbered and not (source.class_order or source.options.has_class_names)
+    if is_unnamed and source.label_kind == "class" and not listing.named:
+        _name_numbers_by_folders(source)

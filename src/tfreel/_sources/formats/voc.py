@@ -7,9 +7,10 @@ from xml.etree import ElementTree
 
 from tfreel._errors import DataError, ImageError, UsageError
 from tfreel._sources.builder import SourceBuilder
-from tfreel._sources.files.finder import Finder, image_finder, only_one
+from tfreel._sources.files.finder import Finder, image_finder
+from tfreel._sources.files.layout import Add, adding
 from tfreel._sources.files.markup import read_xml, text_at
-from tfreel._sources.files.masks import Add, MaskFinder, adding
+from tfreel._sources.files.resolver import Resolver, annotated_path, image_of
 from tfreel._sources.files.split_lists import image_sets
 from tfreel._sources.files.splits import splits_of
 from tfreel._sources.files.text import class_name, is_true, parse_coordinate
@@ -86,15 +87,17 @@ class _Collection:
         if not self._finder.images and not options.images:  # they lie further up
             above = tree if base else Tree(tree.root.parent, source)
             self._finder = image_finder(above, "", source)
-        has_masks = options.masks or (options.wants_masks and tree.get(mask_folder))
-        self._masks = MaskFinder(source, tree, mask_folder) if has_masks else None
+        has_masks = options.wants_masks and tree.get(mask_folder)
+        self._masks = tree.below(mask_folder) if has_masks else None
         task = "Segmentation" if options.wants_masks else "Main"
-        self._sets = image_sets(tree, base, task, self._finder.candidates, splits.values())
+        self._sets = image_sets(tree, base, task, self._finder.knows, splits.values())
         self._used: set[str] = set()
         self._add_item: Add
 
     def read(self, files: list[Entry]) -> None:
-        with adding(self._source, self._masks) as self._add_item:
+        self._images = Resolver(self._finder, map(annotated_path, files), are_annotations=True)
+        self._listed = Resolver(self._finder, self._sets)
+        with adding(self._source, self._finder.tree, self._masks) as self._add_item:
             self._read(files)
 
     def _read(self, files: list[Entry]) -> None:
@@ -116,20 +119,13 @@ class _Collection:
         below = entry.folder.removeprefix(self._base).strip("/").partition("/")[2]
         return path if (path := join(below, entry.stem)) in self._sets else class_name(entry.stem)
 
-    def _image_of(self, entry: Entry, stated: str) -> Entry:
-        # Renaming a pair of files leaves the old name inside the XML, so its own comes first.
-        found = self._finder.annotated_by(entry, entry.stem)
-        if len(found) != 1 and stated:
-            found = self._finder.annotated_by(entry, stated) or found
-        return only_one(found)
-
     def _read_annotation(self, entry: Entry, split: str | None) -> None:
         tree, source = self._tree, self._source
         try:
             name = tree.shown(entry.path)
             root = read_xml(tree.read(entry), source.options.encoding, name, "annotation")
             objects = _objects(root, source)
-            image = self._image_of(entry, text_at(root, "filename"))
+            image = image_of(entry, text_at(root, "filename"), self._images)
         except UsageError:
             raise
         except ImageError as error:
@@ -141,7 +137,7 @@ class _Collection:
 
     def _add_without_objects(self, name: str, split: str) -> None:
         try:
-            image = self._finder.find(name)
+            image = self._listed.find(name)
         except ImageError as error:
             self._source.skip(name, f"{error}: ImageSets lists it", split)
         else:

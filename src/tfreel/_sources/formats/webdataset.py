@@ -11,10 +11,10 @@ from tfreel._errors import DataError, Error, ImageError, UsageError
 from tfreel._images.probe import has_image_extension
 from tfreel._json import load_json
 from tfreel._sources.builder import SourceBuilder
+from tfreel._sources.detect.class_folders import class_patterns, names_classes, values_in
 from tfreel._sources.files import yolo_rows
 from tfreel._sources.files.archives import tar_members
 from tfreel._sources.files.finder import Finder
-from tfreel._sources.files.placement import names_classes, place_folders
 from tfreel._sources.files.splits import split_of_path, splits_of_files
 from tfreel._sources.files.tree import Entry, is_hidden
 from tfreel._sources.format import Claim, Listing, start_of
@@ -155,7 +155,7 @@ def _with_texts_understood(samples: Iterator[Sample], shard: str) -> Iterator[Sa
 
 
 def _check_no_class_folders(folders: set[str], name: str, source: SourceBuilder) -> None:
-    classes = {label for _, label in place_folders(folders).values() if label}
+    classes = values_in(class_patterns(folders), folders, "label")
     is_unsaid = source.options.wants_labels is not False and not source.options.kind
     if (
         is_unsaid

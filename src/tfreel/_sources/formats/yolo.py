@@ -15,7 +15,8 @@ from tfreel._sources.builder import SourceBuilder
 from tfreel._sources.files import yolo_rows
 from tfreel._sources.files.class_files import read_class_file
 from tfreel._sources.files.finder import image_finder
-from tfreel._sources.files.masks import adding
+from tfreel._sources.files.layout import adding
+from tfreel._sources.files.resolver import Resolver
 from tfreel._sources.files.split_lists import split_lists
 from tfreel._sources.files.splits import split_and_rest, split_of_folder, splits_of
 from tfreel._sources.files.text import class_name, read_names
@@ -146,7 +147,7 @@ class _Reader:
         self._finder = image_finder(tree, self._base, source)
         if not config:
             by_folder = splits_of({image.folder for image in self._finder.images})
-            lists = split_lists(tree, "", self._finder.candidates, by_folder.values())
+            lists = split_lists(tree, "", self._finder.knows, by_folder.values())
             self._settings = {split: f"{split}.txt" for split in lists}
         self._images = self._all_images()
         self._labels = _label_files(tree, self._images, source)
@@ -154,13 +155,13 @@ class _Reader:
     def _listed_images(self, entry: Entry, split: str) -> Iterator[Entry]:
         tree, finder = self._tree, self._finder
         names = [name.replace("\\", "/") for name in read_names(tree.text(entry))]
-        finder.expect(names)
+        images = Resolver(finder, names)
         for name in names:
             # Ultralytics starts ./a.jpg from the list's folder.
             own = tree.get(join(entry.folder, name)) if name.startswith(("./", "../")) else None
             try:
                 found = own or finder.exact(name) or tree.get(join(entry.folder, name))
-                found = found or finder.find(name, f"{split} {entry.folder}")
+                found = found or images.find(name, f"{split} {entry.folder}")
                 yield found._replace(path=tree.within(found.path))
             except ImageError as error:
                 self._source.skip(name, f"{error}: {entry.name} lists it", split)
@@ -288,12 +289,14 @@ class _Reader:
             source.note(
                 "These are oriented boxes. Each is stored as a mask, and the box around it."
             )
-        with adding(source) as add:
+        with adding(source, self._finder.tree) as add:
             for image, split in self._images.items():
                 labels = self._labels.get(image)
                 own = by_folder.get(labels.folder) if labels else None
                 try:
                     rows = yolo_rows.rows_of(tree.text(labels) if labels else "")
+                    # A repeated row counts once, as it does for Ultralytics.
+                    rows = list({(row.label, *row.values): row for row in rows}.values())
                     objects = yolo_rows.objects_of(rows, own or names, shape)
                 except (ValueError, DataError) as error:
                     source.skip((labels or image).path, f"unreadable annotation: {error}", split)

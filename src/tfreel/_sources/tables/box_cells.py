@@ -218,6 +218,7 @@ def settle_order(
         # Boxes may overhang, so only a clear difference overrules the usual meaning.
         is_clear = len(boxes) >= _ENOUGH_TO_TELL and 5 * misfits["xywh"] > len(boxes)
         if not is_clear or 5 * misfits["cxcywh"] >= misfits["xywh"] - 1:
+            source.decide(box_format="xywh")
             return "xywh"
         misfits, fewest = {"cxcywh": 0}, 0
     if fewest > max(1, len(boxes) / 3):
@@ -227,6 +228,7 @@ def settle_order(
         )
     best = [order for order, count in misfits.items() if count == fewest]
     order = usual if usual in best and len(boxes) < _ENOUGH_TO_TELL else best[0]
+    source.decide(box_format=order)
     reason = "as is usual; others fit too" if len(best) > 1 else "which fits the images best"
     source.note(f"{table}: boxes are read as {_ORDERS[order]}, {reason}. --box-format overrules.")
     return order

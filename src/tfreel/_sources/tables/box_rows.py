@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 from tfreel._errors import DataError, ImageError, UsageError
 from tfreel._sources.builder import SourceBuilder
 from tfreel._sources.files.finder import Finder
-from tfreel._sources.files.masks import adding
-from tfreel._sources.files.splits import split_of_folder
+from tfreel._sources.files.layout import Add
 from tfreel._sources.files.text import NUMBER, class_name, is_true, parse_coordinate
 from tfreel._sources.files.tree import Entry
 from tfreel._sources.items import Item, Objects
@@ -20,7 +19,8 @@ from tfreel._sources.shapes import TURNED
 from tfreel._sources.tables import box_cells
 from tfreel._sources.tables.box_cells import BOX_COLUMN, BOX_LABELS, CellBox, Sides
 from tfreel._sources.tables.cells import text_of
-from tfreel._sources.tables.roles import find_column, find_split
+from tfreel._sources.tables.points import Columns, box_around, find_points, points_in
+from tfreel._sources.tables.roles import find_column, find_split, split_in
 from tfreel._sources.tables.table import IMAGE_COLUMNS, SPACES, Row, Table, plain_name
 from tfreel._text import listed
 
@@ -43,6 +43,7 @@ class _Columns(NamedTuple):
     turn: int | None
     size: list[int]  # height and width, or neither
     flags: dict[str, int]  # by the stored key
+    points: Columns
     has_float_labels: bool = False  # pandas writes 1.0 and 2.0 once the column has had a gap
 
 
@@ -50,6 +51,7 @@ class _Box(NamedTuple):
     box: CellBox
     flags: list[int]
     image_size: tuple[int, int] | None
+    points: dict[str, tuple[float, ...]]
 
 
 def _unnamed_sides(table: Table) -> Sides | None:
@@ -70,11 +72,19 @@ def _unnamed_sides(table: Table) -> Sides | None:
 
 
 def one_box_a_row(table: Table, source: SourceBuilder) -> Table:
-    """If each path is followed by boxes that only spaces set apart; else the table as it is."""
-    options = source.options
-    if table.header or table.separator != SPACES or table.width != 2 or options.label_sep:
+    """If each path is followed by all of its boxes; else the table as it is."""
+    options, is_spaced = source.options, table.separator == SPACES and table.width == 2
+    is_ragged = (
+        not table.is_json
+        and len({sum(map(bool, row)) for _, row in itertools.islice(table.rows(), 200)}) > 1
+    )
+    if table.header or options.label_sep or not (is_spaced or (is_ragged and table.width > 6)):
         return table
-    judged = [cells[1].split() for _, cells in itertools.islice(table.full_rows(), 200)]
+
+    def words_in(cells: list[Any]) -> list[str]:
+        return " ".join(cells[1:]).split() if is_spaced else list(filter(None, cells[1:]))
+
+    judged = [words_in(cells) for _, cells in itertools.islice(table.rows(), 200)]
     length = next((n for n in (5, 4) if all(len(words) % n == 0 for words in judged)), None)
     # Tags may be four or five too, but they come in order.
     are_tags = all(all(map(str.isdecimal, w)) and w == sorted(w, key=int) for w in judged)
@@ -82,8 +92,8 @@ def one_box_a_row(table: Table, source: SourceBuilder) -> Table:
         return table
 
     def rows() -> Iterator[Row]:
-        for line, (path, rest) in table.full_rows():
-            words = rest.split()
+        for line, cells in table.rows():
+            path, words = cells[0], words_in(cells)
             for start in range(0, len(words) or 1, length):
                 box = words[start : start + length]
                 yield line, [path, *box, *[box_cells.UNNAMED] * (length == 4)]
@@ -95,14 +105,6 @@ def one_box_a_row(table: Table, source: SourceBuilder) -> Table:
 def box_columns(table: Table, source: SourceBuilder) -> Sides | None:
     if not table.header:
         return None if source.options.names_columns else _unnamed_sides(table)
-    options = source.options
-    is_settled = options.label_column or options.columns or options.wants_labels is False
-    if box_cells.has_further_points(table.header) and not is_settled:
-        raise UsageError(
-            f"{table.name} has more than two points a row: oriented boxes or keypoints, which "
-            "tfreel does not read from a table. Convert it to COCO; or pass --label-column or "
-            "--no-labels to keep them as plain fields."
-        )
     if sides := box_cells.sides_among(table.header):
         return sides._replace(order=source.options.box_format or sides.order)
     for column, cell in enumerate(table.first_values):
@@ -112,6 +114,10 @@ def box_columns(table: Table, source: SourceBuilder) -> Sides | None:
             continue
         if box and (box.order or BOX_COLUMN.fullmatch(plain_name(table.header[column]))):
             return Sides([column], None)
+    # Where an image has several rows, each row's points are one object.
+    names = [text_of(row[column]) for row in table.first_rows for column in table.image_columns[:1]]
+    if len(set(names)) < len(names) and find_points(table, range(table.width)):
+        return None if source.options.columns or table.is_embedded else Sides([], "xyxy")
     return None
 
 
@@ -119,7 +125,7 @@ def _assign_columns(table: Table, sides: Sides, source: SourceBuilder) -> _Colum
     header, options = table.header, source.options
     if not header:
         source.is_numbered = True
-        return _Columns(sides, 0, 1 if 5 in sides.columns else 5, None, None, [], {})
+        return _Columns(sides, 0, 1 if 5 in sides.columns else 5, None, None, [], {}, {})
     free = {plain_name(n): c for c, n in enumerate(header) if n and c not in sides.columns}
 
     def take(*names: str) -> int | None:
@@ -138,6 +144,9 @@ def _assign_columns(table: Table, sides: Sides, source: SourceBuilder) -> _Colum
             )
         image = possible[0]
     take(plain_name(header[image]))
+    points = find_points(table, list(free.values()))
+    for coordinate in itertools.chain.from_iterable(points.values()):
+        take(plain_name(header[coordinate]))
     if options.label_column:
         label: int | None = find_column(table, header, options.label_column, "--label-column")
     elif (label := take(*BOX_LABELS)) is None:
@@ -164,7 +173,8 @@ def _assign_columns(table: Table, sides: Sides, source: SourceBuilder) -> _Colum
         source.note(f"{table.name}: these columns are not stored: {listed(unused)}.")
     labels = () if label is None else (text_of(cells[label]) for _, cells in table.full_rows())
     are_floats = all(re.fullmatch(r"(\d+\.0)?", text) for text in labels)
-    return _Columns(sides, image, label, split, turn, size, flags, are_floats)
+    source.decide(image_column=header[image], label_column=None if label is None else header[label])
+    return _Columns(sides, image, label, split, turn, size, flags, points, are_floats)
 
 
 def _number(cell: Any, where: str) -> float:
@@ -185,7 +195,10 @@ def _whole_box(cell: Any, where: str) -> CellBox:
 
 def _box(cells: list[Any], columns: _Columns, table: Table, line: int) -> _Box:
     sides, where = columns.sides, f"{table.name}, line {line}"
-    if len(sides.columns) == 1:
+    points = points_in(cells, columns.points)
+    if not sides.columns:
+        box = CellBox(box_around(points, is_in_fractions=False) or _NOTHING.values, order="xyxy")
+    elif len(sides.columns) == 1:
         box = _whole_box(cells[sides.columns[0]], where)
     else:
         box = CellBox(
@@ -202,6 +215,7 @@ def _box(cells: list[Any], columns: _Columns, table: Table, line: int) -> _Box:
         box,
         [int(is_true(cells[column])) for column in columns.flags.values()],
         (int(size[0]), int(size[1])) if size and all(map(math.isfinite, size)) else None,
+        points,
     )
 
 
@@ -214,23 +228,30 @@ def _objects(rows: list[_Box], columns: _Columns, order: str) -> Objects:
     drawn = _drawn(rows)
     extras = {key: [row.flags[i] for row in drawn] for i, key in enumerate(columns.flags)}
     names = [box_cells.UNNAMED if row.box.name is None else row.box.name for row in drawn]
-    return Objects([r.box.corners(order) for r in drawn], names, False, rows[0].image_size, extras)
+    boxes, points = [row.box.corners(order) for row in drawn], [row.points for row in drawn]
+    return Objects(
+        boxes, names, False, rows[0].image_size, extras, None, points if columns.points else None
+    )
 
 
 def read_box_rows(
-    table: Table, sides: Sides, finder: Finder, source: SourceBuilder, split: str | None
+    table: Table,
+    sides: Sides,
+    finder: Finder,
+    source: SourceBuilder,
+    split: str | None,
+    add: Add | None,
 ) -> set[str]:
     """Returns the paths of the images that it used."""
     columns = _assign_columns(table, sides, source)
-    finder.expect(text_of(row[columns.image]) for _, row in table.full_rows())
     boxes: dict[tuple[Entry, str | None], list[_Box]] = defaultdict(list)
     missing = set()
     for line, cells in table.full_rows():
         name = text_of(cells[columns.image])
-        stated = "" if columns.split is None else text_of(cells[columns.split])
-        own_split = split_of_folder(stated) or stated or split
+        at, header = columns.split, table.header or ()
+        own_split = (None if at is None else split_in(cells[at], header[at])) or split
         try:
-            image = table.file_in(cells[columns.image], finder, own_split or "")
+            image = table.file_in(cells, columns.image, finder, own_split or "")
         except ImageError as error:
             if name not in missing:
                 reason = f"{error}: line {line} of {table.name}"
@@ -245,8 +266,8 @@ def read_box_rows(
     # A class before the numbers is YOLO's way.
     usual = "xywh" if table.header else "cxcywh" if columns.label == 1 else "xyxy"
     order = box_cells.settle_order(judged, usual, table.name, source)
-    with adding(source) as add:
-        for (image, own_split), rows in boxes.items():
-            objects = _objects(rows, columns, order)
-            add(Item(finder.name_of(image), image.ref, split=own_split, objects=objects), image)
+    for (image, own_split), rows in boxes.items():
+        objects = _objects(rows, columns, order)
+        item = Item(finder.name_of(image), image.ref, split=own_split, objects=objects)
+        add(item, image) if add else source.add(item, image.size, image.version)
     return {image.path for image, _ in boxes}

@@ -88,7 +88,7 @@ class ColumnType:
         self._marks = {".", ","}  # the decimal marks under which every number so far reads
         self._marks_seen: set[str] = set()
         self._doubtful: Cell | None = None  # such as 1,234, which reads under both
-        self._first_word: Cell | None = None
+        self.first_word: Cell | None = None
         self._numbers = self._words = 0
         self._fits_float32 = {".": True, ",": True}  # by decimal mark
         self._field: Field | None = None  # of JSON's values, which have types of their own
@@ -111,7 +111,7 @@ class ColumnType:
             self.has_fractions |= isinstance(cell, float) and cell % 1 > 0
         elif not text_of(cell).isdecimal():
             self._words += 1
-            self._first_word = self._first_word or Cell(line, text_of(cell))
+            self.first_word = self.first_word or Cell(line, text_of(cell))
 
     def _json_kind(self, cell: Any) -> str:
         field = field_for(self.name, _value(cell))
@@ -135,9 +135,13 @@ class ColumnType:
         return "float" if re.search("[eEi]", text) else "int"
 
     @property
+    def has_words(self) -> bool:
+        return "text" in self._kinds
+
+    @property
     def stray_word(self) -> Cell | None:
         """What keeps a column that is mostly numbers from being read as numbers."""
-        return self._first_word if self._numbers > self._words else None
+        return self.first_word if self._numbers > self._words else None
 
     @property
     def doubtful_mark(self) -> str:

@@ -122,6 +122,8 @@ def label_reader(
     if has_rows and not is_stated and all(map(_NUMBERS.fullmatch, texts)):
         _check_no_coordinates(kind.name, texts, table)
     if separator or has_lists:
+        source.decide(label_sep=separator)
+        source.is_numbered = False
         source.note(f"{kind.name!r} has several labels a row; batches give multi-hot vectors.")
         return lambda cell: _tags(cell, separator)
     field, convert = settle()

@@ -1,6 +1,7 @@
 """Tables with one row an image."""
 
 import itertools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -8,16 +9,15 @@ from tfreel._errors import DataError, ImageError
 from tfreel._schema.schema import OWN_IMAGE, OWN_MASK
 from tfreel._sources.builder import SourceBuilder
 from tfreel._sources.files.finder import Finder
-from tfreel._sources.files.masks import MaskFinder
-from tfreel._sources.files.splits import split_of_folder
+from tfreel._sources.files.layout import Add
 from tfreel._sources.files.tree import Entry
 from tfreel._sources.items import Item, ItemLabel, Objects
 from tfreel._sources.spool import Spool
-from tfreel._sources.tables import box_cells, flags, labels
+from tfreel._sources.tables import box_cells, flags, labels, points
 from tfreel._sources.tables.box_rows import box_columns, one_box_a_row, read_box_rows
 from tfreel._sources.tables.cells import AS_TEXT, ColumnType, Reading, structure_in, text_of
-from tfreel._sources.tables.roles import assign_roles
-from tfreel._sources.tables.table import SPACES, Table
+from tfreel._sources.tables.roles import as_options, assign_roles, split_in
+from tfreel._sources.tables.table import Table
 from tfreel._text import count_of, listed
 
 
@@ -27,20 +27,20 @@ class _RowReader:
     def __init__(self, table: Table, finder: Finder, source: SourceBuilder) -> None:
         self._table, self._finder, self._source = table, finder, source
         self._roles = roles = assign_roles(table, finder, source.options)
-        typed = roles.fields if roles.label is None else [roles.label, *roles.fields]
+        typed = [*([] if roles.label is None else [roles.label]), *roles.targets, *roles.fields]
         self._types = {c: ColumnType(roles.names[c], table.is_json) for c in typed}
         self._rows = Spool()  # the line, cells, split and files of each row whose files exist
         self._label_texts: set[str] = set()
         self._flag_counts: set[int] = set()
 
-    def read(self, split: str | None, near: str) -> set[str]:
+    def read(self, split: str | None, near: str, add: Add | None) -> set[str]:
         """Returns the paths of the files that it used."""
         self._find_files(split, near)
         self._describe()
         roles, source = self._roles, self._source
         label_of, order = self._label_reader(), self._box_order()
         converters = [(roles.names[c], c, self._field_converter(c)) for c in roles.fields]
-        masks = MaskFinder(source) if source.options.masks and roles.mask is None else None
+        in_fractions = bool(roles.points) and points.are_fractions(self._table, roles.points)
         others = [roles.names[c] for c in roles.images[1:] + roles.maps]
         others += [OWN_MASK] * (roles.mask is not None)
         further = (c for c in roles.kinds if c != roles.images[0])
@@ -62,12 +62,12 @@ class _RowReader:
                 or None,
                 objects=self._objects(line, cells, order) if order else None,
             )
-            if masks:
-                masks.add(item, files[0])
+            if roles.points:
+                item = item._replace(objects=self._landmarks(item, cells, in_fractions))
+            if add and roles.mask is None:
+                add(item, files[0])
             else:
                 source.add(item, sum(f.size for f in files), [f.version for f in files])
-        if masks:
-            masks.finish()
         if repeats and len(roles.images) == 1:
             found = f"{count_of(repeats, 'row')} of {self._table.name}"
             source.note(f"Each row is a record, so an image is stored again for {found}.")
@@ -75,16 +75,14 @@ class _RowReader:
 
     def _find_files(self, split: str | None, near: str) -> None:
         table, roles = self._table, self._roles
-        if not table.is_embedded:
-            self._finder.expect(text_of(r[c]) for _, r in table.full_rows() for c in roles.files)
         for line, cells in table.full_rows():
-            stated = "" if roles.split is None else text_of(cells[roles.split])
-            own_split = (stated and split_of_folder(stated)) or stated or split
+            at = roles.split
+            own_split = (None if at is None else split_in(cells[at], roles.names[at])) or split
             files: list[Entry] = []
             try:
                 for column in roles.files:
-                    hints = f"{near} {own_split or ''}"
-                    files.append(table.file_in(cells[column], self._finder, hints))
+                    hints = f"{roles.names[column]} {near} {own_split or ''}"
+                    files.append(table.file_in(cells, column, self._finder, hints))
             except ImageError as error:
                 name = text_of(cells[roles.files[len(files)]]) or f"line {line}"
                 self._source.skip(name, f"{error}: line {line} of {table.name}", own_split)
@@ -103,9 +101,10 @@ class _RowReader:
     def _describe(self) -> None:
         table, roles, source = self._table, self._roles, self._source
         source.image_key = roles.names[roles.images[0]] if roles.images[1:] else OWN_IMAGE
-        source.is_numbered |= table.separator == SPACES and not table.header
-        if table.is_embedded and roles.label is not None:
-            source.is_numbered |= isinstance(table.first_values[roles.label], int)
+        if roles.label is not None and roles.label not in roles.as_text:
+            source.is_numbered |= not self._types[roles.label].has_words
+        if not table.is_embedded:
+            source.decide(**as_options(table, roles))
         if roles.caption is not None:
             source.caption_key = roles.names[roles.caption]
         if not table.header:
@@ -118,7 +117,8 @@ class _RowReader:
             "other pictures": roles.maps,
             "boxes": [roles.objects],
             "captions": [roles.caption],
-            "labels": roles.flags or [roles.label],
+            "keypoints": [column for pair in roles.points.values() for column in pair],
+            "labels": roles.flags or roles.targets or [roles.label],
             "splits": [roles.split],
         }
         names = {k: [repr(roles.names[c]) for c in v if c is not None] for k, v in found.items()}
@@ -160,6 +160,8 @@ class _RowReader:
             names = [roles.names[c] if table.header else str(n) for n, c in enumerate(roles.flags)]
             of_flags = labels.flag_reader(names, self._flag_counts, source)
             return lambda cells: of_flags([cells[column] for column in roles.flags])
+        if roles.targets:
+            return self._vector_reader()
         if (column := roles.label) is None:
             return lambda _: None
         if column in roles.as_text:
@@ -170,6 +172,26 @@ class _RowReader:
         kind, texts = self._types[column], self._label_texts
         read = labels.label_reader(kind, texts, lambda: self._settle(column), table.name, source)
         return lambda cells: read(cells[column])
+
+    def _vector_reader(self) -> Callable[[list[Any]], ItemLabel]:
+        for kind in (self._types[column] for column in self._roles.targets):
+            if word := kind.first_word:
+                where = f"{self._table.name}, line {word.line}"
+                raise DataError(f"{where}: {word.text!r:.40} is not a number. Mend it there.")
+        readers = [(column, self._settle(column).convert) for column in self._roles.targets]
+
+        def vector_in(cells: list[Any]) -> ItemLabel:
+            values = (convert(cells[column]) for column, convert in readers)
+            return [math.nan if value in (None, "") else float(value) for value in values]
+
+        return vector_in
+
+    def _landmarks(self, item: Item, cells: list[Any], in_fractions: bool) -> Objects:
+        found = points.points_in(cells, self._roles.points)
+        if not (box := points.box_around(found, is_in_fractions=in_fractions)):
+            return Objects([], [])
+        name = item.label if isinstance(item.label, str) else box_cells.UNNAMED
+        return Objects([box], [name], in_fractions, points=[found])
 
     def _boxes(self, line: int, cells: list[Any]) -> list[box_cells.CellBox]:
         roles = self._roles
@@ -224,7 +246,9 @@ def _read_exported(
         row = dict(zip(table.header or (), cells, strict=True))
         try:
             stated = (c for n, c in enumerate(source.export.pictures) if row.get(c) or not n)
-            files = {column: table.file_in(row.get(column), finder, "") for column in stated}
+            if next(iter(source.export.pictures)) not in row:
+                raise ImageError("no image")
+            files = {c: table.file_in(cells, list(row).index(c), finder) for c in stated}
         except ImageError as error:
             source.skip(
                 text_of(row.get("filename")), f"{error}: line {line} of {table.name}", split
@@ -236,12 +260,20 @@ def _read_exported(
 
 
 def read_rows(
-    table: Table, finder: Finder, source: SourceBuilder, split: str | None, near: str
+    table: Table,
+    finder: Finder,
+    source: SourceBuilder,
+    split: str | None,
+    near: str,
+    add: Add | None = None,
 ) -> set[str]:
-    """Adds the table's items, and returns the paths of the files that it used."""
+    """Adds the table's items, through `add` if they get further files.
+
+    Returns the paths it used.
+    """
     if source.export and table.header:
         return _read_exported(table, finder, source, split)
     table = one_box_a_row(table, source)
     if sides := box_columns(table, source):
-        return read_box_rows(table, sides, finder, source, split)
-    return _RowReader(table, finder, source).read(split, near)
+        return read_box_rows(table, sides, finder, source, split, add)
+    return _RowReader(table, finder, source).read(split, near, add)

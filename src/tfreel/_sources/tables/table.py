@@ -12,6 +12,7 @@ from typing import Any
 from tfreel._errors import DataError, ImageError, UsageError
 from tfreel._images.probe import EXTENSIONS, has_image_extension
 from tfreel._sources.files.finder import Finder
+from tfreel._sources.files.resolver import Resolver
 from tfreel._sources.files.text import ambiguous_encoding, parse_json, readings
 from tfreel._sources.files.tree import Entry
 
@@ -29,11 +30,14 @@ LABEL_COLUMNS = (
     "标签", "類別", "类别", "標籤",
 )  # fmt: skip
 SPACES = " "
+_WORDS = "words"  # which only spaces set apart, also within what may be a path
 _EXTENSION = rf"\.(?:npy|{'|'.join(sorted(EXTENSIONS))})"
 _IMAGE_NAME = re.compile(rf"{_EXTENSION}\b", re.IGNORECASE)
 _PATH = re.compile(rf'(?:"([^"]+)"|(.+?{_EXTENSION}))(?:\s+|$)', re.IGNORECASE)
 _JSON_START = re.compile(r'\s*(\[\s*[{\]"]|\{\s*["}])')
 _BY_FILE_NAME = re.compile(rf'\s*\{{\s*"[^"\n]+{_EXTENSION}"\s*:', re.IGNORECASE)
+# FiftyOne's labels.json, which has the names of the classes and each image's label.
+LABEL_MAP = re.compile(r'\s*\{\s*("classes"\s*:\s*(null|\[[^\]]*\])\s*,\s*)?"labels"\s*:\s*\{')
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?[\d.]+")
 _JUDGED_ROWS, _FIRST_ROWS = 60, 200
@@ -62,8 +66,10 @@ class Table:
     rows: Callable[[], Iterator[Row]]  # the data, without empty rows
     image_columns: list[int]  # those that name existing files, best first
     width: int
+    encoding: str = "utf-8"
     is_embedded: bool = False  # its images are entries of the same file, not names
     class_names: dict[int, list[str]] = field(default_factory=dict)  # by column, if it states any
+    _resolvers: dict[int, Resolver] = field(default_factory=dict, init=False)
 
     @property
     def is_json(self) -> bool:
@@ -86,12 +92,16 @@ class Table:
                 break
         return found
 
-    def file_in(self, cell: Any, finder: Finder, near: str) -> Entry:
-        if isinstance(cell, Entry):
+    def file_in(self, cells: list[Any], column: int, finder: Finder, near: str = "") -> Entry:
+        """Each column has one rule for all its rows."""
+        if isinstance(cell := cells[column], Entry):
             return cell
-        if self.is_embedded and not cell:
+        if not _is_given(cell):
             raise ImageError("no image")
-        return finder.find("" if cell is None else str(cell), near)
+        if column not in self._resolvers:
+            names = (str(row[column]) for _, row in self.full_rows() if _is_given(row[column]))
+            self._resolvers[column] = Resolver(finder, names)
+        return self._resolvers[column].find(str(cell), near)
 
     def named(self, column: int, label: str) -> str:
         names = self.class_names.get(column, ())
@@ -132,6 +142,10 @@ def _holds_rows(cell: str, separator: str) -> bool:
 
 
 def _text_rows(text: str, separator: str, name: str) -> Iterator[Row]:
+    if separator == _WORDS:
+        rows = enumerate(map(str.split, io.StringIO(text)), 1)
+        yield from ((n, cells) for n, cells in rows if cells and not cells[0].startswith("#"))
+        return
     if separator == SPACES:
         lines = enumerate(io.StringIO(text), 1)
         yield from (
@@ -155,8 +169,9 @@ def _text_rows(text: str, separator: str, name: str) -> Iterator[Row]:
 
 def _json_table(text: str, name: str) -> tuple[list[str], Callable[[], Iterator[Row]]]:
     def objects() -> Iterator[tuple[int, Any]]:
-        if _BY_FILE_NAME.match(text):
-            pairs = enumerate(parse_json(text, name).items(), 1)
+        if (is_map := LABEL_MAP.match(text)) or _BY_FILE_NAME.match(text):
+            content = parse_json(text, name)
+            pairs = enumerate((content["labels"] if is_map else content).items(), 1)
             for n, (image, said) in pairs:
                 yield n, {"image": image} | (said if isinstance(said, dict) else {"label": said})
         elif text.lstrip().startswith("["):
@@ -185,7 +200,7 @@ def _json_table(text: str, name: str) -> tuple[list[str], Callable[[], Iterator[
 def _is_image(cell: Any, finder: Finder) -> bool:
     text = str(cell)
     is_name = isinstance(cell, str | int) and 0 < len(text) < 4096
-    return is_name and bool(finder.candidates(text))
+    return is_name and bool(finder.knows(text))
 
 
 def _scores(rows: list[Row], finder: Finder) -> list[int]:
@@ -280,7 +295,7 @@ def _misses_foreign_names(table: Table, finder: Finder) -> bool:
         for _, row in _judged(table.rows())
         for cell in (row if column is None else row[column : column + 1])
     )
-    return any(not cell.isascii() and not finder.candidates(cell) for cell in cells)
+    return any(not cell.isascii() and not finder.knows(cell) for cell in cells)
 
 
 def with_named_files(table: Table, finder: Finder) -> Table:
@@ -289,8 +304,12 @@ def with_named_files(table: Table, finder: Finder) -> Table:
     return replace(table, image_columns=columns, is_embedded=False)
 
 
-def read_table(data: bytes, name: str, encoding: str | None, finder: Finder) -> Table:
+def read_table(
+    data: bytes, name: str, encoding: str | None, finder: Finder, separator: str | None = None
+) -> Table:
     texts = readings(data, encoding, name)
+    if separator:
+        return _text_table(texts["utf-8"], name, finder, [separator])[1]
     tables = {encoding: _table_of(text, name, finder) for encoding, text in texts.items()}
     if not encoding and "utf-8" in tables and _misses_foreign_names(tables["utf-8"][1], finder):
         # A little GBK can be valid UTF-8 by chance. Only finding more files overrules that.
@@ -305,7 +324,7 @@ def read_table(data: bytes, name: str, encoding: str | None, finder: Finder) -> 
         fitting = [encoding for encoding in fitting if exact[encoding] == max(exact.values())]
     if best and len(fitting) > 1:
         raise ambiguous_encoding({encoding: texts[encoding] for encoding in fitting}, name)
-    table = tables[fitting[0]][1]
+    table = replace(tables[fitting[0]][1], encoding=fitting[0])
     if next(table.rows(), None) is None:
         raise UsageError(f"{name} has no rows.")
     return table
@@ -317,16 +336,20 @@ def _table_of(text: str, name: str, finder: Finder) -> tuple[int, Table]:
         keys, objects = _json_table(text, name)
         scores = _scores(_judged(objects()), finder)
         table = Table(name, keys, None, objects, _ranked_columns(scores, keys), len(keys))
+        if LABEL_MAP.match(text) and "label" in keys:
+            classes = list(map(str, parse_json(text, name).get("classes") or ()))
+            table.class_names = {keys.index("label"): classes} if classes else {}
         return max(scores, default=0), table
-    return _text_table(text, name, finder)
+    return _text_table(text, name, finder, [*(s for s in ",\t;|" if s in text), SPACES, _WORDS])
 
 
-def _text_table(text: str, name: str, finder: Finder) -> tuple[int, Table]:
-    separators = [s for s in ",\t;|" if s in text] + [SPACES]
+def _text_table(text: str, name: str, finder: Finder, separators: list[str]) -> tuple[int, Table]:
     if stated := _SEPARATOR_LINE.match(text):
         separators, text = [stated[1]], "\n" + text[stated.end() :]
-    trials = []
+    trials: list[tuple[tuple[int, bool], str, list[Row], list[int]]] = []
     for separator in separators:
+        if separator == _WORDS and any(score for (score, _), *_ in trials):
+            break
         judged = _judged(_text_rows(text, separator, name))
         scores = _scores(judged, finder)
         # A separator that splits nothing finds the same files as spaces do.
@@ -353,4 +376,4 @@ def _text_table(text: str, name: str, finder: Finder) -> tuple[int, Table]:
     while not header and width > 1 and not any(any(cells[width - 1 :]) for _, cells in rows()):
         width -= 1  # every row ends in a separator
     columns = _ranked_columns(scores[:width], header)
-    return score, Table(name, header, separator, rows, columns, width)
+    return score, Table(name, header, separator.replace(_WORDS, SPACES), rows, columns, width)

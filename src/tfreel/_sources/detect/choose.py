@@ -6,15 +6,14 @@ from dataclasses import dataclass, field
 
 from tfreel._errors import UsageError
 from tfreel._sources.builder import SourceBuilder
-from tfreel._sources.files.mask_signs import is_named_as_mask
+from tfreel._sources.detect.mask_signs import is_named_as_mask
+from tfreel._sources.detect.unread import Unread, find_unread
 from tfreel._sources.files.tree import Entry
 from tfreel._sources.format import Claim, Listing, start_of
-from tfreel._sources.registry import KINDS, format_called
-from tfreel._sources.unread import Unread, find_unread
+from tfreel._sources.registry import KINDS, LAYOUTS, format_called
 from tfreel._text import listed
 
 REMEDY_BY_SUFFIX = {
-    **dict.fromkeys((".xls", ".xlsx", ".ods"), "Save it as CSV"),
     **dict.fromkeys((".h5", ".hdf5", ".mat", ".pkl"), "Save it as .npz or as a list"),
     ".arrow": "Save it as Parquet",
     **dict.fromkeys((".rar", ".7z"), "Unpack it"),
@@ -41,11 +40,15 @@ class Choice:
 
 def choose(listing: Listing) -> Choice:
     options = listing.options
+    if options.files and not listing.named and options.kind in (None, *LAYOUTS):
+        return Choice(options.kind or "files", Claim([], 0))
     claims = {kind: claim for kind in KINDS if (claim := format_called(kind).detect(listing))}
     claims = dict(sorted(claims.items(), key=lambda pair: -pair[1].score))
     unread = find_unread(listing)
     listing.tree.files_read.clear()
     kind = options.kind or next(iter(claims))
+    # However few the records of several files are, they speak against class folders.
+    kind = "masks" if kind == "folders" and not options.kind and "masks" in claims else kind
     claim = claims.pop(kind, Claim([], 0))
     rivals = [] if options.kind else [pair for pair in unread if pair[1].score >= claim.score]
     if rivals and (options.wants_labels is not False or listing.named):
@@ -86,7 +89,7 @@ def _unused(listing: Listing, choice: Choice, source: SourceBuilder) -> dict[str
     for kind, claim in choice.others.items():
         is_close = 2 * claim.labelled >= choice.claim.labelled
         own = [*claim.files, *claim.also] if claim.files or is_close else []
-        if kind == "masks" and source.has_masks:
+        if kind == "masks" and (source.has_masks or source.picture_kinds):
             continue
         advice = dict.fromkeys(own, f"--from {kind} reads the source that way") | advice
     names = {name for image in listing.images for name in (image.stem, image.name)}
@@ -116,7 +119,7 @@ def _advice_for(entry: Entry) -> str:
 
 def account_for(listing: Listing, choice: Choice, source: SourceBuilder) -> None:
     """Notes what the chosen format did not use, and refuses if nothing else gave labels."""
-    if listing.named or listing.options.wants_labels is False:
+    if listing.named or listing.options.wants_labels is False or listing.options.files:
         return
     unused = _unused(listing, choice, source)
     lines = [f"{listed([e.path for e in files], 3)}; {advice}" for advice, files in unused.items()]
@@ -135,5 +138,5 @@ def account_for(listing: Listing, choice: Choice, source: SourceBuilder) -> None
     folders = choice.others.get("folders")
     is_close = folders and 2 * folders.labelled >= choice.claim.labelled > 0
     is_close = is_close and not any(map(is_named_as_mask, listing.images))
-    if is_close and not (source.label_kind or source.has_masks or source.caption_key):
+    if is_close and not (source.label_kind or source.picture_kinds or source.caption_key):
         source.note("The folders may be classes too; --from folders reads the source that way.")

@@ -38,20 +38,6 @@ _KNOWN = (
     Unread("MOT", ".txt", rf"\A{_NOT_YOLO}\d+(?:, ?{NUMBER}){{8,9}}\s*$", False),
     Unread("WIDER FACE", ".txt", rf"\A\S+\.jpg\s*\n\d+\s*\n({NUMBER} ){{3}}\d", False),
     Unread("CreateML", ".json", r'\A\s*\[[\s\S]*?"annotations"[\s\S]*?"coordinates"', False),
-    Unread(
-        "Label Studio's JSON",
-        ".json",
-        r'"from_name"\s*:|"annotation_id"[\s\S]*?"lead_time"',
-        False,
-        _EXPORT,
-    ),
-    Unread(
-        "VGG Image Annotator's JSON",
-        ".json",
-        r'"shape_attributes"\s*:|"_via_settings"',
-        False,
-        _EXPORT,
-    ),
     Unread("Supervisely", ".json", r'"classTitle"\s*:', True, _EXPORT),
     Unread("BDD100K", ".json", r'"box2d"\s*:', False),
     Unread(

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from tfreel._errors import UsageError
 from tfreel._images.probe import has_image_extension
 from tfreel._sources.builder import SourceBuilder
-from tfreel._sources.files.mask_signs import MASK_FOLDER, look_of
+from tfreel._sources.detect.mask_signs import MASK_FOLDER, look_of
 from tfreel._sources.files.splits import split_and_rest
 from tfreel._sources.files.text import are_sentences
 from tfreel._sources.files.tree import Entry
@@ -15,6 +15,11 @@ from tfreel._text import listed
 
 _COORDINATES = re.compile(r"(-?\d+(\.\d+)?[\s,;]+){3,}|.*\d[\s,;]+\d*\.\d+[\s,;]+\d*\.\d+")
 _DECIMALS = re.compile(r"-?\d*\.\d+(e[-+]?\d+)?([\s,;]+-?[\d.]+(e[-+]?\d+)?)*")
+_NO_CLASS = re.compile(r"(jpeg)?images|imgs|labels|masks|annotations|depths?", re.IGNORECASE)
+_SAY_WHERE = (
+    "Say where the files are, as in --files 'image=photos/{id}.jpg' --files "
+    "'mask=masks/m{id}.png'; or pass --from folders if each folder is a class."
+)
 _JUDGED_ITEMS = 400
 _SIGNS: dict[str, Callable[[str], object]] = {
     "coordinates": _COORDINATES.match,
@@ -42,7 +47,7 @@ def _oddity(source: SourceBuilder) -> str | None:
 
 def _check_class_names(source: SourceBuilder) -> None:
     options = source.options
-    is_stated = options.label_column or options.columns or options.label_pattern
+    is_stated = options.label_column or options.columns or options.label_pattern or options.files
     if is_stated or options.has_class_names or source.class_order or not (sign := _oddity(source)):
         return
     if source.kind not in ("folders", "names", "captions"):
@@ -62,8 +67,16 @@ def _check_class_names(source: SourceBuilder) -> None:
 
 def _check_photos(source: SourceBuilder) -> None:
     """Masks whose names match no photo are not noticed as a format."""
-    if source.kind not in ("folders", "names") or source.options.kind or source.has_masks:
+    options = source.options
+    if source.kind not in ("folders", "names") or options.kind or options.files or source.has_masks:
         return
+    if odd := sorted(filter(_NO_CLASS.fullmatch, source.class_names)) * (
+        len(source.class_names) > 1
+    ):
+        raise UsageError(
+            f"The folders {listed(sorted(source.class_names), 4)} do not look like classes, since "
+            f"one is called {odd[0]}, and their files do not pair up by name. {_SAY_WHERE}"
+        )
     items = map(source.item, range(0, len(source), len(source) // _JUDGED_ITEMS + 1))
     entries = [Entry(item.name, 0, "", item.image) for item in items]
     in_folder = [e for e in entries if any(map(MASK_FOLDER.fullmatch, e.folder.split("/")))]
@@ -73,8 +86,8 @@ def _check_photos(source: SourceBuilder) -> None:
     looks, photo = [look_of(entry) for entry in in_folder[:3]], look_of(others[0])
     if all(look.is_lossless and look.rank > photo.rank for look in looks):
         raise UsageError(
-            f"{in_folder[0].path} and others look like masks, but no photo has the same name. Give "
-            "each photo one mask of its name, or pass --from folders to pack them all as photos."
+            f"{in_folder[0].path} and others look like masks, but their names do not tell which "
+            f"photos they belong to. {_SAY_WHERE}"
         )
 
 
