@@ -1,6 +1,6 @@
 """Trains a small net for a few steps to enlarge photos four times.
 
-tfreel pack sizes.csv enlarging --columns low:image,high:image
+tfreel pack sizes enlarging --files 'low=LR/{id}x4.png' --files 'high=HR/{id}.png'
 python examples/super_resolution.py enlarging
 """
 

@@ -77,14 +77,12 @@ def make_inputs(root):
     tfreel.unpack(root / "pets", root / "hub", to="parquet")
     make_coco(root / "coco")
     make_tars(root / "laion")
-    table, rooms, sizes = "id,label,patient\n", "photo,depth\n", "low,high\n"
+    table = "id,label,patient\n"
     for n in range(12):
         name, pixels = ["cat", "dog"][n % 2], picture(100 + n, 60, 80)
         for path in (f"new-photos/{name}/new-{n}", f"named/{name}_{n}", f"train_images/{n}"):
             save(root / f"{path}.jpg", pixels)
         table += f"{n},{name},{n // 2}\n"
-        rooms += f"rooms/rgb/{n}.jpg,rooms/depth/{n}.png\n"
-        sizes += f"sizes/low/{n}.png,sizes/high/{n}.png\n"
         deep = pixels[..., 0].astype(np.uint16) * 16
         save(root / f"rooms/rgb/{n}.jpg", pixels)
         for path in (f"rooms/depth/{n}.png", f"xrays/{name}/{n}.png"):
@@ -97,8 +95,6 @@ def make_inputs(root):
         save(root / f"captioned/{n}.jpg", picture(n, *[(64, 64), (48, 96), (96, 48)][n % 3]))
         save(root / f"captioned/{n}.txt", f"A {name} that is called {'abcdefghijkl'[n] * 5}.")
     save(root / "train.csv", table)
-    save(root / "rooms.csv", rooms)
-    save(root / "sizes.csv", sizes)
     for n in range(2):
         land = picture(n, 150, 200)
         save(root / f"land/masks/{n}.png", land[..., :1] // 128)

@@ -70,6 +70,7 @@ def judge(pairs, is_named):
         (["#.png", "#_mask.png"], "image={_id}.png mask={_id}_mask.png"),
         (["#_img.tif", "#_masks.tif"], "image={_id}_img.tif mask={_id}_masks.tif"),
         (["img/img_#.jpg", "gt/mask_#.png"], "image=img/img_{_id}.jpg mask=gt/mask_{_id}.png"),
+        (["m/a1_n_1#0.jpg", "m/a1_n_1#0_m.png"], "image=m/{_id}.jpg mask=m/{_id}_m.png"),
         (["#.jpg", "#_m.png"], "image={_id}.jpg mask={_id}_m.png"),
         (["case#/image.png", "case#/mask.png"], "image={_in1}/image.png mask={_in1}/mask.png"),
         (
@@ -97,6 +98,11 @@ def judge(pairs, is_named):
             "image={split}/{_in1}/{_id}.png mask=gt/{_in1}/{_id}_mask.png",
         ),
         (["HR/#.png", "LR/#x4.png"], "lr=LR/{_id}x4.png hr=HR/{_id}.png"),
+        (["HR/<a|b>.png", "LR/<a|b>x2.png"], "lr=LR/{_id}x2.png hr=HR/{_id}.png"),
+        (
+            ["<train|test>crop/#.jpg", "<train|test>crop/#_m.png"],
+            "image={split}crop/{_id}.jpg mask={split}crop/{_id}_m.png",
+        ),
         (["<clean|noisy>/#.png"], "noisy=noisy/{_id}.png clean=clean/{_id}.png"),
         (["rgb/#.jpg", "depth/#.png"], "image=rgb/{_id}.jpg depth:dense=depth/{_id}.png"),
         (["<A|B|label>/#.png"], "a=A/{_id}.png b=B/{_id}.png mask=label/{_id}.png"),
@@ -116,11 +122,21 @@ def test_records_of_several_files(names, files):
     [
         (["images/#_a.tif", "1st_manual/#_manual1.gif", "mask/#_a_mask.gif"], "several masks"),
         (["x/#.png", "gt/#_gtFine_<labelIds|labelTrainIds>.png"], "several masks"),
-        (["<left|right>/#.png"], "different scenes"),
-        (["<day|night|masks>/#.png"], "different scenes"),
+        (["<left|right>/#.png"], "may or may not"),
+        (["<day|night|masks>/#.png"], "may or may not"),
+        (["#_noisy_<ours|real>.png"], "may or may not"),
     ],
 )
 def test_two_readings(names, problem):
     with pytest.raises(TwoReadings) as caught:
         find_fields(sorted(expanded(*names)), judge)
     assert problem in caught.value.problem
+
+
+def test_each_of_two_readings_covers_every_split():
+    forms = "{0}/images/#_{0}.tif", "{0}/1st_manual/#_manual1.gif", "{0}/mask/#_{0}_mask.gif"
+    names = sorted(expanded(*(form.format(split) for form in forms for split in ("train", "test"))))
+    with pytest.raises(TwoReadings) as caught:
+        find_fields(names, judge)
+    images = [files["image"] for files in caught.value.readings.values()]
+    assert sorted(images) == [["{split}/images/{_id}.tif"], ["{split}/images/{_id}_*.tif"]]

@@ -368,3 +368,8 @@ def test_a_missing_folder_is_not_replaced_by_one_that_no_row_names(pack, images)
     root = images("p1/scan.png", "p2/scan.png", "p9/scan.png")
     text = "".join(f"/old/p{n}/scan.png sick\n" for n in (1, 2, 3))
     assert list(pack(save(root / "all.txt", text)).skipped) == ["/old/p3/scan.png"]
+
+
+def test_a_decimal_and_a_word_between_spaces_are_two_columns(pack, images):
+    path = save(images("a.png", "b.png") / "labels.csv", "a.png  1.0   mono\nb.png  0.25  poly\n")
+    assert pack(path, label_column="2").records["b.png"]["column_3"] == "poly"

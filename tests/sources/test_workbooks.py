@@ -61,3 +61,13 @@ def test_a_merged_label_counts_for_each_of_its_rows(pack, workbook):
     book.active.merge_cells("B3:B4")
     book.save(path)
     assert pack(path).labels["3.png"] == "dog"
+
+
+def test_the_header_is_found_above_many_rows_whose_images_are_missing(pack, workbook):
+    missing = [[f"gone{n}", f"line one\nand {n}", "fox"] for n in range(70)]
+    packed = pack(
+        workbook(Pets=[["Meme", "Words", "Mood"], *missing, [1, "a", "cat"], [2, "b", "dog"]]),
+        label_column="Mood",
+    )
+    assert (len(packed.skipped), packed.labels["2.png"]) == (70, "dog")
+    assert "line 71 of" in packed.skipped["gone69"]

@@ -34,6 +34,7 @@ from tfreel._packing.spelling import command_for, reading_options, stated_keywor
 from tfreel._packing.survey import Survey
 from tfreel._packing.tiles import tiled
 from tfreel._packing.workers import Cluster, Threads
+from tfreel._schema.conventions import SOURCE_ID
 from tfreel._sources.log import Log
 from tfreel._sources.read import read_source
 from tfreel._sources.records import datasets_in
@@ -224,6 +225,13 @@ class _Run:
             return self._report(receipts, stats, manifest)
         return self._commit(identity, manifest, receipts, stats)
 
+    def _further_fields(self) -> list[str]:
+        given, schema = self.source.parts[0].schema, self.recipe.schema
+        taken = {*schema.roles.values(), *schema.describing, *schema.object_keys, SOURCE_ID}
+        taken |= {schema.name_key or "", getattr(schema.get("label"), "names_key", "") or ""}
+        stored = map(self.recipe.key_for, given)
+        return [key for key in stored if key in schema and key not in taken | schema.helper_keys]
+
     def _abandon(self) -> None:
         if not self.run.dry_run:
             self.destination.staging.abandon(self.identity)
@@ -290,4 +298,5 @@ class _Run:
             described.schema.roles if described else {},
             self.options,
             self.command,
+            self._further_fields(),
         )

@@ -32,7 +32,7 @@ def check_losses(
         examples = "".join(f"\n  {printable(s.source)}: {s.reason}" for s in lost[:10])
         verdict = f"which is over {share * 100:g}%. {remedy}"
         if len(lost) == inputs:
-            verdict = "so there is nothing to write."
+            verdict = f"so there is nothing to write. {advice}".rstrip()
         raise DataError(
             f"{len(lost):,} of {inputs:,} inputs cannot be packed ({skip_summary(lost)}), "
             f"{verdict}{examples}"

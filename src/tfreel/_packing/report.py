@@ -55,6 +55,7 @@ class PackReport(Report):
     roles: dict[str, str] = field(default_factory=dict)  # the field that plays each
     options: dict[str, Any] = field(default_factory=dict)  # with which nothing is guessed
     command: str = ""  # the same, to paste or edit
+    further_fields: list[str] = field(default_factory=list)  # the source's own, which have no role
 
     def _parts(self) -> Iterator[Part]:
         size = format_size(sum(split["bytes"] for split in self.splits.values()))
@@ -62,6 +63,8 @@ class PackReport(Report):
         yield Line(f"{verb} {records} into {self.destination} ({size})", "title")
         held = [role for role in self.roles if role != "box_labels"]
         yield Line(f"Source: {self.kind}." + f" A record has: {', '.join(held)}." * bool(held))
+        if self.further_fields:
+            yield Line(f"Its further fields are {listed(self.further_fields, 20)}.")
         if self.command:
             yield Line("It was read as this command says:")
             yield Line(self.command, "code")

@@ -36,7 +36,13 @@ def reading_options(stated: Mapping[str, Any], source: Source) -> dict[str, Any]
     """Returns the keywords that say how the source is read, whether given or detected."""
     own = {name: value for name, value in stated.items() if name in options_of(SourceOptions)}
     settled = {name: source.decided.get(name) for name in ("mask_values", "pages")}
-    return own | dict(source.options) | {name: value for name, value in settled.items() if value}
+    kind = {"kind": source.options["kind"]} if "kind" in source.options else {}
+    return (
+        kind
+        | own
+        | dict(source.options)
+        | {name: value for name, value in settled.items() if value}
+    )
 
 
 def command_for(source: Any, dest: Location, keywords: Mapping[str, Any]) -> tuple[str, ...]:

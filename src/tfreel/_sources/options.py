@@ -106,5 +106,5 @@ class SourceOptions:
         for words, keywords in readings.items():
             spelled = ", ".join(f"{name}={value!r}" for name, value in keywords.items())
             command = command_line([*self.command, *as_flags(keywords)])
-            lines.append(f"{words}:\n  {command if self.command else spelled}")
+            lines.append(f"  {words}:\n    {command if self.command else spelled}")
         return UsageError("\n".join(lines))

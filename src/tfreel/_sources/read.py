@@ -16,7 +16,7 @@ from tfreel._errors import UsageError
 from tfreel._images.probe import format_of
 from tfreel._records.sniff import HEAD_SIZE, starts_with_record
 from tfreel._sources.builder import SourceBuilder
-from tfreel._sources.detect.choose import REMEDY_BY_SUFFIX, account_for, choose
+from tfreel._sources.detect.choose import REMEDY_BY_SUFFIX, account_for, choose, other_readings
 from tfreel._sources.detect.review import review
 from tfreel._sources.dicts import read_dicts
 from tfreel._sources.exported import ExportNotes
@@ -139,6 +139,7 @@ def _read_group(group: list[Found], options: SourceOptions) -> SourceBuilder:
         format_called(choice.kind).read(listing, choice.claim.files, source)
         if source.kind != "tfrecord":
             account_for(listing, choice, source)
+            source.log.remedy = source.log.remedy or other_readings(choice)
             review(source)
             source.decisions["kind"] = source.kind
     except BaseException:

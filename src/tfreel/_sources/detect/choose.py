@@ -38,6 +38,16 @@ class Choice:
     unread: list[tuple[Unread, Claim]] = field(default_factory=list)
 
 
+def other_readings(choice: Choice) -> str:
+    """Names the lists and annotations that the chosen format leaves aside."""
+    found = ((kind, claim) for kind, claim in choice.others.items() if kind not in LAYOUTS)
+    return " ".join(
+        f"--from {kind} reads {listed([entry.path for entry in claim.files], 3)} instead."
+        for kind, claim in found
+        if claim.files
+    )
+
+
 def choose(listing: Listing) -> Choice:
     options = listing.options
     if options.files and not listing.named and options.kind in (None, *LAYOUTS):

@@ -17,7 +17,7 @@ from tfreel._sources.files.tree import Entry
 from tfreel._sources.refs import Linked
 
 MASK_AFFIX = re.compile(
-    r"[-_.](masks?|seg|segmentation|gt|labels?|l|gtfine_labelids)$|^mask[-_]", re.IGNORECASE
+    r"[-_.](masks?|seg|segmentation|gt|labels?|l|gtfine_labelids)$|^(mask|gt)[-_]", re.IGNORECASE
 )
 MASK_FOLDER = re.compile(
     r"(.*[-_ ])?(masks?|labels?|gt|ground[-_ ]?truths?|segs?|segmentations?|trimaps)([-_ ].*)?"
@@ -27,7 +27,7 @@ MASK_FOLDER = re.compile(
 PREVIEW_FOLDER = re.compile(
     r".*visuali[sz]ations?|(.*[-_])?(viz|vis|previews?|overlays?|thumb(nail)?s)", re.IGNORECASE
 )
-_SCENE_SIDE, _LIKENESS = 16, 0.6
+_SCENE_SIDE, _LIKENESS, _LIKENESS_OF_ONE = 16, 0.6, 0.85
 _JUDGED_PAIRS, _MOST_READ = 5, 1 << 22
 _AREAS = 0.8
 _FEW_VALUES, _COVERED = 48, 0.85  # JPEG leaves noise along a mask's edges
@@ -124,4 +124,5 @@ def relation(pairs: list[tuple[Entry, Entry]], *, is_named: bool) -> str:
     likeness = np.array([[np.mean(a[1] * b[1]) for _, b in seen] for a, _ in seen], ndmin=2)
     # All X-rays are alike, so each must also be more like its partner than like the others.
     is_best = [own.argmax() == n and own[n] > _LIKENESS for n, own in enumerate(likeness) if seen]
-    return "scene" if len(seen) > 1 and sum(is_best) >= 0.8 * len(seen) else ""
+    is_telling = len(seen) > 1 or likeness.max() > _LIKENESS_OF_ONE
+    return "scene" if is_telling and sum(is_best) >= 0.8 * len(seen) else ""

@@ -19,11 +19,11 @@ Judge = Callable[[list[tuple[str, str]], bool], str]
 APART = "\0/"  # stands for the folder of --masks
 _FIRST_WORDS = (
     "image", "images", "img", "rgb", "lr", "low", "lq", "input", "inputs", "source", "noisy",
-    "blur", "hazy", "left", "before", "pre", "t1", "a",
+    "blur", "hazy", "rain", "rainy", "left", "before", "pre", "t1", "a",
 )  # fmt: skip
 _SECOND_WORDS = (
     "hr", "high", "hq", "gt", "target", "targets", "output", "clean", "sharp", "right", "after",
-    "post", "t2", "b",
+    "post", "t2", "truth", "b",
 )  # fmt: skip
 _TAKEN_NAMES = ("mask", "label", "caption", "split", "filename", "height", "width", "channels")
 _ASIDE = re.compile(r"SegmentationObject|_(colou?r|instanceIds)\.")
@@ -89,12 +89,16 @@ class _Search:
             return "dense" if is_dense else "mask"
         if not is_named and not self._is_sample and 2 * len(pairs) < len(matches[0]):
             return ""
-        if (found := self._judge(pairs, is_named)) in ("mask", "dense"):
+        are_twins = first.rpartition(".")[0] == second.rpartition(".")[0] and second[-4:] == ".png"
+        found = self._judge(pairs, is_named) or (self._judge(pairs, True) if are_twins else "")
+        if found in ("mask", "dense"):
             return found
         ranks = {_rank(first, [second]), _rank(second, [first])}
         are_beside = first.rpartition("/")[0] == second.rpartition("/")[0]
         if found == "type" or (found and (not are_beside or ranks == {-1, 1})):
             return "image"
+        if found and len({path.rpartition("/")[0] for path, _ in pairs}) == 1:
+            return "doubtful"  # whereas in class folders they are augmented copies
         return "doubtful" if ranks == {-1, 1} and words != ["b"] and words != ["a"] else ""
 
     def _around(self, seed: str) -> list[str]:
@@ -158,6 +162,7 @@ def _texts(members: list[Member], paths: Sequence[str], mark: str) -> Texts:
         words = _words(path, [other for other in files if other != path])
         known = [word for word in words if word in (*_FIRST_WORDS, *_SECOND_WORDS)]
         name = "_".join(known[:1] if kind != "dense" and known else words[:3])
+        name = re.sub(r"\W", "_", path.split("/")[-2:][0].lower()) if name.isdecimal() else name
         name = name if name and name not in _TAKEN_NAMES else f"{name or 'other'}_picture"
         names.append("mask" if kind == "mask" else "image" if is_alone and not number else name)
     keys = [
@@ -168,49 +173,55 @@ def _texts(members: list[Member], paths: Sequence[str], mark: str) -> Texts:
     return {key: [pattern.removeprefix(APART)] for key, pattern in zip(keys, patterns, strict=True)}
 
 
-def _check_one_reading(members: list[Member], paths: Sequence[str]) -> None:
-    def without(*left_out: Member) -> Texts:
-        return _texts([member for member in members if member not in left_out], paths, "")
+def _without(paths: Sequence[str], members: list[Member], left_out: set[Member]) -> list[str]:
+    """Returns the paths that are not like those files, in whichever split they lie."""
+    files = [member.path for member in members]
+    words = [set(_words(own.path, [p for p in files if p != own.path])) for own in left_out]
+    return [p for p in paths if not any(own and own <= set(_words(p, [APART])) for own in words)]
+
+
+def _check_one_reading(members: list[Member], paths: Sequence[str], judge: Judge) -> None:
+    def reading(*left_out: Member) -> Texts:
+        return find_fields(_without(paths, members, {*left_out}), judge, asks=False)[0]
 
     masks = [member for member in members if member.kind == "mask"]
+    odd = [member for member in members if member.kind in ("doubtful", "rival")]
     if len(masks) > 1:
-        raise TwoReadings(
-            f"{members[0].path} has several masks.",
-            {
-                f"To take those like {own.path.removeprefix(APART)}": without(*set(masks) - {own})
-                for own in masks
-            },
-        )
-    if odd := [member for member in members if member.kind in ("doubtful", "rival")]:
-        readings = {"If they are of one record": without()}
-        for own in [members[0], *odd] if len(members) > len(odd) + 1 else ():
-            readings[f"To take only those like {own.path}"] = without(*{members[0], *odd} - {own})
-        raise TwoReadings(
-            f"{members[0].path} and {odd[0].path} are named alike, but show different scenes.",
-            readings,
-        )
+        problem, rivals, readings = f"{members[0].path} has several masks.", masks, {}
+    elif odd:
+        problem = f"{members[0].path} and {odd[0].path} may or may not belong together."
+        rivals = [members[0], *odd] * (len(members) > len(odd) + 1)
+        readings = {"If they are of one record": reading()}
+    else:
+        return
+    for own in rivals:
+        texts = reading(*set(rivals) - {own})
+        if texts and texts not in readings.values():
+            readings[f"To take only those like {own.path.removeprefix(APART)}"] = texts
+    raise TwoReadings(problem, readings)
 
 
 def find_fields(
-    paths: Sequence[str], judge: Judge, *, is_sample: bool = False
+    paths: Sequence[str], judge: Judge, *, is_sample: bool = False, asks: bool = True
 ) -> tuple[Texts, list[str]]:
-    """Returns the patterns, and the paths that they leave unexplained. Raises TwoReadings."""
+    """Returns the patterns, and the paths that they leave unexplained.
+
+    If it `asks`, it raises TwoReadings where there are two.
+    """
     texts: Texts = {}
     left = [path for path in paths if not is_aside(path)] or list(paths)
     for form in range(1 if is_sample else _MOST_FORMS):
         search = _Search(left, judge, is_sample)
         if len(members := next(filter(None, map(search.group, _seeds(left))), [])) < 2:
             break
-        if not is_sample:
-            _check_one_reading(members, left)
+        if asks and not is_sample:
+            _check_one_reading(members, paths, judge)
         found = _texts(members, left, "abcdef"[form] * bool(form))
         kinds = [[key.partition(":")[2] or key == "mask" for key in own] for own in (texts, found)]
         if texts and kinds[0] != kinds[1]:
             break
-        texts = {
-            key: texts.get(key, []) + own
-            for key, own in zip(texts or found, found.values(), strict=True)
-        }
+        fields = zip(texts or found, found.values(), strict=True)
+        texts = {key: texts.get(key, []) + own for key, own in fields}
         marks = (APART * member.path.startswith(APART) for member in members)
         patterns = [mark + own for mark, (own,) in zip(marks, found.values(), strict=True)]
         matched = {path for own in templates.matches_of(patterns, left) for path, _ in own}

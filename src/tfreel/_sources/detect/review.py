@@ -75,7 +75,8 @@ def _check_photos(source: SourceBuilder) -> None:
     ):
         raise UsageError(
             f"The folders {listed(sorted(source.class_names), 4)} do not look like classes, since "
-            f"one is called {odd[0]}, and their files do not pair up by name. {_SAY_WHERE}"
+            f"one is called {odd[0]}, and their files do not pair up by name. "
+            + (source.log.remedy or _SAY_WHERE)
         )
     items = map(source.item, range(0, len(source), len(source) // _JUDGED_ITEMS + 1))
     entries = [Entry(item.name, 0, "", item.image) for item in items]

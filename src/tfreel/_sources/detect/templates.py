@@ -9,8 +9,9 @@ from tfreel._sources.files.join import matching
 from tfreel._sources.files.splits import around_split, split_of_folder
 from tfreel._sources.patterns import FieldFiles, Pattern, literal
 
-_TOKEN = re.compile(r"\d+|[^\W\d_]+|.", re.DOTALL)
+_TOKEN = re.compile(r"x\d$|\d+|(?:(?!x\d$)[^\W\d_])+|.", re.DOTALL)
 _ROLE = re.compile(r"(im(age|g)?|photo|rgb|input|left|right|depth|mask|label|seg|gt|target)", re.I)
+_FACTOR = re.compile(r"x\d$")  # as in babyx4
 _MARKS = "-_. "
 _MOST_AFFIXES = 5  # words and marks, as in _gtFine_labelIds
 _JUDGED_PATHS = 20_000
@@ -31,8 +32,9 @@ def _cores(path: str) -> list[str]:
         core, rest = "".join(tokens[start:end]), tokens[:start] + tokens[end:]
         # In cat_1 and cat_2 the number tells two pictures apart, whereas x4 is a word.
         words = [token for token in rest if token not in _MARKS]
-        is_affix = not words or (words[0].isalpha() and not (start and words[-1].isdigit()))
-        if is_affix and core == core.strip(_MARKS):
+        is_affix = not words or (words[0][0].isalpha() and not (start and words[-1].isdigit()))
+        is_affix &= not any(word.isdigit() and len(word) > 2 for word in words)
+        if is_affix and core == core.strip(_MARKS) and not _FACTOR.fullmatch(core):
             cores.append(core)
     return cores
 
@@ -56,7 +58,7 @@ def closeness(first: str, second: str) -> int:
 def namesakes(path: str, paths: Sequence[str]) -> list[str]:
     """Returns the files that may belong with that one, the closest first."""
     cores, folder, split = _cores(path), posixpath.dirname(path), split_word(path)
-    numbered = [core for core in cores if re.search(r"\d", core)] or cores
+    numbered = [core for core in cores if re.search(r"\d", _FACTOR.sub("", core))] or cores
     sign = re.compile("|".join(map(re.escape, numbered)))
     found = [
         other
@@ -75,6 +77,9 @@ def _name_pattern(path: str, core: str, mark: str) -> str:
     if not core:
         return literal(stem)
     before, after = ("", stem[len(core) :]) if stem.startswith(core) else (stem[: -len(core)], "")
+    split = around_split(after)
+    if split and split_of_folder(split[1]) == split_word(path):  # as in training/21_training.tif
+        return f"{literal(before)}{{_id{mark}}}{literal(split[0])}*{literal(split[2])}"
     return f"{literal(before)}{{_id{mark}}}{literal(after)}"
 
 
@@ -82,12 +87,9 @@ def _folder_parts(path: str, group: Sequence[str], mark: str) -> list[str]:
     """A folder that it shares with another file varies from record to record."""
     first, *others = (own.split("/")[:-1] for own in group)
     shared = [part for part in dict.fromkeys(first) if any(part in own for own in others)]
-    splits = [part for part in first if split_of_folder(part) and part.isalpha()]
     parts, has_split = [], False
     for part in path.split("/")[:-1]:
-        word = next((own for own in splits if part.startswith(own)), None)  # as in trainannot
-        found = around_split(part) or (word and ("", word, part.removeprefix(word)))
-        if found and not has_split:
+        if not has_split and (found := around_split(part)):
             parts.append(f"{literal(found[0])}{{split}}{literal(found[2])}")
             has_split = True
         elif part in shared and f"{{_in{shared.index(part) + 1}{mark}}}" not in parts:

@@ -13,7 +13,8 @@ _SPLIT_WORD = re.compile(r"(?<![a-z])(trainval|train|validation|valid|val|test|d
 # Also as a part of CamelCase, and with the endings that a file's name is not searched for.
 _AFFIXED = re.compile(
     r"(?:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z]))"
-    r"(?i:(train|validation|valid|val|test|eval|dev)(?:ing)?)(?![a-z])"
+    r"(?i:(train|validation|valid|val|test|eval|dev)(?:ing)?)"
+    r"(?:(?![a-z])|(?=crop|annot|mask|label))"
 )
 _IN_CHINESE = {
     "训练": "train", "訓練": "train", "验证": "val", "驗證": "val", "测试": "test", "測試": "test",

@@ -19,6 +19,7 @@ from tfreel._sources.format import Claim, Listing
 from tfreel._sources.formats.files import check_folder, read_layout
 from tfreel._sources.options import SourceOptions
 from tfreel._sources.patterns import Pattern, parse_files
+from tfreel._text import listed
 
 _FIRST_WORD = r"^([^_.]+)[_.]"
 _NAMED = re.compile(r"([^\d_.][^_.]*|\d{1,3})[_.].*\d.*\.\w+")
@@ -78,6 +79,13 @@ def image_patterns(names: Names, source: SourceBuilder) -> list[str]:
         if is_cut and not options.label_pattern:
             source.note(r"Labels end at the first _ or dot; --label-pattern '(.+)_\d+' takes more.")
         return _with_labels_in_names(unlabelled, names, options)
+    firsts = Counter(re.split("[_.]", name)[0] for own in names.values() for name in own)
+    if (
+        not classes
+        and 1 < len(firsts) <= firsts.total() / 4
+        and not any(map(_CAMERA.fullmatch, firsts))
+    ):
+        source.note(f"If the names begin with labels ({listed(firsts, 3)}), pass --from names.")
     if not options.kind and (inner := inner_class_pattern(names)):
         raise options.two_readings(
             "The folders all hold folders of the same names, so either may be the classes.",

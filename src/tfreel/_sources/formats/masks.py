@@ -50,7 +50,7 @@ def _check_coverage(listing: Listing, texts: Texts, left: list[str], count: int)
     homes = [re.split(r"/?[^/]*[{*]", own[0])[0] for own in texts.values()]
     if list(texts) == ["image", "mask"] and all(homes) and homes[0] != homes[1]:
         images, masks = map(listing.tree.shown, homes)
-        raise UsageError(f"{error}\nThe first is also the source {images} with --masks {masks}.")
+        raise UsageError(f"{error}\n  The first is also the source {images} with --masks {masks}.")
     raise error
 
 
@@ -70,4 +70,6 @@ def read(listing: Listing, files: list[Entry], source: SourceBuilder) -> None:
         return folders.read(listing, [], source)
     _check_coverage(listing, listing.require(texts, source.kind), left, len(entries))
     source.kind = "masks" if "mask" in texts else "pairs"
+    if "{_in1}" in next(iter(texts.values()))[0]:
+        source.note("The folders are not stored. {label} in place of {_in1} makes them classes.")
     read_layout(listing, parse_files("--files", texts), source)

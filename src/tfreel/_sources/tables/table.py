@@ -40,7 +40,7 @@ _BY_FILE_NAME = re.compile(rf'\s*\{{\s*"[^"\n]+{_EXTENSION}"\s*:', re.IGNORECASE
 LABEL_MAP = re.compile(r'\s*\{\s*("classes"\s*:\s*(null|\[[^\]]*\])\s*,\s*)?"labels"\s*:\s*\{')
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?[\d.]+")
-_JUDGED_ROWS, _FIRST_ROWS = 60, 200
+_JUDGED_ROWS, _FIRST_ROWS, _MOST_TITLES = 60, 200, 4
 MAX_KEYS = 1000
 _MAX_CELL = 1 << 24
 
@@ -254,7 +254,9 @@ def _find_header(rows: list[Row], column: int, finder: Finder) -> Row | None:
     values = {(i, cell) for cells in data for i, cell in enumerate(cells) if cell}
     width = max((sum(map(bool, cells)) for cells in data), default=0)
     full = [row for row in before if sum(map(bool, row[1])) >= max(width - 1, min(width, 2))]
-    return next((row for row in reversed(full) if not values & set(enumerate(row[1]))), None)
+    # So many rows are no titles, but data whose files are missing.
+    likeliest = full[:1] if len(full) > _MOST_TITLES else full[::-1]
+    return next((row for row in likeliest if not values & set(enumerate(row[1]))), None)
 
 
 def _spaced_header(rows: list[Row]) -> Row | None:
@@ -266,6 +268,15 @@ def _spaced_header(rows: list[Row]) -> Row | None:
     names = " ".join(before[-1][1]).split()
     has_numbers = all(sum(map(bool, map(_NUMBER.fullmatch, rest))) >= width - 1 for rest in rests)
     return (before[-1][0], names) if has_numbers and len(names) - width in (0, 1) else None
+
+
+def _has_spaced_columns(rows: list[Row]) -> bool:
+    """A decimal and a word after each path are two values, and not the name of one class."""
+    rests: list[list[str]] = [cells[1].split() if len(cells) == 2 else [] for _, cells in rows]
+    if {len(rest) for rest in rests} not in ({2}, {3}):
+        return False
+    numbers = [list(filter(_NUMBER.fullmatch, column)) for column in zip(*rests, strict=True)]
+    return [] in numbers and any(len(own) == len(rests) and "." in "".join(own) for own in numbers)
 
 
 def _lacks_file_column(header: list[str], rows: list[Row]) -> bool:
@@ -361,10 +372,11 @@ def _text_table(text: str, name: str, finder: Finder, separators: list[str]) -> 
     if spaced := separator == SPACES and _spaced_header(judged[:_JUDGED_ROWS]):
         line, header = spaced
     as_written = header
+    is_spread = spaced or (separator == SPACES and not header and _has_spaced_columns(judged))
 
     def rows() -> Iterator[Row]:
         found = _text_rows(text, separator, name)
-        if spaced:
+        if is_spread:
             found = ((n, [cells[0], *" ".join(cells[1:]).split()]) for n, cells in found)
         # Lists that were joined repeat their header.
         return (row for row in found if row[0] > line and row[1] != as_written)
@@ -372,7 +384,8 @@ def _text_table(text: str, name: str, finder: Finder, separators: list[str]) -> 
     first_rows = list(itertools.islice(rows(), 2)) if header and column == 0 else []
     if header and _lacks_file_column(header, first_rows):
         header = ["image", *header]
-    width = len(header) if header else max((len(cells) for _, cells in judged), default=1)
+    sample = itertools.islice(rows(), 1) if is_spread else judged
+    width = len(header) if header else max((len(cells) for _, cells in sample), default=1)
     while not header and width > 1 and not any(any(cells[width - 1 :]) for _, cells in rows()):
         width -= 1  # every row ends in a separator
     columns = _ranked_columns(scores[:width], header)

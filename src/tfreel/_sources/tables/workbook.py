@@ -6,6 +6,7 @@ import csv
 import io
 import re
 import zipfile
+from dataclasses import replace
 from typing import Any
 
 from tfreel._errors import DataError, UsageError, import_extra
@@ -69,6 +70,14 @@ def _sheets(data: bytes, name: str) -> dict[str, bytes]:
     return sheets
 
 
+def _by_rows(table: Table, text: bytes) -> Table:
+    """A cell may hold several lines, and messages name the sheet's own rows."""
+    reader, rows = csv.reader(io.StringIO(text.decode())), table.rows
+    starts = [1, *(reader.line_num + 1 for _ in reader)]
+    numbers = {line: number for number, line in enumerate(starts, 1)}
+    return replace(table, rows=lambda: ((numbers.get(line, line), cells) for line, cells in rows()))
+
+
 def read_workbook(
     data: bytes, name: str, options: SourceOptions, finder: Finder
 ) -> dict[str, Table]:
@@ -80,7 +89,7 @@ def read_workbook(
         near = suggestion(options.sheet, sheets)
         raise UsageError(f"{name} has no sheet {options.sheet!r}.{near} It has {listed(sheets)}.")
     tables = {
-        title: read_table(text, f"{name}, sheet {title}", "utf-8", finder, separator=",")
+        title: _by_rows(read_table(text, f"{name}, sheet {title}", "utf-8", finder, ","), text)
         for title, text in sheets.items()
         if options.sheet in (None, title)
     }
