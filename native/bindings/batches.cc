@@ -75,6 +75,17 @@ nb::list take_spills(BoundJob& self, size_t row) {
   return spills;
 }
 
+std::string text_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+
+// `file` is a path if an offset is given, and otherwise the image itself.
+void draft(BoundJob& self, size_t row, nb::bytes head, nb::bytes key, nb::bytes file,
+           std::optional<uint64_t> offset, std::optional<uint64_t> size) {
+  Supply& supply = self.job->extras.at(row).supply.emplace();
+  supply.head = text_of(head), supply.image_key = text_of(key);
+  (offset ? supply.path : supply.image) = text_of(file);
+  supply.offset = offset.value_or(0), supply.size = size;
+}
+
 void bind_programs(nb::module_& module) {
   nb::enum_<ColumnKind>(module, "ColumnKind")
       .value("INTS", ColumnKind::kInts)
@@ -137,6 +148,12 @@ void bind_jobs(nb::module_& module) {
             self.job->run(begin, std::min(end, self.job->rows.size()), thread_workspace());
           },
           "begin"_a = 0, "end"_a = SIZE_MAX, nb::call_guard<WithoutGil>())
+      .def("supply",
+           [](BoundJob& self, size_t row, nb::bytes framed) {
+             self.job->extras.at(row).supply.emplace().head = text_of(framed);
+           })
+      .def("draft", &draft, "row"_a, "head"_a, "key"_a, "file"_a, "offset"_a = nb::none(),
+           "size"_a = nb::none())
       .def("drawn",
            [](BoundJob& self, size_t row, size_t view) {
              Job::Extras& own = self.job->extras.at(row);

@@ -113,6 +113,7 @@ void make_output(Output* output, std::array<int, 3> shape, bool planar, Element 
 void bind_images(nb::module_& module) {
   module.attr("JPEG_DECODER") = JpegDecoder::version();
   module.attr("PNG_DECODER") = PngDecoder::version();
+  module.attr("WEBP_DECODER") = WebpDecoder::name();
   nb::enum_<Decoded>(module, "Decoded")
       .value("OK", Decoded::kOk)
       .value("UNSUPPORTED", Decoded::kUnsupported)

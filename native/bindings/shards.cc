@@ -50,9 +50,12 @@ BoundShard shard_of_bytes(nb::handle data, Vector<uint64_t> offsets) {
   return BoundShard{shard};
 }
 
-BoundShard shard_of_links(nb::bytes path, size_t count) {
+BoundShard shard_of_links(nb::bytes path, Vector<uint64_t> offsets, nb::bytes seek_point_path) {
   auto shard = std::make_shared<Shard>();
-  shard->offsets.resize(count + 1);
+  shard->set_offsets(span_of(offsets));
+  if (seek_point_path.size()) {
+    shard->noted_seek_points = std::make_unique<NotedSeekPoints>(seek_point_path.c_str());
+  }
   shard->links = std::make_unique<LinkFile>(path.c_str());
   return BoundShard{shard};
 }
@@ -117,6 +120,8 @@ void bind_shards(nb::module_& module) {
                   "seek_point_path"_a, "seek_point_table"_a.none())
       .def_static("noted_size", &NotedSeekPoints::slot_at)
       .def_static("of_links", &shard_of_links)
+      .def_static("stamp_of",
+                  [](nb::bytes paths) { return stamp_of({paths.c_str(), paths.size()}); })
       .def("read_link", &read_link)
       .def_static("of_bytes", &shard_of_bytes);
   // Shards come and go while other threads read. Without a GIL, the table's own lock guards them.

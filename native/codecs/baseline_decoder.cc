@@ -164,10 +164,11 @@ ScanEnd BaselineDecoder::walk(const JpegHeader& header, size_t file_size,
 }
 
 bool BaselineDecoder::decode(const JpegHeader& header, const JpegWindow& window, size_t channels,
-                             Pixels& pixels, size_t file_size, std::vector<uint8_t>* seek_points) {
+                             Pixels& pixels, size_t file_size, std::vector<uint8_t>* seek_points,
+                             bool reads_all) {
   if (!open(header, window, channels, pixels)) return false;
   const int spacing = seek_points ? choose_spacing(header, file_size) : 0;
-  const int rows = spacing ? header.mcu_rows : planes_.mcus.bottom;
+  const int rows = spacing || reads_all ? header.mcu_rows : planes_.mcus.bottom;
   return are_blocks_clear_ =
              read_in_order(planes_.mcus, rows, spacing, seek_points) == ScanEnd::kWhole;
 }

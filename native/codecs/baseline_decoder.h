@@ -22,10 +22,11 @@ class BaselineDecoder {
   // Steps over the whole scan. `seek_points` stay empty if they would pass their share of
   // `file_size`.
   ScanEnd walk(const JpegHeader& header, size_t file_size, std::vector<uint8_t>& seek_points);
-  // Reads from the start down to the region's last row. Given `seek_points` to fill, it goes on to
-  // the end, as a walk does.
+  // Reads from the start down to the region's last row. Given `seek_points` to fill, or if it
+  // `reads_all`, it goes on to the end, as a walk does.
   bool decode(const JpegHeader& header, const JpegWindow& window, size_t channels, Pixels& pixels,
-              size_t file_size = 0, std::vector<uint8_t>* seek_points = nullptr);
+              size_t file_size = 0, std::vector<uint8_t>* seek_points = nullptr,
+              bool reads_all = false);
   // Reads only the region.
   bool decode_from(Bytes seek_points, const JpegHeader& header, const JpegWindow& window,
                    size_t channels, Pixels& pixels);

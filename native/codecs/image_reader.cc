@@ -46,9 +46,11 @@ JpegWindow choose_window(const JpegHeader& header, std::span<CropPlan* const> pl
   return {by, all};
 }
 
-bool ImageReader::open(Bytes file) {
+bool ImageReader::open(Bytes file, bool takes_webp) {
   file_ = file;
   is_jpeg = jpeg_header.parse(file);
+  is_webp = !is_jpeg && takes_webp && webp.open(file, height, width);
+  if (is_webp) return true;
   if (!is_jpeg && !png_header.parse(file)) return false;
   height = is_jpeg ? jpeg_header.height : png_header.height;
   width = is_jpeg ? jpeg_header.width : png_header.width;
@@ -59,18 +61,23 @@ Decoded ImageReader::decode_jpeg(std::span<CropPlan* const> plans, const DecodeO
                                  Pixels& pixels) {
   const JpegWindow window = choose_window(jpeg_header, plans, options.allow_reduced);
   const size_t channels = options.channels;
+  if (options.is_unchecked && (jpeg_header.may_be_turned || channels != 3)) {
+    return Decoded::kUnsupported;
+  }
   used_seek_points =
       baseline.decode_from(options.seek_points, jpeg_header, window, channels, pixels);
   if (used_seek_points || baseline.decode(jpeg_header, window, channels, pixels, file_.size(),
-                                          options.found_seek_points)) {
+                                          options.found_seek_points, options.is_unchecked)) {
     return Decoded::kOk;
   }
+  if (options.is_unchecked) return Decoded::kUnsupported;
   return jpeg.decode(file_, channels, window.reduction, window.region, pixels);
 }
 
 Decoded ImageReader::decode(std::span<CropPlan* const> plans, const DecodeOptions& options,
                             Pixels& pixels) {
-  const Element own = !is_jpeg && png_header.depth == 16 ? Element::kUint16 : Element::kUint8;
+  const Element own =
+      !is_jpeg && !is_webp && png_header.depth == 16 ? Element::kUint16 : Element::kUint8;
   pixels = {.channels = options.channels, .element = own};
   used_seek_points = false;
   const bool is_widened = options.are_numbers && options.element == Element::kUint16;
@@ -82,7 +89,19 @@ Decoded ImageReader::decode(std::span<CropPlan* const> plans, const DecodeOption
     return Decoded::kOk;  // nothing but padding is left
   }
   if (is_jpeg) return decode_jpeg(plans, options, pixels);
-  const bool is_decoded = png.decode(file_, options.channels, options.are_numbers, pixels);
+  bool is_decoded;
+  if (is_webp) {
+    JpegHeader frame;  // of a picture whose chroma needs no margin, which the decoder adds itself
+    frame.height = height, frame.width = width, frame.mcu_height = frame.mcu_width = 8;
+    is_decoded = options.channels == 3 &&
+                 webp.decode(file_, choose_window(frame, plans, false).region, pixels);
+  } else {
+    is_decoded = png.decode(file_, options.channels, options.are_numbers, pixels);
+    const bool is_plain =
+        !png.has_metadata && !png_header.has_alpha() &&
+        (options.channels == 3 || (options.channels == 1 && png_header.is_grey()));
+    is_decoded &= is_plain || !options.is_unchecked;
+  }
   return is_decoded ? Decoded::kOk : Decoded::kUnsupported;
 }
 

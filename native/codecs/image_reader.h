@@ -1,9 +1,10 @@
-// Decodes as little of a JPEG or PNG as its crops need.
+// Decodes as little of a picture as its crops need.
 #pragma once
 
 #include "codecs/baseline_decoder.h"
 #include "codecs/jpeg_decoder.h"
 #include "codecs/png_decoder.h"
+#include "codecs/webp_decoder.h"
 
 namespace tfreel {
 
@@ -14,6 +15,8 @@ struct DecodeOptions {
   Bytes seek_points;
   std::vector<uint8_t>* found_seek_points = nullptr;  // is filled, if a JPEG is given none
   Element element = Element::kUint8;                  // of the field
+  // The file has not been checked by `pack`, so all that it would convert or skip is refused.
+  bool is_unchecked = false;
 };
 
 // Chooses the window that serves every plan, and brings the plans to its scale.
@@ -23,8 +26,9 @@ JpegWindow choose_window(const JpegHeader& header, std::span<CropPlan* const> pl
 // Holds the scratch memory of one thread.
 class ImageReader {
  public:
-  // Reads the header of a JPEG or PNG. `file` must outlive the calls that follow.
-  bool open(Bytes file);
+  // Reads the header of a JPEG or PNG, or also of a WebP. `file` must outlive the calls that
+  // follow.
+  bool open(Bytes file, bool takes_webp = false);
   // One region that covers every plan. After a reduced decode, the plans are on that scale.
   Decoded decode(std::span<CropPlan* const> plans, const DecodeOptions& options, Pixels& pixels);
 
@@ -32,13 +36,14 @@ class ImageReader {
   Decoded check(std::vector<uint8_t>& seek_points);
 
   int height = 0, width = 0;
-  bool is_jpeg = false;
+  bool is_jpeg = false, is_webp = false;
   bool used_seek_points = false;  // in the last decode
   JpegHeader jpeg_header;
   PngHeader png_header;
   BaselineDecoder baseline;
   JpegDecoder jpeg;
   PngDecoder png;
+  WebpDecoder webp;
 
  private:
   Decoded decode_jpeg(std::span<CropPlan* const> plans, const DecodeOptions& options,

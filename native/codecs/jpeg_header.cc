@@ -4,6 +4,32 @@
 #include <numeric>
 
 namespace tfreel {
+namespace {
+
+// Looks for the orientation in the first directory of EXIF, or anywhere in XMP.
+bool may_turn(Bytes body) {
+  constexpr size_t kPrefix = 6, kEntry = 12;
+  constexpr uint32_t kOrientation = 0x112;
+  if (!as_text(body).starts_with("Exif")) {
+    return as_text(body).find("tiff:Orientation") != std::string_view::npos;
+  }
+  if (body.size() < kPrefix + 8) return true;
+  const Bytes tiff = body.subspan(kPrefix);
+  const auto number = [&](size_t at, size_t size) {
+    uint32_t value = 0;
+    for (size_t i = 0; i < size; ++i)
+      value = value << 8 | tiff[at + (tiff[0] == 'M' ? i : size - 1 - i)];
+    return value;
+  };
+  const size_t first = number(4, 4);
+  if (first > tiff.size() - 2 || number(first, 2) * kEntry > tiff.size() - 2 - first) return true;
+  for (size_t entry = 0, at = first + 2; entry < number(first, 2); ++entry, at += kEntry) {
+    if (number(at, 2) == kOrientation) return number(at + 8, 2) != 1;
+  }
+  return false;
+}
+
+}  // namespace
 
 bool JpegHeader::parse(Bytes file) {
   *this = {};
@@ -41,6 +67,7 @@ bool JpegHeader::parse(Bytes file) {
       if (plain) restart_interval = load_big16(body.data());
     } else {
       has_metadata |= marker == 0xE1;
+      may_be_turned |= marker == 0xE1 && may_turn(body);
       plain &= (marker & 0xF0) == 0xE0 || marker == 0xFE;
     }
   }

@@ -21,7 +21,8 @@ struct JpegHeader {
   int height = 0, width = 0;
   int precision = 0;
   bool progressive = false, arithmetic = false;
-  bool has_metadata = false;  // EXIF or XMP, which may turn the picture
+  bool has_metadata = false;   // EXIF or XMP, which may turn the picture
+  bool may_be_turned = false;  // it has an orientation other than 1, or one that is not understood
   // One Huffman-coded scan of all components, and nothing out of the ordinary.
   bool is_plain = false;
   std::vector<JpegComponent> components;

@@ -104,7 +104,7 @@ bool Job::run_row(size_t row, bool has_next, Workspace& workspace) {
     reading.handed = &extras[row].handed[0];
     return fill_pictures(reading);
   }
-  if (!address.shard || !read_record(reading)) return false;
+  if (!(address.shard || extras[row].supply) || !read_record(reading)) return false;
   if (program->keep_payloads) extras[row].payload = as_text(reading.payload);
   if (outputs_.empty() && program->kept_keys.empty()) return true;
   if (!reading.verbatim_is_placed && !workspace.example.parse(reading.payload, reading.translation))
@@ -133,13 +133,24 @@ bool Job::fetch(Reading& reading, std::span<const std::span<uint8_t>> parts) {
 }
 
 bool Job::read_record(Reading& reading) {
-  const size_t size = reading.shard->size_of(reading.record);
+  const size_t size = reading.shard ? reading.shard->size_of(reading.record) : 0;
+  LinkFile* const links = reading.shard ? reading.shard->links.get() : nullptr;
+  const auto linked =
+      links ? links->read(reading.record, reading.workspace.seek_points, reading.memory)
+            : std::nullopt;
+  const auto& supply = extras[reading.row].supply;
+  const bool is_supplied = supply && !program->mosaic;  // whose partners share the row
   Bytes record;
-  if (reading.shard->links) {
-    const auto linked =
-        reading.shard->links->read(reading.record, reading.workspace.seek_points, reading.memory);
-    if (!linked) return false;
+  if (linked) {
     record = linked->framed, reading.linked_seek_points = linked->seek_points;
+  } else if (is_supplied && supply->is_draft()) {
+    const auto payload = supply->assemble(reading.memory);
+    reading.payload = payload.value_or(Bytes()), reading.is_draft = true;
+    return payload.has_value();
+  } else if (is_supplied) {
+    record = as_bytes(supply->head);
+  } else if (links || !reading.shard) {
+    return false;
   } else if (reading.shard->memory) {
     record = {reading.shard->memory.get() + reading.shard->offsets[reading.record], size};
     reading.payload = record.subspan(kHeaderSize, size - kFrameOverhead);

@@ -11,6 +11,7 @@
 #include "pipeline/program.h"
 #include "records/example.h"
 #include "records/shard.h"
+#include "records/supply.h"
 
 namespace tfreel {
 
@@ -86,6 +87,7 @@ class Job {
     std::vector<Ops> ops;                // by view, as the next, if the program keeps them
     std::vector<std::vector<int64_t>> object_numbers;
     std::vector<Handed> handed;  // one, or a mosaic's; they stand for the row's records
+    std::optional<Supply> supply;
   };
 
   // Every row has a seed if any is drawn from, and partners if there is a mosaic.
@@ -112,14 +114,14 @@ class Job {
   struct Reading {
     size_t row;
     bool has_next;       // this thread goes on to the next row
-    const Shard* shard;  // null if it is handed over
+    const Shard* shard;  // may be null if it is handed over or supplied
     size_t record;
     const Translation* translation;
     Workspace& workspace;
     Scratch& memory;
     Bytes payload = {};
     Bytes linked_seek_points = {};
-    bool verbatim_is_placed = false, is_drawn = false;
+    bool verbatim_is_placed = false, is_drawn = false, is_draft = false;
     const Handed* handed = nullptr;
   };
   // A large value whose bytes need no change.

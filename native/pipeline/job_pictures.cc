@@ -113,7 +113,7 @@ std::optional<Source> Job::open_picture(Reading& reading, size_t index) {
                                                                              : std::nullopt;
   }
   if (ImageReader& reader = workspace.augmenter.reader; source.is_file) {
-    if (!reader.open(source.bytes)) return {};
+    if (!reader.open(source.bytes, reading.is_draft)) return {};
     source.size = {reader.height, reader.width};
   }
   const Shape shape{source.size[0], source.size[1], 1};
@@ -150,7 +150,12 @@ bool Job::render(Reading& reading, size_t index, const Source& source, const Des
                         {},
                         nullptr,
                         picture.element};
-  if (reading.handed) return augmenter.decode_and_run(options, workspace.views) == Decoded::kOk;
+  options.is_unchecked = reading.is_draft;
+  if (!reading.shard) {
+    return is_sent(to.output) && !reading.handed
+               ? sink_->take_file(to, augmenter, options, workspace.views)
+               : augmenter.decode_and_run(options, workspace.views) == Decoded::kOk;
+  }
   const Shard& shard = *reading.shard;
   const SeekPointOwner owner{
       reading.record, shard.offsets[reading.record], shard.offsets[reading.record + 1],
@@ -158,7 +163,7 @@ bool Job::render(Reading& reading, size_t index, const Source& source, const Des
       reading.translation ? reading.translation->stored_key(picture.key) : picture.key};
   std::vector<uint8_t>& found = workspace.found_seek_points;
   found.clear();
-  if (shard.links) {
+  if (shard.links && !reading.is_draft) {
     if (index == 0) options.seek_points = reading.linked_seek_points;
   } else if (augmenter.reader.is_jpeg) {
     options.seek_points = shard.read_seek_points(owner, workspace.seek_points);

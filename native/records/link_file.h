@@ -11,10 +11,13 @@ struct LinkedRecord {
   Bytes seek_points;
 };
 
+// Changes with the size or the time of any of these files. A zero ends each path.
+uint64_t stamp_of(std::string_view paths);
+
 class LinkFile {
  public:
   explicit LinkFile(std::string path) : file_(std::move(path), Access::kRead) {}
-  // Nothing if the record has not been noted yet, or its image is gone.
+  // Nothing if the record has not been noted yet, or a file that it was made from has changed.
   std::optional<LinkedRecord> read(size_t record, Scratch& entry, Scratch& memory);
 
  private:

@@ -18,7 +18,7 @@ struct Shard {
   LargeMemory memory{nullptr, {}};  // instead of `file`
   bool is_checked = false;          // every CRC was found right as the records entered `memory`
 
-  std::unique_ptr<LinkFile> links;  // instead of `file`; the offsets then only count the records
+  std::unique_ptr<LinkFile> links;  // instead of `file`; the offsets then only place seek points
 
   // At most one of these.
   std::unique_ptr<PackedSeekPoints> packed_seek_points;

@@ -5,7 +5,6 @@ from . import transforms as transforms
 from ._dataset.dataset import Dataset as Dataset
 from ._dataset.dataset import concat as concat
 from ._dataset.dataset import mix as mix
-from ._dataset.stream import stream as stream
 from ._errors import CorruptRecordError as CorruptRecordError
 from ._errors import DataError as DataError
 from ._errors import Error as Error
@@ -29,6 +28,7 @@ from ._tools.cat import cat as cat
 from ._tools.index import index as index
 from ._tools.inspect import inspect as inspect
 from ._tools.opening import open as open
+from ._tools.opening import stream as stream
 from ._tools.repair import repair as repair
 from ._tools.show import show as show
 from ._tools.unpack import unpack as unpack

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -105,6 +106,13 @@ class BatchReader:
             self._keeps_ops,
         )
 
+    @cached_property
+    def _drafted_keys(self) -> list[str] | None:
+        """The features that the core reads, if it needs no more than those and a bare image."""
+        keys = [column.key for column in self._columns] + self._kept_keys
+        is_whole = self._keeps_payloads or self._objects or self._program.mosaic
+        return None if is_whole else [*dict.fromkeys([*keys, *self._spatial.pictures])]
+
     def _field(self, key: str) -> Image:
         field = self._schema[key]
         assert isinstance(field, Image)
@@ -173,6 +181,7 @@ class BatchReader:
         job = _native.Job(
             self.native, request.records.table, request.rows, request.seeds, arrays, partners
         )
+        request.records.supply(job, request.rows, None if sends_images else self._drafted_keys)
         for output in outputs:
             if isinstance(output, SentImages):
                 output.job = job

@@ -19,6 +19,16 @@ def run(
             "--output", "-o", metavar="DIR", help="Where those go, if not beside the shards."
         ),
     ] = None,
+    save: Annotated[
+        str | None,
+        typer.Option(
+            "--save", metavar="PLACE", help="For tar shards: note there where each sample lies."
+        ),
+    ] = None,
+    ray: Annotated[
+        str | None,
+        typer.Option("--ray", metavar="ADDRESS", help="Read those tars on this Ray cluster."),
+    ] = None,
     split: Split = None,
     threads: Threads = None,
     overwrite: Overwrite = False,
@@ -29,6 +39,8 @@ def run(
         result = tfreel.index(
             data,
             split,
+            save=save,
+            ray=ray,
             dali=dali,
             output=output,
             overwrite=overwrite,

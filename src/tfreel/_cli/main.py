@@ -54,7 +54,11 @@ def _print_version(is_asked: bool) -> None:
         return
     from tfreel import _native
 
-    decoders = {"Other JPEG": _native.JPEG_DECODER, "PNG": _native.PNG_DECODER}
+    decoders = {
+        "Other JPEG": _native.JPEG_DECODER,
+        "PNG": _native.PNG_DECODER,
+        "WebP": _native.WEBP_DECODER,
+    }
     print(f"tfreel {tfreel.__version__}")
     print("Baseline JPEG: built in")
     for name, decoder in decoders.items():

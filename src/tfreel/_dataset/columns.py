@@ -81,7 +81,9 @@ def native_column(key: str, field: Field) -> NativeColumn | None:
 def _read_chunk(
     shards: ShardSet, schema: Schema, keys: Sequence[str], rows: Rows, skips_faults: bool
 ) -> list[Any]:
-    if shards.has_made_records:
+    first, needed = int(rows[0]), [name for key in keys for name in schema.features_of(key)]
+    is_remote = shards.has_copies and not shards.table.is_attached(shards.table.shard_of(first))
+    if shards.has_made_records or (is_remote and shards.outline(first, needed)):
         return _read_one_by_one(shards, schema, keys, rows, skips_faults, None)
     natives = [native_column(key, schema[key]) for key in keys if schema.payload != "other"]
     columns = [column for column in natives if column]

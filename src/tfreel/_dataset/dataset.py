@@ -110,8 +110,10 @@ class Dataset:
         return self._select(reader.rows_at(chosen.astype(np.int64) % max(len(self), 1)))
 
     def __iter__(self) -> Iterator[Any]:
+        reader = self._reader
         for index in range(len(self)):
-            self._reader.shards.require(self._reader.rows_at(np.array([index])))
+            if 2 * len(self) > len(reader.shards):  # a few records are fetched by themselves
+                reader.shards.require(reader.rows_at(np.array([index])))
             yield self[index]
 
     def map(self, function: Callable[[Any], Any]) -> Self:

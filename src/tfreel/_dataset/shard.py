@@ -1,18 +1,19 @@
 """One file of records. A compressed or remote one is read through a copy in the cache."""
 
 import contextlib
+import functools
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from tfreel import _native
-from tfreel._dataset import index
+from tfreel._dataset import index, outlines
 from tfreel._dataset.checksum import ChecksumReader, crc32c_of
 from tfreel._dataset.index import Offsets
 from tfreel._dataset.manifest import read_manifest, sidecar
@@ -21,6 +22,7 @@ from tfreel._records.scanner import OVERHEAD, Block, Gap, RecordScanner, scan_of
 from tfreel._records.sniff import HEAD_SIZE, Compression, compression_of
 from tfreel._storage import Local, Location, Stat, cache
 from tfreel._storage.portable import changed_ns
+from tfreel._storage.ranges import Spread, read_parts
 
 _COPY_SIZE = 4 << 20
 _JPEG_START = b"\xff\xd8\xff"
@@ -37,6 +39,13 @@ class ShardFile:
     crc32c: int | None = None
     stated_compression: Compression | None = None
     forgives_damage: bool = False  # each damaged stretch counts as one unreadable record
+    is_far: bool = False  # the core cannot read it, so its pictures are fetched for each batch
+    is_loose: bool = False  # its records lie apart, so that no order of reading is cheaper
+    is_by_groups: bool = False  # many records are fetched for one, and are held in the cache
+    is_remote: bool = False
+
+    def __post_init__(self) -> None:
+        self.is_remote |= not self.is_local
 
     @property
     def name(self) -> str:
@@ -312,6 +321,48 @@ class ShardFile:
         self._remember(offsets := np.concatenate(ends))
         return offsets
 
+    def takes_ranges(self) -> bool:
+        """Whether single records of a remote file can be fetched."""
+        is_plain = not self.is_local and self.compression == "none"
+        return is_plain and self._range_offsets is not None and self.location.serves_ranges()
+
+    @cached_property
+    def _range_offsets(self) -> Offsets | None:
+        return self.known_offsets()
+
+    def offset_of(self, record: int) -> int | None:
+        return None if self._range_offsets is None else int(self._range_offsets[record])
+
+    def fetch(self, records: list[int], spread: Spread, *, keeps: bool) -> dict[int, bytes]:
+        """Returns them framed and unchecked. Only whole shards are kept, whatever `keeps` says."""
+        offsets = self._range_offsets
+        assert offsets is not None
+        parts = [(int(offsets[n]), int(offsets[n + 1] - offsets[n])) for n in records]
+        try:
+            return dict(zip(records, read_parts(self.location.read, parts, spread), strict=True))
+        finally:
+            self.check_unchanged()
+            if not self.known_stat().has_exact_version:
+                self.check_still_listed()
+
+    def supply(
+        self, job: _native.Job, slot: int, record: int, keys: tuple[str, ...], fetched: bytes | None
+    ) -> None:
+        """Gives the job what it needs in order to read those features, beside the attached
+        shard.
+        """
+        if fetched:
+            job.supply(slot, fetched)
+
+    def outline(self, record: int, keys: Sequence[str]) -> bytes | None:
+        """A payload with those features, if they are known without reading the whole record."""
+        if self.is_local or self.crc32c is None:
+            return None
+        found = _outlines(self.location, self.packed_identity)
+        return (
+            found[record] if record < len(found) and outlines.serves(found[record], keys) else None
+        )
+
     def seek_point_path(self) -> Path | None:
         if self._is_as_packed():
             packed = sidecar(self.location, "checkpoints")
@@ -355,19 +406,30 @@ class ShardFile:
         raise DataError(f"{self.name} cannot be opened. Check its permissions, and `ulimit -n`.")
 
 
+@functools.lru_cache(16)
+def _outlines(shard: Location, identity: str) -> list[bytes]:
+    side, key = sidecar(shard, "outlines"), cache.key_of(str(shard), identity)
+    with contextlib.suppress(StorageError, OSError, cache.CacheUnwritableError):
+        path = cache.obtain(
+            "outlines", key, str(side), lambda sink: sink.write(side.read_if_present() or b"")
+        )
+        return outlines.decode_outlines(path.read_bytes(), identity, str(side))
+    return []
+
+
 class MadeShard(ShardFile, ABC):
     """Its records are in no file of records: each is made when it is asked for."""
 
     @abstractmethod
-    def framed(self, record: int) -> bytes:
+    def framed(self, record: int, fetched: bytes | None = None) -> bytes:
         """Raises DataError if it cannot be made."""
 
     @abstractmethod
     def seek_points(self, record: int) -> bytes: ...
 
     @abstractmethod
-    def outline(self, record: int, keys: Sequence[str]) -> bytes | None:
-        """A payload with those features, if they are known without reading the whole image."""
+    def streamed(self) -> Iterator[Any]:
+        """Yields each record framed and with its place, or else the error that stands for it."""
 
 
 class _WrongChecksum(Exception):

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -13,10 +13,12 @@ from tfreel._dataset.shard import MadeShard, ShardFile
 from tfreel._dataset.translation import Translation
 from tfreel._errors import DataError, RecordLocation
 from tfreel._records.scanner import HEADER_SIZE, fault_of
+from tfreel._storage.ranges import Spread
 from tfreel._threads import ordered_map
 
 Rows = NDArray[np.int64]
 
+_CONNECTIONS = 8
 _log = logging.getLogger("tfreel")
 
 
@@ -31,6 +33,9 @@ class Records(Protocol):
 
     def check_unchanged(self, rows: Rows) -> None:
         """Called once the rows have been read."""
+
+    def supply(self, job: _native.Job, rows: Rows, keys: Sequence[str] | None) -> None:
+        """Gives the job the records that it cannot read from the table."""
 
 
 class ShardSet:
@@ -80,6 +85,10 @@ class ShardSet:
         return any(file.is_cached for file in self.files)
 
     @cached_property
+    def has_far_records(self) -> bool:
+        return any(file.is_far for file in self.files)
+
+    @cached_property
     def has_made_records(self) -> bool:
         return any(isinstance(file, MadeShard) for file in self.files)
 
@@ -117,18 +126,57 @@ class ShardSet:
         self, file: ShardFile, place: RecordLocation
     ) -> tuple[bytes, RecordLocation] | None:
         """One record of a remote shard, without fetching the rest."""
-        if file.is_local or file.compression != "none" or file.cached_copy():
+        if file.is_local or file.cached_copy() or not file.takes_ranges():
             return None
-        offsets = file.known_offsets()
-        if offsets is None or not file.location.serves_ranges():
-            return None
-        start, end = offsets[place.record : place.record + 2].tolist()
-        try:
-            return file.location.read(start, end - start), place._replace(offset=start)
-        finally:
-            file.check_unchanged()
-            if not file.known_stat().has_exact_version:
-                file.check_still_listed()
+        return file.fetch([place.record], map, keeps=False)[place.record], place._replace(
+            offset=file.offset_of(place.record)
+        )
+
+    def grouped(self, rows: Rows) -> dict[int, Rows]:
+        """`rows` are sorted."""
+        shards, firsts = np.unique(np.searchsorted(self.starts, rows, "right") - 1, True)
+        return dict(zip(shards.tolist(), np.split(rows, firsts[1:]), strict=False))
+
+    def is_far(self, row: int) -> bool:
+        return self.files[self.table.shard_of(row)].is_far
+
+    def fetch(self, shard: int, rows: Rows, spread: Spread, *, keeps: bool) -> dict[int, bytes]:
+        """Returns what the core cannot read by itself, by row."""
+        start = int(self.starts[shard])
+        found = self.files[shard].fetch((rows - start).tolist(), spread, keeps=keeps)
+        return {start + record: data for record, data in found.items()}
+
+    def _stored_keys(self, shard: int, keys: Sequence[str]) -> tuple[str, ...]:
+        stored = {read: key for key, read in self.translations.get(shard, Translation()).keys}
+        return tuple(stored.get(key, key) for key in keys)
+
+    def supply(
+        self,
+        job: _native.Job,
+        rows: Rows,
+        keys: Sequence[str] | None,
+        fetched: Mapping[int, bytes] | None = None,
+    ) -> None:
+        """`keys` are the features that the job reads, or None if a draft would not do."""
+        if not (fetched or (self.has_made_records and keys is not None)):
+            return
+        if fetched is None:
+            far = [
+                pair for pair in self.grouped(np.unique(rows)).items() if self.files[pair[0]].is_far
+            ]
+            spread = partial(ordered_map, threads=_CONNECTIONS)
+            fetches = (
+                ordered_map(lambda pair: self.fetch(*pair, spread, keeps=False), far, _CONNECTIONS)
+                if far
+                else ()
+            )
+            fetched = {row: data for own in fetches for row, data in own.items()}
+        shards = (np.searchsorted(self.starts, rows, "right") - 1).tolist()
+        stored = {n: self._stored_keys(n, keys or ()) for n in set(shards)}
+        for slot, (row, shard) in enumerate(zip(rows.tolist(), shards, strict=True)):
+            if keys is not None or not isinstance(self.files[shard], MadeShard):
+                record = row - int(self.starts[shard])
+                self.files[shard].supply(job, slot, record, stored[shard], fetched.get(row))
 
     def _read(self, row: int, shard: int) -> tuple[bytes | None, RecordLocation]:
         if not self.table.is_attached(shard):
@@ -141,8 +189,8 @@ class ShardSet:
         translation = self.translations.get(self.table.shard_of(row)) if self.translations else None
         return translation.payload(stored) if translation else stored
 
-    def payload(self, row: int) -> tuple[bytes, RecordLocation]:
-        record, place = self.framed(row)
+    def payload(self, row: int, fetched: bytes | None = None) -> tuple[bytes, RecordLocation]:
+        record, place = self.framed(row, fetched)
         return self.translated(row, record[HEADER_SIZE:-4]), place
 
     def seek_points(self, row: int, framed: bytes, key: str) -> bytes:
@@ -155,17 +203,18 @@ class ShardSet:
     def outline(self, row: int, keys: Sequence[str]) -> bytes | None:
         """A payload with at least those features, if that is had more cheaply than all of it."""
         shard = self.table.shard_of(row)
-        if not isinstance(file := self.files[shard], MadeShard):
-            return None
-        stored = {read: key for key, read in self.translations.get(shard, Translation()).keys}
-        found = file.outline(row - int(self.starts[shard]), [stored.get(k, k) for k in keys])
+        found = self.files[shard].outline(
+            row - int(self.starts[shard]), self._stored_keys(shard, keys)
+        )
         return found and self.translated(row, found)
 
-    def framed(self, row: int) -> tuple[bytes, RecordLocation]:
+    def framed(self, row: int, fetched: bytes | None = None) -> tuple[bytes, RecordLocation]:
         """The record as it is stored, checked."""
         shard = self.table.shard_of(row)
         if isinstance(file := self.files[shard], MadeShard):
-            return file.framed(row - int(self.starts[shard])), self.place(row)
+            return file.framed(row - int(self.starts[shard]), fetched), self.place(row)
+        if fetched and not fault_of(fetched):
+            return fetched, self.place(row)
         record, place = self._read(row, shard)
         if fault := fault_of(record):
             was_read, file = record is not None, self.files[shard]
@@ -189,6 +238,25 @@ class ShardSet:
         return record, place
 
 
+class FetchedRecords:
+    """Shards, with some of their rows at hand."""
+
+    def __init__(self, shards: ShardSet, fetched: dict[int, bytes]) -> None:
+        self._shards, self._fetched, self.table = shards, fetched, shards.table
+
+    def place(self, row: int) -> RecordLocation:
+        return self._shards.place(row)
+
+    def check_unchanged(self, rows: Rows) -> None:
+        self._shards.check_unchanged(rows)
+
+    def payload(self, row: int) -> tuple[bytes, RecordLocation]:
+        return self._shards.payload(row, self._fetched.get(row))
+
+    def supply(self, job: _native.Job, rows: Rows, keys: Sequence[str] | None) -> None:
+        self._shards.supply(job, rows, keys, self._fetched)
+
+
 class RecordsInMemory:
     """Checked records, such as a stream's, in the form that the core reads."""
 
@@ -206,4 +274,7 @@ class RecordsInMemory:
         return self._records[row][1]
 
     def check_unchanged(self, rows: Rows) -> None:
+        return
+
+    def supply(self, job: _native.Job, rows: Rows, keys: Sequence[str] | None) -> None:
         return

@@ -25,7 +25,7 @@ def _measure(reader: RecordReader, shard: int) -> Sizes:
         np.zeros((shards.counts[shard], 2), np.int32),
         shards.table.is_attached(shard),
     )
-    if not was_attached:
+    if not (was_attached or shards.outline(int(shards.starts[shard]), stated)):
         shards.attach(shard)
     for record, row in enumerate(range(*shards.starts[shard : shard + 2])):
         with contextlib.suppress(DataError):  # it is reported where an epoch meets it

@@ -1,6 +1,5 @@
 """Records front to back, with no index."""
 
-import io
 import itertools
 import os
 import sys
@@ -9,8 +8,8 @@ from functools import cached_property, partial
 from typing import Any, BinaryIO
 
 from tfreel._dataset.catalog import Catalog, Data, find
-from tfreel._dataset.description import check_arguments, described_schema, stated_names
-from tfreel._dataset.shard import NOT_AS_LISTED, ShardFile
+from tfreel._dataset.description import described_schema, stated_names
+from tfreel._dataset.shard import NOT_AS_LISTED, MadeShard, ShardFile
 from tfreel._errors import CorruptRecordError, DataError, RecordLocation, StorageError, UsageError
 from tfreel._records.scanner import HEADER_SIZE, Block, Gap, RecordScanner
 from tfreel._schema.infer import SAMPLE_BYTES, SAMPLE_RECORDS
@@ -21,6 +20,7 @@ from tfreel._storage import Local, Location, locate
 
 # A framed record, or the damage that stands in its place.
 Entry = tuple[bytes, RecordLocation] | CorruptRecordError
+Finder = Callable[[Any], Catalog]
 
 
 class LongDamageError(CorruptRecordError):
@@ -55,7 +55,7 @@ def _entries(walk: Iterable[Block | Gap], name: str, expected: int | None) -> It
 class StreamReader:
     """The inside of a stream. `head` holds its first entries, from which the schema is learnt."""
 
-    def __init__(self, data: Data | BinaryIO, split: str | None) -> None:
+    def __init__(self, data: Data | BinaryIO, split: str | None, finder: Finder = find) -> None:
         self._pipe: Iterator[Entry] | None = None
         self.files: list[ShardFile] = []
         self.catalog = Catalog(str(getattr(data, "name", "<stream>")))
@@ -66,7 +66,7 @@ class StreamReader:
         elif isinstance(data, str | os.PathLike) and _is_pipe(path := locate(data)):
             self._pipe = _from_named_pipe(path)
         else:
-            self.catalog = find(data)  # type: ignore[arg-type]
+            self.catalog = finder(data)
             self.files = self.catalog.files(split)
         self.head = _take_head(self._pipe or self._from_files(self.files))
         self._is_spent = False
@@ -93,6 +93,9 @@ class StreamReader:
     @staticmethod
     def _from_files(files: Sequence[ShardFile]) -> Iterator[Entry]:
         for file in files:
+            if isinstance(file, MadeShard):
+                yield from file.streamed()
+                continue
             if not file.is_local:
                 file.check_unchanged()
                 file.check_still_listed()
@@ -179,25 +182,8 @@ def _take_head(entries: Iterator[Entry], *, is_patient: bool = False) -> list[En
     return head
 
 
-def stream(
-    data: Data | BinaryIO, split: str | None = None, schema: Mapping[str, Field] | None = None
-) -> Stream:
-    """Reads TFRecords front to back, in constant memory.
-
-    Example:
-        for sample in tfreel.stream("huge-*.tfrecord.gz"): ...
-
-    Args:
-        data: A file, several files, a pattern, a folder, a URL, a file that is open as binary, or
-            "-" for standard input.
-        split: The one to read, if there are several. "all" merges them.
-        schema: Overrides the fields one by one.
-    """
-    if isinstance(data, io.TextIOBase):
-        raise UsageError("The file is open as text. Open it as binary, with 'rb'.")
-    check_arguments(split, schema)
-    reader = StreamReader(data, split)
-    samples = Stream(reader, partial(_schema_of, reader, schema or {}))
+def stream_of(reader: StreamReader, schema: Mapping[str, Field]) -> Stream:
+    samples = Stream(reader, partial(_schema_of, reader, schema))
     if not reader.starts_with_junk:  # else it waits, since reading may only report the junk
         _ = samples.schema
     return samples

@@ -33,6 +33,9 @@ class ImageOptions:
     pages: str | None = None
     reduced_decode: bool = True
     upright: bool = True
+    keeps_webp: bool = (
+        False  # its very pixels, which the core gives for a file that is read in place
+    )
     # These follow from the field.
     dtype: str | None = None  # None: uint8 for files, and an array's own
     may_refuse_alpha: bool = False  # since nobody has asked for fewer channels
@@ -235,7 +238,10 @@ def convert_file(data: bytes, options: ImageOptions) -> Converted:
     name = options.encode
     if is_kept:
         fits_jpeg = channels != 4 and result.dtype == "uint8" and max(pixels.shape) <= 65500
-        name = "jpeg" if fits_jpeg and _is_lossy(data, info.format) else "png"
+        is_lossy = _is_lossy(data, info.format) and not (
+            options.keeps_webp and info.format == "webp"
+        )
+        name = "jpeg" if fits_jpeg and is_lossy else "png"
     if name != info.format:
         result.changes.append(f"{info.format.upper()} stored as {name.upper()}")
     elif not (result.changes or result.steps or options.follows):

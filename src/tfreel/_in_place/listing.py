@@ -6,31 +6,40 @@ import os
 import pickle
 import time
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
+
+import numpy as np
 
 import tfreel
 from tfreel import _native
-from tfreel._dataset.manifest import FORMAT_VERSION
+from tfreel._dataset.manifest import FORMAT_VERSION, Manifest
 from tfreel._errors import UsageError
+from tfreel._in_place.drafts import Drafts
 from tfreel._packing.classes import read_classes
 from tfreel._packing.config import PackConfig
 from tfreel._packing.encoding import Numbered, PackStats, encode_items
 from tfreel._packing.losses import check_losses
 from tfreel._packing.recipe import Recipe, make_recipe
 from tfreel._packing.report import skip_summary
+from tfreel._packing.splitting import Numbers
 from tfreel._schema.schema import Schema
 from tfreel._sources.arrays import ArrayItems
+from tfreel._sources.containers import Container
+from tfreel._sources.items import Item
 from tfreel._sources.log import Log
 from tfreel._sources.read import expanded_paths, read_source
 from tfreel._sources.records import datasets_in
+from tfreel._sources.refs import container_of
 from tfreel._sources.source import Source
-from tfreel._storage import Local, cache
+from tfreel._storage import Local, cache, locate
 from tfreel._storage.portable import changed_ns
 from tfreel._text import count_of
 from tfreel._threads import ordered_map
 
 _log = logging.getLogger("tfreel")
 _CLOCK_TICK = 20_000_000  # nanoseconds; a file's time lags by up to this
+_LAYOUT = 2  # of the pickle
 _SECOND = 1_000_000_000
 _JUDGED_IMAGES = 100
 
@@ -44,6 +53,20 @@ class Listing:
     identity: str  # the same for a copy of the source with the same times
     reads_by_function: bool = False
     folders: dict[str, str] = field(default_factory=dict)  # what was in each
+
+    @cached_property
+    def drafts(self) -> Drafts:
+        return Drafts(self.source, self.recipe, reads_by_function=self.reads_by_function)
+
+    @cached_property
+    def containers(self) -> tuple[list[Container | None], Numbers]:
+        """The tars or Parquet files, and the number of each item's. Loose files have none."""
+        numbers: dict[Container | None, int] = {}
+        if self.source.kind not in ("webdataset", "parquet"):
+            return [None], np.zeros(len(self.source), np.int64)
+        found = (container_of(Item(*item).image) for item in self.source.items)  # type: ignore[attr-defined]
+        codes = np.fromiter((numbers.setdefault(own, len(numbers)) for own in found), np.int64)
+        return list(numbers), codes
 
 
 def _is_newer(found: os.stat_result, since: int) -> bool:
@@ -78,16 +101,17 @@ def _check_losses(source: Source, recipe: Recipe, log: Log, max_skipped: float |
     check_losses(stats, len(source) + len(log.skipped), max_skipped, False, log.remedy)
 
 
-def _make(given: Any, config: PackConfig, name: str) -> Listing:
+def list_source(given: Any, config: PackConfig, name: str, like: Manifest | None = None) -> Listing:
+    """`like` describes the dataset of which the source is one shard."""
     classes = config.selection.classes
     order = None if classes is None else read_classes(classes, config.source.encoding)
     source = read_source(given, config.source, log := Log())
     if not len(source):
-        lost = f": {skip_summary([skip for _, skip in log.skipped])}" if log.skipped else ""
+        lost = ". {}: {}".format(*log.skipped[0][1]) if log.skipped else ""
         raise UsageError(f"{name} holds no TFRecord files, and no images that can be read{lost}.")
     if datasets_in(source):
         raise UsageError(f"{name} holds TFRecords, which are opened without pack's options.")
-    recipe = make_recipe(source, config.records, order, None, log)
+    recipe = make_recipe(source, config.records, order, like, log)
     _check_losses(source, recipe, log, config.run.max_skipped)
     shapes: dict[str, set[tuple[int, ...]]] = {}
     if isinstance(source.items, ArrayItems) and not config.records.channels:
@@ -100,12 +124,12 @@ def _make(given: Any, config: PackConfig, name: str) -> Listing:
 
 
 def _key(given: Any, config: PackConfig) -> str | None:
-    paths = expanded_paths(given)
-    if (
-        config.source.read
-        or not paths
-        or not all(isinstance(location, Local) for location in paths)
-    ):
+    named = given if isinstance(given, list) else [given]
+    is_local = all(
+        isinstance(own, str | os.PathLike | Local) and isinstance(locate(own), Local)
+        for own in named
+    )
+    if config.source.read or not is_local or not (paths := expanded_paths(given)):
         return None
     classes = config.selection.classes
     order = None if classes is None else read_classes(classes, config.source.encoding)
@@ -117,6 +141,7 @@ def _key(given: Any, config: PackConfig) -> str | None:
         order,
         tfreel.__version__,
         FORMAT_VERSION,
+        _LAYOUT,
     )
 
 
@@ -139,16 +164,16 @@ def _checksum(content: bytes) -> bytes:
     return _native.crc32c(content).to_bytes(4, "little")
 
 
-def listing_of(given: Any, options: dict[str, Any], name: str) -> Listing:
-    config = PackConfig.of(options)
+def listing_of(given: Any, config: PackConfig, name: str) -> Listing:
     key = _key(given, config)
     if not (listing := key and _kept(key)):
         began = time.time_ns() - _CLOCK_TICK
-        listing = _make(given, config, name)
+        listing = list_source(given, config, name)
         source = listing.source
         if key and source.is_shared and source.folders:
             listing.folders = {folder: _state_of(folder, began) for folder in source.folders}
             if all(listing.folders.values()):
+                _ = listing.containers  # so that it is kept too
                 content = pickle.dumps(listing, 5)
                 cache.keep("listings", key, _checksum(content) + content)
     for note in listing.log.notes:

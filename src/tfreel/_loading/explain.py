@@ -80,8 +80,10 @@ def _jpeg_line(facts: Facts, what: str) -> Line:
         why = "Each JPEG is decoded whole."
         why += " If a crop or a resize comes first in the list, only what it needs is decoded."
     if reader.shards.has_made_records:
-        why += " The files are read in place, and Python checks each one when it is first met."
-        why += " So the first epoch is slower, unless they are packed."
+        why += " The files are read in place, and their seek points are noted in the first epoch."
+        why += (
+            " Python converts those that need it, such as turned photos, when they are first met."
+        )
     elif len(reader) and not reader.shards.files[reader.shard_of(0)].seek_point_path():
         why += " The core notes a JPEG's seek points in the cache when it first decodes it."
         why += " So the first epoch is slower, unless `tfreel index` has made them."

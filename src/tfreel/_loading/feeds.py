@@ -1,7 +1,9 @@
 """Where a pass's requests come from: a dataset's positions, or a stream's buffer."""
 
+import contextlib
 import itertools
 from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import wait
 from functools import partial
 
 import numpy as np
@@ -13,6 +15,7 @@ from tfreel._dataset.shards import RecordsInMemory
 from tfreel._dataset.stream import Stream, stream_reader
 from tfreel._errors import CorruptRecordError, RecordLocation
 from tfreel._loading.fetch import Fetcher, uses_cache
+from tfreel._loading.gather import ReadPlan, gathered, with_fetched
 from tfreel._sampling.order import Steps, permutation
 from tfreel._sampling.sampler import BatchRequest, InOrder, Sampler
 from tfreel._seeds import key_for
@@ -24,10 +27,36 @@ _STREAM_BUFFER_RECORDS = 10_000
 _STREAM_BUFFER_BYTES = 512 << 20
 _DRAWS_AT_ONCE = 1024
 _SPARE_RECORDS = 8
+_PATIENCE = 0.05  # seconds between looks at signals such as Ctrl-C
 
 
-def dataset_feed(reader: RecordReader, sampler: Sampler, in_flight: Callable[[], int]) -> Feed:
+def _gathering_feed(
+    reader: RecordReader, sampler: Sampler, plan: ReadPlan, in_flight: Callable[[], int]
+) -> Feed:
+    requests = (sampler.request(reader, step) for step in range(len(sampler)))
+    with contextlib.closing(gathered(requests, reader.shards, plan)) as found:
+        for request, fetches in found:
+            while waiting := [fetch for fetch in fetches if not fetch.done()]:
+                if in_flight():
+                    yield None
+                else:
+                    wait(waiting, _PATIENCE)
+            reader.shards.require(with_fetched(request, fetches, reader.shards))
+            yield request
+
+
+def dataset_feed(
+    reader: RecordReader,
+    sampler: Sampler,
+    planner: Callable[[], ReadPlan],
+    in_flight: Callable[[], int],
+) -> Feed:
     count, fetcher = len(sampler), None
+    if count and (reader.shards.has_far_records or uses_cache(reader.shards)):
+        plan = planner()
+        if reader.shards.has_far_records or plan.by_ranges:
+            yield from _gathering_feed(reader, sampler, plan, in_flight)
+            return
     if count and uses_cache(reader.shards):
         fetcher = Fetcher(reader.shards, lambda step: sampler.request(reader, step).all_rows, count)
     try:

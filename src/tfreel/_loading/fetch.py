@@ -9,12 +9,11 @@ import numpy as np
 
 from tfreel._dataset.shards import Rows, ShardSet
 from tfreel._errors import UsageError
-from tfreel._sampling.order import Order
+from tfreel._loading.gather import SHARE_OF_CACHE, ReadPlan, fits_whole
 from tfreel._storage import cache
 from tfreel._text import format_size
 
 _CONNECTIONS = 6
-_SHARE_OF_CACHE = 0.75  # the rest is left for indexes and for ranks that lag
 _STEPS_AT_ONCE = 256
 
 
@@ -22,25 +21,17 @@ def uses_cache(shards: ShardSet) -> bool:
     return not shards.preload and shards.has_copies
 
 
-def _fits_whole(size: float) -> bool:
-    return size <= cache.limit() * 0.95  # the indexes need a little too
-
-
-def check_fits(shards: ShardSet, order: Order) -> None:
+def check_fits(shards: ShardSet, plan: ReadPlan) -> None:
     """Refuses an order that would fetch the same shard again and again."""
-    counts = order.shard_counts
-    used = [size for i, size in enumerate(shards.sizes) if counts is None or counts[i]]
-    total, room = sum(used) / order.hosts, cache.limit() * _SHARE_OF_CACHE
-    is_scattered = order.shuffle is True or order.cumulative_weights is not None
-    window = total if is_scattered else int(order.shuffle) * shards.mean_record_size
-    if not _fits_whole(total) and window + 2 * max(used) > room:
-        most = int((room - 2 * max(used)) / shards.mean_record_size)
+    is_by_groups = any(file.is_by_groups for file in shards.files)
+    if plan.overflows and (is_by_groups or (uses_cache(shards) and not plan.by_ranges)):
+        room = cache.limit() * SHARE_OF_CACHE - 2 * max(shards.sizes)
+        most = int(room / shards.mean_record_size)
         advice = (
             f"Use a windowed shuffle such as shuffle={most // 2}, or raise" if most > 1 else "Raise"
         )
-        needed = min(total, window + 2 * max(used))
         raise UsageError(
-            f"This order needs {format_size(needed)} of shards at once, "
+            f"This order needs {format_size(plan.needed_at_once)} of shards at once, "
             f"and the cache holds {format_size(cache.limit())}. {advice} TFREEL_CACHE_SIZE."
         )
 
@@ -63,12 +54,12 @@ class Lookahead:
     def prepare(
         self, shards: ShardSet, rows_of: Callable[[int], Rows], step: int, steps: int
     ) -> None:
-        holds_all, attached = _fits_whole(sum(shards.sizes)), shards.attached()
+        holds_all, attached = fits_whole(sum(shards.sizes)), shards.attached()
         if holds_all and len(attached) == np.count_nonzero(shards.counts):
             return
         last, self._last_step = self._last_step, step
         goes_on = last is not None and (holds_all or abs(step - last) <= _CONNECTIONS)
-        room = cache.limit() * _SHARE_OF_CACHE - max(shards.sizes)
+        room = cache.limit() * SHARE_OF_CACHE - max(shards.sizes)
         needed = shards.table.shards_of(rows_of(step))
         wanted = dict.fromkeys(needed)
         for ahead in (step + 2**power for power in range(_STEPS_AT_ONCE.bit_length() * goes_on)):
@@ -95,8 +86,8 @@ class Fetcher:
 
     def __init__(self, shards: ShardSet, rows_of: Callable[[int], Rows], steps: int) -> None:
         self._shards, self._rows_of, self._steps = shards, rows_of, steps
-        self._holds_all = _fits_whole(sum(shards.sizes))
-        self._room = cache.limit() * _SHARE_OF_CACHE - max(shards.sizes)
+        self._holds_all = fits_whole(sum(shards.sizes))
+        self._room = cache.limit() * SHARE_OF_CACHE - max(shards.sizes)
         self._filled_shards = np.count_nonzero(shards.counts)
         self._seen_steps = 0
         self._last_use: dict[int, int] = {}  # by shard, for those that are still needed

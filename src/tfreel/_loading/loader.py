@@ -1,5 +1,6 @@
 """The public loader: options, passes and checkpoints."""
 
+import contextlib
 import logging
 import os
 import time
@@ -25,6 +26,7 @@ from tfreel._executors.executor import Executor
 from tfreel._loading import ranks
 from tfreel._loading.feeds import Feed, dataset_feed, stream_feed
 from tfreel._loading.fetch import Lookahead, check_fits, uses_cache
+from tfreel._loading.gather import ReadPlan, gathered, with_fetched
 from tfreel._loading.passes import Pass, Passes
 from tfreel._loading.pipeline import Pipeline, PipelineOptions
 from tfreel._loading.state import State
@@ -148,8 +150,9 @@ class Loader:
         repeats = check_count("repeats", repeats, 1, 1 << 20)
         if isinstance(data, Dataset):
             self._order = make_order(data, self._shuffle, sampling, hosts, repeats)
-            if len(data) and uses_cache(shards := reader_of(data).shards):
-                check_fits(shards, self._order._replace(shard_counts=shard_counts(data)[0]))
+            shards = reader_of(data).shards
+            if len(data) and (uses_cache(shards) or shards.has_far_records):
+                check_fits(shards, self._plan)
         elif sampling is not None or hosts > 1 or repeats > 1 or buckets is not None:
             raise UsageError(
                 "buckets, sampling, repeats and hosts need random access. Use tfreel.open."
@@ -281,7 +284,9 @@ class Loader:
 
     def explain(self) -> str:
         """Each stage, where it runs and why, with the remedy if it is slow."""
-        return self._pipeline.explain()
+        is_sized = isinstance(self.dataset, Dataset) and len(self.dataset)
+        cost = self._plan.describe() if is_sized else None
+        return "\n".join(filter(None, [self._pipeline.explain(), cost]))
 
     def stats(self) -> dict[str, float]:
         """Totals over all passes, among them `samples`, `batches` and `seconds`.
@@ -316,6 +321,14 @@ class Loader:
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_planned": None}
+
+    @property
+    def _plan(self) -> ReadPlan:
+        """It is made anew for each use, since the ranks and the cache may have changed."""
+        data: Any = self.dataset
+        return ReadPlan(
+            reader_of(data), self._order, shard_counts(data)[0], self._division.world_size
+        )
 
     def _reader(self, what: str) -> RecordReader:
         if isinstance(self.dataset, Stream):
@@ -352,12 +365,16 @@ class Loader:
         pipeline, sampler = self._pipeline, self._sampler(check_count("epoch", epoch, 0))
         if not 0 <= step < (count := len(sampler)):
             raise IndexError(f"No step {step} among {count:,}.")
-        if uses_cache(reader.shards):
+        request, shards = sampler.request(reader, step), reader.shards
+        rows = request.all_rows
+        if uses_cache(shards) and self._plan.by_ranges:
+            with contextlib.closing(gathered(iter([request]), shards, self._plan)) as found:
+                rows = with_fetched(*next(found), shards)
+        elif uses_cache(shards):
             self._lookahead.prepare(
-                reader.shards, lambda at: sampler.request(reader, at).all_rows, step, count
+                shards, lambda at: sampler.request(reader, at).all_rows, step, count
             )
-        request = sampler.request(reader, step)
-        reader.shards.require(request.all_rows)
+        shards.require(rows)
         executor = pipeline.executor(with_processes=False)  # starting them would take longer
         try:
             executor.submit(request)
@@ -384,7 +401,9 @@ class Loader:
         executor = pipeline.executor(with_processes=True)
         feed: Feed
         if isinstance(self.dataset, Dataset):
-            feed = dataset_feed(reader_of(self.dataset).unmixed(), sampler, executor.__len__)
+            feed = dataset_feed(
+                reader_of(self.dataset).unmixed(), sampler, lambda: self._plan, executor.__len__
+            )
         else:
             feed = stream_feed(self.dataset, self._shuffle, sampler, self._skips)
         failure, requests = None, deque[BatchRequest]()

@@ -240,6 +240,8 @@ class PackConfig:
         destination: Location | None = None,
         recorded: Mapping[str, Any] | None = None,
         command: tuple[str, ...] = (),
+        *,
+        is_in_place: bool = False,
     ) -> "PackConfig":
         """`given` has the keywords of `pack`; `recorded` those of a dataset that is appended to."""
         source, chosen, selection, run = (checked(group, given) for group in GROUPS)
@@ -264,5 +266,6 @@ class PackConfig:
             mask_colours=records.mask_colours,
             destination=destination,
             command=command,
+            is_in_place=is_in_place,
         )
         return cls(reading, records, Selection(**selection), RunOptions(**run))

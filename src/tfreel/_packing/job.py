@@ -253,7 +253,12 @@ class _Run:
             files[destination.companion("label_map.pbtxt")] = content
         report = self._report(receipts, stats, manifest)
         sidecars = {
-            r.entry.name: ["offsets", *["checkpoints"] * r.has_seek_points] for r in receipts
+            r.entry.name: [
+                "offsets",
+                *["checkpoints"] * r.has_seek_points,
+                *["outlines"] * r.has_outlines,
+            ]
+            for r in receipts
         }
         destination.commit(
             identity, manifest, sidecars, files, report.to_dict(), is_append=bool(self.old)

@@ -195,6 +195,7 @@ def _edits(
     layout: Layout | None,
     options: RecordOptions,
     old: Manifest | None,
+    is_in_place: bool,
 ) -> list[Edit]:
     edits: list[Edit] = [reclass] if reclass else []
 
@@ -229,7 +230,9 @@ def _edits(
         upright = not isinstance(part, StoredRecords)
         edits.append(
             Convert(
-                schema(), replace(options.for_images, upright=upright), old.schema if old else None
+                schema(),
+                replace(options.for_images, upright=upright, keeps_webp=is_in_place),
+                old.schema if old else None,
             )
         )
     return edits
@@ -265,7 +268,15 @@ def make_recipe(
     cuts = tuple(Cut(part, options.tile, options.pages) for part in source.parts if options.tile)
     starts = [maker.schema for maker in cuts or source.parts]
     edits = [
-        _edits(part, start, _reclass(source, part, start, classes), layout, options, old)
+        _edits(
+            part,
+            start,
+            _reclass(source, part, start, classes),
+            layout,
+            options,
+            old,
+            source.is_in_place,
+        )
         for part, start in zip(source.parts, starts, strict=True)
     ]
     schemas = [own[-1].schema if own else start for start, own in zip(starts, edits, strict=True)]

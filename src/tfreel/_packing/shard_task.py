@@ -9,7 +9,8 @@ from typing import Any
 
 import msgspec
 
-from tfreel._dataset import index
+from tfreel import _native
+from tfreel._dataset import index, outlines
 from tfreel._dataset.manifest import ShardEntry, to_json_bytes
 from tfreel._errors import DataError, Skip
 from tfreel._images.codec import SUSPECT_JPEG
@@ -24,6 +25,7 @@ class Receipt:
     entry: ShardEntry
     stats: PackStats
     has_seek_points: bool
+    has_outlines: bool = False
 
     def save(self, work: Location) -> None:
         (work / f"{self.entry.name}.receipt").write(to_json_bytes(msgspec.to_builtins(self)))
@@ -50,6 +52,7 @@ class ShardJob:
         with contextlib.ExitStack() as stack:
             shard = ShardWriter(stack.enter_context((self.work / name).writing()), self.compression)
             opened: list[Any] = []
+            small = None
 
             def write_seek_points(data: bytes) -> None:
                 if not opened:  # most shards without JPEGs never need this file
@@ -69,6 +72,14 @@ class ShardJob:
                     shard.write(record, piece.sizes)
                 for record, made in zip(piece.records, piece.seek_points, strict=False):
                     seek_points.add(made, record[-4:])
+                # Small records are as cheap to fetch as their outlines would be.
+                is_large = shard.size > outlines.SMALLEST_RECORD * shard.records
+                if not (before or small or piece.sizes) and is_large and piece.records:
+                    small = stack.enter_context((self.work / f"{name}.outlines").writing())
+                if small and piece.sizes:
+                    small.write(_native.frame(b"") * len(piece.sizes))
+                elif small:
+                    small.writelines(map(outlines.outline_of, piece.records))
                 seek_points.skip(len(piece.sizes or ()))
                 stats.add(piece.stats)
                 if advance:
@@ -77,7 +88,9 @@ class ShardJob:
             if not seek_points.is_empty:
                 seek_points.finish()
             entry = ShardEntry(name, shard.records, shard.size, shard.crc32c)
-            receipt = Receipt(entry, stats, not seek_points.is_empty)
+            if small:
+                small.write(outlines.trailer(cache.key_of(entry.bytes, entry.crc32c)))
+            receipt = Receipt(entry, stats, not seek_points.is_empty, bool(small))
             return partial(self._complete, stack.pop_all(), receipt, offsets)
 
     def _complete(

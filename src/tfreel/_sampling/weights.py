@@ -101,4 +101,7 @@ def make_order(
     if not respects_shards:
         return order
     counts, by_shard = shard_counts(data)
+    # Loose files have no order in which they are cheaper to read, so each is a shard of its own.
+    is_loose = [file.is_loose and shuffle is not False for file in reader_of(data).shards.files]
+    counts = np.repeat(np.where(is_loose, 1, counts), np.where(is_loose, counts, 1))
     return order._replace(shard_counts=counts, by_shard=by_shard)

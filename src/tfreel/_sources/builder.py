@@ -37,6 +37,7 @@ from tfreel._sources.pictures import Links
 from tfreel._sources.refs import MAX_FILE_SIZE
 from tfreel._sources.source import Source, SourceClasses, Summary
 from tfreel._sources.spool import Scratch, Spool
+from tfreel._sources.unlisted import Unlisted, is_worth_deferring
 from tfreel._text import sorted_names
 
 FILES = Image(channels=3, encoding="encoded")
@@ -64,6 +65,7 @@ class SourceBuilder:
         self.is_in_memory = False
         self.decisions: dict[str, Any] = {}  # what detection has found, as keywords of `pack`
         self.siblings: list[SourceBuilder] = []  # the other splits, if only one was named
+        self.unlisted: list[Unlisted] = []  # all its shards, if only the first has been read
         self.export: Any = None  # the notes of the `unpack` that wrote it
         # The labels.
         self.class_names: set[str] = set()
@@ -126,6 +128,22 @@ class SourceBuilder:
         """What differs between the parts of a source cannot be said by one option."""
         for name, value in keywords.items():
             self.decisions[name] = value if self.decisions.get(name, value) == value else None
+
+    def defers(self, shards: list[Unlisted], *, is_remote: bool) -> bool:
+        """Whether the first shard will do for now, if its labels allow that."""
+        is_worth = self.options.index or is_worth_deferring(shards, is_remote=is_remote)
+        has_counts = all(shard.records is not None for shard in shards) and len(shards) > 1
+        if not self.options.is_deferred:
+            return False
+        return self.options.is_streamed or bool(
+            self.options.is_in_place and has_counts and is_worth
+        )
+
+    @property
+    def knows_its_classes(self) -> bool:
+        """Whether further shards can bring no class that would change the numbers of these."""
+        is_stated = self.class_order or self.is_numbered or self.options.has_class_names
+        return bool(is_stated or not self.class_names or self.options.is_streamed)
 
     def add_classes(self, names: Iterable[str]) -> None:
         """Adds those that are new to the order of the classes."""
@@ -299,6 +317,8 @@ class SourceBuilder:
             self.digest.hexdigest(),
             is_shared=not (self.is_in_memory or self.scratch),
             decided=decided,
+            unlisted=tuple(self.unlisted),
+            is_in_place=options.is_in_place,
             options={name: value for name, value in self.decisions.items() if value},
             folders=frozenset(self.folders),
             scratch=self.scratch,

@@ -47,6 +47,8 @@ class _Picture(NamedTuple):
 
 
 def _picture(value: Any, *, is_mask: bool = False) -> _Picture:
+    if isinstance(value, Mapping) and "bytes" in value:  # as Hugging Face leaves an image undecoded
+        value = value["bytes"] or value.get("path")
     if isinstance(value, str | os.PathLike):
         location = locate(value)
         found = location.stat()

@@ -18,6 +18,7 @@ class ReadingOptions(TypedDict, total=False):
         optional: A field of the files that a record may lack.
         images: The folder of the images that a list or an annotation names.
         masks: The folder of segmentation masks, which are named as their images.
+        index: Where `tfreel index --save` has noted the samples of tar shards.
         classes: Fixes the order of the classes, from a text file, a .pbtxt or a dataset.
         no_labels: Stores no labels.
         encoding: The encoding of text files, such as gbk.
@@ -48,6 +49,7 @@ class ReadingOptions(TypedDict, total=False):
     optional: str | Sequence[str] | None
     images: PathLike | None
     masks: PathLike | None
+    index: PathLike | None
     classes: PathLike | Sequence[str] | None
     no_labels: bool
     encoding: str | None

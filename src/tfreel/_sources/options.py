@@ -73,6 +73,7 @@ class SourceOptions:
     optional: tuple[str, ...] = option((), _PANEL, "NAME", _names, list[str])
     images: Location | None = option(None, _PANEL, "DIR", lambda _, path: locate(path))
     masks: Location | None = option(None, _PANEL, "DIR", lambda _, path: locate(path))
+    index: Location | None = option(None, _PANEL, "DIR", lambda _, path: locate(path))
     encoding: str | None = option(None, _PANEL, "NAME", _encoding)
     sheet: str | None = option(None, _PANEL, "NAME")
     decimal: str | None = choice(None, _PANEL, ",", ".")
@@ -91,6 +92,9 @@ class SourceOptions:
     bad_boxes: str = "fix"
     pages: str | None = None
     mask_values: str | None = None
+    is_in_place: bool = False  # it is opened, and not packed
+    is_streamed: bool = False
+    is_deferred: bool = True  # shards may be listed when they are first read
     is_tiled: bool = False
     mask_colours: list[int] | None = None  # of the dataset that is appended to
     destination: Location | None = None  # never read, should it lie within the source

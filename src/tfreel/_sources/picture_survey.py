@@ -119,7 +119,9 @@ class PictureSurvey:
         return Image(channels=channels, dtype=dtype, encoding="encoded")
 
     def image(self, *, has_others: bool) -> Image:
-        is_jpeg = all(item.name.lower().endswith((".jpg", ".jpeg")) for item in self._items)
+        is_jpeg = all(
+            item.name.lower().endswith((".jpg", ".jpeg", ".webp")) for item in self._items
+        )
         if has_others or self._links.read or not is_jpeg:
             self._first = self._see(self._links.image_key, is_dense=False)
         return self._field("the images", self._first, widens_grey=True)

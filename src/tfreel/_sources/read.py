@@ -5,6 +5,7 @@ import itertools
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ from tfreel._sources.files.tree import Entry, Tree
 from tfreel._sources.format import Listing, head_of
 from tfreel._sources.formats import parquet, webdataset
 from tfreel._sources.formats.numpy import are_pictures, read_arrays_in_memory
+from tfreel._sources.hub_dataset import is_hub_dataset, read_hub_dataset
 from tfreel._sources.log import Log
 from tfreel._sources.mapped import read_mapped
 from tfreel._sources.merge import merge_sources
@@ -35,16 +37,23 @@ from tfreel._sources.registry import format_called
 from tfreel._sources.siblings import look_at_siblings
 from tfreel._sources.source import Source
 from tfreel._sources.tables import workbook
-from tfreel._storage import Location, PathLike, Stat, locate
-from tfreel._storage.location import is_pattern
+from tfreel._storage import Local, Location, PathLike, Stat, locate
+from tfreel._storage.location import is_pattern, unless_forbidden
+from tfreel._threads import ordered_map
 
 _ZIPS_THAT_ARE_FILES = (".npz", *workbook.SUFFIXES)
-_RANGE = re.compile(r"\{(\d{1,6})\.\.(\d{1,6})\}")
+_MOST_NAMES, _LISTED_PAST = 1_000_000, 64
 
 Found = tuple[Location, Stat]
 
 
+def _is_container(name: str) -> bool:
+    return name.lower().endswith((".tar", ".parquet"))
+
+
 def _holds_records(location: Location, found: Stat) -> bool:
+    if _is_container(location.name) and not found.is_folder:
+        return False
     if found.is_folder:
         signs = (MANIFEST, "dataset_info.json", f"{PRIVATE_FOLDER}/pending/{PLAN}")
         is_arrow = (location / "state.json").exists()  # Hugging Face has a dataset_info.json too
@@ -53,15 +62,42 @@ def _holds_records(location: Location, found: Stat) -> bool:
     return catalog.is_shard(location, found) or starts_with_record(head)
 
 
+def _braces(text: str) -> list[str]:
+    """Expands a pattern as WebDataset does, in which :: joins several."""
+    from braceexpand import braceexpand
+
+    parts = re.split(r"(?<!\[)::(?![\da-f:]*\])", text)  # but not within an IPv6 address
+    try:
+        names = (name for part in parts for name in braceexpand(part, escape=False))
+        found = list(itertools.islice(names, _MOST_NAMES + 1))
+    except ValueError:  # its braces are not balanced
+        return [text]
+    if len(found) > _MOST_NAMES:
+        raise UsageError(f"{locate(text)} names over {_MOST_NAMES:,} files, which is the limit.")
+    return found
+
+
+def _stats(places: list[Location]) -> Iterator[Stat | None]:
+    """An object store lists a thousand files in the time that it takes to look at one."""
+    first, known = places[0], {}
+    if isinstance(first, Local):
+        return (place.stat() for place in places)
+    if len(places) > _LISTED_PAST and not str(first).lower().startswith("http"):
+        known = {
+            first.parent / name: own
+            for name, own in (unless_forbidden(first.parent.children) or {}).items()
+        }
+    return ordered_map(lambda place: known.get(place) or place.stat(), places, 16)
+
+
 def _expanded(path: PathLike) -> Iterator[tuple[Location, Stat | None]]:
     """A name is taken literally first; then as WebDataset's {000..099}, or as a pattern."""
     location = locate(path)
     if found := location.stat():
         yield location, found
-    elif not isinstance(path, Location) and (match := _RANGE.search(text := os.fspath(path))):
-        for number in range(int(match[1]), int(match[2]) + 1):
-            own = locate(text[: match.start()] + f"{number:0{len(match[1])}}" + text[match.end() :])
-            if not (found := own.stat()):
+    elif not isinstance(path, Location) and len(names := _braces(os.fspath(path))) > 1:
+        for own, found in zip(places := list(map(locate, names)), _stats(places), strict=True):
+            if not found:
                 raise own.not_found()
             yield own, found
     else:
@@ -90,11 +126,16 @@ def _listing(group: list[Found], source: SourceBuilder) -> Listing:
     (location, found), options = group[0], source.options
     if found.is_folder:
         return Listing(Tree(location, source), options)
-    tree = Tree(location.parent, source)
-    named = [tree.get(at.name) or Entry(at.name, s.size, s.version, at) for at, s in group]
+    tree = Tree(location.parent, source, is_unlisted=_is_container(location.name))
+    # A server need not list its folders, and may take long to.
+    known = (isinstance(at, Local) and tree.get(at.name) for at, _ in group)
+    named = [
+        own or Entry(at.name, s.size, s.version, at)
+        for own, (at, s) in zip(known, group, strict=True)
+    ]
     listing = Listing(tree, options, named)
     is_file = location.name.lower().endswith(_ZIPS_THAT_ARE_FILES)
-    if is_file or not is_archive(location.read(0, min(found.size, HEAD_SIZE))):
+    if is_file or not is_archive(location.read(0, min(found.size, 4096))):
         _check_named(tree, named[0])
     elif not _are_shards(listing):
         return Listing(open_tree(location, source), options)
@@ -172,6 +213,8 @@ def _read_paths(paths: list[PathLike], options: SourceOptions) -> SourceBuilder 
     if not (options.kind or options.files) and (any(holding) if is_pattern_given else all(holding)):
         return None
     groups = list(_groups(found, options))
+    if len(groups) > 1:  # whose parts are merged item by item
+        options = replace(options, is_deferred=False)
     with contextlib.ExitStack() as stack:
         parts = {}
         for group in groups:
@@ -202,6 +245,9 @@ def read_source(given: Any, options: SourceOptions, log: Log) -> Source:
     source: SourceBuilder | None = None
     if options.kind == "tfrecord" or isinstance(given, Dataset):
         pass
+    elif is_hub_dataset(given):
+        read_hub_dataset(given, source := SourceBuilder(options))
+        review(source)
     elif is_path or is_list:
         source = _read_paths([given] if is_path else list(given), options)
     elif isinstance(given, Mapping | np.ndarray):

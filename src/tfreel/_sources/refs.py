@@ -20,8 +20,9 @@ from tfreel._images.pixels import Pixels, has_channels_first
 from tfreel._images.regions import Regions
 from tfreel._schema.record import Deferred
 from tfreel._schema.values import plain_value
+from tfreel._sources.containers import Container
+from tfreel._sources.files.parquet_cells import Cell
 from tfreel._storage import Location
-from tfreel._storage.portable import changed_ns
 
 MAX_FILE_SIZE = 1 << 30
 
@@ -29,18 +30,39 @@ MAX_FILE_SIZE = 1 << 30
 class Slice(NamedTuple):
     """Part of a file, such as a member of a tar archive."""
 
-    path: str
+    path: str | Container
     offset: int
     size: int
 
 
 class Member(NamedTuple):
-    archive: str
+    archive: str | Container
     number: int
 
 
+class Several(NamedTuple):
+    """The images of a list."""
+
+    refs: tuple[Any, ...]
+
+    def read(self) -> list[Any]:
+        return list(map(read_ref, self.refs))
+
+
+class Values(NamedTuple):
+    """A .npy file that holds no picture."""
+
+    ref: Any
+
+    def read(self) -> Any:
+        try:
+            return np.load(io.BytesIO(read_ref(self.ref)), allow_pickle=False)
+        except (ValueError, EOFError, MemoryError) as error:
+            raise ImageError(f"unreadable array: {error}") from None
+
+
 # A local path, a file elsewhere, a part of a file, or the bytes or pixels themselves.
-Ref: TypeAlias = str | Location | Slice | Member | bytes | Pixels
+Ref: TypeAlias = str | Location | Slice | Member | Cell | Several | Values | bytes | Pixels
 
 
 @functools.lru_cache(maxsize=4)
@@ -54,19 +76,35 @@ def read_ref(ref: Ref | None) -> Any:
         if isinstance(ref, str):
             with open(ref, "rb", buffering=0) as file:
                 return file.read()
-        if isinstance(ref, Slice):
+        if isinstance(ref, Slice) and isinstance(ref.path, Container):
+            return ref.path.read(ref.offset, ref.size)
+        if isinstance(ref, Slice) and isinstance(ref.path, str):
             with open(ref.path, "rb", buffering=512) as buffered:
                 buffered.seek(ref.offset)
                 return buffered.read(ref.size)
         if isinstance(ref, Member):
-            archive = _zip_file(ref.archive, (os.getpid(), changed_ns(os.stat(ref.archive))))
+            path = ref.archive if isinstance(ref.archive, str) else ref.archive.path()
+            archive = _zip_file(path, (os.getpid(), os.stat(path).st_ino, ref.archive))
             with archive.open(archive.infolist()[ref.number]) as member:
                 return member.read(MAX_FILE_SIZE)
-        return ref.read() if isinstance(ref, Location) else ref
+        return ref.read() if isinstance(ref, Location | Cell | Several | Values) else ref
     except OSError as error:
         raise ImageError(f"unreadable file: {error.strerror or error}") from None
     except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError) as error:
         raise ImageError(f"unreadable in the archive: {error}") from None
+
+
+def container_of(ref: Any) -> Container | None:
+    is_part = isinstance(ref, Slice | Member | Cell) and isinstance(ref[0], Container)
+    return ref[0] if is_part else None
+
+
+def local_place(ref: Any) -> tuple[str, int, int | None] | None:
+    """Returns the path, offset and size at which its very bytes lie on this machine, if they do."""
+    if not isinstance(ref, Slice):
+        return (ref, 0, None) if isinstance(ref, str) else None
+    path = ref.path if isinstance(ref.path, str) else ref.path.path_at_hand()
+    return (path, ref.offset, ref.size) if path else None
 
 
 @dataclass(frozen=True, slots=True)

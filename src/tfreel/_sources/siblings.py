@@ -45,7 +45,14 @@ def _others(
 
 def look_at_siblings(place: Location, source: SourceBuilder, read: Read) -> None:
     is_fixed = source.class_order or source.is_numbered or source.options.has_class_names
-    if is_fixed or source.export or source.scratch or not (source.class_names or source.has_masks):
+    is_in_shards = source.kind in ("webdataset", "parquet") and not isinstance(place, Local)
+    if (
+        is_fixed
+        or is_in_shards
+        or source.export
+        or source.scratch
+        or not (source.class_names or source.has_masks)
+    ):
         return
     pattern = (source.decisions.get("files") or {}).get("image")
     is_plain = isinstance(pattern, str) and pattern.startswith("{label}/") and not source.has_masks

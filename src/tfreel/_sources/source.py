@@ -14,6 +14,7 @@ from tfreel._schema.record import Record
 from tfreel._schema.schema import Schema
 from tfreel._sources.items import Item, labels_in
 from tfreel._sources.spool import Scratch
+from tfreel._sources.unlisted import Unlisted
 
 
 class Part(Protocol):
@@ -88,6 +89,8 @@ class Source:
     is_one_dataset: bool = False  # it was opened as one, though its items know their splits
     decided: Mapping[str, Any] = field(default_factory=dict)  # options that reading has settled
     options: Mapping[str, Any] = field(default_factory=dict)  # that detection has decided
+    unlisted: tuple[Unlisted, ...] = ()  # all its shards, if only the first has been read
+    is_in_place: bool = False
     folders: frozenset[str] = frozenset()  # the local ones that were looked into
     scratch: Scratch | None = None
     tiling: Tiling | None = None

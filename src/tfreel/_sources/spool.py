@@ -1,17 +1,22 @@
 """A list that lives in a temporary file."""
 
+import contextlib
 import io
 import os
 import pickle
+import shutil
 import tempfile
 import threading
 import weakref
 from array import array
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from tfreel._storage.portable import locked
+
 _RUN, _RUN_BYTES = 128, 1 << 20  # entries that a pass reads at once
+_SCRATCH = "tfreel-scratch-"
 _LARGEST_READ = 1 << 30  # that one system call is sure to make
 
 
@@ -70,26 +75,50 @@ class Spool:
                 yield from (pickle.load(run) for _ in range(first, last))
 
 
+def _remove(folder: Path, lock: contextlib.ExitStack, owner: int) -> None:
+    if os.getpid() == owner:  # and not a forked child, which leaves the files to its parent
+        lock.close()
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _sweep() -> None:
+    """Removes what killed runs have left. A folder is theirs if nobody holds its lock."""
+    for lock in Path(tempfile.gettempdir()).glob(f"{_SCRATCH}*/ready"):
+        with contextlib.suppress(OSError):
+            with locked(lock.with_name("lock"), wait=False):
+                pass
+            shutil.rmtree(lock.parent, ignore_errors=True)
+
+
 class Scratch:
     """Temporary files that items point into. A pickled copy leaves them to the original."""
 
     def __init__(self) -> None:
-        self.folders: list[tempfile.TemporaryDirectory[str]] = []
+        self._folders: list[tuple[Path, Callable[[], object]]] = []
+        self._others: list[Scratch] = []
 
     def __bool__(self) -> bool:
-        return bool(self.folders)
+        return bool(self._folders or any(self._others))
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return Scratch, ()
 
     def file(self) -> Path:
-        if not self.folders:
-            self.folders.append(tempfile.TemporaryDirectory(prefix="tfreel-"))
-        return Path(self.folders[0].name, os.urandom(8).hex())
+        if not self._folders:
+            _sweep()
+            folder, lock = Path(tempfile.mkdtemp(prefix=_SCRATCH)), contextlib.ExitStack()
+            self._folders.append(
+                (folder, weakref.finalize(self, _remove, folder, lock, os.getpid()))
+            )
+            lock.enter_context(locked(folder / "lock", wait=False))
+            (folder / "ready").touch()
+        return self._folders[0][0] / os.urandom(8).hex()
 
     def add(self, other: "Scratch") -> None:
-        self.folders += other.folders
+        self._others.append(other)
 
     def close(self) -> None:
-        for folder in self.folders:
-            folder.cleanup()
+        for _, remove in self._folders:
+            remove()
+        for other in self._others:
+            other.close()

@@ -16,8 +16,19 @@ def is_writable(scheme: str) -> bool:
 
 
 def retries_by_itself(scheme: str) -> bool:
-    """gcsfs binds its six tries when its class is made, so they cannot be turned off."""
-    return _EXTRAS.get(scheme) == "gcs"
+    """gcsfs and the Hub's client make six tries that cannot be turned off."""
+    return _EXTRAS.get(scheme) == "gcs" or scheme == "hf"
+
+
+def pinned(url: str) -> str:
+    """Returns an address on the Hub with its revision as a commit, which no later push changes."""
+    system = file_system("hf", url)
+    system.invalidate_cache()
+    path = system.resolve_path(url.partition("://")[2])
+    api = system._api  # noqa: SLF001
+    commit = api.repo_info(path.repo_id, revision=path.revision, repo_type=path.repo_type).sha
+    home = {"dataset": "datasets/", "space": "spaces/"}.get(path.repo_type, "")
+    return f"hf://{home}{path.repo_id}@{commit}/{path.path_in_repo}".rstrip("/") if commit else url
 
 
 def _options(extra: str | None, purpose: str) -> dict[str, Any]:

@@ -14,7 +14,16 @@ from tfreel._errors import UsageError
 from tfreel._storage.portable import fork_safe_lock, locked
 from tfreel._text import format_size, parse_size
 
-_SMALL_KINDS = ("offsets", "checkpoints", "noted", "classes", "sizes", "listings")
+_SMALL_KINDS = (
+    "offsets",
+    "checkpoints",
+    "noted",
+    "classes",
+    "sizes",
+    "listings",
+    "members",
+    "outlines",
+)
 KINDS = (*_SMALL_KINDS, "links", "inflated", "fetched", "kernels")
 DEFAULT_LIMIT = "50GB"
 _OWN_FILE = re.compile(r"[0-9a-f]{32}(\.[0-9a-f]+\.part)?")

@@ -150,7 +150,9 @@ class Remote(Location):
         return sorted(set(found), key=str)
 
     def _range(self, system: Any, offset: int, size: int) -> bytes:
-        data: bytes = system.cat_file(self.address, start=offset, end=offset + size)
+        # The Hub's file system would read 5 MiB ahead.
+        options = {"cache_type": "none"} if self._scheme == "hf" else {}
+        data: bytes = system.cat_file(self.address, start=offset, end=offset + size, **options)
         return data
 
     def read(self, offset: int = 0, size: int | None = None) -> bytes:

@@ -1,7 +1,9 @@
 """Tells passing faults of remote storage from lasting ones, and retries the first kind."""
 
+import email.utils
 import random
 import re
+import time
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -13,6 +15,7 @@ T = TypeVar("T")
 
 ATTEMPTS = 7
 FIRST_PAUSE = 0.1  # seconds; it doubles each time
+_LONGEST_PAUSE = 3600
 _QUERY = re.compile(r"\?[^\s'\"]*")
 _USER = re.compile(r"(?<=://)[^/\s]*@")
 _jitter = random.Random()  # the global generator belongs to the user
@@ -57,8 +60,32 @@ def _is_lasting(error: Exception, status: int | None) -> bool:
     return isinstance(error, lasting) or "Credentials" in type(error).__name__
 
 
+def _asked_pause(error: BaseException | None) -> float:
+    """Returns the seconds that a busy server asks for, in Retry-After or the Hub's RateLimit."""
+    while error is not None:
+        response = getattr(error, "response", None)
+        stated = (
+            response.get("ResponseMetadata", {}).get("HTTPHeaders")
+            if isinstance(response, dict)
+            else None
+        )
+        headers = (
+            stated or getattr(error, "headers", None) or getattr(response, "headers", None) or {}
+        )
+        lower = {str(name).lower(): str(value) for name, value in headers.items()}
+        if found := re.fullmatch(r"(\d{1,6})", lower.get("retry-after", "")) or re.search(
+            r"\bt=(\d{1,6})", lower.get("ratelimit", "")
+        ):
+            return min(int(found[1]), _LONGEST_PAUSE)
+        if date := email.utils.parsedate_tz(lower.get("retry-after")):
+            return min(email.utils.mktime_tz(date) - time.time(), _LONGEST_PAUSE)
+        error = error.__cause__
+    return 0
+
+
 def _pause(state: tenacity.RetryCallState) -> float:
-    return FIRST_PAUSE * 2 ** (state.attempt_number - 1) * _jitter.uniform(0.5, 1)
+    asked = _asked_pause(state.outcome.exception() if state.outcome else None)
+    return max(asked, FIRST_PAUSE * 2.0 ** (state.attempt_number - 1) * _jitter.uniform(0.5, 1))
 
 
 def _drop_traceback(state: tenacity.RetryCallState) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tfreel._dataset.stream import stream, stream_reader
+from tfreel._dataset.stream import stream_reader
 from tfreel._errors import CorruptRecordError, ImageError
 from tfreel._images.probe import probe
 from tfreel._records.example import Features, parse
@@ -17,6 +17,7 @@ from tfreel._schema.kinds import Sequence, Text
 from tfreel._schema.numbers import Array, Label
 from tfreel._schema.schema import Schema
 from tfreel._text import check_count
+from tfreel._tools.opening import stream
 
 _LONGEST_BYTES, _LONGEST_TEXT = 32, 2000
 

@@ -95,6 +95,8 @@ def index(
     data: Opened,
     split: str | None = None,
     *,
+    save: PathLike | None = None,
+    ray: str | None = None,
     dali: bool = False,
     output: PathLike | None = None,
     overwrite: bool = False,
@@ -106,16 +108,32 @@ def index(
     Args:
         data: TFRecords: a file, several files, a pattern, a folder, a URL or an open dataset.
         split: Only this split.
+        save: For tar shards: the folder or URL at which to note where each sample lies. `open`
+            takes it as `index`.
+        ray: Reads those tars on the Ray cluster at this address.
         dali: Also writes a SHARD.idx file for each shard, as DALI needs.
         output: The folder for those, if they should not be beside the shards.
         overwrite: Replaces such a file where it differs.
         threads: The default is every CPU that the process may use.
         progress: Is called with the number of files done, and their total.
     """
+    if ray and save is None:
+        raise UsageError("--ray needs --save.")
+    if save is not None:
+        from tfreel._in_place.saved_index import save_index
+        from tfreel._packing.workers import Cluster, Threads
+
+        with contextlib.ExitStack() as stack:
+            workers = (
+                stack.enter_context(contextlib.closing(Cluster(ray)))
+                if ray
+                else Threads(threads or 16)
+            )
+            return Indexing(str(locate(save)), *save_index(data, locate(save), workers, progress))
     whole: Dataset = joined(open_splits(data, split, None))
     if reader_of(whole).shards.has_made_records:
         raise UsageError(
-            f"{reader_of(whole).catalog.name} holds no TFRecords. `tfreel pack` makes them."
+            f"{reader_of(whole).catalog.name} holds no TFRecords. For tars, give --save PLACE."
         )
     files, key = reader_of(whole).shards.files, whole.schema.roles.get("image", "")
     result = Indexing(reader_of(whole).catalog.name, len(files), len(whole))

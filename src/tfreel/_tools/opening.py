@@ -1,12 +1,15 @@
 """How the commands open data: every split, unless one is named."""
 
+import io
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TypeAlias, Unpack
+from functools import partial
+from typing import BinaryIO, TypeAlias, Unpack
 
 from tfreel._dataset.catalog import UNNAMED_SPLIT, Catalog, Data, find
 from tfreel._dataset.dataset import Dataset, check_not_empty, concat, open_catalog, reader_of
 from tfreel._dataset.description import check_arguments
+from tfreel._dataset.stream import Stream, StreamReader, stream_of
 from tfreel._errors import UsageError
 from tfreel._in_place import catalog as in_place
 from tfreel._schema.kinds import Field
@@ -107,3 +110,24 @@ def open(
     if schema:
         _ = dataset.schema  # a wrong override is reported here, not at the first read
     return dataset
+
+
+def stream(
+    data: Data | BinaryIO, split: str | None = None, schema: Mapping[str, Field] | None = None
+) -> Stream:
+    """Reads TFRecords, tar shards or Parquet files front to back, in constant memory.
+
+    Example:
+        for sample in tfreel.stream("huge-*.tfrecord.gz"): ...
+
+    Args:
+        data: A file, several files, a pattern, a folder, a URL, a file that is open as binary, or
+            "-" for standard input.
+        split: The one to read, if there are several. "all" merges them.
+        schema: Overrides the fields one by one.
+    """
+    if isinstance(data, io.TextIOBase):
+        raise UsageError("The file is open as text. Open it as binary, with 'rb'.")
+    check_arguments(split, schema)
+    finder = partial(in_place.find, is_streamed=True)
+    return stream_of(StreamReader(data, split, finder), schema or {})

@@ -14,7 +14,7 @@ from tfreel._writing.staging import Staging
 from tfreel._writing.writer import already_exists
 
 _ONE_FILE = re.compile(r"\.(tfrecords?|tfrec|record)(\.gz)?$", re.IGNORECASE)
-_OWN_SHARD = re.compile(r"[\w-]+-\d{5}\.tfrecord(\.offsets|\.checkpoints)?")
+_OWN_SHARD = re.compile(r"[\w-]+-\d{5}\.tfrecord(\.offsets|\.checkpoints|\.outlines)?")
 _COMPANIONS = ("skipped.csv", "label_map.pbtxt")
 
 

@@ -214,6 +214,8 @@ def find_fields(
         search = _Search(left, judge, is_sample)
         if len(members := next(filter(None, map(search.group, _seeds(left))), [])) < 2:
             break
+        if texts and any(member.kind in ("doubtful", "rival") for member in members):
+            break
         if asks and not is_sample:
             _check_one_reading(members, paths, judge)
         found = _texts(members, left, "abcdef"[form] * bool(form))

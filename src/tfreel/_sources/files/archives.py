@@ -1,27 +1,25 @@
 """Zip and tar archives, read as folders."""
 
-import bz2
 import contextlib
-import gzip
-import io
+import itertools
 import lzma
-import os
 import posixpath
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from tfreel._errors import DataError, UsageError
 from tfreel._sources.builder import SourceBuilder
-from tfreel._sources.files.tar_headers import headers
+from tfreel._sources.containers import Container
+from tfreel._sources.files.tars import TarMember, members_of, scan
 from tfreel._sources.files.tree import MAX_DEPTH, ROOT, Entry, Tree, join
 from tfreel._sources.refs import Member, Slice
-from tfreel._storage import Local, Location
+from tfreel._storage import Location, local
 
 _ZIP_MARKS = (b"PK\x03\x04", b"PK\x05\x06")
 _GZIP_MARK, _BZIP2_MARK, _XZ_MARK = b"\x1f\x8b", b"BZh", b"\xfd7zXZ\0"
-_MAX_INFLATION = 200  # of a compressed tar, once it is past the first gigabyte
+_FIRST_MEGABYTES = 16
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, EOFError, zlib.error, lzma.LZMAError)
 
 
@@ -63,43 +61,53 @@ def _explaining_damage(archive: Location) -> Iterator[None]:
         ) from None
 
 
-def _seekable_path(archive: Location, source: SourceBuilder, only_first: int | None = None) -> str:
-    """The archive itself, or else a local, uncompressed copy: whole, or of its first bytes."""
-    head = archive.read(0, len(_XZ_MARK))
-    is_compressed = head.startswith((_GZIP_MARK, _BZIP2_MARK, _XZ_MARK))
-    if isinstance(archive, Local) and not is_compressed:
-        return str(archive.path)
-    path, found = source.scratch.file(), archive.stat()
-    limit = max(1 << 30, _MAX_INFLATION * (found.size if found else 0))
-    with archive.open() as stored, path.open("wb") as copy:
-        inflated: io.BufferedIOBase | None = None
-        if head.startswith(_GZIP_MARK):
-            inflated = gzip.GzipFile(fileobj=stored)
-        elif is_compressed:
-            inflated = (lzma.LZMAFile if head == _XZ_MARK else bz2.BZ2File)(stored)
-        while copy.tell() < (only_first or limit + 1) and (
-            piece := (inflated or stored).read(1 << 20)
-        ):
-            copy.write(piece)
-        if copy.tell() > limit:
-            raise UsageError(f"{archive} grows over {_MAX_INFLATION}-fold. Unpack it first.")
+def _seekable(container: Container, source: SourceBuilder) -> str | Container:
+    """A pack reads all of it in any order, so it takes a copy that the cache cannot evict."""
+    if source.options.is_in_place or not (container.is_remote or container.is_compressed):
+        return container
+    with (path := source.scratch.file()).open("wb") as copy:
+        copy.writelines(container.pieces())
     return str(path)
 
 
-def tar_members(
-    archive: Location, source: SourceBuilder, only_first: int | None = None
+def _entries(
+    members: Iterable[TarMember], home: str | Container, source: SourceBuilder
 ) -> Iterator[Entry]:
-    """Its plain files in their own order, without holding them all. See `_seekable_path`."""
-    with _explaining_damage(archive):
-        path = _seekable_path(archive, source, only_first)
-        with open(path, "rb", buffering=4096) as file:
-            for header in headers(file, os.fstat(file.fileno()).st_size):
-                name = header.name.decode(source.options.encoding or "utf-8", "surrogateescape")
-                if header.is_regular:
-                    where = Slice(path, header.offset, header.size)
-                    yield Entry(_inside(name), header.size, header.checksum, where)
-                else:
-                    source.skip(name, "unreadable in the archive: not a regular file")
+    for member in members:
+        name = member.name.decode(source.options.encoding or "utf-8", "surrogateescape")
+        if member.is_regular:
+            where = (
+                Slice(home, member.offset, member.size)
+                if member.content is None
+                else member.content
+            )
+            yield Entry(_inside(name), member.size, member.checksum, where)
+        else:
+            source.skip(name, "unreadable in the archive: not a regular file")
+
+
+def first_members(container: Container, source: SourceBuilder) -> Iterator[Entry]:
+    """Yields a tar's first files, and may end with an error where it has not read on."""
+    with _explaining_damage(container.location):
+        if (container := container.sniffed()).is_compressed:
+            with (path := source.scratch.file()).open("wb") as copy:
+                copy.writelines(itertools.islice(container.pieces(), _FIRST_MEGABYTES))
+            container = Container.of(local(path))
+        yield from _entries(scan(container), container, source)
+
+
+def tar_members(
+    container: Container, source: SourceBuilder, saved: Location | None
+) -> Iterator[Entry]:
+    """Yields its plain files in their own order. `saved` is its file in an index."""
+    with _explaining_damage(container.location):
+        if source.options.is_in_place:
+            container, members = members_of(container, saved)
+            yield from _entries(members, container, source)
+        else:
+            home = _seekable(container.sniffed(), source)
+            plain = Container.of(local(home)) if isinstance(home, str) else home
+            yield from _entries(scan(plain), home, source)
 
 
 class Archive(Tree):
@@ -111,7 +119,8 @@ class Archive(Tree):
         head = root.read(0, len(_XZ_MARK))
         members = self._zip_members if head.startswith(_ZIP_MARKS) else self._tar_members
         with _explaining_damage(root):
-            for entry in members(_seekable_path(root, source)):
+            self._home = home = _seekable(Container.of(root).sniffed(), source)
+            for entry in members(home if isinstance(home, str) else home.path()):
                 self._enter(entry._replace(path=_inside(entry.path)))
 
     def children(self, folder: str) -> list[Entry]:
@@ -146,7 +155,9 @@ class Archive(Tree):
         with archive:
             for number, member in enumerate(archive.infolist()):
                 if not member.filename.endswith(("/", "\\")):
-                    yield Entry(member.filename, member.file_size, member.CRC, Member(path, number))
+                    yield Entry(
+                        member.filename, member.file_size, member.CRC, Member(self._home, number)
+                    )
 
     def _tar_members(self, path: str) -> Iterator[Entry]:
         with tarfile.open(path, "r:", encoding=self._source.options.encoding or "utf-8") as archive:
@@ -158,7 +169,7 @@ class Archive(Tree):
                 base = posixpath.dirname(member.name) if member.issym() else ""
                 target = by_name.get(join(base, member.linkname))
             if target and target.isreg() and not target.issparse():
-                where = Slice(path, target.offset_data, target.size)
+                where = Slice(self._home, target.offset_data, target.size)
                 yield Entry(member.name, target.size, target.chksum, where)
             elif not member.isdir():
                 self._source.skip(member.name, "unreadable in the archive: not a regular file")

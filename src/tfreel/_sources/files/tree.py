@@ -16,6 +16,7 @@ from tfreel._sources.files.text import read_text
 from tfreel._sources.refs import Slice, read_ref
 from tfreel._sources.spool import Spool
 from tfreel._storage import Local, Location
+from tfreel._storage.location import unless_forbidden
 from tfreel._threads import ordered_map
 
 MAX_DEPTH = 64
@@ -75,8 +76,9 @@ def join(*parts: str) -> str:
 
 
 class Tree:
-    def __init__(self, root: Location, source: SourceBuilder) -> None:
-        self.root, self._source = root, source
+    def __init__(self, root: Location, source: SourceBuilder, *, is_unlisted: bool = False) -> None:
+        """If it `is_unlisted`, only a few of its files are asked for, and so none is listed."""
+        self.root, self._source, self._is_unlisted = root, source, is_unlisted
         self.is_picture = source.is_picture
         self.files_read: set[str] = set()
         self.empty_folders: list[str] = []  # of those that were walked
@@ -122,6 +124,11 @@ class Tree:
     def get(self, path: str) -> Entry | None:
         """The file or folder at exactly this path."""
         if not isinstance(self.root, Local):
+            if self._is_unlisted:
+                found = unless_forbidden((self.root / path).stat)
+                return found and Entry(
+                    path, *found[:2], None if found.is_folder else self.root / path
+                )
             return self._listing(posixpath.dirname(path)).get(path) if path else ROOT
         absolute = os.path.join(self.root.path, path)
         self._source.folders.add(os.path.dirname(absolute))

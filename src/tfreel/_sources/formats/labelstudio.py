@@ -19,6 +19,7 @@ from tfreel._sources.tables.box_cells import UNNAMED
 
 Described = dict[str, Any]
 _SIGN = re.compile(r'\A\s*\[[\s\S]*?("from_name"|"annotations"\s*:\s*\[\s*\][\s\S]*"data")\s*:')
+_OF_SHAPES = ("textarea", "choices", "number", "rating", "taxonomy")  # which repeat their shape
 _SHAPES = ("rectangle", "polygon", "ellipse", "keypoint")
 
 
@@ -79,6 +80,8 @@ def _drawn(results: list[Described], has_shapes: bool, source: SourceBuilder) ->
             tags += map(class_name, value["choices"])
         elif kind.startswith("brush"):
             raise ValueError("a brush is not read. Export the project's masks as PNG")
+        elif value.keys() & {"x", "points"} and kind not in _OF_SHAPES:
+            raise ValueError(f"a shape of the type {kind!r} is not read")
         else:
             source.leave_out([result.get("from_name") or kind])
     return Drawn(shapes if has_shapes else None, size, tags)

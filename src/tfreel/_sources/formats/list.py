@@ -132,7 +132,7 @@ def detect(listing: Listing) -> Claim | None:
 
 
 def take_class_file(tree: Tree, folder: str, source: SourceBuilder) -> None:
-    if source.export:
+    if source.export or (source.class_order and source.options.index):
         return None
     paths = (join(place, name) for place in dict.fromkeys([folder, ""]) for name in _CLASS_FILES)
     for entry in filter(None, map(tree.get, paths)):

@@ -1,28 +1,34 @@
 """Parquet with the images inside it, as Hugging Face stores datasets; or with their paths."""
 
 import contextlib
-import re
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any, BinaryIO
+from typing import Any
 
-from tfreel._errors import DataError, Error, UsageError, import_extra
-from tfreel._images.probe import format_of, has_image_extension
-from tfreel._json import load_json
+from tfreel._errors import UsageError
 from tfreel._sources.builder import SourceBuilder
+from tfreel._sources.containers import Container
 from tfreel._sources.files.finder import image_finder
-from tfreel._sources.files.splits import split_of_path, splits_of_files
+from tfreel._sources.files.hub import splits_of_shards
+from tfreel._sources.files.parquet_cells import Cell, chunk_of, opened
 from tfreel._sources.files.tree import Entry, Tree
 from tfreel._sources.format import Claim, Listing
-from tfreel._sources.refs import Slice
-from tfreel._sources.tables.embedded import EmbeddedRows
-from tfreel._sources.tables.rows import read_rows
-from tfreel._sources.tables.table import with_named_files
-from tfreel._text import distinct
+from tfreel._sources.refs import Ref, read_ref
+from tfreel._sources.tables.arrow_rows import (
+    ArrowRows,
+    Placer,
+    class_names_of,
+    copying,
+    features_of,
+    picture_columns,
+)
+from tfreel._sources.unlisted import Unlisted
+from tfreel._storage import Local, Location, Stat, cache, local
+from tfreel._threads import ordered_map
 
 _SUFFIXES = (".parquet", ".pq")
-_HUB_NAME = re.compile(r"(\w+)-\d{5}-of-\d{5}.*")
-_ROWS_AT_ONCE = 64
+_ROWS_AT_ONCE, _CONNECTIONS = 64, 16
 
 
 def detect(listing: Listing) -> Claim | None:
@@ -35,111 +41,128 @@ def detect(listing: Listing) -> Claim | None:
     return claim if is_main else claim._replace(weight=1, labelled=claim.labelled - 1)
 
 
-def _class_names(feature: Any) -> list[str] | None:
-    """Of Hugging Face's ClassLabel, also within a list or among the properties of objects."""
-    if isinstance(feature, dict) and feature.get("_type") == "ClassLabel":
-        return distinct(map(str, feature.get("names") or ())) or None
-    inner = feature.values() if isinstance(feature, dict) else feature
-    parts = inner if isinstance(feature, dict | list) else ()
-    return next(filter(None, map(_class_names, parts)), None)
+def _container(tree: Tree, entry: Entry, source: SourceBuilder) -> Container:
+    if isinstance(entry.ref, str | Location):
+        return Container.of(tree.root / entry.path, Stat(entry.size, str(entry.version)))
+    (path := source.scratch.file()).write_bytes(read_ref(entry.ref))  # it lies in an archive
+    return Container.of(local(path))
 
 
-def _features(file: Any) -> dict[str, Any]:
-    described = load_json((file.schema_arrow.metadata or {}).get(b"huggingface", b"{}"))
-    return described.get("info", {}).get("features") or {}
+def _pictures(file: Any) -> list[str]:
+    def first(column: str) -> Any:
+        batch = next(file.iter_batches(_ROWS_AT_ONCE, columns=[column], use_threads=False), None)
+        return next(filter(None, batch.column(0).to_pylist() if batch else ()), None)
+
+    return picture_columns(file.schema_arrow, features_of(file.schema_arrow), first)
 
 
-@contextlib.contextmanager
-def _opened(tree: Tree, entry: Entry) -> Iterator[Any]:
-    arrow = import_extra("pyarrow", "parquet", "Parquet")
-    parquet = import_extra("pyarrow.parquet", "parquet", "Parquet")
-    location = tree.root / entry.path
-    try:
-        with contextlib.ExitStack() as stack:
-            opened = (
-                entry.ref if isinstance(entry.ref, str) else stack.enter_context(tree.open(entry))
-            )
-            # Without a buffer, a whole group of rows is held at once, however large it is.
-            yield parquet.ParquetFile(opened, buffer_size=1 << 20, pre_buffer=False)
-    except (arrow.ArrowException, OSError) as error:
-        if getattr(error, "errno", None):
-            raise  # the disk's fault
-        if isinstance(error, MemoryError):
-            raise Error(
-                f"There is not enough memory for a cell of {location}. Free some."
-            ) from None
-        found = " ".join(str(error).split())[:200].rstrip(".")
-        raise DataError(f"{location} is not whole Parquet ({found}). Download it again.") from None
+def _gaps(file: Any, group: int, column: str) -> int | None:
+    """Returns how many of a group's cells lack the bytes of a picture, if the footer tells."""
+    known = chunk_of(file, group, column).statistics
+    return known.null_count if known and known.has_null_count else None
 
 
-class _Images:
-    """Copies images to one scratch file, from which they can be read in any order."""
-
-    def __init__(self, file: BinaryIO, path: str) -> None:
-        self._file, self._path = file, path
-
-    def entry(self, cell: Any, name: str, version: object) -> Any:
-        """The cell as an `Entry` if it holds an image, and otherwise as it is."""
-        data, stated = cell, None
-        if isinstance(cell, dict) and "bytes" in cell:
-            data, stated = cell["bytes"], cell.get("path")
-            if data is None:
-                return stated
-        elif not (isinstance(cell, bytes) and format_of(cell)):
-            return cell
-        if not (stated and has_image_extension(stated)):
-            stated = f"{stated or name}.{(format_of(data) or 'png').replace('jpeg', 'jpg')}"
-        where = Slice(self._path, self._file.tell(), len(data))
-        self._file.write(data)
-        return Entry(stated.partition("?")[0], len(data), version, where)
+def _count(container: Container) -> int | None:
+    """Returns the number of records, if the footer tells it."""
+    if path := cache.find("members", container.key):
+        return int(path.read_text())
+    with opened(container) as file:
+        pictures, count = _pictures(file)[:1], file.metadata.num_rows
+        gaps = [_gaps(file, n, column) for n in range(file.num_row_groups) for column in pictures]
+        is_download = {"status", "jpg"} <= set(file.schema_arrow.names)
+    if not pictures or None in gaps or (any(gaps) and not is_download):
+        return None
+    cache.keep("members", container.key, b"%d" % (count := count - sum(filter(None, gaps))))
+    return int(count)
 
 
-def _splits(files: list[Entry]) -> Iterator[str | None]:
-    for entry, split in zip(files, splits_of_files([e.path for e in files]).values(), strict=True):
-        named = _HUB_NAME.fullmatch(entry.name)
-        yield split or (named[1] if named else None)
+def _in_place(
+    container: Container, file: Any, pictures: list[str]
+) -> Iterator[tuple[dict[str, Any], Placer]]:
+    """Yields the rows. The bytes of pictures are left unread where the footer vouches for them."""
+    leaves = [column.path for column in file.schema]
+    for group in range(file.num_row_groups):
+        chunks = {column: chunk_of(file, group, column) for column in pictures}
+        unread = [column for column in pictures if _gaps(file, group, column) == 0]
+        bare = [column for column in unread if column in leaves]
+        # Of a list of plain bytes, nothing else would tell the length.
+        unread = [
+            c
+            for c in unread
+            if c in bare or chunks[c].path_in_schema.removesuffix("bytes") + "path" in leaves
+        ]
+        columns = [
+            leaf for leaf in leaves if leaf not in {chunks[c].path_in_schema for c in unread}
+        ]
+        numbers = defaultdict[str, Iterator[int]](itertools.count)
 
+        def place(
+            column: str,
+            data: bytes | None,
+            group: int = group,
+            chunks: Any = chunks,
+            numbers: Any = numbers,
+        ) -> tuple[Ref, int]:
+            size = chunks[column].total_uncompressed_size // max(1, chunks[column].num_values)
+            return Cell(container, group, column, next(numbers[column])), size
 
-def _check_one_subset(tree: Tree, files: list[Entry]) -> None:
-    """The Hub keeps each configuration of a dataset in a folder of its own."""
-    homes = {e.folder for e in files if _HUB_NAME.fullmatch(e.name) and not split_of_path(e.folder)}
-    if len(homes) > 1:
-        raise UsageError(
-            f"{tree.root} holds several datasets: {', '.join(sorted(homes))}. Name one."
+        count = file.metadata.row_group(group).num_rows
+        batches = file.iter_batches(
+            1024 if unread == pictures else _ROWS_AT_ONCE, [group], columns, use_threads=False
         )
+        rows = (row for batch in batches for row in batch.to_pylist()) if columns else [{}] * count
+        for row in rows:
+            yield {key: True if key in bare else row[key] for key in file.schema_arrow.names}, place
 
 
-def read(listing: Listing, files: list[Entry], source: SourceBuilder) -> None:
-    tree, rows = listing.tree, defaultdict[str | None, EmbeddedRows](EmbeddedRows)
-    files = listing.require(
-        listing.named or [e for e in tree.walk() if e.suffix in _SUFFIXES], "parquet"
-    )
-    _check_one_subset(tree, files)
+def _read_files(tree: Tree, splits: dict[Entry, str | None], source: SourceBuilder) -> None:
+    rows: dict[str | None, ArrowRows] = {}
     stated: dict[str | None, dict[str, list[str] | None]] = {}
-    homes, scratch = {}, source.scratch.file()
-    with scratch.open("wb") as copy:
-        images = _Images(copy, str(scratch))
-        for entry, split in zip(files, _splits(files), strict=True):
-            own, homes[split] = rows[split], entry.folder
-            with _opened(tree, entry) as file:
-                names = {key: _class_names(feature) for key, feature in _features(file).items()}
+    homes, is_in_place = {}, source.options.is_in_place
+    with contextlib.nullcontext() if is_in_place else copying(source) as copy:
+        for entry, split in splits.items():
+            own, homes[split] = (
+                rows.get(split) or rows.setdefault(split, ArrowRows(split, source)),
+                entry.folder,
+            )
+            with opened(
+                container := _container(tree, entry, source), is_whole=not is_in_place
+            ) as file:
+                names, pictures = class_names_of(features_of(file.schema_arrow)), _pictures(file)
                 if stated.setdefault(split, names) != names:
                     raise UsageError(
                         f"{tree.shown(entry.path)} has other columns or classes than the files "
                         "before it. Pack each by itself, and then merge the results."
                     )
-                for batch in file.iter_batches(_ROWS_AT_ONCE, use_threads=False):
-                    for row in batch.to_pylist():
-                        name = f"{split or 'image'}_{len(own):05}"
-                        row = {k: images.entry(v, name, entry.version) for k, v in row.items()}
-                        own.add(row, [key for key, cell in row.items() if isinstance(cell, Entry)])
+                batches = () if is_in_place else file.iter_batches(_ROWS_AT_ONCE, use_threads=False)
+                copied = ((row, copy) for batch in batches for row in batch.to_pylist())
+                for row, place in _in_place(container, file, pictures) if is_in_place else copied:
+                    own.add_row(row, pictures, place, entry.version)  # type: ignore[arg-type]
+    first = next(iter(splits))
     for split, own in rows.items():
-        table = own.table(tree.shown(files[0].path if len(files) == 1 else ""))
-        finder = image_finder(tree, homes[split] if files[0].stem == "metadata" else "", source)
-        if len(own):
-            columns = enumerate(table.header or ())
-            table.class_names = {
-                c: known for c, key in columns if (known := stated[split].get(key))
-            }
-            table = table if table.image_columns else with_named_files(table, finder)
-            read_rows(table, finder, source, split, split or "")
+        finder = image_finder(tree, homes[split] if first.stem == "metadata" else "", source)
+        own.read(tree.shown(first.path if len(splits) == 1 else ""), stated[split], finder)
+
+
+def read(listing: Listing, files: list[Entry], source: SourceBuilder) -> None:
+    tree, options = listing.tree, source.options
+    files = listing.require(
+        listing.named or [e for e in tree.walk() if e.suffix in _SUFFIXES], "parquet"
+    )
+    splits = splits_of_shards(tree, files, reads_card=not listing.named)
+    counts: Any = [None] * len(splits)
+    if options.is_in_place and not options.is_streamed and len(splits) > 1:
+        counts = ordered_map(
+            lambda entry: _count(_container(tree, entry, source)), splits, _CONNECTIONS
+        )
+    unlisted = [
+        Unlisted(tree.root / entry.path, Stat(entry.size, str(entry.version)), split, count)
+        for (entry, split), count in zip(splits.items(), counts, strict=True)
+    ]
+    if source.defers(unlisted, is_remote=not isinstance(tree.root, Local)) and not source.scratch:
+        first, *others = splits.items()
+        _read_files(tree, dict([first]), source)
+        source.unlisted = unlisted if source.knows_its_classes else []
+        splits = {} if source.unlisted else dict(others)
+    if splits:
+        _read_files(tree, splits, source)

@@ -203,9 +203,17 @@ def _misfits(boxes: list[tuple[CellBox, tuple[float, float]]], order: str) -> in
 
 
 def settle_order(
-    found: list[tuple[CellBox, Entry]], usual: str, table: str, source: SourceBuilder
+    found: list[tuple[CellBox, Entry]],
+    usual: str,
+    table: str,
+    source: SourceBuilder,
+    *,
+    is_stated: bool = False,
 ) -> str:
-    """For boxes whose order is not stated: the one in which most of them fit their images."""
+    """For boxes whose order is not stated: the one in which most of them fit their images.
+
+    Where the format's custom `is_stated`, that order is kept if it fits.
+    """
     found = [(box, image) for box, image in found if box.order in (None, SIZED)]
     if source.options.box_format or not found:
         return source.options.box_format or usual
@@ -227,7 +235,7 @@ def settle_order(
             "are boxes, name their order with --box-format."
         )
     best = [order for order, count in misfits.items() if count == fewest]
-    order = usual if usual in best and len(boxes) < _ENOUGH_TO_TELL else best[0]
+    order = usual if usual in best and (is_stated or len(boxes) < _ENOUGH_TO_TELL) else best[0]
     source.decide(box_format=order)
     reason = "as is usual; others fit too" if len(best) > 1 else "which fits the images best"
     source.note(f"{table}: boxes are read as {_ORDERS[order]}, {reason}. --box-format overrules.")

@@ -3,9 +3,14 @@
 from collections.abc import Iterator
 from typing import Any
 
+from tfreel._schema.kinds import Field
+from tfreel._schema.values import widest
 from tfreel._sources.files.tree import Entry
+from tfreel._sources.refs import Ref
 from tfreel._sources.spool import Spool
 from tfreel._sources.tables.table import IMAGE_COLUMNS, Row, Table, check_width, plain_name
+
+Attached = dict[str, tuple[Field, Ref]]  # values that are read only with their record
 
 
 class EmbeddedRows:
@@ -15,17 +20,23 @@ class EmbeddedRows:
         self._rows = Spool()
         self._keys: dict[str, None] = {}
         self._image_keys: set[str] = set()
+        self._attached: dict[int, dict[str, Ref]] = {}  # by the number of the row
+        self._fields: dict[str, Field] = {}
 
     def __len__(self) -> int:
         return len(self._rows)
 
-    def add(self, row: dict[str, Any], image_keys: list[str]) -> None:
+    def add(self, row: dict[str, Any], image_keys: list[str], attached: Attached) -> None:
         if not row.keys() <= self._keys.keys():
             self._keys |= dict.fromkeys(row)
             check_width(len(self._keys) - len(row), "The source")
         self._image_keys.update(image_keys)
         # Pickle takes several times as long for a named tuple.
         self._rows.append((row | {key: tuple(row[key]) for key in image_keys}, image_keys))
+        if attached:
+            self._attached[len(self._rows)] = {key: ref for key, (_, ref) in attached.items()}
+            for key, (field, _) in attached.items():
+                self._fields[key] = widest(key, self._fields.get(key, field), field) or field
 
     def table(self, name: str) -> Table:
         keys = list(self._keys)
@@ -38,4 +49,14 @@ class EmbeddedRows:
 
         images = [column for column, key in enumerate(keys) if key in self._image_keys]
         images.sort(key=lambda column: plain_name(keys[column]) not in IMAGE_COLUMNS)
-        return Table(name, keys, None, rows, images, len(keys), is_embedded=True)
+        return Table(
+            name,
+            keys,
+            None,
+            rows,
+            images,
+            len(keys),
+            is_embedded=True,
+            attached=self._attached,
+            attached_fields=self._fields,
+        )

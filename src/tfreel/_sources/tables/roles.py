@@ -215,6 +215,12 @@ def _is_path(text: str) -> bool:
     return "." in text and (has_image_extension(text) or text.lower().endswith(".npy"))
 
 
+def _is_no_label(cell: Any) -> bool:
+    """Such as the turns of a conversation."""
+    parts = cell if isinstance(cell, list) else [cell]
+    return any(isinstance(part, bytes | dict | list) for part in parts)
+
+
 def _find_images(table: Table, roles: Roles, examples: list[str], finder: Finder) -> None:
     possible = [column for column in table.image_columns if column in roles.free]
     if not possible:
@@ -320,7 +326,7 @@ def _find_label(table: Table, roles: Roles, examples: list[str], finder: Finder)
         column
         for name, column in filled.items()
         if not (table.header and _NEVER_LABELS.fullmatch(name))
-        and not (_is_path(examples[column]) or isinstance(table.first_values[column], bytes))
+        and not (_is_path(examples[column]) or _is_no_label(table.first_values[column]))
     ]
     if roles.caption is None:
         roles.caption = next((c for c in possible if _holds_sentences(table, c)), None)

@@ -20,6 +20,8 @@ from tfreel._sources.tables.roles import as_options, assign_roles, split_in
 from tfreel._sources.tables.table import Table
 from tfreel._text import count_of, listed
 
+_ABSENT = Entry("", 0, "", b"")
+
 
 class _RowReader:
     """Finds the files of each row first, so that a row of totals or units decides no type."""
@@ -45,6 +47,7 @@ class _RowReader:
         others += [OWN_MASK] * (roles.mask is not None)
         further = (c for c in roles.kinds if c != roles.images[0])
         source.picture_kinds |= {roles.names[c]: roles.kinds[c] for c in further}
+        source.pictures |= self._table.attached_fields
         used: set[str] = set()
         repeats = 0
         for line, cells, own_split, files in self._rows:
@@ -58,8 +61,7 @@ class _RowReader:
                 label=label_of(cells),
                 split=own_split,
                 fields={name: convert(cells[column]) for name, column, convert in converters},
-                pictures={key: file.ref for key, file in zip(others, files[1:], strict=True)}
-                or None,
+                pictures=self._pictures(line, dict(zip(others, files[1:], strict=True))),
                 objects=self._objects(line, cells, order) if order else None,
             )
             if roles.points:
@@ -73,6 +75,12 @@ class _RowReader:
             source.note(f"Each row is a record, so an image is stored again for {found}.")
         return used
 
+    def _pictures(self, line: int, files: dict[str, Entry]) -> dict[str, Any] | None:
+        found = {key: file.ref for key, file in files.items() if file != _ABSENT}
+        found |= self._table.attached.get(line, {})
+        self._source.optional_pictures |= {*files, *self._table.attached_fields} - found.keys()
+        return found or None
+
     def _find_files(self, split: str | None, near: str) -> None:
         table, roles = self._table, self._roles
         for line, cells in table.full_rows():
@@ -82,7 +90,16 @@ class _RowReader:
             try:
                 for column in roles.files:
                     hints = f"{roles.names[column]} {near} {own_split or ''}"
-                    files.append(table.file_in(cells, column, self._finder, hints))
+                    # Samples of a shard may differ in their number of images.
+                    is_absent = (
+                        files
+                        and table.is_embedded
+                        and cells[column] is None
+                        and column != roles.mask
+                    )
+                    files.append(
+                        _ABSENT if is_absent else table.file_in(cells, column, self._finder, hints)
+                    )
             except ImageError as error:
                 name = text_of(cells[roles.files[len(files)]]) or f"line {line}"
                 self._source.skip(name, f"{error}: line {line} of {table.name}", own_split)
@@ -107,6 +124,10 @@ class _RowReader:
             source.decide(**as_options(table, roles))
         if roles.caption is not None:
             source.caption_key = roles.names[roles.caption]
+            # The name of the role must find the column that plays it.
+            if source.caption_key != "caption" and "caption" in roles.names:
+                roles.names[column := roles.names.index("caption")] = "source_caption"
+                self._types.get(column, ColumnType("", False)).name = "source_caption"
         if not table.header:
             if roles.mask is not None:
                 source.note("The second image of each row is a mask. --columns overrules that.")
@@ -220,7 +241,13 @@ class _RowReader:
         # COCO's order is Hugging Face's too. PyTorch's `boxes`, and lists of boxes, have corners.
         is_corners = not table.header or roles.names[roles.objects] == "boxes"
         usual = "xyxy" if is_corners else "xywh"
-        return box_cells.settle_order(judged, usual, table.name, self._source)
+        return box_cells.settle_order(
+            judged,
+            usual,
+            table.name,
+            self._source,
+            is_stated=roles.names[roles.objects] == "objects",
+        )
 
     def _objects(self, line: int, cells: list[Any], order: str) -> Objects:
         boxes, roles = self._boxes(line, cells), self._roles

@@ -69,6 +69,8 @@ class Table:
     encoding: str = "utf-8"
     is_embedded: bool = False  # its images are entries of the same file, not names
     class_names: dict[int, list[str]] = field(default_factory=dict)  # by column, if it states any
+    attached: dict[int, dict[str, Any]] = field(default_factory=dict)  # further files, by line
+    attached_fields: dict[str, Any] = field(default_factory=dict)
     _resolvers: dict[int, Resolver] = field(default_factory=dict, init=False)
 
     @property
