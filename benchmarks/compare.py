@@ -13,62 +13,53 @@ from pathlib import Path
 import psutil
 from workloads import Data
 
-LOADERS = {"tfreel": "load_tfreel", "tf.data": "load_tf_data", "DALI": "load_dali"}
-WITH_FILES = LOADERS | {"torchvision": "load_torchvision"}
-AFRESH = WITH_FILES | {"tfreel": "load_tfreel_afresh"}
-WITH_WORKERS = {"tfreel": "load_tfreel", "torchvision": "load_torchvision"}
-AUGMENTERS = WITH_WORKERS | {"DALI": "load_dali"}
-DETECTORS = {"tfreel": "detection.load_tfreel", "torchvision": "detection.load_torchvision"}
+OURS = {"tfreel": "load_tfreel"}
+USUAL = {"usual": "peers.load_usual"}
+PHOTOS = OURS | {"TurboJPEG": "peers.load_turbojpeg"} | USUAL
+RECORDS = {"tf.data": "load_tf_data", "DALI": "load_dali"}
+FIRST = {"tfreel": "first_epoch.epoch_tfreel", "usual": "first_epoch.epoch_usual"}
+FIRST_JPEGS = FIRST | {"TurboJPEG": "first_epoch.epoch_turbojpeg"}
+VIEWS = OURS | {"DALI": "load_dali", "torchvision": "load_torchvision"}
+DETECTORS = {name: f"detection.load_{name.lower()}" for name in ("tfreel", "torchvision", "DALI")}
 MOSAICS = {"tfreel": "detection.load_tfreel", "Ultralytics": "detection.load_ultralytics"}
 IN_DATA_LOADER = {"tfreel": "load_dataset", "Loader": "load_torch_loader"}
-IN_WORKERS = IN_DATA_LOADER | {"tfreel": "load_dataset_in_workers"}
-PICTURES = {"tfreel": "pictures.load_tfreel", "Albumentations": "pictures.load_albumentations"}
+PICTURES = {"tfreel": "pictures.load_tfreel", "usual": "pictures.load_albumentations"}
+CONVERTED = {"tfreel": "converted.load_tfreel", "usual": "converted.load_albumentations"}
 PACKERS = {"tfreel": "pack_tfreel", "script": "pack_script"}
 # Contenders, records, image files, kind, batch size, side.
 WORKLOADS = {
-    "recipe": (AUGMENTERS, "photos_packed", "photo_files", "recipe", 64, 0),
+    "photos": (PHOTOS | RECORDS, "photos_packed", "photo_files", "train", 64, 0),
+    "recipe": (PHOTOS | {"DALI": "load_dali"}, "photos_packed", "photo_files", "recipe", 64, 0),
+    "evaluation": (PHOTOS, "photos_packed", "photo_files", "eval", 64, 0),
+    "12 megapixels": (PHOTOS, "large_packed", "large_files", "train", 4, 0),
+    "simclr": (VIEWS, "photos_packed", "photo_files", "simclr", 64, 0),
+    "python step": (OURS | USUAL, "few_photos_packed", "few_photo_files", "python", 64, 0),
     "Dataset": (IN_DATA_LOADER, "photos_packed", None, "recipe", 64, 0),
-    "Dataset in workers": (IN_WORKERS, "photos_packed", None, "recipe", 64, 0),
-    "simclr": (AUGMENTERS, "photos_packed", "photo_files", "simclr", 64, 0),
-    "python step": (WITH_WORKERS, "photos_packed", "photo_files", "python", 64, 0),
-    "ssd": (
-        DETECTORS | {"DALI": "detection.load_dali"},
-        "objects_packed",
-        "object_files",
-        "ssd",
-        32,
-        0,
-    ),
-    "large-scale jitter": (DETECTORS, "objects_packed", "object_files", "jitter", 4, 0),
+    "Albumentations, classes": (CONVERTED, "photos_packed", "photo_files", "classes", 64, 0),
+    "Albumentations, masks": (CONVERTED, "masks_packed", "mask_files", "masks", 16, 0),
+    "ssd": (DETECTORS, "objects_packed", "object_files", "ssd", 32, 0),
     "mosaic": (MOSAICS, "objects_packed", "object_files", "mosaic", 16, 0),
+    "segmentation": (PICTURES, "masks_packed", "mask_files", "masks", 16, 0),
     "X-rays": (PICTURES, "scans_packed", "scan_files", "scans", 16, 0),
     "13 bands": (PICTURES, "bands_packed", "band_files", "bands", 32, 0),
-    "segmentation": (PICTURES, "masks_packed", "mask_files", "masks", 16, 0),
-    "photos": (WITH_FILES, "photos_packed", "photo_files", "train", 64, 0),
-    "by others, first epoch": (AFRESH, "photos_foreign", "photo_files", "train", 64, 0),
-    "by others, later epochs": (WITH_FILES, "photos_foreign", "photo_files", "train", 64, 0),
-    "photos, evaluation": (WITH_FILES, "photos_packed", "photo_files", "eval", 64, 0),
-    "12 megapixels": (WITH_FILES, "large_packed", "large_files", "train", 4, 0),
-    "raw32": (LOADERS, "raw32", None, "raw", 256, 32),
-    "raw208": (LOADERS, "raw208", None, "raw", 64, 208),
-    "png32": (LOADERS, "png32", None, "png", 256, 32),
+    "first epoch, JPEGs": (FIRST_JPEGS, "photo_files", "photo_files", "train", 64, 0),
+    "first epoch, tars": (FIRST_JPEGS, "tar_files", "tar_files", "train", 64, 0),
+    "first epoch, Parquet": (FIRST_JPEGS, "parquet_files", "parquet_files", "train", 64, 0),
+    "first epoch, WebP": (FIRST, "webp_files", "webp_files", "train", 64, 0),
+    "raw32": (OURS | RECORDS, "raw32", None, "raw", 256, 32),
+    "png32": (OURS | RECORDS, "png32", None, "png", 256, 32),
     "pack208": (PACKERS, None, "photo_files", "raw", 0, 208),
-    "pack 12 megapixels": (PACKERS, None, "large_files", "raw", 0, 224),
     "pack, keeping bytes": (PACKERS, None, "photo_files", "keep", 0, 0),
 }
-LONGER_TURNS = {
-    "recipe": 2,
-    "simclr": 4,
-    "python step": 4,
-    "large-scale jitter": 3,
-    "mosaic": 3,
-    "X-rays": 2,
-}  # a turn needs many batches
+# A turn needs many batches, and one of the Python step a whole epoch.
+LONGER_TURNS = {"simclr": 3, "python step": 4, "mosaic": 2, "X-rays": 2}
+NAMES = {"script": "the usual script", "usual": "DataLoader"}
 QUIET = {
     "TF_CPP_MIN_LOG_LEVEL": "3",
     "CUDA_VISIBLE_DEVICES": "",
     "NO_GCE_CHECK": "true",
     "NO_ALBUMENTATIONS_UPDATE": "1",
+    "HF_HUB_OFFLINE": "1",
     "YOLO_OFFLINE": "true",
     "YOLO_VERBOSE": "false",
     "YOLO_CONFIG_DIR": "build/benchmarks",
@@ -89,8 +80,12 @@ def wait_until_idle(child):
         time.sleep(0.2)
 
 
-def measure(data, workload, rounds, seconds):
+def measure(data, workload, options):
     contenders, records, files, kind, batch, side = WORKLOADS[workload]
+    if options.peers is not None:
+        contenders = {n: own for n, own in contenders.items() if n in ("tfreel", *options.peers)}
+    if options.beside:
+        contenders = contenders | {"beside": contenders["tfreel"]}
     path = data.get(records) if records else data.folder / "output"
     settings = {
         "path": str(path),
@@ -112,7 +107,7 @@ def measure(data, workload, rounds, seconds):
     children, results, starts = {}, {name: [] for name in contenders}, {}
     for name, function in contenders.items():
         command = [
-            sys.executable,
+            options.beside if name == "beside" else sys.executable,
             Path(__file__).with_name("contenders.py"),
             function,
             json.dumps(settings),
@@ -130,10 +125,10 @@ def measure(data, workload, rounds, seconds):
             raise SystemExit(f"{name} did not start. `make test-all` installs the peers.")
         starts[name] = time.perf_counter() - began
         wait_until_idle(children[name])
-    for _ in range(rounds):
+    for _ in range(options.rounds):
         for name, child in children.items():
             clear_output()
-            print(seconds * LONGER_TURNS.get(workload, 1), file=child.stdin)
+            print(options.seconds * LONGER_TURNS.get(workload, 1), file=child.stdin)
             results[name].append(json.loads(child.stdout.readline()))
             wait_until_idle(child)
     for child in children.values():
@@ -146,7 +141,8 @@ def measure(data, workload, rounds, seconds):
 
 
 def best_peer(result):
-    return max((name for name in result if name != "tfreel"), key=lambda name: result[name]["rate"])
+    peers = [name for name in result if name not in ("tfreel", "beside")] or list(result)[-1:]
+    return max(peers, key=lambda name: result[name]["rate"])
 
 
 def draw_chart(results, path):
@@ -164,7 +160,7 @@ def draw_chart(results, path):
         axes.text(
             ratio + 0.08,
             row,
-            f"{ratio:.1f}× {'the usual script' if peer == 'script' else peer}",
+            f"{ratio:.1f}× {NAMES.get(peer, peer)}",
             va="center",
         )
     axes.axvline(1, color="#e8a33d", linewidth=2)
@@ -187,11 +183,13 @@ def main():
     parser.add_argument("--work", default="build/benchmarks", help="where the data is built (4 GB)")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=1.5)
+    parser.add_argument("--peers", nargs="*", help="only these")
+    parser.add_argument("--beside", metavar="PYTHON", help="one with another version of tfreel")
     parser.add_argument("--chart", help="an SVG file to draw")
     options = parser.parse_args()
     data, results = Data(options.photos, options.work), {}
     for workload in options.only:
-        result = results[workload] = measure(data, workload, options.rounds, options.seconds)
+        result = results[workload] = measure(data, workload, options)
         peer = best_peer(result)
         ratios = [
             a / b for a, b in zip(result["tfreel"]["rates"], result[peer]["rates"], strict=True)

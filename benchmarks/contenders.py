@@ -86,26 +86,10 @@ def endless(data, batch, workers):
     return (len(labels) for _, labels in loader)
 
 
-def load_dataset(path, kind, batch, side, workers=0, **_):
+def load_dataset(path, kind, batch, side, **_):
     import tfreel
 
-    return endless(tfreel.torch.Dataset(path, tfreel_steps(kind)), batch, workers)
-
-
-def load_dataset_in_workers(**settings):
-    return load_dataset(workers=2, **settings)
-
-
-def load_tfreel_afresh(path, kind, batch, side, **_):
-    """Every epoch is a first one: the seek points that it noted are deleted after it."""
-    import tfreel
-    from tfreel._storage import cache
-
-    while True:
-        for entry in cache.entries("noted"):
-            entry.path.unlink()
-        options = {"shuffle": True, "as_tuple": True, "transform": tfreel_steps(kind)}
-        yield from (len(labels) for _, labels in tfreel.Loader(tfreel.open(path), batch, **options))
+    return endless(tfreel.torch.Dataset(path, tfreel_steps(kind)), batch, 0)
 
 
 def load_tf_data(path, kind, batch, side, **_):

@@ -1,5 +1,6 @@
 """Builds the benchmarks' data from any folder of JPEGs, once."""
 
+import functools
 import io
 import itertools
 import json
@@ -11,7 +12,7 @@ from PIL import Image
 
 import tfreel
 
-PHOTO_COUNT, OBJECT_PHOTOS, LARGE_COUNT, CLASSES = 3600, 1200, 24, 10
+PHOTO_COUNT, OBJECT_PHOTOS, LARGE_COUNT, CLASSES, SHARDS = 3600, 1200, 24, 10, 6
 
 
 class Data:
@@ -36,6 +37,49 @@ class Data:
         for number, photo in zip(range(PHOTO_COUNT), itertools.cycle(self.photos)):
             (path / f"c{number % CLASSES}").mkdir(parents=True, exist_ok=True)
             shutil.copyfile(photo, path / f"c{number % CLASSES}/{number}.jpg")
+
+    def few_photo_files(self, path):
+        for photo in sorted(self.get("photo_files").glob("*/*"))[::3]:
+            (path / photo.parent.name).mkdir(parents=True, exist_ok=True)
+            shutil.copy(photo, path / photo.parent.name)
+
+    def few_photos_packed(self, path):
+        self._pack(self.get("few_photo_files"), path)
+
+    def webp_files(self, path):
+        @functools.cache
+        def webp(photo):
+            Image.open(photo).convert("RGB").save(file := io.BytesIO(), "WEBP", quality=85)
+            return file.getvalue()
+
+        for number, photo in zip(range(OBJECT_PHOTOS), itertools.cycle(self.photos)):
+            (path / f"c{number % CLASSES}").mkdir(parents=True, exist_ok=True)
+            (path / f"c{number % CLASSES}/{number}.webp").write_bytes(webp(photo))
+
+    def _shards(self, path, suffix):
+        """Yields a name, and the key, bytes and label of each of its photos."""
+        path.mkdir()
+        for shard in range(SHARDS):
+            numbers = range(shard * PHOTO_COUNT // SHARDS, (shard + 1) * PHOTO_COUNT // SHARDS)
+            photos = ((n, self.photos[n % len(self.photos)].read_bytes()) for n in numbers)
+            yield path / f"{shard:05}{suffix}", [(f"{n:09}", own, n % CLASSES) for n, own in photos]
+
+    def tar_files(self, path):
+        import webdataset
+
+        for name, samples in self._shards(path, ".tar"):
+            with webdataset.TarWriter(str(name)) as writer:
+                for key, jpeg, label in samples:
+                    writer.write({"__key__": key, "jpg": jpeg, "cls": label})
+
+    def parquet_files(self, path):
+        """As `datasets` writes them, in row groups of 100."""
+        import datasets
+
+        kinds = datasets.Features(image=datasets.Image(), label=datasets.ClassLabel(CLASSES))
+        for name, samples in self._shards(path, ".parquet"):
+            rows = [{"image": {"bytes": b, "path": f"{k}.jpg"}, "label": n} for k, b, n in samples]
+            datasets.Dataset.from_list(rows, kinds).to_parquet(name, 100)
 
     def object_files(self, path):
         """Photos of 640 pixels with about seven outlined objects each, as COCO and as YOLO."""
@@ -133,12 +177,6 @@ class Data:
 
     def large_packed(self, path):
         self._pack(self.get("large_files"), path)
-
-    def photos_foreign(self, path):
-        """The same shards with no manifest and no seek points."""
-        path.mkdir()
-        for file in self.get("photos_packed").glob("*.tfrecord*"):
-            shutil.copy(file, path)
 
     def squares(self, side, count):
         small = [

@@ -10,7 +10,8 @@ from typing import Any, TypeAlias
 from tfreel._dataset import manifest as packed
 from tfreel._dataset import tfds_folder
 from tfreel._dataset.manifest import Manifest, read_manifest
-from tfreel._dataset.shard import ShardFile
+from tfreel._dataset.record_file import RecordFile
+from tfreel._dataset.shard import Shard
 from tfreel._errors import DataError, ForbiddenError, StorageError, UsageError
 from tfreel._images.probe import has_image_extension
 from tfreel._json import load_json
@@ -43,14 +44,14 @@ class NoRecordsError(UsageError):
 @dataclass
 class Catalog:
     name: str
-    splits: dict[str, list[ShardFile]] = field(default_factory=dict)
+    splits: dict[str, list[Shard]] = field(default_factory=dict)
     manifest: Manifest | None = None
     hints: dict[str, Field] = field(default_factory=dict)
     is_tfds: bool = False
     is_explicit: bool = False  # the files were named one by one, so no split need be chosen
     absent: dict[str, str] = field(default_factory=dict)  # splits whose shards are not here
 
-    def files(self, split: str | None) -> list[ShardFile]:
+    def files(self, split: str | None) -> list[Shard]:
         if split == "all" or (split is None and (self.is_explicit or len(self.splits) == 1)):
             return [file for files in self.splits.values() for file in files]
         if split is None:
@@ -59,6 +60,13 @@ class Catalog:
                 f"Choose one with split={next(iter(self.splits))!r}, or merge with split='all'."
             )
         return self.splits[self.split_names(split)[0]]
+
+    def record_files(self, split: str | None) -> list[RecordFile]:
+        """Returns the shards for a tool that works on the files themselves."""
+        files = [file for file in self.files(split) if isinstance(file, RecordFile)]
+        if len(files) < len(self.files(split)):
+            raise UsageError(f"{self.name} is read in place, and has no TFRecords. Pack it first.")
+        return files
 
     def split_names(self, split: str | None) -> list[str]:
         """What a command covers: every split, unless one is named."""
@@ -73,13 +81,13 @@ class Catalog:
             )
         return [split]
 
-    def other_splits(self) -> list[ShardFile]:
+    def other_splits(self) -> list[RecordFile]:
         """Returns the local files that differ from the named ones only in their split or number."""
         named = {file.location for file in self.files("all")}
         forms = {(own.parent, _form_of(own.name)) for own in named if _split_in(own.name)}
         folders = {folder for folder, _ in forms if isinstance(folder, Local) and self.is_explicit}
         return [
-            ShardFile(folder / name, stat)
+            RecordFile(folder / name, stat)
             for folder in sorted(folders, key=str)
             for name, stat in folder.children().items()
             if (folder, _form_of(name)) in forms and folder / name not in named
@@ -119,9 +127,9 @@ def _form_of(name: str) -> str:
     return re.sub(r"\d+", "", _SPLIT.sub("/", name.lower()))
 
 
-def _packed_file(folder: Location, manifest: Manifest, entry: packed.ShardEntry) -> ShardFile:
+def _packed_file(folder: Location, manifest: Manifest, entry: packed.ShardEntry) -> RecordFile:
     compression: Any = manifest.options.get("compression") or "none"
-    return ShardFile(
+    return RecordFile(
         folder / entry.name, None, entry.records, entry.bytes, entry.crc32c, compression
     )
 
@@ -133,7 +141,7 @@ def _of_manifest(folder: Location, manifest: Manifest) -> Catalog:
         files = [_packed_file(folder, manifest, shard) for shard in entry.shards]
         for file in files:
             file.stat = present.get(file.location.name)
-        catalog.splits[split] = files
+        catalog.splits[split] = [*files]
     return catalog
 
 
@@ -146,9 +154,9 @@ def _of_tfds(folder: Location, info: bytes) -> Catalog:
             raise UsageError(f"{folder} is stored as {stored_as}, not as TFRecord.")
         for split in description.get("splits", []):
             lengths = tfds_folder.shard_lengths(description, split)
-            files = [ShardFile(folder / name, present.get(name), n) for name, n in lengths]
+            files = [RecordFile(folder / name, present.get(name), n) for name, n in lengths]
             if not present or any(file.stat for file in files):
-                catalog.splits[split["name"]] = files
+                catalog.splits[split["name"]] = [*files]
             elif files:
                 catalog.absent[split["name"]] = files[0].name
         catalog.hints = tfds_folder.hints(folder, present)
@@ -207,7 +215,7 @@ def _of_folder(folder: Location, depth: int = 0) -> Catalog:
     for name in children.keys() & {packed.MANIFEST, tfds_folder.INFO}:
         (folder / name).read()  # it is listed, so a refusal is a true one
     files = [
-        ShardFile(folder / n, stat) for n, stat in children.items() if is_shard(folder / n, stat)
+        RecordFile(folder / n, stat) for n, stat in children.items() if is_shard(folder / n, stat)
     ]
     if files:
         _check_complete(folder, [file.location.name for file in files])
@@ -231,7 +239,7 @@ def _named_after(folder_name: str, catalog: Catalog) -> Catalog:
     return catalog
 
 
-def _of_files(name: str, files: list[ShardFile]) -> Catalog:
+def _of_files(name: str, files: list[RecordFile]) -> Catalog:
     catalog = Catalog(name)
     for file in files:
         split = _split_in(file.location.name) or UNNAMED_SPLIT
@@ -239,7 +247,7 @@ def _of_files(name: str, files: list[ShardFile]) -> Catalog:
     return catalog
 
 
-def _of_named_files(name: str, files: list[ShardFile]) -> Catalog:
+def _of_named_files(name: str, files: list[RecordFile]) -> Catalog:
     """Shards of a packed folder keep its class names and indexes."""
     folder = files[0].location.parent
     try:
@@ -313,10 +321,10 @@ def find_parts(data: Data) -> list[Catalog]:
         if isinstance(location, Local) and location.is_pipe():
             raise UsageError(f"{location} is a pipe. Read it with tfreel.stream or `tfreel cat`.")
     parts = []
-    by_folder: dict[Location, list[ShardFile]] = {}
+    by_folder: dict[Location, list[RecordFile]] = {}
     for location, stat in found.items():
         if not stat.is_folder:
-            by_folder.setdefault(location.parent, []).append(ShardFile(location, stat))
+            by_folder.setdefault(location.parent, []).append(RecordFile(location, stat))
         elif (part := _of_folder(location)).splits:
             parts.append(part)
         else:

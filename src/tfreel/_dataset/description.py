@@ -13,7 +13,7 @@ import numpy as np
 
 from tfreel._dataset.catalog import Catalog
 from tfreel._dataset.columns import read_columns
-from tfreel._dataset.shard import ShardFile
+from tfreel._dataset.record_file import RecordFile
 from tfreel._dataset.shards import ShardSet
 from tfreel._errors import CorruptRecordError, DataError, UsageError
 from tfreel._json import load_json
@@ -41,7 +41,7 @@ def sample_rows(shards: ShardSet, records: int = SAMPLE_RECORDS) -> list[int]:
     if not len(filled):
         return []
     wanted = max(_FEWEST_SAMPLES, min(records, SAMPLE_BYTES // shards.mean_record_size))
-    is_small = sum(shards.sizes) <= SAMPLE_BYTES and shards.files[0].is_local
+    is_small = sum(shards.sizes) <= SAMPLE_BYTES and not shards.files[0].is_remote
     is_costly = shards.files[filled[0]].is_cached and not is_small
     count = 1 if is_costly else min(len(filled), wanted if is_small else _SAMPLED_SHARDS)
     chosen = filled[np.linspace(0, len(filled) - 1, count).astype(int)]
@@ -152,10 +152,10 @@ class Description:
         return names
 
     def _scanned_names(
-        self, schema: Schema, key: str, others: list[ShardFile] | None = None
+        self, schema: Schema, key: str, others: list[RecordFile] | None = None
     ) -> list[str]:
         """From every split, so that all of them number the classes alike."""
-        files = others or [f for f in self.catalog.files("all") if f.stat or not f.is_local]
+        files = others or [f for f in self.catalog.record_files("all") if f.stat or f.is_remote]
         identity = cache.key_of(
             key, schema.to_json()["fields"][key], [file.cache_key for file in files]
         )

@@ -9,7 +9,7 @@ from tfreel._dataset.catalog import UNNAMED_SPLIT, Catalog
 from tfreel._dataset.columns import as_rows, compact
 from tfreel._dataset.description import KnownDescription
 from tfreel._dataset.reader import RecordReader
-from tfreel._dataset.shard import ShardFile
+from tfreel._dataset.shard import Shard
 from tfreel._dataset.shards import Rows, ShardSet
 from tfreel._dataset.translation import Translation
 from tfreel._errors import UsageError
@@ -112,7 +112,7 @@ def join_readers(readers: Sequence[RecordReader]) -> RecordReader:
     schemas, keys = zip(*(_matched(reader, first) for reader in readers), strict=True)
     schema = _merged(readers, schemas)
     classes: list[str] = []
-    files: list[ShardFile] = []
+    files: list[Shard] = []
     translations = {}
     for reader, own_keys in zip(readers, keys, strict=True):
         numbers = _class_numbers(reader, classes)

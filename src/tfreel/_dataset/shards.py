@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfreel import _native
-from tfreel._dataset.shard import MadeShard, ShardFile
+from tfreel._dataset.shard import Shard
 from tfreel._dataset.translation import Translation
 from tfreel._errors import DataError, RecordLocation
 from tfreel._records.scanner import HEADER_SIZE, fault_of
@@ -43,7 +43,7 @@ class ShardSet:
 
     def __init__(
         self,
-        files: Sequence[ShardFile],
+        files: Sequence[Shard],
         *,
         preload: bool = False,
         translations: Mapping[int, Translation] | None = None,
@@ -90,7 +90,7 @@ class ShardSet:
 
     @cached_property
     def has_made_records(self) -> bool:
-        return any(isinstance(file, MadeShard) for file in self.files)
+        return any(file.is_made for file in self.files)
 
     def attach(self, shard: int) -> None:
         self.table.attach(shard, self.files[shard].load(preload=self.preload))
@@ -121,16 +121,6 @@ class ShardSet:
         shard = self.table.shard_of(row)
         record = row - int(self.starts[shard])
         return self.files[shard].place(record, self.table.offset_of(row))
-
-    def _read_range(
-        self, file: ShardFile, place: RecordLocation
-    ) -> tuple[bytes, RecordLocation] | None:
-        """One record of a remote shard, without fetching the rest."""
-        if file.is_local or file.cached_copy() or not file.takes_ranges():
-            return None
-        return file.fetch([place.record], map, keeps=False)[place.record], place._replace(
-            offset=file.offset_of(place.record)
-        )
 
     def grouped(self, rows: Rows) -> dict[int, Rows]:
         """`rows` are sorted."""
@@ -174,14 +164,15 @@ class ShardSet:
         shards = (np.searchsorted(self.starts, rows, "right") - 1).tolist()
         stored = {n: self._stored_keys(n, keys or ()) for n in set(shards)}
         for slot, (row, shard) in enumerate(zip(rows.tolist(), shards, strict=True)):
-            if keys is not None or not isinstance(self.files[shard], MadeShard):
+            if keys is not None or not self.files[shard].is_made:
                 record = row - int(self.starts[shard])
                 self.files[shard].supply(job, slot, record, stored[shard], fetched.get(row))
 
     def _read(self, row: int, shard: int) -> tuple[bytes | None, RecordLocation]:
         if not self.table.is_attached(shard):
-            if found := self._read_range(self.files[shard], self.place(row)):
-                return found
+            file, record = self.files[shard], row - int(self.starts[shard])
+            if file.is_remote and not file.cached_copy() and file.takes_ranges():
+                return file.fetch([record], map, keeps=False)[record], self.place(row)
             self.attach(shard)
         return self.table.read_frame(row), self.place(row)
 
@@ -196,8 +187,8 @@ class ShardSet:
     def seek_points(self, row: int, framed: bytes, key: str) -> bytes:
         """Those that are kept for the record. Empty if there are none."""
         shard, crc = self.table.shard_of(row), int.from_bytes(framed[-4:], "little")
-        if isinstance(file := self.files[shard], MadeShard):
-            return file.seek_points(row - int(self.starts[shard]))
+        if made := self.files[shard].make(row - int(self.starts[shard])):
+            return made[1]
         return self.table.read_seek_points(row, crc, key.encode(errors="surrogateescape"))
 
     def outline(self, row: int, keys: Sequence[str]) -> bytes | None:
@@ -211,8 +202,8 @@ class ShardSet:
     def framed(self, row: int, fetched: bytes | None = None) -> tuple[bytes, RecordLocation]:
         """The record as it is stored, checked."""
         shard = self.table.shard_of(row)
-        if isinstance(file := self.files[shard], MadeShard):
-            return file.framed(row - int(self.starts[shard]), fetched), self.place(row)
+        if made := self.files[shard].make(row - int(self.starts[shard]), fetched):
+            return made[0], self.place(row)
         if fetched and not fault_of(fetched):
             return fetched, self.place(row)
         record, place = self._read(row, shard)

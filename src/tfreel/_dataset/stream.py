@@ -3,53 +3,23 @@
 import itertools
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any, BinaryIO
 
 from tfreel._dataset.catalog import Catalog, Data, find
 from tfreel._dataset.description import described_schema, stated_names
-from tfreel._dataset.shard import NOT_AS_LISTED, MadeShard, ShardFile
-from tfreel._errors import CorruptRecordError, DataError, RecordLocation, StorageError, UsageError
-from tfreel._records.scanner import HEADER_SIZE, Block, Gap, RecordScanner
+from tfreel._dataset.record_file import LongDamageError, entries_of
+from tfreel._dataset.shard import Entry, Shard
+from tfreel._errors import CorruptRecordError, DataError, RecordLocation, UsageError
+from tfreel._records.scanner import HEADER_SIZE, RecordScanner
 from tfreel._schema.infer import SAMPLE_BYTES, SAMPLE_RECORDS
 from tfreel._schema.kinds import Field, Text
 from tfreel._schema.numbers import Label
 from tfreel._schema.schema import Schema
 from tfreel._storage import Local, Location, locate
 
-# A framed record, or the damage that stands in its place.
-Entry = tuple[bytes, RecordLocation] | CorruptRecordError
 Finder = Callable[[Any], Catalog]
-
-
-class LongDamageError(CorruptRecordError):
-    """Damage whose end has not been looked for yet."""
-
-
-def _entries(walk: Iterable[Block | Gap], name: str, expected: int | None) -> Iterator[Entry]:
-    count = end = 0
-    for found in walk:
-        if isinstance(found, Gap):
-            if (
-                found.reason == NOT_AS_LISTED
-            ):  # its records have been given, so it cannot be skipped
-                raise StorageError(f"{name} is {NOT_AS_LISTED}. Copy it again.")
-            expected, error = None, found.error(name)
-            yield (
-                LongDamageError(str(error), name, found.record, found.start)
-                if found.runs_on
-                else error
-            )
-            continue
-        bounds = found.offsets.tolist()
-        for number, (begin, stop) in enumerate(itertools.pairwise(bounds), found.first_record):
-            yield bytes(found.data[begin:stop]), RecordLocation(name, number, found.start + begin)
-        count, end = count + found.records, found.start + bounds[-1]
-    if expected not in (None, count):
-        yield RecordLocation(name, count, end).corrupt(
-            f"the file ends, but {expected:,} records are listed"
-        )
 
 
 class StreamReader:
@@ -57,7 +27,7 @@ class StreamReader:
 
     def __init__(self, data: Data | BinaryIO, split: str | None, finder: Finder = find) -> None:
         self._pipe: Iterator[Entry] | None = None
-        self.files: list[ShardFile] = []
+        self.files: list[Shard] = []
         self.catalog = Catalog(str(getattr(data, "name", "<stream>")))
         if isinstance(data, str) and data == "-":
             self._pipe = _from_pipe(sys.stdin.buffer.raw, "<stdin>")  # type: ignore[union-attr]
@@ -79,6 +49,10 @@ class StreamReader:
             isinstance(entry, tuple) for entry in self.head
         )
 
+    def is_divided(self, world_size: int) -> bool:
+        """Whether each rank takes whole shards. TFRecords are cheap enough for all to read."""
+        return 1 < world_size <= len(self.files) and all(file.is_made for file in self.files)
+
     def look_past_junk(self) -> None:
         if self._pipe is None:
             self.head = _take_head(self._from_files(self.files), is_patient=True)
@@ -91,16 +65,8 @@ class StreamReader:
         return [(e[0][HEADER_SIZE:-4], e[1]) for e in self.head if isinstance(e, tuple)]
 
     @staticmethod
-    def _from_files(files: Sequence[ShardFile]) -> Iterator[Entry]:
-        for file in files:
-            if isinstance(file, MadeShard):
-                yield from file.streamed()
-                continue
-            if not file.is_local:
-                file.check_unchanged()
-                file.check_still_listed()
-            walk = file.walk(is_hasty=True, compares=not file.is_local)
-            yield from _entries(walk, file.name, file.records)
+    def _from_files(files: Sequence[Shard]) -> Iterator[Entry]:
+        return itertools.chain.from_iterable(file.entries() for file in files)
 
     def entries(self, file_order: Sequence[int] | None = None) -> Iterator[Entry]:
         if self._pipe is None:
@@ -160,7 +126,7 @@ def _is_pipe(location: object) -> bool:
 
 
 def _from_pipe(file: BinaryIO, name: str) -> Iterator[Entry]:
-    yield from _entries(RecordScanner(file, is_hasty=True), name, None)
+    yield from entries_of(RecordScanner(file, is_hasty=True), name, None)
 
 
 def _from_named_pipe(path: Location) -> Iterator[Entry]:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 import PIL
@@ -15,8 +15,8 @@ import PIL
 import tfreel
 from tfreel import _native
 from tfreel._dataset.index import Offsets
-from tfreel._dataset.shard import MadeShard
-from tfreel._errors import DataError, ImageError, RecordLocation, UsageError
+from tfreel._dataset.shard import Entry, Shard
+from tfreel._errors import DataError, ImageError, RecordLocation
 from tfreel._images.keep import upright_frame
 from tfreel._in_place import link_file
 from tfreel._in_place.kept import Kept
@@ -47,10 +47,19 @@ def _upright_size(ref: Any) -> tuple[int, int]:
 
 
 @dataclass(kw_only=True)
-class SourceShard(MadeShard):
+class SourceShard(Shard):
+    location: Location
+    records: int | None
+    size: int
+    version: str
     lister: Callable[[], tuple[Listing, Numbers]]  # gives the items of its records when first asked
     identity: str
     first: int = 0  # the number of its first record in messages, if it has a listing of its own
+    is_remote: bool
+    is_far: bool
+    is_by_groups: bool
+    is_loose: bool = False
+    is_made = True
 
     def __getstate__(self) -> dict[str, Any]:
         return {
@@ -72,8 +81,8 @@ class SourceShard(MadeShard):
             vars(self).pop(name, None)
 
     @property
-    def is_local(self) -> bool:
-        return True  # so it is never fetched whole
+    def stored_size(self) -> int:
+        return self.size
 
     @cached_property
     def extent(self) -> tuple[int, int]:
@@ -86,7 +95,7 @@ class SourceShard(MadeShard):
     @cached_property
     def cache_key(self) -> str:
         made_by = tfreel.__version__, PIL.__version__, _native.JPEG_DECODER, link_file.VERSION
-        return cache.key_of(self.identity, self.stat, repr(self.location), made_by)
+        return cache.key_of(self.identity, self.size, self.version, repr(self.location), made_by)
 
     @cached_property
     def _offsets(self) -> Offsets:
@@ -115,12 +124,6 @@ class SourceShard(MadeShard):
 
     def load(self, *, preload: bool) -> _native.Shard:
         return self._links[1]
-
-    def seek_point_path(self) -> None:
-        return None
-
-    def walk(self, **_: bool) -> NoReturn:
-        raise UsageError(f"{self.name} is read in place, and has no TFRecords. Pack it first.")
 
     def _item(self, record: int) -> Item:
         listing, indices = self._listed
@@ -159,19 +162,19 @@ class SourceShard(MadeShard):
         return found | fetched
 
     def supply(
-        self, job: _native.Job, slot: int, record: int, keys: tuple[str, ...], image: bytes | None
+        self, job: _native.Job, slot: int, record: int, keys: tuple[str, ...], fetched: bytes | None
     ) -> None:
         listing, indices = self._listed
-        listing.drafts.supply(job, slot, int(indices[record]), keys, image)
+        listing.drafts.supply(job, slot, int(indices[record]), keys, fetched)
 
-    def _noted(self, record: int, image: Any = None) -> tuple[bytes, bytes]:
+    def make(self, record: int, fetched: bytes | None = None) -> tuple[bytes, bytes]:
         path, shard = self._links
         if (found := shard.read_link(record)) and not fault_of(found[0]):
             return found
         item, listing = self._item(record), self._listing
         try:
             watched = link_file.Watched.of(item)
-            image = image or (item.image if listing.reads_by_function else read_ref(item.image))
+            image = fetched or (item.image if listing.reads_by_function else read_ref(item.image))
             made = listing.recipe.record(
                 item._replace(image=image), self.first + int(self._listed[1][record]) + 1
             )
@@ -187,13 +190,7 @@ class SourceShard(MadeShard):
             link_file.note(path, record, framed, seek_points, kept, place, watched)
         return framed, seek_points
 
-    def framed(self, record: int, fetched: bytes | None = None) -> bytes:
-        return self._noted(record, fetched)[0]
-
-    def seek_points(self, record: int) -> bytes:
-        return self._noted(record)[1]
-
-    def streamed(self) -> Iterator[tuple[bytes, RecordLocation] | DataError]:
+    def entries(self) -> Iterator[Entry]:
         for record, index in enumerate(self._listed[1].tolist()):
             try:
                 yield (

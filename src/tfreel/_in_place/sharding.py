@@ -19,7 +19,7 @@ from tfreel._schema.numbers import Array, Label
 from tfreel._schema.schema import Schema
 from tfreel._sources.refs import container_of, local_place
 from tfreel._sources.unlisted import Unlisted
-from tfreel._storage import Local, Location, Stat
+from tfreel._storage import Local, Location
 
 _REMEDY = "`tfreel index SOURCE --save PLACE` counts tars exactly, and `tfreel pack` reads all."
 
@@ -93,7 +93,10 @@ def _of_unlisted(listing: Listing, config: PackConfig, name: str) -> Catalog:
         is_plain_tar = shard.location.name.endswith(".tar")
         catalog.splits.setdefault(shard.split or default, []).append(
             SourceShard(
-                shard.location, shard.stat, shard.records, shard.stat.size, None, "none",
+                location=shard.location,
+                records=shard.records,
+                size=shard.stat.size,
+                version=shard.stat.version,
                 lister=_Lister(shard, config, like),
                 identity=f"own {shard.location.name} {listing.identity}",
                 first=first,
@@ -101,7 +104,7 @@ def _of_unlisted(listing: Listing, config: PackConfig, name: str) -> Catalog:
                 is_far=is_remote or not is_plain_tar,
                 is_by_groups=source.kind == "parquet" and is_remote,
             )
-        )  # fmt: skip
+        )
         first += shard.records or 0
     return catalog
 
@@ -122,8 +125,10 @@ def _of_listed(listing: Listing, name: str, home: Location) -> Catalog:
             place = f" {indices[0]}" if container else ""
             catalog.splits.setdefault(split, []).append(
                 SourceShard(
-                    container.location if container else home,
-                    Stat(size, holder.version if holder else ""), len(indices), size, None, "none",
+                    location=container.location if container else home,
+                    records=len(indices),
+                    size=size,
+                    version=holder.version if holder else "",
                     lister=partial(_known, listing, indices),
                     identity=f"{listing.identity} {split}{place}",
                     is_remote=is_remote,
@@ -131,7 +136,7 @@ def _of_listed(listing: Listing, name: str, home: Location) -> Catalog:
                     is_loose=container is None,
                     is_by_groups=source.kind == "parquet" and is_remote,
                 )
-            )  # fmt: skip
+            )
     return catalog
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from tfreel import _native
 from tfreel._batching.builder import BatchBuilder
 from tfreel._dataset.reader import RecordReader
+from tfreel._dataset.record_file import RecordFile
 from tfreel._images.probe import format_of
 from tfreel._schema.pictures import Image
 from tfreel._text import count_of, listed, printable
@@ -79,12 +80,13 @@ def _jpeg_line(facts: Facts, what: str) -> Line:
     else:
         why = "Each JPEG is decoded whole."
         why += " If a crop or a resize comes first in the list, only what it needs is decoded."
+    first = reader.shards.files[reader.shard_of(0)] if len(reader) else None
     if reader.shards.has_made_records:
         why += " The files are read in place, and their seek points are noted in the first epoch."
         why += (
             " Python converts those that need it, such as turned photos, when they are first met."
         )
-    elif len(reader) and not reader.shards.files[reader.shard_of(0)].seek_point_path():
+    elif isinstance(first, RecordFile) and not first.seek_point_path():
         why += " The core notes a JPEG's seek points in the cache when it first decodes it."
         why += " So the first epoch is slower, unless `tfreel index` has made them."
     return Line(facts.native_place, what, why)

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import wait
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -77,7 +78,7 @@ _Numbered = tuple[int, tuple[bytes, RecordLocation]]
 
 
 def _sound_records(
-    data: Stream, order: list[int] | None, skips: Skips | None
+    data: Stream, order: list[int], skips: Skips | None
 ) -> Iterator[tuple[bytes, RecordLocation]]:
     for count, entry in enumerate(stream_reader(data).entries(order), 1):
         if skips is not None:
@@ -117,13 +118,17 @@ def _neighbour(indices: list[int], slot: int, attempt: int) -> tuple[int, int]:
 
 
 def stream_feed(data: Stream, shuffle: bool | int, sampler: Sampler, skips: Skips | None) -> Feed:
-    """Every rank reads the whole stream, and keeps its own positions."""
-    key = key_for("stream", *sampler.epoch.identity)
-    order = permutation(len(stream_reader(data).files), key).tolist() if shuffle else None
-    records: Iterator[_Numbered] = enumerate(_sound_records(data, order, skips))
-    records = _through_buffer(records, shuffle, key) if shuffle else records
+    """Each rank reads its own shards, or else the whole stream, and keeps its own positions."""
     assert isinstance(sampler.schedule, InOrder)
-    shape = sampler.schedule.steps
+    reader, shape, lane = stream_reader(data), sampler.schedule.steps, sampler.lane
+    key, files = key_for("stream", *sampler.epoch.identity), len(reader.files)
+    order = permutation(files, key).tolist() if shuffle else list(range(files))
+    first, stride = 0, 1
+    if reader.is_divided(shape.world_size):
+        first, stride, lane, shape = lane, shape.world_size, 0, replace(shape, world_size=1)
+    own = _sound_records(data, order[first::stride], skips)
+    records: Iterator[_Numbered] = zip(itertools.count(first, stride), own, strict=False)
+    records = _through_buffer(records, shuffle, key ^ first) if shuffle else records
     # Two steps are held back, since the last two may have to be evened out.
     window, start = 2 * shape.batch_size * shape.world_size, shape.start
     records = itertools.islice(records, start, None)  # a resumed pass reads up to its place again
@@ -133,10 +138,11 @@ def stream_feed(data: Stream, shuffle: bool | int, sampler: Sampler, skips: Skip
         steps = Steps(start + len(held), shape.batch_size, shape.world_size, shape.last, start)
         if not len(steps):
             return
-        positions = steps.positions(0, sampler.lane)
+        positions = steps.positions(0, lane)
         chosen = [held[offset % len(held)] for offset in (positions - start).tolist()]
         indices = np.array([index for index, _ in chosen], np.int64)
-        rows, seeds = np.arange(len(chosen), dtype=np.int64), sampler.epoch.seeds(positions)
+        rows = np.arange(len(chosen), dtype=np.int64)
+        seeds = sampler.epoch.seeds(positions * stride + first)
         if skips is not None:
             # A small batch may hold no sound record to stand in for a damaged one.
             spares = list(dict(spares + held[:_SPARE_RECORDS]).items())[-_SPARE_RECORDS:]

@@ -464,17 +464,30 @@ class Loader:
             passes.end(own, is_exhausted=is_exhausted)
             batches.close()
 
+    @property
+    def _divides_shards(self) -> bool:
+        data = self.dataset
+        return isinstance(data, Stream) and stream_reader(data).is_divided(self.world_size)
+
     def __iter__(self) -> Iterator[Any]:
+        self._follow_group() if isinstance(self.dataset, Stream) else None
+        if self._divides_shards and ranks.is_in_step():
+            raise UsageError(
+                "The ranks divide this stream's shards, which nobody has counted, so their epochs "
+                "would end at different steps. Take a number of steps from loader.repeat(), or use "
+                "tfreel.open, which gives every rank the same number."
+            )
         return self._pass(self._passes.main)
 
     def repeat(self) -> Generator[Any, None, None]:
         """One epoch after another, without end."""
         if isinstance(self.dataset, Dataset) and not len(self):
             raise UsageError("There is nothing to repeat: an epoch has no batches.")
+        self._follow_group()
         empty_passes = 0
         while empty_passes < 2:  # one may be the end of a resumed epoch
             empty_passes += 1
-            for batch in self:
+            for batch in self._pass(self._passes.main) if self._divides_shards else self:
                 empty_passes = 0
                 yield batch
         raise UsageError("There is nothing to repeat: the stream fills no batch.")
@@ -491,8 +504,8 @@ class Loader:
     def _order_key(self) -> str:
         """Stands for the data and for all that decides its order, apart from the seed."""
         if isinstance(self.dataset, Stream):
-            files = stream_reader(self.dataset).files
-            return key_of([(file.location.name, file.stored_size) for file in files], self._shuffle)
+            files = [(f.location.name, f.stored_size) for f in stream_reader(self.dataset).files]
+            return key_of(files, self._shuffle)
         order, weights = self._order, self._order.cumulative_weights
         checksum = None if weights is None else _native.crc32c(weights)
         data = reader_of(self.dataset).fingerprint
@@ -500,7 +513,9 @@ class Loader:
 
     def _fingerprint(self) -> str:
         steps = list(filter(None, (step._identity() for step in self._transform)))
-        return key_of(self._order_key, steps, self._options.buckets)
+        # A rank with shards of its own also has a place of its own.
+        share = self._division[:2] if self._divides_shards else ()
+        return key_of(self._order_key, steps, self._options.buckets, *share)
 
     def state_dict(self) -> dict[str, Any]:
         """Where the loader stands, counting batches delivered. It is the same on every rank."""

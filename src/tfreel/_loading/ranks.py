@@ -51,6 +51,11 @@ def _found_division() -> Division | None:
     return Division(rank, world_size) if rank is not None and world_size else None
 
 
+def is_in_step() -> bool:
+    """Whether other processes may wait for this one at every step."""
+    return bool((found := _found_division()) and found.world_size > 1)
+
+
 def _tensorflow_workers() -> int:
     cluster = json.loads(os.environ.get("TF_CONFIG") or "{}").get("cluster", {})
     return len(cluster.get("chief", ())) + len(cluster.get("worker", ()))

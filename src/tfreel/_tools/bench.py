@@ -120,7 +120,7 @@ def _remedies(bound: str, loader: Loader, facts: dict[str, Any], size: int | Non
         yield "The files are read in place. `tfreel pack` spares the opening of each one."
     if bound == "Python":
         yield from loader._pipeline.python_advice()
-    elif bound == "disk" and not shards.files[0].is_local:
+    elif bound == "disk" and shards.files[0].is_remote:
         yield (
             "The shards are being fetched, and later epochs read them from the cache. "
             "A windowed shuffle, such as shuffle=10000, needs only a few at a time."

@@ -11,7 +11,7 @@ import numpy as np
 from tfreel._dataset import index as formats
 from tfreel._dataset.dataset import Dataset, reader_of
 from tfreel._dataset.manifest import sidecar
-from tfreel._dataset.shard import ShardFile
+from tfreel._dataset.record_file import RecordFile
 from tfreel._errors import UsageError
 from tfreel._images.codec import seek_points_of
 from tfreel._records.example import parse
@@ -51,7 +51,7 @@ def _seek_points(block: Block, key: str) -> list[tuple[bytes, bytes]]:
     return made
 
 
-def _is_ours_to_write(file: ShardFile) -> bool:
+def _is_ours_to_write(file: RecordFile) -> bool:
     return (
         file.crc32c is not None
         and isinstance(file.location, Local)
@@ -59,7 +59,7 @@ def _is_ours_to_write(file: ShardFile) -> bool:
     )
 
 
-def _build_seek_points(file: ShardFile, key: str, threads: int | None, result: Indexing) -> None:
+def _build_seek_points(file: RecordFile, key: str, threads: int | None, result: Indexing) -> None:
     output: contextlib.AbstractContextManager[Any]
     if _is_ours_to_write(file):
         output = sidecar(file.location, "checkpoints").writing()
@@ -80,7 +80,7 @@ def _build_seek_points(file: ShardFile, key: str, threads: int | None, result: I
             writer.finish()
 
 
-def _write_for_dali(file: ShardFile, folder: PathLike | None, overwrite: bool) -> str:
+def _write_for_dali(file: RecordFile, folder: PathLike | None, overwrite: bool) -> str:
     parent = file.location.parent if folder is None else locate(folder)
     offsets, target = file.offsets(), parent / f"{file.location.name}.idx"
     text = "".join(map("{} {}\n".format, offsets.tolist(), np.diff(offsets).tolist())).encode()
@@ -131,11 +131,12 @@ def index(
             )
             return Indexing(str(locate(save)), *save_index(data, locate(save), workers, progress))
     whole: Dataset = joined(open_splits(data, split, None))
+    files = [file for file in reader_of(whole).shards.files if isinstance(file, RecordFile)]
     if reader_of(whole).shards.has_made_records:
         raise UsageError(
             f"{reader_of(whole).catalog.name} holds no TFRecords. For tars, give --save PLACE."
         )
-    files, key = reader_of(whole).shards.files, whole.schema.roles.get("image", "")
+    key = whole.schema.roles.get("image", "")
     result = Indexing(reader_of(whole).catalog.name, len(files), len(whole))
     if output is not None and len({file.location.name for file in files}) < len(files):
         raise UsageError(

@@ -181,7 +181,7 @@ def class_counts(split: str, data: Dataset, warnings: list[str]) -> dict[str, in
         and entry
         and entry.class_counts
         and entry.records == len(data)
-        and (manifest.options.get("shuffle") or not reader_of(data).shards.files[0].is_local)
+        and (manifest.options.get("shuffle") or reader_of(data).shards.files[0].is_remote)
     ):
         unlabelled = 0 if label.multiple else len(data) - sum(entry.class_counts.values())
         return entry.class_counts | ({"unlabelled": unlabelled} if unlabelled else {})
@@ -198,7 +198,8 @@ def class_counts(split: str, data: Dataset, warnings: list[str]) -> dict[str, in
 
 def _summarise_split(name: str, part: Dataset, warnings: list[str]) -> dict[str, Any]:
     files = reader_of(part).catalog.splits.get(name, reader_of(part).shards.files)
-    asked = [file for file in files if file.is_local] or files[:1]  # each URL would cost a request
+    # Each URL would cost a request.
+    asked = [file for file in files if not file.is_remote] or files[:1]
     return {
         "records": len(part),
         "shards": len(files),

@@ -9,6 +9,7 @@ from typing import BinaryIO, TypeAlias, Unpack
 from tfreel._dataset.catalog import UNNAMED_SPLIT, Catalog, Data, find
 from tfreel._dataset.dataset import Dataset, check_not_empty, concat, open_catalog, reader_of
 from tfreel._dataset.description import check_arguments
+from tfreel._dataset.record_file import RecordFile
 from tfreel._dataset.stream import Stream, StreamReader, stream_of
 from tfreel._errors import UsageError
 from tfreel._in_place import catalog as in_place
@@ -45,7 +46,8 @@ def open_splits(
         } or {split or UNNAMED_SPLIT: data[:0]}
     catalog = in_place.find(data)
     for file in catalog.files("all"):
-        file.forgives_damage = forgives_damage
+        if isinstance(file, RecordFile):
+            file.forgives_damage = forgives_damage
     names = catalog.split_names(split)
     whole = open_catalog(catalog, "all" if len(names) > 1 else names[0], declared_image(shape))
     check_not_empty(reader_of(whole).shards)

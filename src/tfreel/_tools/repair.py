@@ -10,7 +10,7 @@ from tfreel._dataset import index, tfds_folder
 from tfreel._dataset.catalog import Catalog
 from tfreel._dataset.checksum import crc32c_of
 from tfreel._dataset.manifest import Manifest, ShardEntry, SplitEntry
-from tfreel._dataset.shard import NOT_AS_LISTED, ShardFile
+from tfreel._dataset.record_file import NOT_AS_LISTED, RecordFile
 from tfreel._errors import DataError, UsageError
 from tfreel._records.scanner import Gap
 from tfreel._report import Line, Part, Report, Table
@@ -46,7 +46,7 @@ class Repair(Report):
             yield Line("Nothing was lost.")
 
 
-def _copy_file(file: ShardFile, shard: ShardWriter) -> list[Loss]:
+def _copy_file(file: RecordFile, shard: ShardWriter) -> list[Loss]:
     losses, before, end = [], shard.records, 0
     if file.stat or file.location.exists():
         for found in file.walk():
@@ -69,7 +69,7 @@ def _copy_file(file: ShardFile, shard: ShardWriter) -> list[Loss]:
     return losses
 
 
-def _twins(files: list[ShardFile]) -> dict[str, str]:
+def _twins(files: list[RecordFile]) -> dict[str, str]:
     """The files that hold another listed shard's bytes, while that one is there too."""
     sums, sizes = {}, {file.size for file in files}
     for file in files:
@@ -83,7 +83,7 @@ def _twins(files: list[ShardFile]) -> dict[str, str]:
 
 
 def _copy(
-    files: list[ShardFile],
+    files: list[RecordFile],
     twins: dict[str, str],
     target: Location,
     compression: str | None,
@@ -105,9 +105,9 @@ def _copy(
 
 def _outputs(
     catalog: Catalog, splits: list[str], destination: Destination
-) -> dict[str, list[ShardFile]]:
+) -> dict[str, list[RecordFile]]:
     """The name of each new file, and the files that go into it."""
-    files = [file for split in splits for file in catalog.splits[split]]
+    files = [file for split in splits for file in catalog.record_files(split)]
     if any(destination.holds(file.location) for file in files):
         raise UsageError(
             f"{destination.location} holds the damaged data, which is never changed. "
@@ -126,7 +126,7 @@ def _outputs(
     return {
         f"{split}-{number:05}.tfrecord": [file]
         for split in splits
-        for number, file in enumerate(catalog.splits[split])
+        for number, file in enumerate(catalog.record_files(split))
     }
 
 

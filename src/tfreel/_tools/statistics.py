@@ -34,7 +34,7 @@ def sampled_records(
 ) -> Iterator[tuple[Features, RecordLocation]]:
     """Evenly spread. Damaged records are left out, and added to `faults`."""
     most = min(most, max(16, _SAMPLED_BYTES // reader_of(data).shards.mean_record_size), len(data))
-    is_remote = not reader_of(data).shards.files[0].is_local
+    is_remote = reader_of(data).shards.files[0].is_remote
     count = min(most, _SAMPLED_REMOTE_RECORDS) if is_remote else most
     indices = np.linspace(0, len(data) - 1, count).round().astype(int).tolist()
 

@@ -10,7 +10,7 @@ import numpy as np
 from tfreel import _native
 from tfreel._dataset.catalog import Catalog
 from tfreel._dataset.description import described_schema
-from tfreel._dataset.shard import ShardFile
+from tfreel._dataset.record_file import RecordFile
 from tfreel._errors import DataError, RecordLocation
 from tfreel._images.codec import SUSPECT_JPEG, is_suspect_jpeg
 from tfreel._records.example import Features, parse
@@ -70,7 +70,7 @@ class Verification(Report):
         self._has_gaps |= part._has_gaps
 
 
-def _schema_for(catalog: Catalog, files: list[ShardFile], shape: Shape) -> Schema:
+def _schema_for(catalog: Catalog, files: list[RecordFile], shape: Shape) -> Schema:
     present = (file for file in files if file.stat or file.location.exists())
     blocks = (found for file in present for found in file.walk() if isinstance(found, Block))
     payloads, size = [], 0
@@ -115,7 +115,7 @@ def _holds_suspect_jpeg(feature: object) -> bool:
     return isinstance(feature, list) and any(map(is_suspect_jpeg, feature))
 
 
-def _whole_file_problem(file: ShardFile, found: Verification) -> str | None:
+def _whole_file_problem(file: RecordFile, found: Verification) -> str | None:
     size = file.known_stat().size
     if file.records not in (None, found.records):
         sound = count_of(found.records, "sound record")
@@ -183,7 +183,7 @@ class _Checker:
                     self._check_record(features, RecordLocation(name, number, offset), result)
         return result
 
-    def check_file(self, file: ShardFile, threads: int) -> Verification:
+    def check_file(self, file: RecordFile, threads: int) -> Verification:
         result, check = Verification(file.name), partial(self.check, file.name)
         problem: str | None = "it is missing, though the dataset's description lists it"
         if file.stat or file.location.exists():
@@ -216,7 +216,7 @@ def verify(
         progress: Is called with the number of files done, and their total.
     """
     catalog, workers = catalog_of(data), thread_count(threads)
-    files = [file for name in catalog.split_names(split) for file in catalog.splits[name]]
+    files = [file for name in catalog.split_names(split) for file in catalog.record_files(name)]
     checker = _Checker(_schema_for(catalog, files, shape), decode, catalog.manifest is not None)
     result = Verification(catalog.name, files=len(files))
     # Many files are checked side by side; few are checked in turn, each on all threads.

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tfreel._dataset.manifest import MANIFEST, PRIVATE_FOLDER, Manifest, to_json_bytes
-from tfreel._dataset.shard import ShardFile
+from tfreel._dataset.record_file import RecordFile
 from tfreel._errors import Error, UsageError
 from tfreel._storage import Local, Location, cache
 from tfreel._writing import tfds
@@ -113,7 +113,7 @@ class Destination:
         self.staging.commit(plan_id, moves, files, [] if is_append else self._obsolete(), report)
         if held:
             with contextlib.suppress(OSError):
-                held.replace(held.with_name(ShardFile(self.location).cache_key))
+                held.replace(held.with_name(RecordFile(self.location).cache_key))
 
 
 def _into_cache(seek_points: Location, key: str) -> Path | None:

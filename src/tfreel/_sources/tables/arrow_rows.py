@@ -111,6 +111,9 @@ class ArrowRows(EmbeddedRows):
                     row["image"] = next(iter(entries), None)
             else:
                 row[key] = self._entry(row[key], key, place, version)
+        for key, cell in list(row.items()):
+            if isinstance(cell, dict) and cell.keys() == {"bytes", "path"}:  # a sound or a video
+                row |= {key: cell["bytes"], f"{key}_path": cell["path"]}
         if not self._source.export and row.keys() >= {"status", "jpg"}:  # img2dataset's
             if row["status"] != "success" and not row["jpg"]:
                 self._source.log.passed_over["downloads that had failed"] += 1
