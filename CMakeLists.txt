@@ -15,7 +15,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 
 file(GLOB core_sources CONFIGURE_DEPENDS native/base/*.cc native/records/*.cc native/codecs/*.cc
-     native/ops/*.cc native/pipeline/*.cc native/cuda/*.cc)
+     native/ops/*.cc native/effects/*.cc native/pipeline/*.cc native/cuda/*.cc)
 add_library(tfreel_core STATIC ${core_sources})
 target_include_directories(tfreel_core PUBLIC native)
 # The standard headers take longer to compile than our code. The files left out define one set of
@@ -86,7 +86,7 @@ if(SKBUILD)
   find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
   find_package(nanobind CONFIG REQUIRED)
   file(GLOB binding_sources CONFIGURE_DEPENDS native/bindings/*.cc)
-  nanobind_add_module(_native FREE_THREADED NB_SUPPRESS_WARNINGS NOMINSIZE ${binding_sources})
+  nanobind_add_module(_native FREE_THREADED NB_SUPPRESS_WARNINGS NOMINSIZE NOSTRIP ${binding_sources})
   set_target_properties(_native PROPERTIES UNITY_BUILD ON)  # nanobind's headers are slow to parse
   target_link_libraries(_native PRIVATE tfreel_core)
   # NVRTC compiles the kernels on the user's machine, so their source goes into the module.

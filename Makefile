@@ -51,7 +51,7 @@ benchmark-gpu: $(GPU_SETUP)
 	$(GPU_PYTHON) benchmarks/gpu.py "$(IMAGES)"
 	$(GPU_PYTHON) benchmarks/compare.py "$(IMAGES)" --only photos recipe simclr --rounds 3
 
-benchmark: .venv-all/installed
+benchmark: .venv-all/installed build/tools/bin/weed
 	.venv-all/bin/python benchmarks/compare.py "$(IMAGES)"
 
 .venv/bin/python .venv-all/bin/python:
@@ -68,7 +68,7 @@ benchmark: .venv-all/installed
 # Only a small part of these gigabytes is ever imported, so none is compiled ahead.
 .venv-all/peers: $(wildcard requirements/*) | .venv-all/bin/python
 	.venv-all/bin/python $(INSTALL) --no-compile -r requirements/peers.txt
-	.venv-all/bin/python $(INSTALL) --no-compile --no-deps -r requirements/ultralytics.txt
+	.venv-all/bin/python $(INSTALL) --no-compile --no-deps -r requirements/bare.txt
 	touch $@
 
 # The peers' environment uses the other one's build of tfreel.
@@ -77,7 +77,7 @@ benchmark: .venv-all/installed
 		> "$(call PACKAGES_OF,.venv-all)/tfreel.pth"
 	touch $@
 
-# An S3 server, the workflow checker, and a Python without a GIL.
+# An S3 server, the workflow checker, a Python without a GIL, and the fastest peer's decoder.
 build/tools/bin/weed:
 	micromamba create --quiet --yes --prefix "$(CURDIR)/build/tools" --override-channels \
-		--channel conda-forge seaweedfs=4.18 actionlint=1.7.12 python-freethreading
+		--channel conda-forge seaweedfs=4.18 actionlint=1.7.12 python-freethreading libjpeg-turbo

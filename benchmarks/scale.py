@@ -1,27 +1,21 @@
-"""Measures tfreel on much data, over S3, and over a long time (Linux).
+"""Measures tfreel on much data (Linux).
 
 python benchmarks/scale.py PHOTOS NAME ...
 """
 
 import io
-import itertools
 import os
-import resource
 import shutil
 import subprocess
 import sys
-import threading
-import time
-from pathlib import Path
+from functools import partial
 
 import numpy as np
-from contenders import THREADS, shards
 from PIL import Image
 from timing import CROPS, best_in_turn, drain, in_child, run_named, timed
 
 import tfreel
 from tfreel import _native
-from tfreel._dataset.dataset import reader_of
 
 
 def many_files(data):
@@ -79,71 +73,43 @@ def auditing(data):
         print(f"auditing {count:,} images: {seconds:.1f} s, {peak / 1e6:,.0f} MB")
 
 
-def remote(data):
-    """Run inside `unshare -n`, with loopback up."""
-    sys.path.append(str(Path(__file__).parents[1] / "tests"))
-    from interop import object_store
+def repack(data):
+    """The copy is synced, as what `pack` writes is."""
+    source, out = data.get("photos_packed"), data.folder / "output"
+    whole = tfreel.open(source)
 
-    shutil.rmtree(folder := data.folder / "s3", ignore_errors=True)
-    folder.mkdir()
-    tfreel.pack([*shards(data.get("photos_packed"))], folder / "once", shards=6)
-    tfreel.pack(
-        [shutil.copytree(folder / "once", folder / f"copy{i}") for i in range(2)],
-        folder / "set",
-        shard_size="32MB",
+    def copy():
+        shutil.copytree(source, out)
+        for path in filter(os.path.isfile, out.rglob("*")):
+            with path.open("r+b") as file:
+                os.fsync(file.fileno())
+
+    changes = {
+        "whole": source,
+        "a subset": whole[np.arange(len(whole)) % 100 > 0],
+        "relabelled": whole.with_columns(label=whole.column("label") // 2),
+    }
+    actions = [copy, *(partial(tfreel.pack, own, out) for own in changes.values())]
+    times = [
+        [shutil.rmtree(out, ignore_errors=True) or timed(run) for run in actions] for _ in range(3)
+    ]
+    copied, *packed = np.min(times, axis=0)
+    for name, seconds in zip(changes, packed, strict=True):
+        print(f"packing again, {name}: {seconds / copied:.2f} times as long as a copy")
+
+
+def reduced_decoding(data):
+    dataset = tfreel.open(data.get("large_packed"))
+    loaders = (
+        tfreel.Loader(dataset, 24, transform=CROPS, reduced_decode=on) for on in (True, False)
     )
-    with object_store.seaweedfs(folder) as port:
-        proxy = object_store.Proxy(port)
-        os.environ |= object_store.environment(proxy.server_port)
-        for path in filter(Path.is_file, (folder / "set").rglob("*")):
-            object_store.client(port).put_object(
-                Bucket="data", Key=f"set/{path.relative_to(folder / 'set')}", Body=path.read_bytes()
-            )
-        proxy.delay = 0.03
-
-        def cold(action):
-            os.environ["TFREEL_CACHE"] = str(folder / os.urandom(4).hex())
-            return timed(action, tfreel.open("s3://data/set"))
-
-        link = cold(
-            lambda dataset: drain(
-                tfreel._threads.ordered_map(
-                    lambda file: file.plain_path(), reader_of(dataset).shards.files, 6
-                )
-            )
-        )
-        # The server and the proxy run on this machine too, so they are left half of its cores.
-        options = {"as_tuple": True, "transform": CROPS, "threads": max(1, THREADS // 2)}
-        for shuffle in (1000, True):
-
-            def epoch(dataset, shuffle=shuffle):
-                drain(tfreel.Loader(dataset, 64, shuffle=shuffle, **options))
-
-            local, first = timed(epoch, tfreel.open(folder / "set")), cold(epoch)
-            print(
-                f"first epoch from S3, shuffle={shuffle}: {max(link, local) / first:.0%} of the "
-                f"slower of link ({link:.1f} s) and local ({local:.1f} s)"
-            )
-    shutil.rmtree(folder)
-
-
-def endurance(data, minutes=20):
-    loader = tfreel.Loader(
-        tfreel.open(data.get("photos_packed")), 64, shuffle=True, transform=CROPS
+    reduced, whole = (loader.batch(0, 0)["image"].astype(int) for loader in loaders)
+    errors = np.abs(reduced - whole)
+    print(
+        f"reduced decoding, in levels of 255: mean {errors.mean():.2f}, 99th percentile "
+        f"{np.percentile(errors, 99):.0f}, most {errors.max()}"
     )
-    batches = loader.repeat()
-    for minute in range(1, minutes + 1):
-        end = time.monotonic() + 60
-        count = sum(
-            1 for _ in itertools.takewhile(lambda _, end=end: time.monotonic() < end, batches)
-        )
-        resident = int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
-        print(
-            f"minute {minute}: {count} batches, {resident / 1e6:.0f} MB, "
-            f"{threading.active_count()} threads, {len(os.listdir('/proc/self/fd'))} files",
-            flush=True,
-        )
 
 
 if __name__ == "__main__":
-    run_named([many_files, opening, auditing, remote, endurance], __doc__)
+    run_named([many_files, opening, auditing, repack, reduced_decoding], __doc__)

@@ -32,6 +32,13 @@ inline void prefetch([[maybe_unused]] const void* address) {
 #endif
 }
 
+// Keeps a loop of look-ups from being vectorised, which makes it slower.
+inline void keep_scalar() {
+#ifndef _MSC_VER
+  asm volatile("" ::: "memory");
+#endif
+}
+
 // For more than the cache holds: the processor need not first read what it overwrites.
 void copy_past_cache(uint8_t* to, Bytes from);
 

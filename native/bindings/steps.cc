@@ -1,5 +1,6 @@
 #include "bindings/steps.h"
 
+#include "effects/effect.h"
 #include "ops/taps.h"
 
 namespace tfreel {
@@ -71,6 +72,7 @@ void bind_names(nb::module_& module) {
       .value("SCALE_JITTER", StepKind::kScaleJitter)
       .value("SHORTEST_SIZE", StepKind::kShortestSize)
       .value("SANITIZE", StepKind::kSanitize)
+      .value("EFFECT", StepKind::kEffect)
       .value("COLOUR", StepKind::kColour)
       .value("ROTATE", StepKind::kRotate)
       .value("SHEAR_X", StepKind::kShearX)
@@ -83,9 +85,11 @@ void bind_names(nb::module_& module) {
   nb::enum_<OpKind>(module, "OpKind")
       .value("RESAMPLE", OpKind::kResample)
       .value("WARP", OpKind::kWarp)
+      .value("REMAP", OpKind::kRemap)
       .value("PAD", OpKind::kPad)
       .value("BLUR", OpKind::kBlur)
       .value("SHARPNESS", OpKind::kSharpness)
+      .value("PAINT", OpKind::kPaint)
       .value("ERASE", OpKind::kErase)
       .value("ERASE_OUTPUT", OpKind::kEraseOutput)
       .value("TURN_VECTORS", OpKind::kTurnVectors)
@@ -159,6 +163,12 @@ void bind_steps(nb::module_& module) {
   module.attr("MAX_BANDS") = kMaxBands;
   bind_names(module);
   bind_ops(module);
+  nb::class_<Effect>(module, "Effect")
+      .def_ro("bends", &Effect::bends)
+      .def_prop_ro("takes_floats",
+                   [](const Effect& own) { return !own.paint_bytes || own.paint_floats; })
+      .def_prop_ro("needs_cpu", [](const Effect& own) { return own.paint_bytes || own.locate; });
+  module.def("effect", [](const std::string& name) { return effect_named(name); });
   nb::class_<Step>(module, "Step")
       .def(
           "__init__",
@@ -166,16 +176,20 @@ void bind_steps(nb::module_& module) {
              OpKind op, double chance, bool is_range, bool is_relative, bool expand, bool antialias,
              Interpolation interpolation, PadMode pad_mode, std::vector<float> fill,
              std::optional<std::array<double, 2>> center, std::vector<Step> children,
-             bool resamples_anew, uint64_t salt, NamedFills fills, std::vector<std::string> only) {
+             bool resamples_anew, uint64_t salt, NamedFills fills, std::vector<std::string> only,
+             std::string effect, bool picks_corners) {
             new (step) Step{kind,           height,   width,         values, op,
                             chance,         is_range, is_relative,   expand, antialias,
                             interpolation,  pad_mode, to_fill(fill), center, children,
                             resamples_anew, salt};
             set_fields(*step, fills, only);
+            step->effect = effect.empty() ? nullptr : &effect_named(effect);
+            step->picks_corners = picks_corners;
           },
           "kind"_a, "height"_a, "width"_a, "values"_a, "op"_a, "chance"_a, "is_range"_a,
           "is_relative"_a, "expand"_a, "antialias"_a, "interpolation"_a, "pad_mode"_a, "fill"_a,
-          "center"_a.none(), "children"_a, "resamples_anew"_a, "salt"_a, "fills"_a, "only"_a);
+          "center"_a.none(), "children"_a, "resamples_anew"_a, "salt"_a, "fills"_a, "only"_a,
+          "effect"_a, "picks_corners"_a);
   nb::class_<Steps>(module, "Steps")
       .def(nb::init<std::vector<Step>>())
       .def("draw_for",

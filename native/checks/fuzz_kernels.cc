@@ -51,7 +51,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     std::vector<View> views(2);
     for (size_t i = 0; i < views.size(); ++i) {
       const uint64_t own = seed + i;
-      draw_ops(every_step(kSide), reader.height, reader.width, own, views[i].ops);
+      draw_ops(every_step(kSide, false), reader.height, reader.width, own, views[i].ops);
       views[i].target = form.target(&expected[i * form.size()]);
     }
     std::vector<View> staged = views;

@@ -70,7 +70,10 @@ Decoded ImageReader::decode_jpeg(std::span<CropPlan* const> plans, const DecodeO
                                           options.found_seek_points, options.is_unchecked)) {
     return Decoded::kOk;
   }
-  if (options.is_unchecked) return Decoded::kUnsupported;
+  // libjpeg reads every scan of a progressive file, and so checks all of it.
+  const bool is_read_whole =
+      jpeg_header.progressive && !jpeg_header.arithmetic && jpeg_header.components.size() <= 3;
+  if (options.is_unchecked && !is_read_whole) return Decoded::kUnsupported;
   return jpeg.decode(file_, channels, window.reduction, window.region, pixels);
 }
 

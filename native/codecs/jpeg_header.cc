@@ -11,7 +11,11 @@ bool may_turn(Bytes body) {
   constexpr size_t kPrefix = 6, kEntry = 12;
   constexpr uint32_t kOrientation = 0x112;
   if (!as_text(body).starts_with("Exif")) {
-    return as_text(body).find("tiff:Orientation") != std::string_view::npos;
+    constexpr std::string_view kName = "tiff:Orientation";
+    const size_t at = as_text(body).find(kName);
+    const auto value =
+        at == std::string_view::npos ? ">1<" : as_text(body).substr(at + kName.size());
+    return !value.starts_with(">1<") && !value.starts_with("=\"1\"") && !value.starts_with("='1'");
   }
   if (body.size() < kPrefix + 8) return true;
   const Bytes tiff = body.subspan(kPrefix);

@@ -1,13 +1,12 @@
 #include "ops/drawing.h"
 
 #include <algorithm>
-#include <numbers>
 #include <numeric>
+
+#include "effects/effect.h"
 
 namespace tfreel {
 namespace {
-
-double radians(double degrees) { return degrees * (std::numbers::pi / 180); }
 
 double draw_ratio(double least, double most, Draws& draws) {
   return std::exp(draws.between(std::log(least), std::log(most)));
@@ -66,6 +65,34 @@ Op& Drawing::add(OpKind kind, int new_height, int new_width) {
   return ops_.back();
 }
 
+Op& Drawing::add_paint(const Step& step, std::initializer_list<double> values) {
+  Op& op = add(OpKind::kPaint, height(), width());
+  op.effect = step.effect;
+  op.only = step.only.get();
+  std::transform(values.begin(), values.end(), op.values,
+                 [](double v) { return static_cast<float>(v); });
+  return op;
+}
+
+Op& Drawing::add_remap(const Step& step, int new_height, int new_width) {
+  Op& op = add(OpKind::kRemap, new_height, new_width);
+  op.effect = step.effect;
+  op.interpolation = step.effect->picks ? Interpolation::kNearest : step.interpolation;
+  op.pad_mode = step.pad_mode;
+  op.fill = step.fill;
+  return op;
+}
+
+void Drawing::flip(bool is_down, bool is_across) {
+  if (is_down) plan_.y.flip();
+  if (is_across) plan_.x.flip();
+}
+
+void Drawing::resize_anew(const Step& step, double new_height, double new_width) {
+  if (is_resized_) end_plan();
+  resize(step, new_height, new_width);
+}
+
 void Drawing::crop(int top, int left, int new_height, int new_width, const Fill& fill) {
   if (top < 0 || left < 0 || top + new_height > height() || left + new_width > width()) {
     bool is_same = fill.by_field == plan_.fill.by_field;
@@ -85,19 +112,20 @@ void Drawing::resize(const Step& step, double new_height, double new_width) {
   const bool has_same_filter =
       plan_.y.interpolation == step.interpolation && plan_.y.antialias == step.antialias;
   // Nearest neighbours of nearest neighbours, or of a mirror image, are other pixels.
-  const bool picks_others =
-      is_nearest(step.interpolation) && (is_resized_ || plan_.y.flipped || plan_.x.flipped);
+  const bool picks_others = (is_nearest(step.interpolation) || step.picks_corners) &&
+                            (is_resized_ || plan_.y.flipped || plan_.x.flipped);
   if (keeps_border_ || picks_others || (is_resized_ && !has_same_filter)) end_plan();
   plan_.y.resize(static_cast<int>(new_height));
   plan_.x.resize(static_cast<int>(new_width));
   plan_.y.interpolation = plan_.x.interpolation = step.interpolation;
   plan_.y.antialias = plan_.x.antialias = step.antialias;
+  plan_.picks_corners = step.picks_corners;
   is_resized_ = true;
 }
 
 void Drawing::center_crop(const Step& step) {
   const auto start = [&](int spare) {
-    return (spare < 0 ? spare / 2 : round_even(spare / 2.0)) / grid_ * grid_;
+    return (spare < 0 ? spare / 2 : round_even(spare / 2.0)) / grid * grid;
   };
   crop(start(height() - step.height), start(width() - step.width), step.height, step.width,
        step.fill);
@@ -154,7 +182,7 @@ void Drawing::random_crop(const Step& step, Draws& draws) {
     outcome = Drawn::kTooSmall;
     return;
   }
-  const int y = draws.up_to(spare_y / grid_) * grid_, x = draws.up_to(spare_x / grid_) * grid_;
+  const int y = draws.up_to(spare_y / grid) * grid, x = draws.up_to(spare_x / grid) * grid;
   if (step.pad_mode == PadMode::kConstant || !(left || top || right || bottom)) {
     return crop(y - top, x - left, step.height, step.width, step.fill);
   }
@@ -262,8 +290,10 @@ void Drawing::shuffle(const Step& step, Draws& draws) {
 void Drawing::apply(const Step& step, Draws& draws) {
   if (step.resamples_anew) end_plan();
   if (outcome != Drawn::kOk || (step.chance < 1 && draws.unit() >= step.chance)) return;
+  if (step.effect) return step.effect->draw(step, draws, *this);
   const auto whole = [&](size_t i) { return static_cast<int>(step.values.at(i)); };
   switch (step.kind) {
+    case StepKind::kEffect: return;
     case StepKind::kResize: return resize(step, step.height, step.width);
     case StepKind::kResizeShortSide: return resize_short_side(step);
     case StepKind::kCenterCrop: return center_crop(step);

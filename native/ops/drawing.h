@@ -10,15 +10,13 @@ struct Affine;
 // Crops, resizes and flips gather in `plan_`, which becomes one op when anything else follows.
 class Drawing {
  public:
-  Drawing(int height, int width, Ops& ops, BoxChoice& choice, int grid)
-      : plan_(CropPlan::whole(height, width)), ops_(ops), choice_(choice), grid_(grid) {}
+  Drawing(int height, int width, Ops& ops, BoxChoice& choice, int crop_grid)
+      : grid(crop_grid), plan_(CropPlan::whole(height, width)), ops_(ops), choice_(choice) {}
 
   void apply(const Step& step, Draws& draws);
   void end_plan();
 
-  Drawn outcome = Drawn::kOk;
-
- private:
+  // What follows is for effects too.
   int height() const { return plan_.y.size; }
   int width() const { return plan_.x.size; }
   bool allows(double height, double width);
@@ -26,10 +24,23 @@ class Drawing {
 
   void crop(int top, int left, int height, int width, const Fill& fill = {});
   void resize(const Step& step, double height, double width);
+  // It does not fold into an earlier resize.
+  void resize_anew(const Step& step, double height, double width);
+  void pad(const Step& step, int left, int top, int right, int bottom);
+  void flip(bool is_down, bool is_across);
+  Op& add_paint(const Step& step, std::initializer_list<double> values);
+  Op& add_remap(const Step& step, int height, int width);
+  // How much of each box the steps so far have left.
+  std::vector<double> shown_shares() const;
+  void drop_object(size_t number) { choice_.is_dropped[number] = true; }
+
+  Drawn outcome = Drawn::kOk;
+  const int grid;  // crops begin at multiples of this
+
+ private:
   void center_crop(const Step& step);
   void resize_short_side(const Step& step);
   void fit(const Step& step);
-  void pad(const Step& step, int left, int top, int right, int bottom);
   void random_crop(const Step& step, Draws& draws);
   void random_area_crop(const Step& step, Draws& draws);
   void warp(const Step& step, Affine affine);
@@ -52,7 +63,6 @@ class Drawing {
   bool keeps_border_ = false;  // Pad's border blends into a later resize, so that cannot fold
   Ops& ops_;
   BoxChoice& choice_;
-  int grid_;
 };
 
 }  // namespace tfreel

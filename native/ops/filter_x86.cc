@@ -14,27 +14,33 @@ TFREEL_TARGET("avx2") inline __m256i load256(const void* from) {
   return _mm256_loadu_si256(static_cast<const __m256i*>(from));
 }
 
+// With kPairs 0, the count of pairs of rows is not known in advance.
+template <size_t kPairs>
 TFREEL_TARGET("avx2")
-inline void blend256(const uint8_t* first, size_t stride, const int16_t* weights, size_t count,
-                     uint8_t* to) {
+void blend256(const uint8_t* first, size_t stride, const int16_t* __restrict weights, size_t count,
+              size_t size, uint8_t* __restrict to) {
+  const size_t pairs = kPairs ? kPairs : (count + 1) / 2;
   const __m256i zero = _mm256_setzero_si256();
-  __m256i sums[4];
-  for (__m256i& sum : sums) sum = _mm256_set1_epi32(kHalf);
-  for (size_t k = 0; k < count; k += 2) {
-    // After an odd count comes a zero weight, so any row will do.
-    const __m256i a = load256(first + k * stride),
-                  b = load256(first + std::min(k + 1, count - 1) * stride);
-    const __m256i pair = _mm256_set1_epi32(load<int32_t>(weights + k));
-    const __m256i low = _mm256_unpacklo_epi8(a, b), high = _mm256_unpackhi_epi8(a, b);
-    const __m256i parts[4] = {_mm256_unpacklo_epi8(low, zero), _mm256_unpackhi_epi8(low, zero),
-                              _mm256_unpacklo_epi8(high, zero), _mm256_unpackhi_epi8(high, zero)};
-    for (int i = 0; i < 4; ++i)
-      sums[i] = _mm256_add_epi32(sums[i], _mm256_madd_epi16(parts[i], pair));
+  for (size_t next = 0; next < size; next += 32) {
+    const size_t at = std::min(next, size - 32);  // the last vector overlaps
+    __m256i sums[4];
+    for (__m256i& sum : sums) sum = _mm256_set1_epi32(kHalf);
+    for (size_t k = 0; k < 2 * pairs; k += 2) {
+      // After an odd count comes a zero weight, so any row will do.
+      const __m256i a = load256(first + at + k * stride),
+                    b = load256(first + at + std::min(k + 1, count - 1) * stride);
+      const __m256i pair = _mm256_set1_epi32(load<int32_t>(weights + k));
+      const __m256i low = _mm256_unpacklo_epi8(a, b), high = _mm256_unpackhi_epi8(a, b);
+      const __m256i parts[4] = {_mm256_unpacklo_epi8(low, zero), _mm256_unpackhi_epi8(low, zero),
+                                _mm256_unpacklo_epi8(high, zero), _mm256_unpackhi_epi8(high, zero)};
+      for (int i = 0; i < 4; ++i)
+        sums[i] = _mm256_add_epi32(sums[i], _mm256_madd_epi16(parts[i], pair));
+    }
+    for (__m256i& sum : sums) sum = _mm256_srai_epi32(sum, kWeightBits);
+    _mm256_storeu_si256(reinterpret_cast<__m256i*>(to + at),
+                        _mm256_packus_epi16(_mm256_packs_epi32(sums[0], sums[1]),
+                                            _mm256_packs_epi32(sums[2], sums[3])));
   }
-  for (__m256i& sum : sums) sum = _mm256_srai_epi32(sum, kWeightBits);
-  _mm256_storeu_si256(reinterpret_cast<__m256i*>(to),
-                      _mm256_packus_epi16(_mm256_packs_epi32(sums[0], sums[1]),
-                                          _mm256_packs_epi32(sums[2], sums[3])));
 }
 
 TFREEL_AVX512
@@ -105,12 +111,6 @@ void filter256(const uint8_t* from, const RowFilter::Groups& groups, size_t step
   }
 }
 
-TFREEL_TARGET("avx2")
-size_t cover256(const uint8_t* first, size_t stride, const int16_t* weights, size_t count,
-                size_t size, uint8_t* to) {
-  return cover<32, blend256>(first, stride, weights, count, size, to);
-}
-
 TFREEL_AVX512 size_t cover512(const uint8_t* first, size_t stride, const int16_t* weights,
                               size_t count, size_t size, uint8_t* to) {
   return cover<64, blend512>(first, stride, weights, count, size, to);
@@ -120,8 +120,12 @@ TFREEL_AVX512 size_t cover512(const uint8_t* first, size_t stride, const int16_t
 
 size_t blend_vectors(const uint8_t* first, size_t stride, const int16_t* weights, size_t count,
                      size_t size, uint8_t* to) {
-  return (size >= 64 && has_avx512() ? cover512 : cover256)(first, stride, weights, count, size,
-                                                            to);
+  if (size >= 64 && has_avx512()) return cover512(first, stride, weights, count, size, to);
+  if (size < 32) return 0;
+  (count < 3   ? blend256<1>
+   : count < 5 ? blend256<2>
+               : blend256<0>)(first, stride, weights, count, size, to);
+  return size;
 }
 
 void RowFilter::prepare_vectors() {

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "effects/effect.h"
+#include "ops/remap.h"
+
 namespace tfreel {
 namespace {
 
@@ -11,7 +14,7 @@ bool has(const std::vector<std::string>& names, const std::string& name) {
 
 bool applies_to(const Op& op, const Motion& motion) {
   if (moves_pixels(op.kind)) return true;
-  if (motion.kind != PictureKind::kImage) return false;
+  if (motion.kind != PictureKind::kImage) return op.kind == OpKind::kErase && op.amount;
   return !op.only || std::any_of(op.only->begin(), op.only->end(),
                                  [&](const std::string& name) { return has(motion.names, name); });
 }
@@ -33,11 +36,13 @@ Fill fill_for(const Fill& given, const Motion& motion) {
 }
 
 void set_interpolation(Op& op, Interpolation mode) {
-  op.interpolation = mode;
+  if (!op.effect || !op.effect->picks) op.interpolation = mode;
   // A mask shows the pixel that a nearest-neighbour image shows.
   if (is_nearest(mode) && is_nearest(op.crop.y.interpolation)) return;
   for (Axis* axis : {&op.crop.y, &op.crop.x}) {
-    axis->interpolation = is_nearest(mode) ? Interpolation::kNearestExact : mode;
+    axis->interpolation = !is_nearest(mode)       ? mode
+                          : op.crop.picks_corners ? Interpolation::kNearest
+                                                  : Interpolation::kNearestExact;
   }
 }
 
@@ -95,6 +100,7 @@ Op turn_of_vectors(std::span<const Op> ops) {
       const double d = op.matrix[4] * 0.5 * op.source_height, determinant = a * d - b * c;
       own = {d / determinant, -b / determinant, -c / determinant, a / determinant};
     }
+    if (op.kind == OpKind::kRemap) own = turn_of_remap(op);
     all = {own[0] * all[0] + own[1] * all[2], own[0] * all[1] + own[1] * all[3],
            own[2] * all[0] + own[3] * all[2], own[2] * all[1] + own[3] * all[3]};
   }
@@ -132,6 +138,9 @@ void adapt(Ops& ops, const Motion& motion, int height, int width) {
     op.only = nullptr;
     op.fill = fill_for(op.fill, motion), op.crop.fill = fill_for(op.crop.fill, motion);
     if (op.kind == OpKind::kPad && motion.vector_axes) op = as_constant_padding(op);
+    // A mirrored border makes no further objects.
+    const bool is_single = motion.vector_axes || motion.kind == PictureKind::kInstance;
+    if (op.kind == OpKind::kRemap && is_single) op.pad_mode = PadMode::kConstant;
     if (motion.kind != PictureKind::kImage) set_interpolation(op, motion.interpolation);
     if (is_rescaled) rescale(op, height, width, scale);
     height = op.height, width = op.width;

@@ -7,7 +7,7 @@
 #include "base/cpu.h"
 #include "ops/filter.h"
 #include "ops/pixel_math.h"
-#include "ops/warp_math.h"
+#include "ops/remap.h"
 
 namespace tfreel {
 namespace {
@@ -47,11 +47,12 @@ struct TapBlock {
 };
 
 // Only the loads are done one by one.
-template <int kTaps>
-void warp_planes(const Planes& from, const Op& op, const Planes& to) {
-  vectorised([from, to, warp = Warp(op), fill = op.fill] {
+template <int kTaps, class Map>
+void warp_planes(const Planes& from, const Map& map, const Op& op, const Planes& to) {
+  vectorised([from, to, warp = map, fill = op.fill] {
     TapBlock<kTaps> block;
     for (int y = 0; y < to.shape.height; ++y) {
+      warp.start_row(y);
       for (int left = 0; left < to.shape.width; left += block.kSize) {
         const int count = lesser(block.kSize, to.shape.width - left);
         for (int i = 0; i < count; ++i)
@@ -166,8 +167,13 @@ std::vector<int16_t> gaussian_weights(int size, float sigma) {
 
 void warp(const Planes& from, const Op& op, const Planes& to) {
   const int taps = taps_of(op.interpolation);
-  if (taps == 2 && Warp(op).is_separable()) return zoom_planes(from, op, to);
-  (taps == 1 ? warp_planes<1> : taps == 2 ? warp_planes<2> : warp_planes<4>)(from, op, to);
+  const auto by = [&]<class Map>(const Map& map) {
+    (taps == 1   ? warp_planes<1, Map>
+     : taps == 2 ? warp_planes<2, Map>
+                 : warp_planes<4, Map>)(from, map, op, to);
+  };
+  if (op.kind == OpKind::kRemap) return by(RemapRows(op).remap);
+  taps == 2 && Warp(op).is_separable() ? zoom_planes(from, op, to) : by(Warp(op));
 }
 
 void pad(const Planes& from, const Op& op, const Planes& to) {

@@ -35,6 +35,17 @@ std::vector<std::pair<size_t, Box>> Drawing::remaining_boxes() const {
   return found;
 }
 
+std::vector<double> Drawing::shown_shares() const {
+  std::vector<double> shares;
+  const Op pending = Op::resample(plan_);
+  for (Box box : choice_.boxes) {
+    double share = 1;
+    shares.push_back(move_box(ops_, box, &share) && move_box({&pending, 1}, box, &share) ? share
+                                                                                         : 0);
+  }
+  return shares;
+}
+
 void Drawing::iou_crop(const Step& step, Draws& draws) {
   constexpr size_t kFirstOption = 5;
   const std::vector<double>& values = step.values;

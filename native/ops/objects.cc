@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "effects/effect.h"
+#include "ops/remap.h"
 #include "ops/taps.h"
 
 namespace tfreel {
@@ -18,19 +20,20 @@ double place_at(double share, const Axis& axis) {
   return axis.begin + (axis.flipped ? 1 - share : share) * (axis.end - axis.begin);
 }
 
-void move_edges(double& low, double& high, const Axis& axis) {
-  if (axis.begin >= axis.end) {
-    low = high = 0;
-    return;
-  }
+// Returns the share that is left.
+double move_edges(double& low, double& high, const Axis& axis) {
+  if (axis.begin >= axis.end) return low = high = 0;
+  const double whole = (high - low) / axis.scale();
   low = place_at(std::clamp(share_of(low, axis), 0.0, 1.0), axis);
   high = place_at(std::clamp(share_of(high, axis), 0.0, 1.0), axis);
   if (axis.flipped) std::swap(low, high);
+  return (high - low) / whole;
 }
 
 // The matrix leads from the output to the source, so this is its inverse.
 std::array<double, 2> moved(const Op& op, double x, double y) {
   if (op.kind == OpKind::kPad) return {x + op.area.left, y + op.area.top};
+  if (op.kind == OpKind::kRemap) return remapped(op, x, y);
   const double a = op.matrix[0], b = op.matrix[1], c = op.matrix[3], d = op.matrix[4];
   const double u = 2 * x / op.source_width - 1 - op.matrix[2];
   const double v = 2 * y / op.source_height - 1 - op.matrix[5];
@@ -39,15 +42,20 @@ std::array<double, 2> moved(const Op& op, double x, double y) {
           (a * v - c * u) / determinant + op.height / 2.0};
 }
 
-Box around_corners(const Op& op, const Box& box) {
+// Makes it the box around what becomes of its outline, and returns the share that is left.
+double move_outline(const Op& op, Box& box) {
+  const int parts = op.effect && op.effect->bends ? 8 : 1;
   Box all{1e300, 1e300, -1e300, -1e300};
-  for (size_t corner = 0; corner < 4; ++corner) {
-    const auto [x, y] = moved(op, box[corner % 2 * 2], box[1 + corner / 2 * 2]);
-    all = {std::min(all[0], x), std::min(all[1], y), std::max(all[2], x), std::max(all[3], y)};
+  for (int row = 0; row <= parts; ++row) {
+    for (int column = 0; column <= parts; column += row % parts ? parts : 1) {
+      const auto [x, y] = moved(op, std::lerp(box[0], box[2], 1.0 * column / parts),
+                                std::lerp(box[1], box[3], 1.0 * row / parts));
+      all = {std::min(all[0], x), std::min(all[1], y), std::max(all[2], x), std::max(all[3], y)};
+    }
   }
   for (size_t i = 0; i < 4; ++i)
-    all[i] = std::clamp<double>(all[i], 0, i % 2 ? op.height : op.width);
-  return all;
+    box[i] = std::clamp<double>(all[i], 0, i % 2 ? op.height : op.width);
+  return (box[2] - box[0]) * (box[3] - box[1]) / ((all[2] - all[0]) * (all[3] - all[1]));
 }
 
 bool keep_within(double place, double low, double high, float& kept) {
@@ -87,15 +95,13 @@ bool BoxChoice::is_large_enough(const Box& box) const {
   return std::min(width, height) >= least_side && width * height >= least_area;
 }
 
-bool move_box(std::span<const Op> ops, Box& box) {
+bool move_box(std::span<const Op> ops, Box& box, double* shown) {
   for (const Op& op : ops) {
     if (!moves_pixels(op.kind)) continue;
-    if (op.kind == OpKind::kResample) {
-      move_edges(box[0], box[2], op.crop.x);
-      move_edges(box[1], box[3], op.crop.y);
-    } else {
-      box = around_corners(op, box);
-    }
+    const double share = op.kind == OpKind::kResample ? move_edges(box[0], box[2], op.crop.x) *
+                                                            move_edges(box[1], box[3], op.crop.y)
+                                                      : move_outline(op, box);
+    if (shown) *shown *= share;
     if (!(box[2] - box[0] > kSmallestSide && box[3] - box[1] > kSmallestSide)) return false;
     for (double& side : box) side = static_cast<float>(side);  // as between two stages
   }
@@ -108,6 +114,10 @@ void move_points(std::span<const Op> ops, std::span<Point> points,
   for (const Op& op : ops) {
     if (!moves_pixels(op.kind)) continue;
     is_mirrored ^= op.kind == OpKind::kResample && op.crop.x.flipped != op.crop.y.flipped;
+    if (op.kind == OpKind::kRemap && !op.effect->bends) {
+      const auto [a, b, c, d] = turn_of_remap(op);
+      is_mirrored ^= a * d < b * c;
+    }
     for (Point& point : points) {
       if (!(point.visibility > 0 && move_point(op, point))) point = {};
     }
@@ -119,6 +129,7 @@ void move_points(std::span<const Op> ops, std::span<Point> points,
 
 bool turns(std::span<const Op> ops) {
   return std::any_of(ops.begin(), ops.end(), [](const Op& op) {
+    if (op.kind == OpKind::kRemap) return !op.effect->picks;
     return op.kind == OpKind::kWarp && (op.matrix[1] != 0 || op.matrix[3] != 0);
   });
 }

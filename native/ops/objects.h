@@ -27,8 +27,8 @@ struct BoxChoice {
   bool is_large_enough(const Box& box) const;
 };
 
-// Clips it. False if nothing is left of it.
-bool move_box(std::span<const Op> ops, Box& box);
+// Clips it, and multiplies `shown` by the share that is left. False if that is nothing.
+bool move_box(std::span<const Op> ops, Box& box, double* shown = nullptr);
 // One object's. `flip_order` tells which point stands for which in a mirror, or is empty.
 void move_points(std::span<const Op> ops, std::span<Point> points, std::span<const int> flip_order);
 // Whether the box around a box's corners is then larger than the object needs.

@@ -9,6 +9,8 @@ constexpr int64_t kMaxPixels = 150'000'000;
 constexpr int kMaxChannels = 4;  // of the kernels for bytes, and of a fill
 constexpr int kMaxBands = 4096;  // of any picture
 
+constexpr int kOpValues = 9;
+
 // As in PyTorch, kNearest takes the pixel at an output pixel's corner, and kNearestExact the one
 // at its centre.
 enum class Interpolation { kBilinear, kBicubic, kNearest, kNearestExact };
@@ -19,6 +21,7 @@ inline bool is_nearest(Interpolation mode) { return mode >= Interpolation::kNear
 // Steps own these, and `adapt` resolves them, so no executor looks into one.
 struct FillsByField;
 struct FieldNames;
+struct Effect;
 
 // No value (black), one for all channels, or one for each.
 struct Fill {
@@ -77,6 +80,7 @@ struct Axis {
 struct CropPlan {
   Axis y, x;
   Fill fill = {};
+  bool picks_corners = false;  // a mask takes kNearest, as OpenCV gives it
 
   static CropPlan whole(int height, int width) { return {Axis::whole(height), Axis::whole(width)}; }
   bool is_empty() const { return y.begin >= y.end || x.begin >= x.end; }
@@ -87,11 +91,13 @@ enum class OpKind {
   // These move pixels, and so masks and boxes.
   kResample,
   kWarp,
+  kRemap,  // by its effect's map
   kPad,
   // These look at a pixel's neighbours or its place.
   kBlur,
   kSharpness,
-  kErase,
+  kPaint,        // by its effect
+  kErase,        // with an `amount`, masks too
   kEraseOutput,  // after normalisation
   kTurnVectors,  // by the first four values of `matrix`
   // These map each pixel by itself; the first three after a look at the whole image.
@@ -110,6 +116,7 @@ enum class OpKind {
 };
 
 inline bool moves_pixels(OpKind kind) { return kind <= OpKind::kPad; }
+inline bool is_warp(OpKind kind) { return kind == OpKind::kWarp || kind == OpKind::kRemap; }
 inline bool is_pointwise(OpKind kind) { return kind >= OpKind::kContrast; }
 inline bool needs_summary(OpKind kind) { return is_pointwise(kind) && kind <= OpKind::kEqualize; }
 
@@ -139,6 +146,8 @@ struct Op {
   uint64_t seed = 0;  // of the noise
   Fill missing = {};  // the values that stand for no measurement, beside those that are not finite
   const FieldNames* only = nullptr;  // the images that it applies to, if not to all
+  const Effect* effect = nullptr;
+  float values[kOpValues] = {};  // what the effect has drawn
 
   static Op resample(const CropPlan& plan) {
     return {OpKind::kResample, plan.y.source, plan.x.source, plan.y.size, plan.x.size, 0, plan};

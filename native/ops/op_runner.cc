@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/cpu.h"
+#include "effects/effect.h"
 #include "ops/colour.h"
 #include "ops/neighbours.h"
 
@@ -53,6 +53,8 @@ void OpRunner::run(const Pixels& source, std::span<const Op> ops, const Target& 
         map_pixels(image, rest.first(count));
       } else if (op.kind == OpKind::kErase) {
         erase(op, image.shape, {image.data, true});
+      } else if (op.kind == OpKind::kPaint) {
+        op.effect->paint_bytes(op, {image.data, image.shape, 255, rows_});
       } else {
         Planes made = Planes::in(next_, image.shape.after(op));
         if (rest.size() == 1 && target.planar && target.element == Element::kUint8) {
@@ -60,6 +62,7 @@ void OpRunner::run(const Pixels& source, std::span<const Op> ops, const Target& 
         }
         switch (op.kind) {
           case OpKind::kResample: resample(image, op.crop, made); break;
+          case OpKind::kRemap:
           case OpKind::kWarp: warp(image, op, made); break;
           case OpKind::kPad: pad(image, op, made); break;
           case OpKind::kBlur: blur(image, op, made, rows_); break;

@@ -35,7 +35,13 @@ void convert(const uint8_t* __restrict from, size_t from_plane, size_t count, Wo
   };
   if constexpr (kToPlanes && sizeof(Word) > 1) {
     for (size_t c = 0; c < kChannels; ++c) {
-      for (size_t i = 0; i < count; ++i) put(c, i);
+      size_t i = 0;
+      for (; i + 8 <= count; i += 8) {
+        TFREEL_UNROLL
+        for (size_t k = 0; k < 8; ++k) put(c, i + k);
+        keep_scalar();
+      }
+      for (; i < count; ++i) put(c, i);
     }
   } else {
     for (size_t i = 0; i < count; ++i) {

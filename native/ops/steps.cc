@@ -2,13 +2,14 @@
 
 #include <algorithm>
 
-#include "ops/drawing.h"
+#include "effects/effect.h"
 
 namespace tfreel {
 namespace {
 
 bool sets_size(const Step& step) {
   using enum StepKind;
+  if (step.effect && step.children.empty()) return step.effect->sets_size;
   if (step.kind >= kSequence)
     return std::any_of(step.children.begin(), step.children.end(), sets_size);
   constexpr StepKind kKeeping[] = {kFlip, kVerticalFlip, kAffine, kErase, kSanitize};
@@ -53,6 +54,8 @@ std::optional<Shape> shape_after(std::span<const Op> ops, int channels, Element 
     if (op.kind == OpKind::kGrey && op.amount > 0 && !is_plain) return {};
     if (is_wide && (needs_levels(op.kind) || (op.kind >= OpKind::kSaturation && !is_plain)))
       return {};
+    const bool fits_float = size_of(element) < 4 || element == Element::kFloat32;
+    if (op.kind == OpKind::kPaint && is_wide && !(op.effect->paint_floats && fits_float)) return {};
     if (op.kind == OpKind::kTurnVectors && shape.channels > 2) return {};
     shape = shape.after(op);
     if (shape.area() > kMaxPixels) return {};

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <map>
 #include <memory>
+#include <numbers>
 #include <optional>
 #include <span>
 #include <string>
@@ -27,6 +28,8 @@ inline int round_even(double value) {
   return static_cast<int>(std::nearbyint(std::min(value, 2e9)));
 }
 
+inline double radians(double degrees) { return degrees * (std::numbers::pi / 180); }
+
 // The comments say what `values` holds.
 enum class StepKind {
   kResize,
@@ -46,6 +49,7 @@ enum class StepKind {
   kScaleJitter,   // the range of the factor
   kShortestSize,  // the sizes to draw from; `height` limits the long side, unless it is 0
   kSanitize,      // the least side, and the least area
+  kEffect,        // one that moves pixels; others are of the kind that they are like
   // These draw one magnitude from their values.
   kColour,
   kRotate,
@@ -81,6 +85,8 @@ struct Step {
   uint64_t salt = 0;
   std::shared_ptr<const FillsByField> fills = {};  // which `fill` points to
   std::shared_ptr<const FieldNames> only = {};
+  const Effect* effect = nullptr;  // which then draws it, whatever its kind
+  bool picks_corners = false;
 };
 
 // The first op is always a kResample, which can be done while the source is decoded.

@@ -39,6 +39,8 @@ class Warp {
     for (int i = 0; i < 6; ++i) matrix_[i] = op.matrix[i];
   }
 
+  void start_row(int) const {}
+
   template <int kTaps>
   WarpTaps<kTaps> taps(int y, int x) const {
     WarpTaps<kTaps> taps;

@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "ops/pixel_math.h"
-#include "ops/warp_math.h"
+#include "ops/remap.h"
 #include "ops/wide_planes.h"
 
 namespace tfreel::wide {
@@ -19,7 +19,7 @@ inline bool is_picked(const Axis& axis) {
 // Whether an op makes values that its source does not have.
 inline bool blends(const Op& op) {
   if (op.kind == OpKind::kResample) return !is_picked(op.crop.y) || !is_picked(op.crop.x);
-  return op.kind == OpKind::kBlur || (op.kind == OpKind::kWarp && !is_nearest(op.interpolation));
+  return op.kind == OpKind::kBlur || (is_warp(op.kind) && !is_nearest(op.interpolation));
 }
 
 // For each pixel of an axis's content, where its run of source pixels starts, and their weights.
@@ -115,13 +115,14 @@ void resample(const Planes<Real>& from, const CropPlan& plan, const Real* fills,
 }
 
 // The taps of a block of pixels are found once for all channels.
-template <int kTaps, class Real>
-void warp(const Planes<Real>& from, const Op& op, const Real* fills, const Planes<Real>& to) {
+template <int kTaps, class Real, class Map>
+void warp(const Planes<Real>& from, const Map& map, const Real* fills, const Planes<Real>& to) {
   constexpr int kBlock = 128;
-  vectorised([=, warp = Warp(op)] {
+  vectorised([=, warp = map] {
     int rows[kTaps][kBlock], columns[kTaps][kBlock];
     float down[kTaps][kBlock], across[kTaps][kBlock], coverages[kBlock];
     for (int y = 0; y < to.shape.height; ++y) {
+      warp.start_row(y);
       for (int left = 0; left < to.shape.width; left += kBlock) {
         const int count = lesser(kBlock, to.shape.width - left);
         for (int x = 0; x < count; ++x) {

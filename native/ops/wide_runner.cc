@@ -1,5 +1,6 @@
 #include "ops/wide_runner.h"
 
+#include "effects/effect.h"
 #include "ops/wide_geometry.h"
 #include "ops/wide_values.h"
 
@@ -25,8 +26,10 @@ class Run {
     switch (op.kind) {
       case kResample:
       case kWarp:
+      case kRemap:
       case kPad:
       case kBlur: return remake(op);
+      case kPaint: paint(op); break;
       case kErase:
       case kEraseOutput: erase(image, op, range_); break;
       case kContrast:
@@ -40,6 +43,14 @@ class Run {
   Planes<Real> image;
 
  private:
+  // `shape_after` refuses the types that need doubles.
+  void paint([[maybe_unused]] const Op& op) {
+    if constexpr (std::is_same_v<Real, float>) {
+      op.effect->paint_floats(
+          op, {image.data, image.shape, range_.is_whole ? range_.high : 1, memory_.rows});
+    }
+  }
+
   void move(const Planes<Real>& from, const Op& op, const Planes<Real>& to) {
     std::vector<Real> fills;
     for (int c = 0; c < to.shape.channels; ++c) {
@@ -51,9 +62,12 @@ class Run {
     if (op.kind == OpKind::kPad) return pad(from, op, to);
     if (op.kind == OpKind::kBlur) return blur(from, op, to, memory_.rows);
     const int taps = taps_of(op.interpolation);
-    (taps == 1   ? warp<1, Real>
-     : taps == 2 ? warp<2, Real>
-                 : warp<4, Real>)(from, op, fills.data(), to);
+    const auto by = [&]<class Map>(const Map& map) {
+      (taps == 1   ? warp<1, Real, Map>
+       : taps == 2 ? warp<2, Real, Map>
+                   : warp<4, Real, Map>)(from, map, fills.data(), to);
+    };
+    op.kind == OpKind::kRemap ? by(RemapRows(op).remap) : by(Warp(op));
   }
 
   // A pixel is missing where its nearest source pixel is. Any other blends only what is known.
@@ -91,7 +105,7 @@ class Run {
     const Planes<Real> to = Planes<Real>::in(memory_.next, image.shape.after(op));
     const Gaps<Real> gaps(op.missing);
     const bool may_have_gaps = op.missing.count || !range_.is_whole;
-    const bool borders_on_one = op.kind == OpKind::kWarp && gaps.has(op.fill.at(0));
+    const bool borders_on_one = is_warp(op.kind) && gaps.has(op.fill.at(0));
     if (blends(op) && may_have_gaps && (borders_on_one || gaps.are_in(image))) {
       blend_around_gaps(op, gaps, to);
     } else {

@@ -96,37 +96,47 @@ class StepKind(enum.Enum):
     SCALE_JITTER = 14
     SHORTEST_SIZE = 15
     SANITIZE = 16
-    COLOUR = 17
-    ROTATE = 18
-    SHEAR_X = 19
-    SHEAR_Y = 20
-    TRANSLATE_X = 21
-    TRANSLATE_Y = 22
-    SEQUENCE = 23
-    SHUFFLE = 24
-    CHOICE = 25
+    EFFECT = 17
+    COLOUR = 18
+    ROTATE = 19
+    SHEAR_X = 20
+    SHEAR_Y = 21
+    TRANSLATE_X = 22
+    TRANSLATE_Y = 23
+    SEQUENCE = 24
+    SHUFFLE = 25
+    CHOICE = 26
 
 class OpKind(enum.Enum):
     RESAMPLE = 0
     WARP = 1
-    PAD = 2
-    BLUR = 3
-    SHARPNESS = 4
-    ERASE = 5
-    ERASE_OUTPUT = 6
-    TURN_VECTORS = 7
-    CONTRAST = 8
-    AUTOCONTRAST = 9
-    EQUALIZE = 10
-    BRIGHTNESS = 11
-    SOLARIZE = 12
-    SOLARIZE_ADD = 13
-    POSTERIZE = 14
-    INVERT = 15
-    SATURATION = 16
-    HUE = 17
-    GREY = 18
-    PERMUTE = 19
+    REMAP = 2
+    PAD = 3
+    BLUR = 4
+    SHARPNESS = 5
+    PAINT = 6
+    ERASE = 7
+    ERASE_OUTPUT = 8
+    TURN_VECTORS = 9
+    CONTRAST = 10
+    AUTOCONTRAST = 11
+    EQUALIZE = 12
+    BRIGHTNESS = 13
+    SOLARIZE = 14
+    SOLARIZE_ADD = 15
+    POSTERIZE = 16
+    INVERT = 17
+    SATURATION = 18
+    HUE = 19
+    GREY = 20
+    PERMUTE = 21
+
+class Effect:
+    bends: bool
+    takes_floats: bool
+    needs_cpu: bool
+
+def effect(name: str) -> Effect: ...
 
 class Step:
     def __init__(self, **fields: Any) -> None: ...

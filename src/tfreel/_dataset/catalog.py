@@ -215,7 +215,9 @@ def _of_folder(folder: Location, depth: int = 0) -> Catalog:
     for name in children.keys() & {packed.MANIFEST, tfds_folder.INFO}:
         (folder / name).read()  # it is listed, so a refusal is a true one
     files = [
-        RecordFile(folder / n, stat) for n, stat in children.items() if is_shard(folder / n, stat)
+        RecordFile(folder / name, stat)
+        for name, stat in children.items()
+        if not _NEVER_SHARD.search(name) and is_shard(folder / name, stat)  # the first is quick
     ]
     if files:
         _check_complete(folder, [file.location.name for file in files])

@@ -95,6 +95,9 @@ class CpuExecutor:
         self._stop()
         self._finalizer.detach()  # only now, so that a stop cut short by Ctrl-C is taken up again
 
+    def rest(self) -> None:
+        self._runner.rest()
+
     def __len__(self) -> int:
         return len(self._tickets)
 

@@ -18,4 +18,7 @@ class Executor(Protocol):
 
     def take(self) -> Batch: ...
 
+    def rest(self) -> None:
+        """Is told, before it is closed, that every batch of a pass has been taken."""
+
     def close(self) -> None: ...

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import threading
+import weakref
 from collections.abc import Sequence
 from concurrent import futures
 from typing import Any
@@ -53,6 +54,9 @@ class ThreadRunner:
     def close(self) -> None:
         self._is_closed = True
 
+    def rest(self) -> None:
+        """Is told, before it is closed, that a pass has run to its end."""
+
 
 def _is_importable(module: str) -> bool:
     package = module.partition(".")[0]
@@ -89,8 +93,9 @@ def _enlarge(pipe: Any) -> None:
 class _Worker:
     """A fresh interpreter: no fork of a process with threads, and no second run of its script."""
 
-    def __init__(self, setup: bytes) -> None:
-        self._setup: bytes | None = setup
+    def __init__(self) -> None:
+        self.setup: bytes | None = None  # the steps, which go with the next message
+        self._owner = os.getpid()
         paths = os.pathsep.join(os.path.abspath(path) for path in sys.path if isinstance(path, str))
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", "tfreel._executors.worker"],
@@ -107,10 +112,9 @@ class _Worker:
         assert sink is not None
         assert source is not None
         try:
-            for part in filter(None, (self._setup, message)):
-                pickle.dump(part, sink)
+            pickle.dump((self.setup, message), sink, pickle.HIGHEST_PROTOCOL)
             sink.flush()
-            self._setup = None
+            self.setup = None
             return pickle.load(source)
         except (OSError, EOFError, ValueError, pickle.UnpicklingError):
             status = self._process.wait()
@@ -120,6 +124,11 @@ class _Worker:
             "fewer processes; to debug a step, leave out processes=."
         )
 
+    @property
+    def is_alive(self) -> bool:
+        """It never is in a forked process, to which it does not belong."""
+        return self._owner == os.getpid() and self._process.poll() is None
+
     def kill(self) -> None:
         self._process.kill()
 
@@ -128,19 +137,49 @@ class _Worker:
             pass  # closes its pipes, and waits for it
 
 
+def _end_all(workers: list[_Worker]) -> None:
+    while workers:
+        if (worker := workers.pop()).is_alive:
+            worker.kill()
+            worker.close()
+
+
+class SpareWorkers:
+    """Those of a finished pass wait here for the next, since starting takes as long as many
+    batches.
+    """
+
+    def __init__(self) -> None:
+        self.waiting: list[_Worker] = []
+        weakref.finalize(self, _end_all, self.waiting)
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return SpareWorkers, ()
+
+    def take(self) -> _Worker:
+        with contextlib.suppress(IndexError):
+            while not (worker := self.waiting.pop()).is_alive:
+                worker.close()
+            return worker
+        return _Worker()
+
+
 class ProcessRunner(ThreadRunner):
-    def __init__(self, programs: Sequence[Program], spatial: Spatial, count: int) -> None:
+    def __init__(
+        self, programs: Sequence[Program], spatial: Spatial, count: int, spares: SpareWorkers
+    ) -> None:
         """The programs have the same steps in Python."""
         super().__init__(spatial)
         self._stages = [pair for program in programs for pair in enumerate(program.python_stages)]
         setup = _pickled(programs[0], spatial)
-        self._workers: list[_Worker] = []
+        self._spares, self._workers = spares, list[_Worker]()
         self._idle: queue.SimpleQueue[_Worker] = queue.SimpleQueue()
         self._senders = futures.ThreadPoolExecutor(count, "tfreel-send")
         self._ended: futures.Future[list[Sample]] = futures.Future()  # by a death, or by close()
         try:
             for _ in range(count):
-                self._workers.append(_Worker(setup))
+                self._workers.append(spares.take())
+                self._workers[-1].setup = setup  # a step may have been changed since the last pass
                 self._idle.put(self._workers[-1])
         except BaseException:
             self.close()
@@ -188,3 +227,7 @@ class ProcessRunner(ThreadRunner):
         self._senders.shutdown(cancel_futures=True)
         for worker in self._workers:
             worker.close()
+
+    def rest(self) -> None:
+        self._spares.waiting += self._workers
+        self._workers = []

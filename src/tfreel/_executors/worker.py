@@ -1,4 +1,4 @@
-"""The program of a worker process. Its messages are pickles, each wrapped as one bytes object."""
+"""The program of a worker process. Its messages are pickles that are wrapped as bytes."""
 
 import os
 import pickle
@@ -13,7 +13,7 @@ import cloudpickle
 from tfreel._errors import Error
 
 
-def _listen(source: BinaryIO, messages: "queue.SimpleQueue[bytes]") -> None:
+def _listen(source: BinaryIO, messages: "queue.SimpleQueue[tuple[bytes | None, bytes]]") -> None:
     try:
         while True:
             messages.put(pickle.load(source))
@@ -37,11 +37,12 @@ def main() -> None:
     # A step may print or read, without meeting the messages.
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
-    messages: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    messages: queue.SimpleQueue[tuple[bytes | None, bytes]] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(source, messages), daemon=True).start()
-    setup, stages = messages.get(), None
+    setup, stages = b"", None
     while True:
-        message, done = messages.get(), []
+        (new, message), done = messages.get(), []
+        setup, stages = (new, None) if new else (setup, stages)
         try:
             if stages is None:
                 stages, spatial = pickle.loads(setup)

@@ -32,6 +32,8 @@ class Step(NamedTuple):
     resamples_anew: bool = False
     salt: int = 0
     only: tuple[str, ...] = ()
+    effect: str = ""
+    picks_corners: bool = False
 
     @property
     def fills(self) -> tuple[tuple[str, tuple[float, ...]], ...]:
@@ -42,6 +44,9 @@ class Step(NamedTuple):
             yield self
         for child in self.children:
             yield from child.leaves()
+
+    def effects(self) -> Iterator[_native.Effect]:
+        return (_native.effect(leaf.effect) for leaf in self.leaves() if leaf.effect)
 
     def identity(self) -> str:
         """The same on every machine, and after a release has added fields."""
@@ -87,9 +92,13 @@ class StepList:
             return ops
         if ops == Drawn.TOO_LARGE:
             raise ImageError(f"too large: resizing {height}x{width} passes the limit of pixels")
-        if any(leaf.kind == StepKind.RANDOM_CROP for s in self.steps for leaf in s.leaves()):
+        leaves = [leaf for step in self.steps for leaf in step.leaves()]
+        if crops := [
+            leaf for leaf in leaves if leaf.kind == StepKind.RANDOM_CROP or leaf.effect == "crop"
+        ]:
+            name = "a crop" if crops[0].effect else "RandomCrop"
             remedy = "Put a Resize before it, or give it pad_if_needed=True"
-            raise ImageError(f"too small: {height}x{width} for RandomCrop. {remedy}")
+            raise ImageError(f"too small: {height}x{width} for {name}. {remedy}")
         raise ImageError(f"too small: nothing is left of {height}x{width}")
 
 

@@ -177,7 +177,7 @@ def listing_of(given: Any, config: PackConfig, name: str) -> Listing:
                 content = pickle.dumps(listing, 5)
                 cache.keep("listings", key, _checksum(content) + content)
     for note in listing.log.notes:
-        _log.warning("%s: %s", name, note)
+        _log.warning("%s: %s", name, note.removeprefix(f"{name}: "))
     if lost := [skip for _, skip in listing.log.skipped]:
         _log.warning(
             "%s: %s left out (%s), such as %s. `tfreel pack --dry-run` says more.",

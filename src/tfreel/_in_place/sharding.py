@@ -82,7 +82,7 @@ def _of_unlisted(listing: Listing, config: PackConfig, name: str) -> Catalog:
     decided: dict[str, Any] = {
         "kind": source.kind,
         "box_format": source.options.get("box_format"),
-        "is_deferred": True,
+        "is_deferred": False,
     }
     config = replace(
         config, source=replace(config.source, **decided), run=replace(config.run, max_skipped=1)

@@ -11,7 +11,7 @@ from tfreel._dataset.record_file import RecordFile
 from tfreel._images.probe import format_of
 from tfreel._schema.pictures import Image
 from tfreel._text import count_of, listed, printable
-from tfreel._transforms.adapters import Torchvision
+from tfreel._transforms.adapters import Albumentations, Torchvision
 from tfreel._transforms.base import name_of
 from tfreel._transforms.geometry import FusedGeometry
 from tfreel._transforms.stages import NativeStage, PythonStage, Stage
@@ -115,6 +115,8 @@ def _python_line(stage: PythonStage, processes: int) -> Line:
         why = "This holds the GIL, so threads take turns at it. If it is slow, pass processes=N."
     if any(isinstance(step, Torchvision) for step in steps):
         why += " from_torchvision(t) moves the steps that have a native form into the core."
+    if any(isinstance(step, Albumentations) for step in steps):
+        why += " from_albumentations(t) moves the steps that have a native form into the core."
     return Line("Python", ", ".join(map(name_of, steps)), why)
 
 

@@ -424,6 +424,7 @@ class Loader:
                     raise UsageError("A pass cannot go on in a forked process. Start a new one.")
             if failure:
                 raise failure
+            executor.rest()
         finally:
             feed.close()
             executor.close()

@@ -23,7 +23,7 @@ from tfreel._executors.cuda.builder import CardBuilder, PinningBuilder, Rooms
 from tfreel._executors.cuda.card import Card
 from tfreel._executors.cuda.choice import why_on_cpu
 from tfreel._executors.executor import Executor
-from tfreel._executors.python_stage import ProcessRunner, ThreadRunner
+from tfreel._executors.python_stage import ProcessRunner, SpareWorkers, ThreadRunner
 from tfreel._loading.explain import Facts, explain, python_advice
 from tfreel._sampling.sampler import BatchRequest
 from tfreel._schema.numbers import Array, Label
@@ -92,6 +92,7 @@ class Pipeline:
             mixture,
             has_fillers=options.has_fillers,
         )
+        self._spares = SpareWorkers()
         self._check_options()
         self._hot_classes = self._count_hot_classes()
         self._ends_in_normalize = bool(steps) and isinstance(steps[-1], Normalize)
@@ -227,7 +228,7 @@ class Pipeline:
         processes, spatial = self._processes * with_processes, self.selection.spatial
         on_card = [own.for_pass() for own in self._card_builders]
         runner = (
-            ProcessRunner(self._programs, spatial, processes)
+            ProcessRunner(self._programs, spatial, processes, self._spares)
             if processes
             else ThreadRunner(spatial)
         )

@@ -56,8 +56,14 @@ class Listing:
         """A few previews may lie beside array files."""
         return len(self.images) <= 8 and not self.options.images
 
+    @cached_property
+    def _suffixes(self) -> list[str]:
+        return [entry.suffix for entry in self.files]
+
     def with_suffix(self, *suffixes: str) -> list[Entry]:
-        return [entry for entry in self.files if entry.suffix in suffixes]
+        return [
+            entry for entry, own in zip(self.files, self._suffixes, strict=True) if own in suffixes
+        ]
 
     def called(self, *names: str) -> list[Entry]:
         return [entry for entry in self.files if entry.name.lower() in names]

@@ -17,7 +17,13 @@ from tfreel._errors import UsageError
 from tfreel._images.probe import format_of
 from tfreel._records.sniff import HEAD_SIZE, starts_with_record
 from tfreel._sources.builder import SourceBuilder
-from tfreel._sources.detect.choose import REMEDY_BY_SUFFIX, account_for, choose, other_readings
+from tfreel._sources.detect.choose import (
+    REMEDY_BY_SUFFIX,
+    SHARDS,
+    account_for,
+    choose,
+    other_readings,
+)
 from tfreel._sources.detect.review import review
 from tfreel._sources.dicts import read_dicts
 from tfreel._sources.exported import ExportNotes
@@ -134,6 +140,8 @@ def _listing(group: list[Found], source: SourceBuilder) -> Listing:
         for own, (at, s) in zip(known, group, strict=True)
     ]
     listing = Listing(tree, options, named)
+    if group[1:] or (options.kind in SHARDS and location.name.endswith((".tar", ".parquet"))):
+        return listing
     is_file = location.name.lower().endswith(_ZIPS_THAT_ARE_FILES)
     if is_file or not is_archive(location.read(0, min(found.size, 4096))):
         _check_named(tree, named[0])
@@ -144,7 +152,7 @@ def _listing(group: list[Found], source: SourceBuilder) -> Listing:
 
 def _are_shards(listing: Listing) -> bool:
     if kind := listing.options.kind:
-        return kind in ("webdataset", "parquet")
+        return kind in SHARDS
     return bool(webdataset.detect(listing) or parquet.detect(listing))
 
 

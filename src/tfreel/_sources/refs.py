@@ -101,6 +101,8 @@ def container_of(ref: Any) -> Container | None:
 
 def local_place(ref: Any) -> tuple[str, int, int | None] | None:
     """Returns the path, offset and size at which its very bytes lie on this machine, if they do."""
+    if isinstance(ref, Cell):
+        return ref.place()
     if not isinstance(ref, Slice):
         return (ref, 0, None) if isinstance(ref, str) else None
     path = ref.path if isinstance(ref.path, str) else ref.path.path_at_hand()

@@ -1,6 +1,7 @@
 """Runs other libraries' transforms on a sample, with randomness that depends only on its seed."""
 
 import copy
+import logging
 import threading
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,6 +13,7 @@ from tfreel._errors import UsageError
 from tfreel._images.geometry import MAX_CHANNELS
 from tfreel._images.pixels import Pixels
 from tfreel._schema.spatial import Spatial
+from tfreel._text import listed
 from tfreel._transforms.base import Sample, SampleStep
 from tfreel._transforms.generators import seeded
 from tfreel._transforms.scene import find_scene
@@ -144,6 +146,15 @@ def _mend_points(part: Any) -> None:
         part.apply_to_keypoints = mended(part.apply_to_keypoints, shift)
         part.apply_to_bboxes = mended(part.apply_to_bboxes, 0)
         part.add_targets({"keypoints": "keypoints", "bboxes": "bboxes"})
+
+
+def warn_of_wrapped(names: list[str]) -> None:
+    if names:
+        logging.getLogger("tfreel").warning(
+            "No native form was found for %s, so that runs in Python. If it is slow, give the "
+            "loader processes=N.",
+            listed(names),
+        )
 
 
 class Adapter(SampleStep):

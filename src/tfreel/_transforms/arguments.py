@@ -91,6 +91,13 @@ def around_zero(name: str, value: Numbers, most: float = _LARGEST) -> tuple[floa
     return interval(name, value, -most, most)
 
 
+def span(
+    name: str, value: Numbers, least: float = -_LARGEST, most: float = _LARGEST
+) -> tuple[float, float]:
+    """One number stands for itself alone."""
+    return interval(name, (_listed(value) * 2)[:2] if np.size(value) < 2 else value, least, most)
+
+
 def _fill_values(fill: object, name: str) -> tuple[float, ...]:
     counts = range(1, MAX_CHANNELS + 1)
     return () if fill is None else numbers(name, fill, counts, -_LARGEST, _LARGEST)

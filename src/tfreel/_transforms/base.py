@@ -9,15 +9,17 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
+from tfreel import _native
 from tfreel._errors import UsageError
 from tfreel._images.geometry import MAX_CHANNELS, are_bytes, render
 from tfreel._images.pixels import Pixels
 from tfreel._images.steps import Step, draw_ops
 from tfreel._native import OpKind, StepKind
-from tfreel._schema.spatial import Spatial
+from tfreel._schema.spatial import Form, Spatial
 
 Sample: TypeAlias = dict[str, Any]
 INDEX = "_index"
+QUARTER_TURNS = "quarter_turns"
 LOOKING_AT_BOXES = StepKind.IOU_CROP, StepKind.SANITIZE
 _FOR_ANY_PICTURE = {OpKind.BRIGHTNESS, OpKind.CONTRAST, OpKind.BLUR}
 _FOR_ANY_COLOURS = {OpKind.SATURATION, OpKind.HUE, OpKind.GREY, OpKind.PERMUTE}
@@ -46,7 +48,7 @@ Transform: TypeAlias = BuiltinStep | SampleFunction
 
 
 class NativeStep(BuiltinStep, ABC):
-    """A step that runs in the core, and so also on a GPU."""
+    """A step that runs in the core."""
 
     def __post_init__(self) -> None:
         self._step()  # wrong arguments are refused at once
@@ -60,6 +62,14 @@ class NativeStep(BuiltinStep, ABC):
     def _swaps(self) -> tuple[str, ...] | None:
         """The two fields that change places when it mirrors a sample, if it has been told."""
         return None
+
+    def _check_form(self, form: Form) -> None:
+        """Refuses a picture that it would treat wrongly."""
+        if form.motion.vector_axes and any(effect.bends for effect in self._step().effects()):
+            raise UsageError(
+                f"{name_of(self)} bends the picture, and cannot turn the vectors in {form.key!r} "
+                "with it. Leave out that step, or that field."
+            )
 
     def __call__(self, image: Pixels, rng: np.random.Generator | None = None) -> Pixels:
         """Applies the step to one height x width x channels array, as for inference."""
@@ -152,12 +162,25 @@ def has_kind(step: Step, *kinds: StepKind) -> bool:
 
 def mirrors(step: Step) -> bool:
     flips = StepKind.FLIP, StepKind.VERTICAL_FLIP
-    return any(leaf.kind in flips and leaf.values[0] > 0 for leaf in step.leaves())
+    # Of a square's symmetries, those made of an odd number of mirrors are mirrors.
+    symmetries = (n for leaf in step.leaves() if leaf.effect == QUARTER_TURNS for n in leaf.values)
+    return any(int(number).bit_count() % 2 for number in symmetries) or any(
+        leaf.kind in flips and leaf.values[0] > 0 for leaf in step.leaves()
+    )
+
+
+def flips_across(step: Step) -> bool:
+    return any(leaf.kind == StepKind.FLIP or leaf.effect == QUARTER_TURNS for leaf in step.leaves())
 
 
 def turns(step: Step) -> bool:
     """Whether it may rotate or shear."""
     angles = (s.values[:2] + s.values[6:] for s in step.leaves() if s.kind == StepKind.AFFINE)
+    if any(
+        leaf.kind == StepKind.EFFECT and _native.effect(leaf.effect).needs_cpu
+        for leaf in step.leaves()
+    ):
+        return True
     return has_kind(step, StepKind.ROTATE, StepKind.SHEAR_X, StepKind.SHEAR_Y) or any(
         map(any, angles)
     )
@@ -173,16 +196,21 @@ def moves_pixels(step: Step) -> bool:
 
 def check_suits(name: str, leaves: Sequence[Step], dtype: Any, channels: int) -> None:
     allowed = _FOR_ANY_PICTURE | (_FOR_ANY_COLOURS if channels in (1, 3) else set())
-    odd = [leaf.op for leaf in leaves if leaf.kind == StepKind.COLOUR and leaf.op not in allowed]
+    fits_float = np.can_cast(dtype, np.float32)
+    odd = [leaf for leaf in leaves if leaf.kind == StepKind.COLOUR and leaf.op not in allowed]
+    odd = [
+        s for s in odd if not (s.effect and fits_float and _native.effect(s.effect).takes_floats)
+    ]
     if odd and not are_bytes(dtype, channels):
         needs = (
             "one or three channels"
-            if odd[0] in _FOR_ANY_COLOURS
+            if odd[0].op in _FOR_ANY_COLOURS
             else f"uint8 images of up to {MAX_CHANNELS} channels"
         )
         raise UsageError(
-            f"{name} needs {needs} for its {odd[0].name.lower()}, and not {channels} of {dtype}. "
-            "Brightness, contrast and blur take any picture, and Only limits a step to some."
+            f"{name} needs {needs} for its {odd[0].effect or odd[0].op.name.lower()}, and not "
+            f"{channels} of {dtype}. Brightness, contrast and blur take any picture, and Only "
+            "limits a step to some."
         )
 
 
@@ -202,7 +230,7 @@ def can_take(function: Callable[..., Any], *arguments: str) -> bool | None:
 def _checked(step: object) -> BuiltinStep:
     for base in type(step).__mro__:
         if adapter := _ADAPTERS.get(base.__module__.partition(".")[0]):
-            faster = " For speed, convert it with from_torchvision." * (adapter == "Torchvision")
+            faster = f" For speed, convert it with from_{adapter.lower()}."
             raise UsageError(
                 f"{type(step).__name__} does not take tfreel's samples. "
                 f"Wrap it: tfreel.transforms.{adapter}(transform).{faster}"

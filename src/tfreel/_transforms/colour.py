@@ -11,7 +11,7 @@ from tfreel._transforms import arguments as read
 from tfreel._transforms.arguments import Numbers, Size
 from tfreel._transforms.base import NativeStep
 
-_LARGEST_KERNEL = 1001
+LARGEST_KERNEL = 1001
 
 
 def colour_step(op: OpKind, *amounts: float, p: float = 1.0) -> Step:
@@ -100,9 +100,9 @@ class GaussianBlur(NativeStep):
 
     def _step(self) -> Step:
         width, height = read.sides(self.kernel_size)
-        if not width % 2 or not height % 2 or max(width, height) > _LARGEST_KERNEL:
+        if not width % 2 or not height % 2 or max(width, height) > LARGEST_KERNEL:
             raise UsageError(
-                f"kernel_size is odd, and at most {_LARGEST_KERNEL}; not {self.kernel_size!r}."
+                f"kernel_size is odd, and at most {LARGEST_KERNEL}; not {self.kernel_size!r}."
             )
         sigma = read.positive_interval("sigma", (read.numbers("sigma", self.sigma, (1, 2)) * 2)[:2])
         return colour_step(OpKind.BLUR, *sigma)._replace(height=height, width=width, is_range=True)

@@ -11,7 +11,7 @@ import numpy as np
 from tfreel._errors import UsageError
 from tfreel._images.pixels import Pixels
 from tfreel._images.steps import Step
-from tfreel._schema.spatial import Spatial
+from tfreel._schema.spatial import Form, Spatial
 from tfreel._seeds import key_for
 from tfreel._text import check_count
 from tfreel._transforms import arguments as read
@@ -103,6 +103,10 @@ class _NativeGroup(Group, NativeStep):
         # Which child follows which is only known at the draw, so none folds into another.
         steps = [child._step()._replace(resamples_anew=True) for child in self._natives]
         return self._container._joined(steps)
+
+    def _check_form(self, form: Form) -> None:
+        for child in self._natives:
+            child._check_form(form)
 
     def _swaps(self) -> tuple[str, ...] | None:
         told = (child._swaps() for child in self._natives)

@@ -1,7 +1,6 @@
 """Turns a torchvision pipeline into native steps, going by its classes' names and attributes."""
 
 import itertools
-import logging
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -9,9 +8,18 @@ from typing import Any
 import numpy as np
 
 from tfreel._errors import UsageError
-from tfreel._text import listed
-from tfreel._transforms import colour, detection, geometry, mixing, policies, processors, timm
-from tfreel._transforms.adapters import Albumentations, Torchvision
+from tfreel._transforms import (
+    colour,
+    detection,
+    geometry,
+    mixing,
+    policies,
+    processors,
+    timm,
+    warps,
+)
+from tfreel._transforms.adapters import Torchvision, warn_of_wrapped
+from tfreel._transforms.albumentations import from_albumentations
 from tfreel._transforms.arguments import mode_name
 from tfreel._transforms.base import (
     BuiltinStep,
@@ -23,8 +31,8 @@ from tfreel._transforms.base import (
 from tfreel._transforms.boxes import MaskType
 from tfreel._transforms.containers import RandomApply, RandomChoice
 from tfreel._transforms.output import Normalize
+from tfreel._transforms.photometric import GaussianNoise
 
-_log = logging.getLogger("tfreel")
 # These change how an image is held, and not its values.
 _WRAPPINGS = {
     "ToImage",
@@ -47,6 +55,8 @@ _PLAIN: dict[type[BuiltinStep], str] = {
     geometry.RandomRotation: "degrees interpolation expand center fill",
     geometry.RandomVerticalFlip: "p",
     geometry.Resize: "size max_size interpolation antialias",
+    warps.ElasticTransform: "alpha sigma interpolation fill",
+    warps.RandomPerspective: "distortion_scale p interpolation fill",
     colour.ColorJitter: "brightness contrast saturation hue",
     colour.GaussianBlur: "kernel_size sigma",
     colour.Grayscale: "num_output_channels",
@@ -190,6 +200,8 @@ class _Conversion:
             if name == "RandomChoice":
                 return RandomChoice(found, part.p)
             return RandomApply(found, getattr(part, "p", 1.0))
+        if _is(part, "GaussianNoise") and part.clip:
+            return GaussianNoise(part.mean, part.sigma)
         if _is(part, *_BY_NAME):
             kind, names = _BY_NAME[name]
             return kind(**self._arguments(part, names))
@@ -274,12 +286,7 @@ def from_torchvision(transform: Any) -> list[BuiltinStep]:
 
 def _converted(transform: Any, *, is_pillow: bool) -> list[BuiltinStep]:
     conversion = _Conversion(list(_flattened(transform)), is_pillow=is_pillow)
-    if conversion.wrapped:
-        _log.warning(
-            "No native form was found for %s, so that runs in Python. If it is slow, give the "
-            "loader processes=N.",
-            listed(conversion.wrapped),
-        )
+    warn_of_wrapped(conversion.wrapped)
     return conversion.steps
 
 
@@ -292,7 +299,7 @@ def steps_from_any(transform: Any) -> list[BuiltinStep]:
             # A function that is given to ImageFolder expects a Pillow image.
             steps += _converted(list(run), is_pillow=not steps)
         elif library == "albumentations":
-            steps += map(Albumentations, run)
+            steps += [step for pipeline in run for step in from_albumentations(pipeline)]
         elif library == "transformers":
             steps += [step for processor in run for step in processors.steps_of(processor)]
         else:

@@ -14,7 +14,7 @@ from tfreel._transforms.arguments import Fill, Mode, Numbers, Size
 from tfreel._transforms.base import NativeStep
 
 GREY = 114  # YOLO's padding
-_MOST_SHEAR = 89  # degrees
+MOST_SHEAR = 89  # degrees
 
 
 class FusedGeometry(NativeStep):
@@ -274,8 +274,8 @@ class RandomAffine(NativeStep):
             *read.around_zero("degrees", self.degrees),
             *read.numbers("translate", translate, (2,), 0, 1),
             *read.positive_interval("scale", (1, 1) if self.scale is None else self.scale),
-            *read.around_zero("shear", shears[:2], _MOST_SHEAR),
-            *read.around_zero("shear", shears[2:] or 0, _MOST_SHEAR),
+            *read.around_zero("shear", shears[:2], MOST_SHEAR),
+            *read.around_zero("shear", shears[2:] or 0, MOST_SHEAR),
         )
         return Step(
             StepKind.AFFINE,

@@ -46,6 +46,8 @@ def _is_larger(step: Step, earlier: Step) -> bool:
 
 def _folds_into(run: Sequence[Step], step: Step) -> bool:
     """A run resamples once. A resize back up is meant to show what a shrinking has lost."""
+    if step.picks_corners:
+        return True  # the core then starts anew after another resize
     sizers = [
         s for s in run if s.kind in (*_RESIZES, *_DRAWN_RESIZES, StepKind.RANDOM_RESIZED_CROP)
     ]

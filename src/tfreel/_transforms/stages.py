@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from tfreel._images.steps import Step, StepList
-from tfreel._native import StepKind
 from tfreel._schema.spatial import Form, Spatial
 from tfreel._seeds import key_for
 from tfreel._transforms.base import (
@@ -15,6 +14,7 @@ from tfreel._transforms.base import (
     Sample,
     SampleStep,
     check_suits,
+    flips_across,
     has_kind,
     moves_pixels,
     name_of,
@@ -43,7 +43,7 @@ class NativeStage:
         self.looks_at_boxes = any(has_kind(p.step, *LOOKING_AT_BOXES) for p in steps)
         told = (placed.source._swaps() for placed in steps[::-1])
         self.swap = next((swap for swap in told if swap is not None), None)
-        self._flips = any(has_kind(placed.step, StepKind.FLIP) for placed in steps)
+        self._flips = any(flips_across(placed.step) for placed in steps)
 
     @property
     def changes_pixels(self) -> bool:
@@ -54,6 +54,8 @@ class NativeStage:
 
     def check_input(self, form: Form) -> None:
         names = set(form.motion.names)
+        for source, _ in self.placed:
+            source._check_form(form)
         for source, step in self.placed if form.is_image else ():
             leaves = [leaf for leaf in step.leaves() if not leaf.only or names & {*leaf.only}]
             check_suits(name_of(source), leaves, form.dtype, form.channels)

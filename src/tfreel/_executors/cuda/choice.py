@@ -24,6 +24,9 @@ def _obstacle(builder: BatchBuilder) -> str:
     ]
     if steps:
         return f"Python needs the pixels, for {listed([name_of(step) for step in steps])}."
+    placed = (own for stage in program.native_stages for own in stage.placed)
+    if lacking := [source for source, step in placed if any(e.needs_cpu for e in step.effects())]:
+        return f"the GPU has no kernel for {listed([name_of(step) for step in lacking])}."
     if not program.is_native:
         return "only erasing and mixing can follow Normalize there."
     if any(stage.swapped(builder.selection.spatial) for stage in program.first_stages):

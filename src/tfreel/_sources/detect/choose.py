@@ -27,6 +27,7 @@ _SAYS_LABELS = re.compile(r"label|annot|ground.?truth|(?<![a-z])gt(?![a-z])", re
 _NAMES_CLASSES = re.compile(
     r"(class(es|_?names)|labels?|label_(list|map)|synsets)\.(txt|pbtxt)|.*\.names"
 )
+SHARDS = ("webdataset", "parquet")  # several named files of these kinds are read together
 _NO_OVERRIDE = "To pack the images alone, pass --no-labels."
 
 
@@ -52,7 +53,10 @@ def choose(listing: Listing) -> Choice:
     options = listing.options
     if options.files and not listing.named and options.kind in (None, *LAYOUTS):
         return Choice(options.kind or "files", Claim([], 0))
-    claims = {kind: claim for kind in KINDS if (claim := format_called(kind).detect(listing))}
+    if listing.named and options.kind in SHARDS:  # a look into each might be a request
+        return Choice(options.kind, Claim(listing.named, 0))
+    kinds = SHARDS if listing.named and listing.named[1:] else KINDS
+    claims = {kind: claim for kind in kinds if (claim := format_called(kind).detect(listing))}
     claims = dict(sorted(claims.items(), key=lambda pair: -pair[1].score))
     unread = find_unread(listing)
     listing.tree.files_read.clear()

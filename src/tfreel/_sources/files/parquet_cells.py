@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import types
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,6 +11,7 @@ import numpy as np
 
 from tfreel._errors import DataError, Error, import_extra
 from tfreel._sources.containers import Container
+from tfreel._sources.files.parquet_pages import plain_places
 from tfreel._storage import cache
 
 _ROWS_AT_ONCE = 64
@@ -55,29 +57,32 @@ def files_in(cell: Any) -> list[bytes]:
     return [] if data is None else [data]
 
 
-def _extract(container: Container, group: int, column: str, sink: cache.Sink) -> None:
-    """Writes the pictures, a table of their places, and their number.
+@functools.lru_cache(64)
+def _footer(container: Container) -> Any:
+    with opened(container) as file:
+        return types.SimpleNamespace(
+            metadata=file.metadata, columns={c.path: c for c in file.schema}
+        )
 
-    Those that lie as they are in a local file are not copied, and have a negative place.
-    """
+
+@functools.lru_cache(1 << 14)
+def _plain_places(container: Container, group: int, column: str) -> Any:
+    footer = _footer(container)
+    chunk = chunk_of(footer, group, column)
+    with open(container.address, "rb", buffering=0) as file:
+        places = plain_places(file, chunk, footer.columns[chunk.path_in_schema])
+    return None if places is None else np.array(places, np.int64)
+
+
+def _extract(container: Container, group: int, column: str, sink: cache.Sink) -> None:
+    """Writes the pictures, a table of their places, and their number."""
     places, end = [], 0
     with opened(container) as file:
-        chunk, stored, start = chunk_of(file, group, column), b"", 0
-        if chunk.compression == "UNCOMPRESSED" and not container.is_remote:
-            start = chunk.dictionary_page_offset or chunk.data_page_offset
-            stored = container.read(start, chunk.total_compressed_size)
-        at = 0
         for batch in file.iter_batches(_ROWS_AT_ONCE, [group], [column], use_threads=False):
             for data in files_in(batch.column(0).to_pylist()):
-                # Each value follows its length, after at most the header of a page.
-                found = stored.find(len(data).to_bytes(4, "little") + data[:64], at, at + (1 << 16))
-                if found >= 0 and stored.startswith(data, found + 4):
-                    places.append((-start - found - 4, len(data)))
-                    at = found + 4 + len(data)
-                else:
-                    sink.write(data)
-                    places.append((end, len(data)))
-                    end += len(data)
+                sink.write(data)
+                places.append((end, len(data)))
+                end += len(data)
     container.check_unchanged()
     sink.write(np.array([*places, (0, len(places))], "<i8").tobytes())
 
@@ -97,18 +102,29 @@ class Cell(NamedTuple):
     column: str
     number: int  # among the group's pictures in that column
 
+    def place(self) -> tuple[str, int, int] | None:
+        """Returns the path, offset and size of its bytes, if they lie as they are on this
+        machine.
+        """
+        if self.container.is_remote:
+            return None
+        self.container.check_unchanged()
+        places = _plain_places(*self[:3])
+        if places is None:
+            return None
+        offset, size = places[self.number].tolist()
+        return self.container.address, offset, size
+
     def read(self) -> bytes:
         container, group, column, number = self
-        if not container.is_remote:
-            container.check_unchanged()
+        if place := self.place():
+            return container.read(*place[1:])
         extract = functools.partial(_extract, container, group, column)
         subject, key = f"A group of rows of {container.location}", cache.key_of(*self[:3])
         for _ in range(3):  # another process may evict it before it is read
             with contextlib.suppress(FileNotFoundError):
                 path = cache.obtain("inflated", key, subject, extract)
                 offset, size = _places(path)[number]
-                if offset < 0:
-                    return container.read(-offset, size)
                 with path.open("rb", buffering=0) as file:
                     file.seek(offset)
                     return file.read(size)

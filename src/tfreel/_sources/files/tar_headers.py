@@ -3,6 +3,7 @@ takes longer than checking the images."""
 
 import re
 import tarfile
+import zlib
 from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
 
@@ -10,6 +11,7 @@ _BLOCK = tarfile.BLOCKSIZE
 _END = bytes(_BLOCK)
 _PAX_ENTRY = re.compile(rb"(?m)^\d+ (path|size)=(.*)$")
 _LONGEST_EXTENSION = 1 << 20
+_ADLER_MODULUS = 65521
 _OF_NO_FILE = (tarfile.DIRTYPE, tarfile.XGLTYPE, tarfile.GNUTYPE_LONGLINK)
 
 
@@ -34,7 +36,9 @@ def headers(file: BinaryIO, size: int) -> Iterator[Header]:
         try:
             checksum, kind = _number(block[148:156]), block[156:157]
             length = int(extended.get(b"size") or _number(block[124:136]))
-            is_sound = sum(block.replace(b"\0", b"")) - sum(block[148:156]) + 256 == checksum
+            # The low half of Adler's checksum is the sum of the bytes, and one.
+            total = (zlib.adler32(block) & 0xFFFF) - 1 - sum(block[148:156]) + 256
+            is_sound = (total - checksum) % _ADLER_MODULUS == 0
         except (ValueError, IndexError):
             is_sound = False
         if not is_sound or not 0 <= length <= size - at - _BLOCK:

@@ -312,12 +312,10 @@ def read(listing: Listing, files: list[Entry], source: SourceBuilder) -> None:
     everything = listing.named or list(tree.walk())
     shards = [e for e in everything if _TAR.fullmatch(e.name) or listing.named]
     splits = splits_of_shards(tree, shards, reads_card=not listing.named) if shards else {}
-    asks = source.options.is_in_place and splits and not source.options.is_streamed
-    counts = (
-        _stated_counts(listing, [*splits], source)
-        if asks and (len(splits) > 1 or source.options.index)
-        else {}
-    )
+    options = source.options
+    asks = options.is_in_place and options.is_deferred and not options.is_streamed
+    is_stated = asks and len(splits) > (0 if options.index else 1)
+    counts = _stated_counts(listing, [*splits], source) if is_stated else {}
     unlisted = [
         Unlisted(tree.root / e.path, Stat(e.size, str(e.version)), split, counts.get(e))
         for e, split in splits.items()

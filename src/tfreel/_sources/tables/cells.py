@@ -92,6 +92,7 @@ class ColumnType:
         self._numbers = self._words = 0
         self._fits_float32 = {".": True, ",": True}  # by decimal mark
         self._field: Field | None = None  # of JSON's values, which have types of their own
+        self._plain_kinds: dict[type, str] = {}
         self._is_nested = self.has_fractions = False
 
     def see(self, line: int, cell: Any) -> None:
@@ -114,6 +115,13 @@ class ColumnType:
             self.first_word = self.first_word or Cell(line, text_of(cell))
 
     def _json_kind(self, cell: Any) -> str:
+        # Merging fields is slow, and a further value of a plain type changes nothing.
+        is_plain = type(cell) in (str, bool) or (type(cell) is int and abs(cell) < 1 << 24)
+        if is_plain and type(cell) not in self._plain_kinds:
+            self._plain_kinds[type(cell)] = self._merged_kind(cell)
+        return self._plain_kinds[type(cell)] if is_plain else self._merged_kind(cell)
+
+    def _merged_kind(self, cell: Any) -> str:
         field = field_for(self.name, _value(cell))
         both = widest(self.name, self._field or field, field)
         self._field = both or Json()

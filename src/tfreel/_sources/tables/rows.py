@@ -145,7 +145,13 @@ class _RowReader:
         names = {k: [repr(roles.names[c]) for c in v if c is not None] for k, v in found.items()}
         parts = [f"{role} from {listed(own)}" for role, own in names.items() if own]
         is_bare = len(parts) == 1 + (roles.split is not None)
-        source.note(f"{table.name}: {', '.join(parts)}{', and no labels' * is_bare}.")
+        is_plain = {name for own in names.values() for name in own} <= {
+            "'image'",
+            "'label'",
+            "'caption'",
+        }
+        if not (is_plain and source.options.is_in_place):  # `open` speaks only where it has guessed
+            source.note(f"{table.name}: {', '.join(parts)}{', and no labels' * is_bare}.")
         if roles.other_labels:
             others = listed([repr(roles.names[column]) for column in roles.other_labels])
             source.note(f"Kept as plain fields: {others}. --label-column makes one the label.")
