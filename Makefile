@@ -13,10 +13,15 @@ STRICT = $(if $(TFREEL_TEST_DATA),--no-skips)
 # Many containers set this, and then each of the tests' processes compiles all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint test-all test-gpu benchmark benchmark-gpu
+.PHONY: demo wheels test lint test-all test-gpu benchmark benchmark-gpu
 
 demo: .venv/installed
 	.venv/bin/python examples/demo.py demo $(if $(IMAGES),"$(IMAGES)")
+
+# WHEELS may narrow it, as in WHEELS="--platforms win-64 --pythons 3.12".
+wheels: | .venv/bin/python
+	.venv/bin/python $(INSTALL) -r requirements/wheels.txt
+	.venv/bin/python building/wheels.py $(WHEELS)
 
 test: lint
 	.venv/bin/pytest -q -n auto $(PYTEST_FLAGS) $(LIGHT)

@@ -16,6 +16,7 @@ from timing import CROPS, best_in_turn, drain, in_child, run_named, timed
 
 import tfreel
 from tfreel import _native
+from tfreel._viewer.browser import Browser, Query
 
 
 def many_files(data):
@@ -73,6 +74,30 @@ def auditing(data):
         print(f"auditing {count:,} images: {seconds:.1f} s, {peak / 1e6:,.0f} MB")
 
 
+def viewing(data):
+    """The first answer includes reading the columns that it needs."""
+    rng, count = np.random.default_rng(0), 1_000_000
+    names = [f"photos/{number:07}.jpg" for number in rng.permutation(count)]
+    with tfreel.Writer(path := data.folder / "viewed.tfrecord", overwrite=True) as writer:
+        writer.write_batch({"label": rng.integers(1000, size=count), "filename": names})
+    scored = tfreel.open(path).with_columns(
+        prediction=rng.integers(1000, size=count), loss=rng.random(count, np.float32) * 3
+    )
+    browser = Browser(scored, None, None)
+    for query in (
+        Query(where="prediction != label and loss > 2"),
+        Query(where="prediction == label"),
+        Query(sort="-loss"),
+        Query(where="loss < 1", sort="loss"),
+        Query(where="'123' in filename"),
+        Query(where="'124' in filename"),
+        Query(sort="filename"),
+    ):
+        seconds = timed(browser.page, query, ["prediction", "loss"], 0, 0, 40)
+        print(f"{count:,} records, {query.where!r} sorted by {query.sort!r}: {seconds:.2f} s")
+    print(f"their charts: {timed(browser.charts, Query(), ['', '']):.2f} s")
+
+
 def repack(data):
     """The copy is synced, as what `pack` writes is."""
     source, out = data.get("photos_packed"), data.folder / "output"
@@ -112,4 +137,4 @@ def reduced_decoding(data):
 
 
 if __name__ == "__main__":
-    run_named([many_files, opening, auditing, repack, reduced_decoding], __doc__)
+    run_named([many_files, opening, auditing, viewing, repack, reduced_decoding], __doc__)

@@ -22,7 +22,7 @@ def bound(data):
             "objects_packed",
             32,
             [*geometry(T, "ssd"), T.RandomPhotometricDistort(), T.Normalize()],
-            ["image", "boxes", "labels"],
+            ["image", "boxes", "box_labels"],
         ),
         ("raw32", "raw32", 256, None, ["image", "label"]),
     ]:

@@ -152,6 +152,11 @@ void bind_jobs(nb::module_& module) {
            [](BoundJob& self, size_t row, nb::bytes framed) {
              self.job->extras.at(row).supply.emplace().head = text_of(framed);
            })
+      .def("amend",
+           [](BoundJob& self, const std::vector<nb::bytes>& payloads) {
+             for (size_t row = 0; row < payloads.size(); ++row)
+               self.job->amend(row, text_of(payloads[row]));
+           })
       .def("draft", &draft, "row"_a, "head"_a, "key"_a, "file"_a, "offset"_a = nb::none(),
            "size"_a = nb::none())
       .def("drawn",

@@ -107,7 +107,8 @@ bool Job::run_row(size_t row, bool has_next, Workspace& workspace) {
   if (!(address.shard || extras[row].supply) || !read_record(reading)) return false;
   if (program->keep_payloads) extras[row].payload = as_text(reading.payload);
   if (outputs_.empty() && program->kept_keys.empty()) return true;
-  if (!reading.verbatim_is_placed && !workspace.example.parse(reading.payload, reading.translation))
+  if (!reading.verbatim_is_placed && !workspace.example.parse(reading.payload, reading.translation,
+                                                              as_bytes(extras[row].amendment)))
     return false;
   for (size_t column = 0; column < program->columns.size(); ++column) {
     if (!fill_column(reading, column)) return false;

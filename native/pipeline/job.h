@@ -88,6 +88,7 @@ class Job {
     std::vector<std::vector<int64_t>> object_numbers;
     std::vector<Handed> handed;  // one, or a mosaic's; they stand for the row's records
     std::optional<Supply> supply;
+    std::string amendment;
   };
 
   // Every row has a seed if any is drawn from, and partners if there is a mosaic.
@@ -96,6 +97,11 @@ class Job {
       std::vector<uint8_t*> outputs, std::vector<RecordAddress> partners = {});
 
   void send_images_to(std::shared_ptr<ImageSink> sink) { sink_ = std::move(sink); }
+  // Gives a row the values of added columns, as an Example.
+  void amend(size_t row, std::string payload) {
+    extras.at(row).amendment = std::move(payload);
+    verbatim_.reset();
+  }
   // Threads may run separate ranges at once.
   void run(size_t begin, size_t end, Workspace& workspace);
   // Tells the system which bytes will be read.

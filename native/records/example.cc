@@ -43,11 +43,15 @@ std::string_view Translation::stored_key(std::string_view key) const {
   return key;
 }
 
-bool Example::parse(Bytes payload, const Translation* translation) {
+bool Example::parse(Bytes payload, const Translation* translation, Bytes amendment) {
   translation_ = translation;
+  amended_.clear();
   features.clear();
   feature_lists.clear();
   is_sequence = has_unknown_fields = false;
+  if (!for_each_field(amendment,
+                      [&](const WireField& field) { return parse_map(field.data, amended_); }))
+    return false;
   return for_each_field(payload, [&](const WireField& field) {
     if (field.tag == kFirst) return parse_map(field.data, features);
     if (field.tag != kSecond) return skip_unknown();
@@ -69,6 +73,9 @@ bool Example::parse_map(Bytes map, std::vector<Entry>& entries) {
 }
 
 bool Example::read(std::string_view key, Values& values) {
+  for (const Entry& entry : amended_) {
+    if (entry.key == key) return read(entry, values);
+  }
   const std::string_view stored = translation_ ? translation_->stored_key(key) : key;
   for (size_t i = features.size(); i--;) {
     if (features[i].key != stored) continue;

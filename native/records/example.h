@@ -37,7 +37,8 @@ struct Translation {
 class Example {
  public:
   // Finds the entries; their values are checked as they are read. False if malformed.
-  bool parse(Bytes payload, const Translation* translation = nullptr);
+  // The features of `amendment`, another Example, are read in the place of the payload's own.
+  bool parse(Bytes payload, const Translation* translation = nullptr, Bytes amendment = {});
 
   // Reads the last feature with this key. A key that is absent gives no kind.
   bool read(std::string_view key, Values& values);
@@ -60,6 +61,7 @@ class Example {
   bool skip_unknown();
 
   const Translation* translation_ = nullptr;
+  std::vector<Entry> amended_;
 };
 
 }  // namespace tfreel

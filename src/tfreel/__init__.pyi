@@ -33,6 +33,7 @@ from ._tools.repair import repair as repair
 from ._tools.show import show as show
 from ._tools.unpack import unpack as unpack
 from ._tools.verify import verify as verify
+from ._viewer.viewer import view as view
 from ._writing.writer import Writer as Writer
 
 __version__: str

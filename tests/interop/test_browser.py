@@ -371,3 +371,63 @@ def test_the_chart_of_box_sizes(view, tmp_path):
     small, tall, wide = (dot.bounding_box() for dot in chart.locator("circle").all())
     assert small["x"] < tall["x"] < wide["x"]
     assert small["y"] > tall["y"] > wide["y"]
+
+
+@pytest.fixture
+def scored(pets):
+    data = tfreel.open(pets, split="val")
+    guesses = data.column("label")
+    guesses[[2, 5]] = 0, 1
+    return data.with_columns(prediction=guesses, loss=np.arange(10) / 4)
+
+
+def test_mistakes_are_filtered_sorted_and_shown_under_the_tiles(view, scored):
+    page = view(scored)
+    page.fill("#where", "prediction != label and los > 0")
+    page.press("#where", "Enter")
+    expect(page.locator("#mistake mark")).to_have_text("los")
+    page.fill("#where", "prediction != label")
+    page.press("#where", "Enter")
+    page.select_option("#sort", "loss")
+    page.reload()
+    expect_first(page, 5)
+    expect(page.locator("#count")).to_have_text("2 records")
+    expect(page.locator("#at-0 .shown")).to_have_text(["predictiondog", "loss1.25"])
+    page.click("#direction")
+    page.click("#show summary")
+    page.uncheck("#show input[value=prediction]")
+    page.reload()
+    expect(page.locator("#at-0 .shown")).to_have_text(["loss0.5"])
+
+
+def test_a_cell_and_a_bar_show_their_records(view, scored):
+    page = view(scored, "?view=overview")
+    expect(page.locator("#matrix th[scope=row]").last).to_have_text(MARKUP)
+    page.get_by_label(f"label {MARKUP}, prediction dog: 1").click()
+    expect(page.locator("#count")).to_have_text("1 record")
+    expect_first(page, 5)
+    page.go_back()
+    page.click("[data-column=loss] button >> nth=-1")
+    expect_first(page, 9)
+
+
+def test_a_new_label_is_applied_with_the_marks(view, pets, tmp_path):
+    page = view(pets, "?record=3")
+    expect(page.locator("#relabel")).to_be_visible()
+    page.keyboard.press("l")
+    page.keyboard.type("d\n")
+    expect(page.locator("#relabel")).to_have_value("dog")
+    page.keyboard.press("Escape")
+    mark_tile(page, 1)
+    page.reload()
+    expect(page.locator("#at-3 .new-label")).to_have_text("→ dog")
+    expect(page.locator("#marks-count")).to_have_text("1 marked, 1 relabelled")
+    mended = pack_as_shown(page, tmp_path)
+    (sample,) = mended[mended.column("filename") == "003.png"]
+    assert (len(mended), sample["label"], sample["class_name"]) == (99, 1, "dog")
+
+
+def test_it_works_inside_a_notebooks_page(chromium, scored):
+    with tfreel.view(scored, where="loss > 2") as viewer, chromium.new_page() as page:
+        page.set_content(viewer._repr_html_())
+        expect(page.frame_locator("iframe").locator("#count")).to_have_text("1 record")

@@ -3,13 +3,17 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
+import numpy as np
 import pytest
 from support import class_folders, contents, save
 
 import tfreel
+from tfreel import transforms as T
 from tfreel._sources.picture_survey import SURVEYED
 
+EXAMPLES = Path(__file__).parents[2] / "examples"
 OPTIONS = {"shards": 24, "size": 300, "split": "train=0.8,val=0.2"}
 
 
@@ -100,3 +104,23 @@ def test_a_killed_driver_loses_only_unfinished_shards(cluster, source, expected,
     assert start(cluster, source, dest).wait(900) == 0
     assert contents(dest) == expected
     assert {name: os.stat(dest / name).st_ino for name in finished} == finished
+
+
+def test_the_example_computes_a_column_with_every_record_once(cluster, source, tmp_path):
+    tfreel.pack(source, tmp_path / "set", size=64, shards=3)
+    node = cluster.grow()
+    code = """
+import sys, numpy, ray, tfreel
+ray.init(sys.argv[1], runtime_env={"env_vars": {"PYTHONPATH": sys.path[0]}})
+from ray_columns import embeddings
+numpy.save(sys.argv[3], embeddings(tfreel.open(sys.argv[2]), 1, 50))
+""".replace("sys.path[0]", repr(str(EXAMPLES)))
+    arguments = [cluster.address, tmp_path / "set", tmp_path / "out.npy"]
+    subprocess.run([sys.executable, "-c", code, *arguments], cwd=EXAMPLES, check=True, timeout=600)
+    cluster.remove_node(node)
+    data = tfreel.open(tmp_path / "set").with_columns(embedding=np.load(tmp_path / "out.npy"))
+    for batch in tfreel.Loader(
+        data, 32, shuffle=True, transform=[T.Resize(256), T.CenterCrop(224)]
+    ):
+        means = batch["image"].mean(axis=(1, 2), dtype=np.float32)
+        assert np.allclose(batch["embedding"], means)

@@ -53,7 +53,7 @@ def scenes(tmp_path_factory):
 
 @pytest.mark.parametrize("step", LINEAR + BENDING + FRAMING, ids=name_of)
 def test_objects_stay_on_their_pixels(scenes, step):
-    fields = ["image", "boxes", "labels", "masks", "keypoints"]
+    fields = ["image", "boxes", "box_labels", "masks", "keypoints"]
     for batch in tfreel.Loader(scenes, 1, transform=[step], fields=fields):
         image, *objects = (batch[name][0] for name in fields)
         for box, label, mask, points in zip(*objects, strict=True):

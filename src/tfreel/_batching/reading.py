@@ -45,6 +45,9 @@ class Reading:
     job: _native.Job
     outputs: list[Any]  # arrays, and what stands for images that are sent to a GPU
 
+    def payload(self, slot: int) -> bytes:
+        return self.request.records.as_read(int(self.request.rows[slot]), self.job.payload(slot))
+
 
 class BatchReader:
     def __init__(
@@ -182,6 +185,8 @@ class BatchReader:
             self.native, request.records.table, request.rows, request.seeds, arrays, partners
         )
         request.records.supply(job, request.rows, None if sends_images else self._drafted_keys)
+        if overlay := request.records.overlay:
+            overlay.amend(job, request.rows, [c.key for c in self._columns] + self._kept_keys)
         for output in outputs:
             if isinstance(output, SentImages):
                 output.job = job
@@ -219,7 +224,7 @@ class BatchReader:
         if columns and is_read and not self.is_by_hand:
             with contextlib.suppress(DataError):  # the whole record gives a better message
                 return self._from_core(reading, slot, columns, seed)
-        payload = reading.job.payload(slot) if is_read and self._keeps_payloads else None
+        payload = reading.payload(slot) if is_read and self._keeps_payloads else None
         return self._by_hand.views(request, slot, seed, payload)
 
     def _from_core(
@@ -233,7 +238,7 @@ class BatchReader:
             return views
         place = reading.request.records.place(int(reading.request.rows[slot]))
         if self._keeps_payloads:
-            features = schema.parse(job.payload(slot), place)
+            features = schema.parse(reading.payload(slot), place)
         else:
             features = dict(zip(self._kept_keys, job.features(slot), strict=True))
         height, width = job.source_size(slot)

@@ -13,7 +13,7 @@ from tfreel._dataset.shards import Rows, ShardSet
 from tfreel._errors import DataError
 from tfreel._native import ColumnKind
 from tfreel._schema.kinds import Bytes, Field, Text
-from tfreel._schema.numbers import Array, Label
+from tfreel._schema.numbers import Array, Label, is_exact
 from tfreel._schema.pictures import Image
 from tfreel._schema.schema import Schema
 from tfreel._threads import ordered_map, spans
@@ -93,6 +93,7 @@ def _read_chunk(
     program = _native.Program([column.spec for column in columns], keep_payloads=not is_native)
     shards.require(rows)
     job = _native.Job(program, shards.table, rows, None, outputs)
+    shards.overlay.amend(job, rows, [column.key for column in columns])
     job.run()
     shards.check_unchanged(rows)
     if is_native and not job.failures:
@@ -116,7 +117,7 @@ def _read_one_by_one(
     for i, row in enumerate(rows.tolist()):
         try:
             is_kept = job and not job.failed(i)
-            payload = shards.translated(row, job.payload(i)) if job and is_kept else None
+            payload = shards.as_read(row, job.payload(i)) if job and is_kept else None
             payload = payload or shards.outline(row, needed) or shards.payload(row)[0]
             place = shards.place(row)
             features = schema.parse(payload, place)
@@ -145,11 +146,16 @@ def read_columns(
             stored = Array(dtype=field.dtype) if field.encoding == "values" else Bytes()
             schema = schema.with_field(key, replace(stored, optional=field.optional))
     length = min(_CHUNK_ROWS, _CHUNK_BYTES // shards.mean_record_size + 1)
+    length = _CHUNK_ROWS if set(keys) <= set(shards.overlay.keys) else length
 
     def read(span: range) -> list[Any]:
-        return _read_chunk(
-            shards, schema, keys, as_rows(rows[span.start : span.stop]), skips_faults
-        )
+        own = as_rows(rows[span.start : span.stop])
+        found = {key: shards.overlay.values(key, own) for key in keys}
+        if stored := [key for key in keys if found[key] is None]:
+            found |= zip(
+                stored, _read_chunk(shards, schema, stored, own, skips_faults), strict=True
+            )
+        return [found[key] for key in keys]
 
     return ordered_map(read, spans(len(rows), length))
 
@@ -177,7 +183,22 @@ def join(field: Field, chunks: list[Any]) -> NDArray[Any]:
         dtype = "int64" if isinstance(field, Label) else getattr(field, "dtype", None)
         empty = np.empty((0, *getattr(field, "shape", ())), dtype)
         return np.concatenate([empty, *(np.asarray(chunk, dtype) for chunk in chunks)])
-    return np.fromiter((value for chunk in chunks for value in chunk), object)
+    values = np.fromiter((value for chunk in chunks for value in chunk), object)
+    is_number = isinstance(field, Array) and field.shape == ()
+    return _with_gaps(values, getattr(field, "dtype", None)) if is_number else values
+
+
+def _with_gaps(values: NDArray[Any], dtype: str | None = None) -> NDArray[Any]:
+    """A missing number is NaN, unless a float would round one of the others."""
+    is_known = np.not_equal(values, np.array(None))
+    known = np.array(values[is_known].tolist(), dtype)
+    if is_known.all():
+        return known
+    if known.dtype.kind in "iu" and not is_exact(known.astype(np.float64), known):
+        return values
+    filled = np.full(len(values), np.nan, known.dtype if known.dtype.kind in "fc" else np.float64)
+    filled[is_known] = known
+    return filled
 
 
 def as_column(values: list[Any]) -> NDArray[Any]:
@@ -185,4 +206,6 @@ def as_column(values: list[Any]) -> NDArray[Any]:
     are_numbers = all(isinstance(value, int | float | np.number | np.ndarray) for value in values)
     if are_numbers and len({np.shape(value) for value in values}) < 2:
         return np.array(values)
-    return np.fromiter(values, object, len(values))
+    objects = np.fromiter(values, object, len(values))
+    are_scalars = all(isinstance(value, int | float | np.number | None) for value in values)
+    return _with_gaps(objects) if are_scalars else objects

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Self, overload
 import numpy as np
 from numpy.typing import NDArray
 
+from tfreel._dataset.adding import with_columns
 from tfreel._dataset.catalog import Catalog, Data, find
 from tfreel._dataset.columns import as_column, as_rows, join, read_columns
 from tfreel._dataset.description import Description
@@ -67,6 +68,11 @@ class Dataset:
     def classes(self) -> list[str] | None:
         """`classes[label]` is the label's name. None if the records have no classes."""
         return self._reader.description.classes
+
+    @property
+    def indices(self) -> NDArray[np.int64]:
+        """Each record's index in the dataset that was opened, however subsets were taken since."""
+        return as_rows(self._reader.rows).copy()
 
     def _select(self, rows: range | Rows) -> Self:
         return type(self)(self._reader.select(rows))
@@ -126,6 +132,21 @@ class Dataset:
             raise UsageError(f"map takes a function from a sample to a sample, not {function!r}.")
         return type(self)(replace(self._reader, maps=(*self._reader.maps, function)))
 
+    def with_columns(self, /, **columns: Any) -> Self:
+        """A dataset with these fields added or replaced. No record is copied or rewritten.
+
+        Loaders, `column`, subsets, sums, `pack` and `view` see them. Replacing `label` relabels,
+        and takes class numbers or names.
+
+        Example:
+            scored = data.with_columns(prediction=predictions, loss=losses)
+
+        Args:
+            **columns: For each name, one number, text or array for each record, in this dataset's
+                order. Each keeps its type, and None leaves a gap.
+        """
+        return type(self)(with_columns(self._reader, columns))
+
     def payload(self, index: int) -> bytes:
         """The record's bytes, whatever they are.
 
@@ -152,7 +173,7 @@ class Dataset:
     def column(self, name: str) -> NDArray[Any]:
         """One field of every record, with no image decoded. Irregular values come as objects.
 
-        The functions of `map` are applied, and whatever they use is decoded for them.
+        A missing number is NaN. The functions of `map` are applied, and what they use is decoded.
 
         Args:
             name: A stored key, or a role such as "label".

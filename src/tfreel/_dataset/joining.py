@@ -1,13 +1,15 @@
 """Several datasets as one, with their fields matched by role and their classes by name."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from tfreel._dataset.catalog import UNNAMED_SPLIT, Catalog
 from tfreel._dataset.columns import as_rows, compact
 from tfreel._dataset.description import KnownDescription
+from tfreel._dataset.overlay import AddedColumn, Overlay
 from tfreel._dataset.reader import RecordReader
 from tfreel._dataset.shard import Shard
 from tfreel._dataset.shards import Rows, ShardSet
@@ -92,6 +94,23 @@ def _catalog(readers: Sequence[RecordReader]) -> Catalog:
     return catalog
 
 
+def _added(
+    reader: RecordReader, keys: dict[str, str], shift: int, whole: Schema
+) -> Iterator[AddedColumn]:
+    """Yields its added columns as those of the sum."""
+    for column in reader.shards.overlay:
+        key = keys.get(column.key, column.key)
+        field, values = column.field._renamed(keys), column.values  # noqa: SLF001
+        if key == whole.class_key and isinstance(field, Label) and field.names:
+            names = getattr(whole[key], "names", None) or field.names
+            known = {name: number for number, name in enumerate(names)}
+            numbers = np.array([*(known[name] for name in field.names), -1])
+            each = (numbers[own] for own in values)
+            values = np.fromiter(each, object, len(values)) if field.multiple else numbers[values]
+            field = replace(field, names=names)
+        yield AddedColumn(key, field, column.rows + shift, column.places, values)
+
+
 def join_readers(readers: Sequence[RecordReader]) -> RecordReader:
     first, is_whole = readers[0], all(reader.is_whole for reader in readers)
     is_one = all((r.description, r.maps) == (first.description, first.maps) for r in readers)
@@ -125,6 +144,7 @@ def join_readers(readers: Sequence[RecordReader]) -> RecordReader:
     shards = ShardSet(files, preload=preload, translations=translations)
     shifts = np.cumsum([0, *(len(reader.shards) for reader in readers[:-1])]).tolist()
     rows = range(len(shards)) if is_whole else _joined_rows(readers, shifts)
-    return RecordReader(
-        shards, KnownDescription(_catalog(readers), shards, schema, classes or None), rows
-    )
+    description = KnownDescription(_catalog(readers), shards, schema, classes or None)
+    parts = zip(readers, keys, shifts, strict=True)
+    shards.overlay = Overlay(own for part in parts for own in _added(*part, description.schema))
+    return RecordReader(shards, description, rows)

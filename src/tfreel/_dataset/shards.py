@@ -9,9 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfreel import _native
+from tfreel._dataset.overlay import Overlay
 from tfreel._dataset.shard import Shard
 from tfreel._dataset.translation import Translation
 from tfreel._errors import DataError, RecordLocation
+from tfreel._records.example import encode_record, parse
 from tfreel._records.scanner import HEADER_SIZE, fault_of
 from tfreel._storage.ranges import Spread
 from tfreel._threads import ordered_map
@@ -26,8 +28,12 @@ class Records(Protocol):
     """What a batch is read from."""
 
     table: _native.ShardTable
+    overlay: Overlay
 
     def payload(self, row: int) -> tuple[bytes, RecordLocation]: ...
+
+    def as_read(self, row: int, stored: bytes) -> bytes:
+        """Returns a stored payload with the keys, class numbers and columns of the dataset."""
 
     def place(self, row: int) -> RecordLocation: ...
 
@@ -49,6 +55,7 @@ class ShardSet:
         translations: Mapping[int, Translation] | None = None,
     ) -> None:
         self.files, self.preload, self.translations = list(files), preload, translations or {}
+        self.overlay = Overlay()
         is_slow = len(files) > 1 and any(file.records is None for file in files)
         extents = list((ordered_map if is_slow else map)(lambda file: file.extent, files))
         self.counts = [count for count, _ in extents]
@@ -68,6 +75,12 @@ class ShardSet:
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
         self.close()
+
+    def with_overlay(self, overlay: Overlay) -> "ShardSet":
+        """The two share their open files."""
+        twin = object.__new__(ShardSet)
+        vars(twin).update(vars(self), overlay=overlay)
+        return twin
 
     def close(self) -> None:
         self.table = _native.ShardTable(self.counts)
@@ -136,9 +149,11 @@ class ShardSet:
         found = self.files[shard].fetch((rows - start).tolist(), spread, keeps=keeps)
         return {start + record: data for record, data in found.items()}
 
-    def _stored_keys(self, shard: int, keys: Sequence[str]) -> tuple[str, ...]:
+    def _stored_keys(self, shard: int, row: int, keys: Sequence[str]) -> tuple[str, ...]:
+        """An added column lies over all of a shard's rows that the dataset has, or over none."""
         stored = {read: key for key, read in self.translations.get(shard, Translation()).keys}
-        return tuple(stored.get(key, key) for key in keys)
+        added = self.overlay.features_over(row)
+        return tuple(stored.get(key, key) for key in keys if key not in added)
 
     def supply(
         self,
@@ -162,7 +177,8 @@ class ShardSet:
             )
             fetched = {row: data for own in fetches for row, data in own.items()}
         shards = (np.searchsorted(self.starts, rows, "right") - 1).tolist()
-        stored = {n: self._stored_keys(n, keys or ()) for n in set(shards)}
+        one_row = dict(zip(shards, rows.tolist(), strict=True))
+        stored = {n: self._stored_keys(n, row, keys or ()) for n, row in one_row.items()}
         for slot, (row, shard) in enumerate(zip(rows.tolist(), shards, strict=True)):
             if keys is not None or not self.files[shard].is_made:
                 record = row - int(self.starts[shard])
@@ -180,9 +196,15 @@ class ShardSet:
         translation = self.translations.get(self.table.shard_of(row)) if self.translations else None
         return translation.payload(stored) if translation else stored
 
+    def as_read(self, row: int, stored: bytes) -> bytes:
+        payload = self.translated(row, stored)
+        if not self.overlay or (features := parse(payload)) is None:
+            return payload
+        return encode_record(self.overlay.applied(row, features))[HEADER_SIZE:-4]
+
     def payload(self, row: int, fetched: bytes | None = None) -> tuple[bytes, RecordLocation]:
         record, place = self.framed(row, fetched)
-        return self.translated(row, record[HEADER_SIZE:-4]), place
+        return self.as_read(row, record[HEADER_SIZE:-4]), place
 
     def seek_points(self, row: int, framed: bytes, key: str) -> bytes:
         """Those that are kept for the record. Empty if there are none."""
@@ -195,9 +217,9 @@ class ShardSet:
         """A payload with at least those features, if that is had more cheaply than all of it."""
         shard = self.table.shard_of(row)
         found = self.files[shard].outline(
-            row - int(self.starts[shard]), self._stored_keys(shard, keys)
+            row - int(self.starts[shard]), self._stored_keys(shard, row, keys)
         )
-        return found and self.translated(row, found)
+        return found and self.as_read(row, found)
 
     def framed(self, row: int, fetched: bytes | None = None) -> tuple[bytes, RecordLocation]:
         """The record as it is stored, checked."""
@@ -234,6 +256,10 @@ class FetchedRecords:
 
     def __init__(self, shards: ShardSet, fetched: dict[int, bytes]) -> None:
         self._shards, self._fetched, self.table = shards, fetched, shards.table
+        self.overlay = shards.overlay
+
+    def as_read(self, row: int, stored: bytes) -> bytes:
+        return self._shards.as_read(row, stored)
 
     def place(self, row: int) -> RecordLocation:
         return self._shards.place(row)
@@ -252,7 +278,7 @@ class RecordsInMemory:
     """Checked records, such as a stream's, in the form that the core reads."""
 
     def __init__(self, records: Sequence[tuple[bytes, RecordLocation]]) -> None:
-        self._records = records
+        self._records, self.overlay = records, Overlay()
         offsets = np.cumsum([0, *(len(record) for record, _ in records)], dtype=np.uint64)
         self.table = _native.ShardTable([len(records)])
         self.table.attach(0, _native.Shard.of_bytes(b"".join(r for r, _ in records), offsets))
@@ -260,6 +286,9 @@ class RecordsInMemory:
     def payload(self, row: int) -> tuple[bytes, RecordLocation]:
         record, place = self._records[row]
         return record[HEADER_SIZE:-4], place
+
+    def as_read(self, row: int, stored: bytes) -> bytes:
+        return stored
 
     def place(self, row: int) -> RecordLocation:
         return self._records[row][1]

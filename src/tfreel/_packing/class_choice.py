@@ -26,7 +26,7 @@ class ClassChoice(NamedTuple):
     renamed: dict[str, str | None]  # the classes that change
 
 
-def _names_in_source(source: Source, order: ClassOrder | None) -> tuple[list[str], dict[str, str]]:
+def names_in_source(source: Source, order: ClassOrder | None) -> tuple[list[str], dict[str, str]]:
     """Returns the classes in order, and each label's.
 
     --classes only counts where it names numbers.
@@ -61,7 +61,7 @@ def choose_classes(
     keep, rename, history = asked.keep_classes, asked.rename or {}, History.of(old)
     if not (keep or rename or history.renamed or history.keeps_only):
         return ClassChoice(source, order, np.zeros(len(source), bool), {})
-    known, name_of = _names_in_source(source, order)
+    known, name_of = names_in_source(source, order)
     _check_known(known, keep or (), rename)
     wanted = set(keep or known)
     if old and history.keeps_only and not keep:

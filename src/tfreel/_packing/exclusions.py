@@ -1,11 +1,10 @@
 """--exclude: the records that a list of names, the viewer's export or `audit --json` names."""
 
 import os
-import unicodedata
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
+from tfreel._dataset.names import NameIndex, Parts, parts_of_name
 from tfreel._dataset.preview import name_by_place
 from tfreel._errors import UsageError
 from tfreel._images.probe import has_image_extension
@@ -16,14 +15,13 @@ from tfreel._sources.source import Source
 from tfreel._storage import locate
 from tfreel._text import count_of, listed
 
-Parts = tuple[str, ...]
-
 
 class Named(NamedTuple):
     name: str
     split: str | None = None
     record: int | None = None  # tells apart those that share a name
     counts_in_split: bool = False  # the viewer showed that split alone
+    label: str | None = None  # if so, the record stays, with this class
 
 
 class _Known(NamedTuple):
@@ -47,16 +45,27 @@ def _named(entry: Any, where: str, counts_in_split: bool = False) -> Named:
     return Named(own["name"], own.get("split"), number, counts_in_split)
 
 
+def _relabelled(entry: Any, where: str, counts_in_split: bool) -> Named:
+    if not isinstance(entry, Mapping) or not isinstance(entry.get("label"), str):
+        raise UsageError(f'{where} is {entry!r:.80}. It should have a "name" and a "label".')
+    return _named(entry, where, counts_in_split)._replace(label=entry["label"])
+
+
 def _in_json(text: str, where: str) -> list[Named]:
     content = parse_json(text, where)
     whole = content if isinstance(content, dict) else {"exclude": content}
-    if not isinstance(entries := whole.get("exclude"), list):
+    relabelled = whole.get("relabel", [])
+    entries = whole.get("exclude", [] if relabelled else None)
+    if not isinstance(entries, list) or not isinstance(relabelled, list):
         raise UsageError(
             f'{where} has no list "exclude", so it is not what the viewer or `tfreel audit --json` '
             "writes. Save it again, or list one file name a line."
         )
     is_one_split = bool(whole.get("only_split"))
-    return [_named(e, f"{where}, entry {n}", is_one_split) for n, e in enumerate(entries, 1)]
+    return [_named(e, f"{where}, entry {n}", is_one_split) for n, e in enumerate(entries, 1)] + [
+        _relabelled(entry, f"{where}, entry {n} of relabel", is_one_split)
+        for n, entry in enumerate(relabelled, 1)
+    ]
 
 
 def read_exclusions(given: Any, encoding: str | None) -> list[Named]:
@@ -77,14 +86,8 @@ def read_exclusions(given: Any, encoding: str | None) -> list[Named]:
     return [Named(line.strip()) for line in text.split("\n") if line.strip()]
 
 
-def _parts(name: str) -> Parts:
-    # Windows quotes a copied path, and macOS decomposes accents.
-    plain = unicodedata.normalize("NFC", name).strip().strip('"').replace("\\", "/")
-    return tuple(part for part in plain.split("/") if part not in ("", ".")) or ("",)
-
-
 def last_part(name: str) -> str:
-    return _parts(name)[-1]
+    return parts_of_name(name)[-1]
 
 
 def _names(source: Source, index: int, with_place: bool) -> Iterator[str]:
@@ -99,18 +102,10 @@ def _known(source: Source, tails: set[str]) -> Iterator[_Known]:
     before, with_place = 0, any(", record " in tail for tail in tails)
     for split, indices in source.by_split().items():
         for number, index in enumerate(indices.tolist()):
-            for parts in map(_parts, _names(source, index, with_place)):
+            for parts in map(parts_of_name, _names(source, index, with_place)):
                 if parts[-1] in tails:
                     yield _Known(index, parts, split, before + number, number)
         before += len(indices)
-
-
-def _nearest(
-    parts: Parts, by_path: dict[Parts, list[_Known]], by_end: dict[Parts, list[_Known]]
-) -> list[_Known]:
-    """One path may be the end of the other. The longest agreement wins."""
-    shorter = (by_path.get(parts[start:]) for start in range(1, len(parts)))
-    return by_path.get(parts) or by_end.get(parts) or next(filter(None, shorter), [])
 
 
 def _narrowed(wanted: Named, found: list[_Known]) -> list[int]:
@@ -129,19 +124,20 @@ def _narrowed(wanted: Named, found: list[_Known]) -> list[int]:
     return [f.item for f in found]
 
 
-def excluded_items(source: Source, wanted: list[Named], log: Log) -> set[int]:
-    """Names that match nothing are noted. If none matches, the list is for other data."""
+def named_items(source: Source, wanted: list[Named], log: Log) -> dict[int, str | None]:
+    """Returns each one's new class, or None if it is to be left out.
+
+    Names that match nothing are noted. If none matches, the list is for other data.
+    """
     if not wanted:
         log.note("--exclude lists nothing, so it leaves nothing out.")
-        return set()
-    paths = [_parts(named.name) for named in wanted]
-    by_end, by_path = defaultdict(list), defaultdict(list)
+        return {}
+    paths = [parts_of_name(named.name) for named in wanted]
+    index = NameIndex[_Known]()
     for known in _known(source, {parts[-1] for parts in paths}):
-        for start in range(len(known.parts)):
-            by_end[known.parts[start:]].append(known)
-        by_path[known.parts].append(known)
+        index.add(known.parts, known)
     matches = [
-        (named.name, _narrowed(named, _nearest(parts, by_path, by_end)))
+        (named.name, _narrowed(named, index.find(parts)))
         for named, parts in zip(wanted, paths, strict=True)
     ]
     lost = {skip.source for _, skip in log.skipped}
@@ -156,6 +152,7 @@ def excluded_items(source: Source, wanted: list[Named], log: Log) -> set[int]:
     if shared := [name for name, items in matches if len(items) > 1]:
         log.note(
             f"--exclude has {count_of(len(shared), 'name')} that several records share, such as "
-            f"{shared[0]}. All of those records are left out."
+            f"{shared[0]}. It applies to all of those records."
         )
-    return {index for _, items in matches for index in items}
+    found = [(n, own.label) for own, (_, items) in zip(wanted, matches, strict=True) for n in items]
+    return dict(sorted(found, key=lambda pair: pair[1] is None))  # leaving out wins

@@ -23,10 +23,12 @@ from tfreel._packing.class_choice import choose_classes
 from tfreel._packing.classes import read_classes
 from tfreel._packing.config import PackConfig, RunOptions, Selection
 from tfreel._packing.encoding import PackStats
+from tfreel._packing.exclusions import named_items, read_exclusions
 from tfreel._packing.history import History
 from tfreel._packing.losses import check_classes, check_losses
 from tfreel._packing.plan import Plan, Planner
 from tfreel._packing.recipe import Recipe, make_recipe
+from tfreel._packing.relabelling import relabelled
 from tfreel._packing.report import SKIPPED, PackReport, skipped_csv
 from tfreel._packing.run import Execution, Progress, label_map, new_manifest
 from tfreel._packing.shard_task import Receipt, ShardJob
@@ -99,6 +101,11 @@ def run_pack(
             workers = stack.enter_context(contextlib.closing(Cluster(run.ray)))
         if completed and old:
             log.note("An interrupted pack into this folder was completed first.")
+        named = {}
+        if (listing := config.selection.exclude) is not None:
+            named = named_items(found, read_exclusions(listing, config.source.encoding), log)
+        found = relabelled(found, {n: name for n, name in named.items() if name}, order, log)
+        excluded = [index for index, name in named.items() if name is None]
         found, order, left_out, renamed = choose_classes(found, order, config.selection, old, log)
         recipe = make_recipe(found, config.records, order, old, log)
         if run.append and not old:
@@ -107,7 +114,7 @@ def run_pack(
             log.note(f"These classes are new: {listed(new)}.")
         history = _history(found, old, config.selection, renamed)
         planner = Planner(Survey(found, recipe, workers), config, file_name, log)
-        plan = planner.plan(destination.location, old, left_out, history)
+        plan = planner.plan(destination.location, old, left_out, excluded, history)
         options = reading_options(stated, found)
         spelled = (
             command_for(source, destination.location, stated | options) if found.options else ()

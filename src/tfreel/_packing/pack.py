@@ -81,7 +81,8 @@ def pack(
         drop_duplicates: Keeps the largest copy of each picture that `audit` finds repeated. A copy
             outside the training split wins, so that a test set stays whole.
         exclude: Leaves out the records that this file lists: file names, one a line; the viewer's
-            export; or the output of `audit --json`. In Python it may also be a list of names.
+            export; or the output of `audit --json`. The viewer's export also relabels. In Python it
+            may be a list of names.
         keep_classes: Keeps only these classes, named as the source has them. An image goes if none
             of its labels or boxes is left.
         rename: Renames classes. Those that get the same name are merged.

@@ -15,7 +15,7 @@ from tfreel._images.similar import are_alike, content_hash
 from tfreel._packing import sharding
 from tfreel._packing.class_choice import BoolArray
 from tfreel._packing.config import PackConfig, check_split_name
-from tfreel._packing.exclusions import excluded_items, last_part, read_exclusions
+from tfreel._packing.exclusions import last_part
 from tfreel._packing.history import History
 from tfreel._packing.splitting import Numbers, Pool, join_groups
 from tfreel._packing.survey import Existing, Survey, largest_source_id, value_hash
@@ -67,7 +67,6 @@ class Planner:
         self._survey, self._source, self._log = survey, survey.source, log
         summary = self._source.summary
         self._options, self._request = options, config.selection
-        self._encoding = config.source.encoding
         self._shard_count, self._file_name = config.run.shards, file_name
         self._is_dealt = bool(options.split or options.folds)
         self._reading = config.source
@@ -84,12 +83,17 @@ class Planner:
         self._packed: Numbers = np.zeros(0, np.int64)
 
     def plan(
-        self, folder: Location, manifest: Manifest | None, left_out: BoolArray, history: History
+        self,
+        folder: Location,
+        manifest: Manifest | None,
+        left_out: BoolArray,
+        excluded: list[int],
+        history: History,
     ) -> Plan:
         """`manifest` is that of the dataset in `folder`, when appending to it."""
         self._indices, self._plan.history = self._indices[~left_out], history
-        if self._request.exclude is not None:
-            self._exclude()
+        if excluded:
+            self._exclude(excluded)
         if not len(self._indices) and not manifest:
             raise UsageError(
                 "--exclude and --keep-classes leave no image, so there is nothing to write."
@@ -132,11 +136,8 @@ class Planner:
         marks = zip(names, self._survey.thumbnails(removed), strict=True)
         return [(name, thumbnail) for name, thumbnail in marks if thumbnail]
 
-    def _exclude(self) -> None:
-        named = read_exclusions(self._request.exclude, self._encoding)
-        excluded = np.intersect1d(
-            self._indices, list(excluded_items(self._source, named, self._log))
-        )
+    def _exclude(self, named: list[int]) -> None:
+        excluded = np.intersect1d(self._indices, named)
         self._log.passed_over["images that --exclude lists"] += len(excluded)
         self._plan.history = self._plan.history.then(
             History(removed=self._remove(excluded.astype(np.int64)))

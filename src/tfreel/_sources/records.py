@@ -51,9 +51,10 @@ class StoredRecords:
         is_same = key not in features and not (translation and translation.keys)
         is_file = getattr(self.schema.get(key), "encoding", None) == "encoded"
         points = shards.seek_points(row, frame, key) if is_file and is_same else b""
-        if not (translation or features or gone or values or self._widened):
+        if not (translation or shards.overlay or features or gone or values or self._widened):
             return Record(self.schema, item.name, frame=frame, place=place, seek_points=points)
-        stored = self.schema.parse(shards.translated(row, frame[HEADER_SIZE:-4]), place) | features
+        stored = self.schema.parse(shards.translated(row, frame[HEADER_SIZE:-4]), place)
+        stored = shards.overlay.applied(row, stored) | features
         stored = {name: feature for name, feature in stored.items() if name not in gone}
         behind = (name for name in self._widened if name in stored and name not in values)
         values = {name: self.data.schema.read(name, stored, place) for name in behind} | dict(
@@ -126,6 +127,8 @@ def source_of(parts: Sequence[StoredRecords], items: Iterable[Item], *, is_one: 
         spool.append(tuple(item))
         digest.update(pickle.dumps(item.fields, 5) if item.fields else b"")
     digest.update(repr([reader_of(part.data).fingerprint for part in parts]).encode())
+    for overlay in filter(None, (reader_of(part.data).shards.overlay for part in parts)):
+        digest.update(overlay.digest())
     digest.update(repr(summary.splits).encode() + summary.split_codes.tobytes())
     order = list(dict.fromkeys(name for part in parts for name in part.classes))
     order = parts[0].classes if len(parts) == 1 else order

@@ -181,6 +181,7 @@ def class_counts(split: str, data: Dataset, warnings: list[str]) -> dict[str, in
         and entry
         and entry.class_counts
         and entry.records == len(data)
+        and not reader_of(data).shards.overlay
         and (manifest.options.get("shuffle") or reader_of(data).shards.files[0].is_remote)
     ):
         unlabelled = 0 if label.multiple else len(data) - sum(entry.class_counts.values())

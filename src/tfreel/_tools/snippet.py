@@ -136,7 +136,7 @@ def _parser(schema: Schema, steps: set[str]) -> list[str]:
 def tensorflow_code(data: Dataset, schema: Schema, steps: set[str]) -> str:
     """`steps` are the keys that are a SequenceExample's feature lists."""
     shards = reader_of(data).shards
-    if shards.has_made_records or shards.translations:
+    if shards.has_made_records or shards.translations or shards.overlay:
         return "# TensorFlow reads this once `tfreel pack` has written it as TFRecords."
     compression = reader_of(data).shards.files[reader_of(data).shard_of(0)].compression
     option = "" if compression == "none" else f", compression_type={compression.upper()!r}"

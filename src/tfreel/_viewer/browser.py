@@ -4,12 +4,14 @@ import functools
 import io
 import os
 import threading
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tfreel import _native
-from tfreel._dataset.dataset import reader_of
+from tfreel._dataset.columns import as_rows
+from tfreel._dataset.dataset import Dataset, reader_of
 from tfreel._dataset.labels import Labels, forgiving_column, label_key
 from tfreel._dataset.preview import (
     captions,
@@ -26,6 +28,7 @@ from tfreel._images.display import Display, checked_bands
 from tfreel._images.sheet import Pen, Tile, draw_tile
 from tfreel._records.example import Features
 from tfreel._schema.infer import override
+from tfreel._schema.numbers import Array, Label
 from tfreel._schema.pictures import Image, parse_shape
 from tfreel._schema.schema import Schema
 from tfreel._text import command_line
@@ -34,9 +37,21 @@ from tfreel._tools.inspect import class_counts, describe_field, shape_option
 from tfreel._tools.opening import Opened, Shape, joined, open_splits, split_of
 from tfreel._tools.statistics import box_sizes, picture_facts, sampled_records
 from tfreel._viewer.background_audit import BackgroundAudit
+from tfreel._viewer.charts import charts
+from tfreel._viewer.columns import Columns
+from tfreel._viewer.expression import matching
+from tfreel._viewer.joined_table import Join, with_table
 
 _CHARTED_IMAGES, _LONGEST_CAPTION, _DISPLAYS_FROM = 1500, 2000, 24
 _TABLE_COLUMNS, _LONGEST_LIST = 12, 256
+
+
+class Query(NamedTuple):
+    split: str = ""
+    label: str = ""
+    text: str = ""
+    where: str = ""
+    sort: str = ""
 
 
 def _clipped(value: Any, most: int) -> Any:
@@ -48,7 +63,9 @@ def _clipped(value: Any, most: int) -> Any:
 
 
 def _pack_command(data: Opened) -> str:
-    """The one that leaves out what has been marked. It keeps the splits that are not shown."""
+    """The one that applies the marks. It keeps the splits that are not shown."""
+    if isinstance(data, Dataset):
+        return 'tfreel.pack(data, "DEST", exclude="exclude.json")'
     paths = [data] if isinstance(data, str | os.PathLike) else data
     words = map(str, paths) if isinstance(paths, list | tuple) else ["SOURCE"]
     return command_line(["tfreel", "pack", *words, "DEST", "--exclude", "exclude.json"])
@@ -56,12 +73,27 @@ def _pack_command(data: Opened) -> str:
 
 class Browser:
     def __init__(
-        self, data: Opened, split: str | None, shape: Shape, bands: str | None = None
+        self,
+        data: Opened,
+        split: str | None,
+        shape: Shape,
+        bands: str | None = None,
+        join: Join | None = None,
     ) -> None:
+        if isinstance(data, Dataset) and reader_of(data).maps:
+            raise UsageError(
+                "The viewer shows stored records, and not what map makes of them. View the "
+                "dataset without it, or pack the mapped one."
+            )
         self._bands = ",".join(map(str, checked_bands(bands)))
         self._open = functools.partial(open_splits, data, split, forgives_damage=True)
         self._splits = self._open(shape)
         self._data = joined(self._splits)
+        sizes = {name: len(part) for name, part in self._splits.items()}
+        if join:
+            splits = [name for name, size in sizes.items() for _ in range(size)]
+            self._data = with_table(self._data, splits, join)
+        self._columns = Columns(self._data, sizes)
         self._shapes = [shape_option(image) for image, _ in shape_candidates(reader_of(self._data))]
         self._classes = quick_classes(reader_of(self._data))
         self._command = _pack_command(data)
@@ -71,7 +103,7 @@ class Browser:
         self._schema = functools.lru_cache(16)(self._schema_with)
         self.overview = functools.lru_cache(16)(self._overview_with)
         self._displays = functools.lru_cache(16)(self._displays_with)
-        self._matching = functools.lru_cache(8)(self._find_matching)
+        self.matching = functools.lru_cache(8)(self._find_matching)
 
     def _schema_with(self, shape: str) -> Schema:
         if not self._shapes:
@@ -89,10 +121,16 @@ class Browser:
         self._displays(shape, bands)
 
     def info(self) -> dict[str, Any]:
-        schema = self._schema("")
+        schema, columns = self._schema(""), self._columns
+        label = schema.get("label")
         return {
+            "sortable": [name for name in columns.keys if not columns.is_list(name)],
+            "showable": list(columns.keys),
+            "added": columns.added,
+            "canRelabel": isinstance(label, Label) and not label.multiple,
             "name": reader_of(self._data).catalog.name,
             "records": len(self._data),
+            "fingerprint": reader_of(self._data).fingerprint,
             "splits": {name: len(part) for name, part in self._splits.items()},
             "hasLabels": label_key(schema) is not None,
             "hasNames": schema.name_key is not None,
@@ -148,9 +186,11 @@ class Browser:
             start += len(part)
         raise UsageError(f"There is no split {split!r}.")
 
-    def _find_matching(self, split: str, label: str, text: str) -> Any:
+    def _find_matching(self, query: Query) -> Any:
+        """Returns the indices of the records that meet it, in its order."""
+        split, label, text, where, sort = query
         span = self._span_of(split) if split else range(len(self._data))
-        if not label and not text:
+        if not any(query[1:]):
             return span
         is_match = np.zeros(len(self._data), bool)
         is_match[span.start : span.stop] = True
@@ -162,20 +202,40 @@ class Browser:
             text = text.lower()
             hits = [text in name for chunk in self._names for name in chunk.split("\n")]
             is_match &= np.array(hits or False)
-        return np.flatnonzero(is_match)
+        if where.strip():
+            is_match &= matching(where, self._columns)
+        if not sort:
+            return np.flatnonzero(is_match)
+        is_descending = sort.startswith("-") and sort not in self._columns
+        if (column := self._columns[sort[is_descending:]]).owners is not None:
+            raise UsageError(f"{sort[is_descending:]} is a list, which has no order to sort by.")
+        order = column.order(is_descending)
+        return order[is_match[order]]
+
+    def charts(self, query: Query, pair: list[str]) -> dict[str, Any]:
+        chosen, found = np.zeros(len(self._data), bool), self.matching(query._replace(sort=""))
+        chosen[as_rows(found)] = True
+        schema = self._data.schema
+        skipped = {*schema.describing, schema.name_key or "", "caption", "split"}
+        return charts(self._columns, chosen, pair, skipped)
 
     def _read(self, index: int) -> tuple[Features, RecordLocation]:
         if not 0 <= index < len(self._data):
             raise UsageError(f"There is no record {index}; the last is {len(self._data) - 1:,}.")
         return reader_of(self._data).features(index)
 
-    def _card(self, index: int, with_values: bool) -> dict[str, Any]:
+    def _card(self, index: int, with_values: bool, shown: Sequence[str] = ()) -> dict[str, Any]:
         schema = self._schema("")
         card: dict[str, Any] = {"index": index, "split": split_of(self._splits, index)}
         try:
             features, place = self._read(index)
             card["caption"], card["name"] = captions(schema, self._classes, features, place)
             card["text"] = text_of(schema, features, place)[:_LONGEST_CAPTION]
+            own = ((name, self._columns.keys[name]) for name in shown)
+            card["shown"] = [
+                self._columns.text_of(name, schema.read(key, features, place))[:_LONGEST_CAPTION]
+                for name, key in own
+            ]
             if with_values:
                 values = summarise(features, schema)
                 card["values"] = [
@@ -195,9 +255,9 @@ class Browser:
         return name_by_place(place)
 
     def page(
-        self, split: str, label: str, text: str, seed: int, offset: int, limit: int
+        self, query: Query, shown: list[str], seed: int, offset: int, limit: int
     ) -> dict[str, Any]:
-        found = self._matching(split, label, text)
+        found, shown = self.matching(query), [name for name in shown if name in self._columns.keys]
         positions = np.arange(
             min(offset, len(found)), min(offset + limit, len(found)), dtype=np.int64
         )
@@ -206,8 +266,18 @@ class Browser:
         with_values = not has_pictures(self._schema(""))
         return {
             "total": len(found),
-            "items": [self._card(int(found[p]), with_values) for p in positions.tolist()],
+            "items": [self._card(int(found[p]), with_values, shown) for p in positions.tolist()],
         }
+
+    def _readable(self, key: str, features: Features, place: RecordLocation) -> Any:
+        """Returns, as text, the numbers that are stored as bytes."""
+        try:
+            if (value := self._data.schema.read(key, features, place)) is None:
+                return None
+        except DataError as error:
+            return str(error)
+        text = ", ".join(map(str, np.ravel(value)[:_LONGEST_LIST]))
+        return f"[{text}{', …' * (np.size(value) > _LONGEST_LIST)}]" if np.ndim(value) else text
 
     def record(self, index: int) -> dict[str, Any]:
         try:
@@ -215,13 +285,23 @@ class Browser:
         except DataError:
             return self._card(index, False) | {"fields": [], "place": ""}
         schema = self._data.schema
+        values, added = summarise(features, schema), reader_of(self._data).shards.overlay.keys
+        raw = (k for k, own in schema.items() if isinstance(own, Array) and own.encoding == "raw")
+        values |= {key: self._readable(key, features, place) for key in raw}
+        names = {key: name for name, key in self._columns.keys.items()}
+        for key in (key for key in added if key in names and self._columns[key].classes):
+            if isinstance(number := values.get(key), int):
+                values[key] = f"{number} ({self._columns.text_of(names[key], number)})"
+        keys = sorted(
+            values.keys() - schema.helper_keys, key=lambda k: (k not in added, k not in names, k)
+        )
         fields = [
             {
                 "key": key,
                 "kind": describe_field(schema[key]) if key in schema else "",
-                "value": _clipped(value, _LONGEST_LIST),
+                "value": _clipped(values[key], _LONGEST_LIST),
             }
-            for key, value in summarise(features, schema).items()
+            for key in keys
         ]
         return self._card(index, False) | {"fields": fields, "place": str(place)}
 

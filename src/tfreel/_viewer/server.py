@@ -12,18 +12,29 @@ from wsgiref.simple_server import WSGIRequestHandler, WSGIServer, make_server
 import bottle
 
 from tfreel._errors import Error, UsageError
-from tfreel._viewer.browser import Browser
+from tfreel._viewer.browser import Browser, Query
+from tfreel._viewer.expression import ExpressionError
 
 _PAGES = {"index.html": "text/html", "style.css": "text/css"} | {
     f"{name}.js": "text/javascript"
-    for name in ("app", "common", "grid", "marks", "overview", "record", "zoom")
+    for name in (
+        "app",
+        "charts",
+        "columns",
+        "common",
+        "grid",
+        "marks",
+        "overview",
+        "record",
+        "zoom",
+    )
 }
 # Any port, so that it works through an SSH tunnel. Another name means DNS rebinding.
 _OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.IGNORECASE)
 _TOKEN_BYTES = 24
 _HEADERS = {
     "Referrer-Policy": "no-referrer",
-    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'",
+    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:",
     "Cross-Origin-Resource-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
@@ -41,6 +52,10 @@ def _number(name: str, default: int, least: int, most: int) -> int:
     return int(text)
 
 
+def _query() -> Query:
+    return Query(*map(_text, ("split", "class", "name", "where", "sort")))
+
+
 def _guarded(route: Callable[..., Any]) -> Callable[..., Any]:
     def answer(**arguments: Any) -> Any:
         response = bottle.response
@@ -53,6 +68,8 @@ def _guarded(route: Callable[..., Any]) -> Callable[..., Any]:
         except Error as error:
             response.status = 400 if isinstance(error, UsageError) else 422
             result = {"error": str(error)}
+            if isinstance(error, ExpressionError):
+                result["span"] = error.start, error.end
         if isinstance(result, bytes):
             return result
         response.content_type = "application/json"
@@ -74,9 +91,8 @@ def make_app(browser: Browser) -> Any:
         if bands := _text("bands"):
             browser.check_bands(shape, bands)
         window = _number("offset", 0, 0, 2**53), _number("limit", 60, 0, 500)
-        return browser.page(
-            _text("split"), _text("class"), _text("name"), _number("seed", 0, 0, 2**53), *window
-        )
+        shown = list(filter(None, _text("show").split("\n")))
+        return browser.page(_query(), shown, _number("seed", 0, 0, 2**53), *window)
 
     def picture(index: int) -> bytes:
         content = browser.picture(
@@ -99,6 +115,7 @@ def make_app(browser: Browser) -> Any:
         "/api/records/<index:int>": browser.record,
         "/api/pictures/<index:int>": picture,
         "/api/overview": lambda: browser.overview(_text("shape")),
+        "/api/charts": lambda: browser.charts(_query(), [_text("rows"), _text("across")]),
         "/api/audit": lambda: browser.audit(_text("shape")),
     }
     for path, route in routes.items():
@@ -140,7 +157,8 @@ class Server(socketserver.ThreadingMixIn, WSGIServer):
         if token == self.token and slash:
             return self.application(request | {"PATH_INFO": f"/{rest}"}, respond)  # type: ignore[misc]
         self.spare_tokens = [spare for spare in self.spare_tokens if spare != token]
-        respond("303 See Other", [("Location", f"/{self.token}/")])
+        query = request.get("QUERY_STRING", "")
+        respond("303 See Other", [("Location", f"/{self.token}/{query and '?'}{query}")])
         return [b""]
 
     def handle_error(self, request: Any, client_address: Any) -> None:

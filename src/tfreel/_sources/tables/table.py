@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 from tfreel._errors import DataError, ImageError, UsageError
 from tfreel._images.probe import EXTENSIONS, has_image_extension
@@ -43,6 +43,15 @@ _NUMBER = re.compile(r"[-+]?[\d.]+")
 _JUDGED_ROWS, _FIRST_ROWS, _MOST_TITLES = 60, 200, 4
 MAX_KEYS = 1000
 _MAX_CELL = 1 << 24
+
+
+class Names(Protocol):
+    """The images that a table may name."""
+
+    def exact(self, name: str) -> object:
+        """Returns something true if that is one's very path."""
+
+    def knows(self, name: str) -> bool: ...
 
 
 def check_width(lacking: int, name: str) -> None:
@@ -199,13 +208,13 @@ def _json_table(text: str, name: str) -> tuple[list[str], Callable[[], Iterator[
     return list(keys), lambda: ((line, [row.get(key) for key in keys]) for line, row in objects())
 
 
-def _is_image(cell: Any, finder: Finder) -> bool:
+def _is_image(cell: Any, finder: Names) -> bool:
     text = str(cell)
     is_name = isinstance(cell, str | int) and 0 < len(text) < 4096
     return is_name and bool(finder.knows(text))
 
 
-def _scores(rows: list[Row], finder: Finder) -> list[int]:
+def _scores(rows: list[Row], finder: Names) -> list[int]:
     """For each column, how many different files it names."""
     columns = [
         set(map(str, filter(_is_given, c))) for c in itertools.zip_longest(*(r for _, r in rows))
@@ -240,7 +249,7 @@ def _judged(rows: Iterator[Row]) -> list[Row]:
     return chosen
 
 
-def _find_header(rows: list[Row], column: int, finder: Finder) -> Row | None:
+def _find_header(rows: list[Row], column: int, finder: Names) -> Row | None:
     """Above it may stand a title; below it, rows whose files are missing."""
 
     def is_data(cells: list[Any]) -> bool:
@@ -296,12 +305,12 @@ def _ranked_columns(scores: list[int], header: list[str] | None) -> list[int]:
     return sorted((column for column, score in enumerate(scores) if score), key=merit)
 
 
-def _exact_paths(table: Table, finder: Finder) -> int:
+def _exact_paths(table: Table, finder: Names) -> int:
     cells = (cell for _, row in _judged(table.rows()) for cell in row if _is_given(cell))
     return sum(bool(finder.exact(str(cell))) for cell in cells)
 
 
-def _misses_foreign_names(table: Table, finder: Finder) -> bool:
+def _misses_foreign_names(table: Table, finder: Names) -> bool:
     column = next(iter(table.image_columns), None)
     cells = (
         str(cell)
@@ -311,14 +320,14 @@ def _misses_foreign_names(table: Table, finder: Finder) -> bool:
     return any(not cell.isascii() and not finder.knows(cell) for cell in cells)
 
 
-def with_named_files(table: Table, finder: Finder) -> Table:
+def with_named_files(table: Table, finder: Names) -> Table:
     """For a table that was expected to hold its images, and only names them."""
     columns = _ranked_columns(_scores(_judged(table.rows()), finder), table.header)
     return replace(table, image_columns=columns, is_embedded=False)
 
 
 def read_table(
-    data: bytes, name: str, encoding: str | None, finder: Finder, separator: str | None = None
+    data: bytes, name: str, encoding: str | None, finder: Names, separator: str | None = None
 ) -> Table:
     texts = readings(data, encoding, name)
     if separator:
@@ -343,7 +352,7 @@ def read_table(
     return table
 
 
-def _table_of(text: str, name: str, finder: Finder) -> tuple[int, Table]:
+def _table_of(text: str, name: str, finder: Names) -> tuple[int, Table]:
     """With the number of existing files that its best column names."""
     if _JSON_START.match(text) or name.lower().endswith((".json", ".jsonl")):
         keys, objects = _json_table(text, name)
@@ -356,7 +365,7 @@ def _table_of(text: str, name: str, finder: Finder) -> tuple[int, Table]:
     return _text_table(text, name, finder, [*(s for s in ",\t;|" if s in text), SPACES, _WORDS])
 
 
-def _text_table(text: str, name: str, finder: Finder, separators: list[str]) -> tuple[int, Table]:
+def _text_table(text: str, name: str, finder: Names, separators: list[str]) -> tuple[int, Table]:
     if stated := _SEPARATOR_LINE.match(text):
         separators, text = [stated[1]], "\n" + text[stated.end() :]
     trials: list[tuple[tuple[int, bool], str, list[Row], list[int]]] = []

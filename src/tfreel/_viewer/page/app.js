@@ -1,6 +1,7 @@
 // Connects the controls to the address, and the address to the views.
 
-import { ask, byId, element, number, setState, state, tell, toggleOverlays } from "./common.js";
+import { renderColumns, shownColumns, startColumns } from "./columns.js";
+import { ask, byId, classNames, element, number, setState, state, tell, toggleOverlays } from "./common.js";
 import { Grid } from "./grid.js";
 import { startMarks } from "./marks.js";
 import { showOverview } from "./overview.js";
@@ -8,7 +9,7 @@ import { showRecord } from "./record.js";
 
 const info = await ask("info");
 const grid = new Grid(info);
-const FILTERS = { split: "split", class: "class", name: "search", shape: "shape", bands: "bands" };
+const FILTERS = { split: "split", class: "class", name: "search", shape: "shape", bands: "bands", where: "where" };
 
 async function step(by) {
   const current = Number(state("record"));
@@ -30,8 +31,10 @@ function render() {
   byId("overlays").setAttribute("aria-pressed", !state("plain"));
   for (const [key, id] of Object.entries(FILTERS)) byId(id).value = key === "shape" ? shape ?? "" : state(key);
   for (const choice of byId("shape-choices").children) choice.setAttribute("aria-pressed", choice.value === shape);
+  renderColumns(info);
+  const query = Object.fromEntries([...Object.keys(FILTERS), "sort", "seed", "plain"].map((key) => [key, state(key)]));
   if (isOverview) showOverview(info);
-  else grid.load(Object.fromEntries([...Object.keys(FILTERS), "seed", "plain"].map((key) => [key, state(key)])));
+  else grid.load(query, shownColumns(info));
   showRecord(info, step);
 }
 
@@ -41,7 +44,7 @@ function jump() {
   byId("jump").value = "";
   byId("scroller").focus();
   grid.key = null;
-  setState({ split: "", class: "", name: "", seed: "", at: index, record: index });
+  setState({ split: "", class: "", name: "", where: "", sort: "", seed: "", at: index, record: index });
 }
 
 function onShortcut(event) {
@@ -50,6 +53,7 @@ function onShortcut(event) {
   if (isTyping || byId("record").open || event.ctrlKey || event.metaKey || event.altKey) return;
   const action = {
     "/": () => byId("search").focus(),
+    f: () => byId("where").focus(),
     g: () => byId("jump").focus(),
     s: () => byId("shuffle").click(),
     v: toggleOverlays,
@@ -84,12 +88,8 @@ for (const [key, id] of Object.entries(FILTERS)) {
   byId(id).onchange = apply;
   byId(id).addEventListener("search", apply);
 }
-// Naming the classes can take a pass over the data, so it waits until they are wanted.
-byId("class").addEventListener("focus", async () => {
-  const names = await ask("classes");
-  byId("classes").append(...names.slice(0, 5000).map((value) => element("option", { value })));
-}, { once: true });
-byId("shuffle").onclick = () => setState({ seed: state("seed") ? "" : 1 + Math.floor(Math.random() * 1e6), at: "" });
+byId("class").onfocus = classNames;
+byId("shuffle").onclick = () => setState({ seed: state("seed") ? "" : 1 + Math.floor(Math.random() * 1e6), sort: "", at: "" });
 byId("jump").addEventListener("keydown", (event) => {
   if (event.key !== "Enter") return;
   event.preventDefault();
@@ -100,6 +100,7 @@ byId("tab-records").onclick = () => setState({ view: "" });
 byId("tab-overview").onclick = () => setState({ view: "overview" });
 addEventListener("keydown", onShortcut);
 addEventListener("popstate", render);
+startColumns(info);
 startMarks(info);
 render();
 byId("scroller").focus();

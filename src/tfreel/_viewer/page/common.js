@@ -34,8 +34,18 @@ export const toggleOverlays = () => setState({ plain: state("plain") ? "" : 1 })
 export async function ask(path, query = {}) {
   const response = await fetch(`api/${path}?${new URLSearchParams(query)}`);
   const answer = await response.json();
-  if (!response.ok) throw new Error(answer.error);
+  if (!response.ok) throw Object.assign(new Error(answer.error), { span: answer.span });
   return answer;
+}
+
+// Naming the classes can take a pass over the data, so it waits until they are wanted.
+let classes;
+export function classNames() {
+  classes ??= ask("classes").then((names) => {
+    byId("classes").append(...names.slice(0, 5000).map((value) => element("option", { value })));
+    return names;
+  });
+  return classes;
 }
 
 export function tell(message) {

@@ -1,10 +1,11 @@
 // A grid, or a table, that holds only the records on the screen.
 
+import { showMistake } from "./columns.js";
 import { ask, byId, element, number, picture, setState, state, tell, valueText } from "./common.js";
-import { entryOf, isMarked, markButton, toggleMark } from "./marks.js";
+import { entryOf, isMarked, markButton, showLabel, toggleMark } from "./marks.js";
 
 const PAGE = 40;
-const MARGIN = 20, GAP = 14, TILE = 176, CAPTION = 46, ROW = 32;
+const MARGIN = 20, GAP = 14, TILE = 176, CAPTION = 46, LINE = 17, ROW = 32;
 // Browsers cap an element's height, so a longer list scrolls in proportion.
 const TALLEST = 8_000_000;
 
@@ -14,6 +15,7 @@ export class Grid {
     this.scroller = byId("scroller");
     this.pages = new Map();
     this.nodes = new Map();
+    this.shown = [];
     this.total = this.top = this.selected = 0;
     if (this.isTable) {
       // A zero-width space lets a long name break between its words.
@@ -29,10 +31,12 @@ export class Grid {
     new ResizeObserver(() => this.draw()).observe(this.scroller);
   }
 
-  async load(query) {
+  async load(filters, shown) {
+    const query = { ...filters, show: shown.join("\n") };
     const key = JSON.stringify(query);
     if (key === this.key) return;
-    Object.assign(this, { key, query, pages: new Map(), total: 0 });
+    Object.assign(this, { key, query, shown, pages: new Map(), total: 0 });
+    showMistake(null);
     byId("count").textContent = "Searching…";
     this.draw();
     const start = Number(state("at")) || 0;
@@ -48,7 +52,7 @@ export class Grid {
   page(at) {
     if (this.pages.size > 200) this.pages.clear();
     if (!this.pages.has(at)) {
-      const failed = (error) => (tell(error.message), { total: 0, items: [] });
+      const failed = (error) => (error.span ? showMistake(error) : tell(error.message), { total: 0, items: [] });
       this.pages.set(at, ask("records", { ...this.query, offset: at * PAGE, limit: PAGE }).catch(failed));
     }
     return this.pages.get(at);
@@ -63,7 +67,7 @@ export class Grid {
     this.height = this.scroller.clientHeight;
     this.columns = this.isTable ? 1 : Math.max(1, Math.floor((width + GAP) / (TILE + GAP)));
     this.width = (width + GAP) / this.columns - GAP;
-    this.rowHeight = this.isTable ? ROW : Math.round(this.width) + CAPTION + GAP / 2;
+    this.rowHeight = this.isTable ? ROW : Math.round(this.width) + CAPTION + LINE * this.shown.length + GAP / 2;
     this.range = Math.max(0, Math.ceil(this.total / this.columns) * this.rowHeight - this.height);
     this.ratio = Math.max(1, this.range / TALLEST);
     byId("window").style.height = `${this.height}px`;
@@ -143,11 +147,16 @@ export class Grid {
     const texts = item.text && !item.caption
       ? [element("div", { class: "sentence" }, item.text)]
       : [element("div", { class: "line caption" }, lines[0]), element("div", { class: "line detail" }, lines[1] ?? "")];
+    const value = (name, at) => element("div", { class: "line shown" },
+      element("span", { class: "faint" }, name), element("span", { class: "line" }, item.shown?.[at] || "–"));
     node.replaceChildren(
       picture(item.index, devicePixelRatio > 1 ? 384 : 224, { fault: item.fault }),
-      ...texts,
+      texts[0],
+      ...this.shown.map(value),
+      ...texts.slice(1),
       Object.assign(markButton(entryOf(item)), { tabIndex: -1 }),
     );
+    showLabel(node);
   }
 
   draw() {

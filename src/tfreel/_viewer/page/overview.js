@@ -1,5 +1,6 @@
 // Charts of class balance and image sizes, and the audit's findings.
 
+import { showCharts } from "./charts.js";
 import { ask, byId, element, number, picture, setState, state, tell } from "./common.js";
 import { isMarked, markButton, setMarks, showMarks } from "./marks.js";
 
@@ -12,6 +13,8 @@ const warnings = (texts) => texts.map((text) => element("p", { class: "warning" 
 
 const total = ([name, count]) =>
   element("div", {}, element("strong", {}, number(count)), element("span", { class: "faint" }, name));
+
+const charts = element("div", { id: "charts" });
 
 function classChart(classCounts) {
   const totals = new Map();
@@ -26,7 +29,7 @@ function classChart(classCounts) {
   const rows = [...totals].sort((a, b) => sum(b[1]) - sum(a[1]));
   const cells = rows.slice(0, MOST_BARS).flatMap(([name, counts]) => [
     element("span", { class: "line", title: name }, name),
-    element("div", { class: "stack" }, ...counts.map((count, split) => element("span", {
+    element("div", { class: "stack", onclick: () => setState({ view: "", at: "", class: name }) }, ...counts.map((count, split) => element("span", {
       title: `${classCounts[split][0]}: ${number(count)}`,
       style: { width: `${(100 * count) / sum(rows[0][1])}%`, background: colour(split) },
     }))),
@@ -118,6 +121,7 @@ async function runAudit(section, shape) {
 export async function showOverview(info) {
   const view = byId("overview");
   const shape = state("shape");
+  showCharts(charts);
   if (view.dataset.shape === shape) return;
   view.dataset.shape = shape;
   view.replaceChildren(element("p", { class: "faint" }, "Counting…"));
@@ -135,7 +139,7 @@ export async function showOverview(info) {
       sizeChart("Image sizes", images, images?.formats),
       sizeChart("Box sizes", boxes, boxes?.bands, "As in COCO, small is under 32×32 pixels and large is from 96×96."),
     ];
-    const parts = [summary, classChart(classCounts), ...sizes, info.hasPictures && audit];
+    const parts = [summary, charts, classChart(classCounts), ...sizes, info.hasPictures && audit];
     view.replaceChildren(...parts.filter(Boolean));
     if (info.hasPictures && info.records <= AUDITED_UNASKED) await runAudit(audit, shape);
   } catch (error) {

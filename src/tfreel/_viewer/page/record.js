@@ -1,7 +1,7 @@
 // One record: its picture and every field.
 
 import { ask, byId, element, number, picture, setState, state, tell, toggleOverlays, valueText } from "./common.js";
-import { entryOf, markButton, toggleMark } from "./marks.js";
+import { entryOf, labelInput, markButton, toggleMark } from "./marks.js";
 import { forgetZoom, makeZoomable } from "./zoom.js";
 
 export async function showRecord(info, step) {
@@ -33,6 +33,7 @@ export async function showRecord(info, step) {
   dialog.replaceChildren(
     element("div", { class: "bar" },
       element("h2", { id: "record-title", class: "line" }, title),
+      info.canRelabel && !record.fault && labelInput(entryOf(record), record.caption),
       markButton(entryOf(record), "Mark as bad"),
       info.hasOverlays && element("button", { onclick: toggleOverlays, "aria-pressed": !state("plain") }, "Overlays"),
       stage && element("button", { onclick: () => zoom(0.5), "aria-label": "Zoom out" }, "−"),
@@ -52,7 +53,12 @@ export async function showRecord(info, step) {
     close();
   };
   dialog.onkeydown = (event) => {
-    if (event.ctrlKey || event.metaKey || event.altKey) return;
+    if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input")) return;
+    if (event.key === "l" && byId("relabel")) {
+      event.preventDefault();
+      byId("relabel").select();
+      byId("relabel").focus();
+    }
     ({
       ArrowLeft: () => step(-1),
       ArrowRight: () => step(1),
