@@ -35,6 +35,8 @@ else()
   # choose between floats vectorise; no value changes.
   target_compile_options(tfreel_core PUBLIC -Wall -Wextra -Wshadow -ffp-contract=off
                          -fno-trapping-math
+                         # Without branches, those loops also join their conditions.
+                         $<$<CXX_COMPILER_ID:Clang,AppleClang>:-Wno-bitwise-instead-of-logical>
                          $<$<BOOL:${TFREEL_WERROR}>:-Werror>)
 endif()
 

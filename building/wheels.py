@@ -41,8 +41,22 @@ def prefix_for(platform: str, python: str) -> Path:
     prefix = ROOT / "build/targets" / f"{platform}-{python}"
     if not (done := prefix / "unpacked").exists():
         options = ["--quiet", "--yes", "--override-channels", "--channel=conda-forge"]
-        packages = [f"python={python}.*=*_cp{'ython' if python < '3.13' else python.replace('.', '')}", *CODECS]
-        run("micromamba", "create", *options, "--platform", platform, "--prefix", prefix, *packages, CONDA_OVERRIDE_OSX="12.0", CONDA_OVERRIDE_GLIBC="2.28")
+        packages = [
+            f"python={python}.*=*_cp{'ython' if python < '3.13' else python.replace('.', '')}",
+            *CODECS,
+        ]
+        run(
+            "micromamba",
+            "create",
+            *options,
+            "--platform",
+            platform,
+            "--prefix",
+            prefix,
+            *packages,
+            CONDA_OVERRIDE_OSX="12.0",
+            CONDA_OVERRIDE_GLIBC="2.28",
+        )
         done.touch()
     return prefix
 
@@ -65,7 +79,15 @@ def build(platform: str, python: str, output: Path) -> None:
         )
         if is_linux:  # auditwheel gives the codecs names that no other library in a process has
             run(
-                *(sys.executable, "-m", "auditwheel", "repair", "--plat", target.tag, "--only-plat"),
+                *(
+                    sys.executable,
+                    "-m",
+                    "auditwheel",
+                    "repair",
+                    "--plat",
+                    target.tag,
+                    "--only-plat",
+                ),
                 *("--wheel-dir", output, *Path(scratch).glob("*.whl")),
                 AUDITWHEEL_LD_LIBRARY_PATH=prefix / "lib",
             )

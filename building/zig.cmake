@@ -17,7 +17,7 @@ set(CMAKE_C_COMPILER "$ENV{TFREEL_ZIG}" cc)
 set(CMAKE_CXX_COMPILER "$ENV{TFREEL_ZIG}" c++)
 foreach(language C CXX)
   # A stated target also means the baseline processor, and not the one that builds.
-  set(CMAKE_${language}_FLAGS_INIT "-target ${target}")
+  set(CMAKE_${language}_FLAGS_INIT "-target ${target} -g0")
   set(CMAKE_${language}_ARCHIVE_CREATE "\"$ENV{TFREEL_ZIG}\" ar qcs <TARGET> <OBJECTS>")
   set(CMAKE_${language}_ARCHIVE_APPEND "\"$ENV{TFREEL_ZIG}\" ar qs <TARGET> <OBJECTS>")
   set(CMAKE_${language}_ARCHIVE_FINISH "")

@@ -241,7 +241,7 @@ def test_the_gallery_draws_every_step_that_shows(tmp_path):
     undrawn = set(tfreel.transforms.__all__) - {text.partition("(")[0] for text in gallery["STEPS"]}
     wrappers = {"Albumentations", "RandomApply", "RandomChoice", "Torchvision", "Views", "Only"}
     of_boxes = {"PadBoxes", "RandomIoUCrop", "SanitizeBoundingBoxes"}
-    assert undrawn == wrappers | of_boxes | {"Normalize", "from_torchvision"}
+    assert undrawn == wrappers | of_boxes | {"Normalize", "from_albumentations", "from_torchvision"}
 
 
 def test_the_table_of_steps_is_whole():

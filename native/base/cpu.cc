@@ -1,9 +1,13 @@
 #include "base/cpu.h"
 
+#include <array>
 #include <atomic>
 
 #if defined(TFREEL_X86)
 #include <immintrin.h>
+#ifndef _MSC_VER
+#include <cpuid.h>
+#endif
 #elif defined(TFREEL_ARM) && defined(__linux__)
 #include <asm/hwcap.h>
 #include <sys/auxv.h>
@@ -18,22 +22,31 @@ struct Features {
   bool avx512 = false;
 };
 
+#ifdef TFREEL_X86
+// The compilers' own test needs a library that Zig lacks.
+std::array<uint32_t, 4> cpu_id(int leaf) {
+  std::array<uint32_t, 4> found{};
+#ifdef _MSC_VER
+  __cpuidex(reinterpret_cast<int*>(found.data()), leaf, 0);
+#else
+  __cpuid_count(leaf, 0, found[0], found[1], found[2], found[3]);
+#endif
+  return found;
+}
+
+TFREEL_TARGET("xsave") uint64_t registers_that_the_system_keeps() {
+  return static_cast<uint64_t>(_xgetbv(0));
+}
+#endif
+
 Features detect() {
-#if defined(TFREEL_X86) && defined(_MSC_VER)
-  int basic[4], extended[4];
-  __cpuid(basic, 1);
-  __cpuidex(extended, 7, 0);
-  const uint64_t saved =
-      basic[2] >> 27 & 1 ? _xgetbv(0) : 0;  // the registers that the system keeps
-  return {(basic[2] >> 20 & 1) != 0, (saved & 6) == 6 && (extended[1] & 0x120) == 0x120,
-          (saved & 0xE6) == 0xE6 && (extended[1] >> 30 & 1) && (extended[2] & 0x42) == 0x42};
-#elif defined(TFREEL_X86)
-  __builtin_cpu_init();
+#ifdef TFREEL_X86
+  const auto basic = cpu_id(1),
+             extended = cpu_id(0)[0] >= 7 ? cpu_id(7) : std::array<uint32_t, 4>{};
+  const uint64_t kept = basic[2] >> 27 & 1 ? registers_that_the_system_keeps() : 0;
   // Before VBMI2 came, AVX-512 lowered the clock, and so slowed the Huffman decoding around it.
-  return {__builtin_cpu_supports("sse4.2") != 0,
-          __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2"),
-          __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vbmi") &&
-              __builtin_cpu_supports("avx512vbmi2")};
+  return {(basic[2] >> 20 & 1) != 0, (kept & 6) == 6 && (extended[1] & 0x120) == 0x120,
+          (kept & 0xE6) == 0xE6 && (extended[1] >> 30 & 1) && (extended[2] & 0x42) == 0x42};
 #elif defined(TFREEL_ARM) && defined(__linux__)
   return {(getauxval(AT_HWCAP) & HWCAP_CRC32) != 0, true};
 #elif defined(TFREEL_ARM) && defined(__APPLE__)

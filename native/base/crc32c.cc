@@ -6,7 +6,7 @@
 
 #if defined(TFREEL_X86)
 #include <nmmintrin.h>
-#define TFREEL_CRC_TARGET TFREEL_TARGET("sse4.2")
+#define TFREEL_CRC_TARGET TFREEL_TARGET("crc32,sse4.2")
 #elif defined(TFREEL_ARM) && defined(__clang__)
 #define TFREEL_CRC_TARGET TFREEL_TARGET("crc")
 // Before Clang 16, arm_acle.h has these only if the whole file is built for the instructions.

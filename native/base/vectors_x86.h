@@ -6,7 +6,7 @@
 #include "base/intrinsics_x86.h"
 
 #if TFREEL_VECTOR_BITS == 512
-#define TFREEL_VECTOR_CODE TFREEL_TARGET("avx512f,avx512bw") inline
+#define TFREEL_VECTOR_CODE TFREEL_TARGET(TFREEL_AVX512_FEATURES) inline
 #else
 #define TFREEL_VECTOR_CODE TFREEL_TARGET("avx2") inline
 #endif

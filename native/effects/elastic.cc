@@ -1,6 +1,8 @@
 // Moves each pixel by blurred noise (Simard and others, 2003). The values are the noise's reach in
 // pixels; the blur's sigma and its size; whether x and y share the noise; whether that is normal,
 // with its largest value at the reach, and not uniform; and whether the blur mirrors the border.
+#include <memory>
+
 #include "effects/effect.h"
 #include "ops/wide_geometry.h"
 
@@ -25,19 +27,22 @@ void draw_elastic(const Step& step, Draws& draws, Drawing& drawing) {
   op.seed = draws.bits();
 }
 
+constexpr int kLanes = 16;
+
 // The field is smooth, so the blur is worked out only at the nodes of a grid.
 struct Displacements {
   void make(const Op& op) {
     const auto whole = [&](int i) { return static_cast<int>(op.values[i]); };
     const int height = whole(5), width = whole(6), reach = whole(2) / 2;
-    const std::vector<float> weights = wide::bell<float>(whole(2), op.values[1]);
+    std::vector<float> weights = wide::bell<float>(whole(2), op.values[1]);
     const auto inside = [&](int i, int size) {
       return whole(4) ? mirrored(i, size, 1) : within(i, 0, size - 1);
     };
     spacing = greater(static_cast<int>(lesser(op.values[1], op.values[2] / 8) / 4), 1);
     rows = (height - 1) / spacing + 2, columns = (width - 1) / spacing + 2;
     std::vector<float> noise(static_cast<size_t>(height) * width),
-        line(width + spacing + 2 * reach), sums(width + spacing);
+        line(width + spacing + 2 * reach + kLanes);
+    weights.resize((weights.size() + kLanes - 1) / kLanes * kLanes);
     for (size_t axis = 0; axis < 2; ++axis) {
       const auto key = static_cast<uint32_t>(hash_counter(op.seed, whole(3) ? 0 : axis));
       vectorised([key, to = noise.data(), count = height * width,
@@ -48,38 +53,55 @@ struct Displacements {
       nodes[axis].clear();
       for (int row = 0; row < rows; ++row) {
         std::fill(line.begin(), line.end(), 0.0f);
-        std::fill(sums.begin(), sums.end(), 0.0f);
         float* const middle = line.data() + reach;
-        for (int k = -reach; k <= reach; ++k) {
-          add_weighted(&noise[static_cast<size_t>(inside(row * spacing + k, height)) * width],
-                       weights[reach + k], width, middle);
+        for (int k = 0; k <= 2 * reach; k += 4) {
+          const auto source = [&](int i) {
+            const int y = row * spacing + lesser(k + i, 2 * reach) - reach;
+            return &noise[static_cast<size_t>(inside(y, height)) * width];
+          };
+          add_weighted({source(0), source(1), source(2), source(3)}, &weights[k], width, middle);
         }
         for (int x = -reach; x < 0; ++x) middle[x] = middle[inside(x, width)];
         for (int x = width; x < width + spacing + reach; ++x) middle[x] = middle[inside(x, width)];
-        for (int k = -reach; k <= reach; ++k)
-          add_weighted(middle + k, weights[reach + k], width + spacing, sums.data());
         for (int column = 0; column < columns; ++column)
-          nodes[axis].push_back(sums[column * spacing]);
+          nodes[axis].push_back(
+              weighted_sum(&line[static_cast<size_t>(column * spacing)], weights));
       }
     }
     seed = op.seed, values = std::to_array(op.values);
   }
 
-  static void add_weighted(const float* from, float weight, int count, float* to) {
-    vectorised([=] {
-      for (int i = 0; i < count; ++i) to[i] += from[i] * weight;
+  static void add_weighted(std::array<const float*, 4> from, const float* weights, int count,
+                           float* to) {
+    vectorised([=, a = from[0], b = from[1], c = from[2], d = from[3], wa = weights[0],
+                wb = weights[1], wc = weights[2], wd = weights[3]] {
+      for (int i = 0; i < count; ++i) to[i] += (a[i] * wa + b[i] * wb) + (c[i] * wc + d[i] * wd);
     });
+  }
+
+  // Its order of sums is fixed, so that every processor gives the same result.
+  static float weighted_sum(const float* from, const std::vector<float>& weights) {
+    float lanes[kLanes] = {};
+    for (size_t k = 0; k < weights.size(); k += kLanes) {
+      for (int i = 0; i < kLanes; ++i) lanes[i] += from[k + i] * weights[k + i];
+    }
+    for (int half = kLanes / 2; half; half /= 2) {
+      for (int i = 0; i < half; ++i) lanes[i] += lanes[i + half];
+    }
+    return lanes[0];
   }
 
   uint64_t seed = 0;
   std::array<float, kOpValues> values = {};
   int spacing = 1, rows = 0, columns = 0;
   std::vector<float> nodes[2];  // of x and of y, as shares of the side
+  std::vector<float> between;   // one row of both, interleaved
 };
 
 void locate_elastic(const Op& op, float v, std::span<const float> us, float* xs, float* ys) {
-  thread_local Displacements kept;  // a sample's pictures, boxes and points all ask for the same
-  Displacements& field = kept;
+  // A sample's pictures, boxes and points all ask for the same field.
+  thread_local const auto kept = std::make_unique<Displacements>();
+  Displacements& field = *kept;
   if (field.seed != op.seed || field.values != std::to_array(op.values)) field.make(op);
   const auto node_of = [inverse = 1.0f / static_cast<float>(field.spacing)](float share, float side,
                                                                             int count) {
@@ -89,18 +111,31 @@ void locate_elastic(const Op& op, float v, std::span<const float> us, float* xs,
   };
   const auto [row, down] = node_of(v, op.values[5], field.rows);
   const int columns = field.columns;
-  const float *across_x = &field.nodes[0][static_cast<size_t>(row) * columns],
-              *across_y = &field.nodes[1][static_cast<size_t>(row) * columns];
-  for (size_t i = 0; i < us.size(); ++i) {
-    const auto [column, across] = node_of(us[i], op.values[6], columns);
-    const auto at = [columns](const float* node, float x, float y) {
-      const float above = node[0] + (node[1] - node[0]) * x,
-                  below = node[columns] + (node[columns + 1] - node[columns]) * x;
-      return above + (below - above) * y;
-    };
-    xs[i] = us[i] + at(across_x + column, across, down),
-    ys[i] = v + at(across_y + column, across, down);
+  field.between.resize(2 * static_cast<size_t>(columns));
+  float* const between = field.between.data();
+  for (int axis = 0; axis < 2; ++axis) {
+    const float* above = &field.nodes[axis][static_cast<size_t>(row) * columns];
+    for (int i = 0; i < columns; ++i)
+      between[2 * i + axis] = above[i] + (above[columns + i] - above[i]) * down;
   }
+  vectorised([=, from = us.data(), count = static_cast<int>(us.size()), side = op.values[6]] {
+    constexpr int kRun = 64;
+    for (int start = 0; start < count; start += kRun) {
+      const int length = lesser(kRun, count - start);
+      int before[kRun];
+      float across[kRun], corners[4 * kRun];
+      for (int i = 0; i < length; ++i) {
+        const auto node = node_of(from[start + i], side, columns);
+        before[i] = node.first, across[i] = node.second;
+      }
+      for (int i = 0; i < length; ++i) std::memcpy(corners + 4 * i, between + 2 * before[i], 16);
+      for (int i = 0; i < length; ++i) {
+        const float* own = corners + 4 * i;
+        xs[start + i] = from[start + i] + (own[0] + (own[2] - own[0]) * across[i]);
+        ys[start + i] = v + (own[1] + (own[3] - own[1]) * across[i]);
+      }
+    }
+  });
 }
 
 }  // namespace

@@ -5,7 +5,7 @@
 #ifdef TFREEL_X86
 #include "base/intrinsics_x86.h"
 
-#define TFREEL_AVX512 TFREEL_TARGET("avx512f,avx512bw,avx512vbmi")
+#define TFREEL_AVX512 TFREEL_TARGET(TFREEL_AVX512_FEATURES ",avx512vbmi")
 
 namespace tfreel {
 namespace {

@@ -95,7 +95,7 @@ class Run {
         [gaps, out = to.data, sum = sums.data, weight = weights.data, count = to.shape.size()] {
           for (size_t i = 0; i < count; ++i) {
             const Real mean = sum[i] / weight[i];
-            out[i] = gaps.has(out[i]) | (weight[i] <= 0) ? out[i] : mean;
+            out[i] = (gaps.has(out[i]) | (weight[i] <= 0)) ? out[i] : mean;
           }
         });
   }

@@ -2,7 +2,7 @@
 
 import lazy_loader as _lazy_loader
 
-__version__ = "1.1.0"
+__version__ = "2.0.0"
 
 # __init__.pyi says where each name lives. It is imported on first use, so that `--help` and a
 # first batch load only what they need.

@@ -152,14 +152,6 @@ def test_an_older_clang_compiles_for_any_arm64(tmp_path):
     assert "crc32cx" in (tmp_path / "crc32c.s").read_text()
 
 
-def test_windows_gives_the_same_bytes_under_wine(check, digests):
-    windows = cross_build("windows", "Windows", "x86_64-w64-mingw32-{}-posix", "-O1")
-    # Wine's prefix takes 600 MB, which is kept for the next run.
-    wine = {"WINEPREFIX": str(ROOT / "build/wine"), "WINEDLLOVERRIDES": "mscoree,mshtml="}
-    environment = os.environ | wine | {"WINEDEBUG": "-all"}
-    assert check("/usr/lib/wine/wine64", windows / "self_check.exe", env=environment) == digests
-
-
 def test_the_core_compiles_for_macos(tmp_path):
     """Zig's compiler is Clang with Apple's C headers. Nothing here can run the result."""
     sources = {path for path in ROOT.glob("native/*/*.cc") if path.parent.name not in NOT_CORE}

@@ -1,6 +1,7 @@
 """Installs tfreel as users do, in fresh environments outside the checkout."""
 
 import os
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -38,18 +39,25 @@ class Environment:
         """Another Python brings its own pip, since this one's may not know its wheels."""
         self.folder, self.tools = folder, folder / "venv/bin"
         self.installer = self.tools / "python" if python else sys.executable
+        self.path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
         folder.mkdir()
         self.run(python or sys.executable, "-m", "venv", "venv", *["--without-pip"] * (not python))
 
     def run(self, *command):
         # The real files take long, and `make test` has gone through them.
-        left_out = "PYTHONPATH", "TFREEL_TEST_DATA"
+        left_out = "PYTHONPATH", "TFREEL_TEST_DATA", "CC", "CXX"
         variables = {k: v for k, v in os.environ.items() if k not in left_out}
-        variables["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{variables['PATH']}"
+        variables["PATH"] = self.path
         words = list(map(str, command))
         done = subprocess.run(words, capture_output=True, text=True, cwd=self.folder, env=variables)
         assert done.returncode == 0, done.stdout[-4000:] + done.stderr[-4000:]
         return done.stdout
+
+    def hide_all_programs_but(self, *names):
+        (own := self.folder / "programs").mkdir()
+        for name in names:
+            (own / name).symlink_to(shutil.which(name))
+        self.path = str(own)
 
     def pip(self, *arguments):
         return self.run(self.installer, "-m", "pip", "--python", self.tools / "python", *arguments)
@@ -105,7 +113,7 @@ def test_a_wheel_with_the_oldest_dependencies_and_with_the_extras(base, tmp_path
     (wheel,) = base.folder.glob("wheelhouse/*.whl")
     with zipfile.ZipFile(wheel) as archive:
         names = " ".join(archive.namelist())
-    parts = "libs/libjpeg libs/libdeflate py.typed __init__.pyi page/index.html LICENSE NOTICES.md"
+    parts = "libs/libjpeg libs/libdeflate libs/libwebp py.typed __init__.pyi page/index.html LICENSE NOTICES.md"
     assert [part for part in parts.split() if part not in names] == []
 
     base.install(wheel, *oldest(PROJECT["dependencies"]))
@@ -130,7 +138,8 @@ def test_a_git_url_on_a_python_without_a_gil(tmp_path):
     free.pass_tests("promises", *(f"loading/test_{n}.py" for n in ("many_threads", "resuming")))
 
 
-def test_a_git_url_without_codec_headers_and_with_the_extras(base):
+def test_a_git_url_with_no_compiler_and_no_codec_headers_and_with_the_extras(base):
+    base.hide_all_programs_but("git", "uname", "unshare")
     no_codecs = "--config-settings=cmake.define.TFREEL_CODECS=OFF"
     base.use_the_extras(f"tfreel{EXTRAS} @ {FROM_GIT}", no_codecs)
     version = base.run(base.tools / "tfreel", "--version")

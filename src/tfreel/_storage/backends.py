@@ -31,8 +31,12 @@ def pinned(url: str) -> str:
     return f"hf://{home}{path.repo_id}@{commit}/{path.path_in_repo}".rstrip("/") if commit else url
 
 
+def stall_limit() -> float:
+    return float(os.environ.get("TFREEL_TIMEOUT", 30))
+
+
 def _options(extra: str | None, purpose: str) -> dict[str, Any]:
-    stall = float(os.environ.get("TFREEL_TIMEOUT", 30))
+    stall = stall_limit()
     if extra == "http":
         aiohttp = import_extra("aiohttp", extra, purpose)
         timeout = aiohttp.ClientTimeout(sock_connect=stall, sock_read=stall)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
 from tfreel._errors import StorageError, UsageError
-from tfreel._storage import backends
+from tfreel._storage import backends, s3_ranges
 from tfreel._storage.location import Location, Stat, is_pattern, unless_forbidden
 from tfreel._storage.retry import redact, with_retries
 from tfreel._threads import ordered_map
@@ -150,6 +150,11 @@ class Remote(Location):
         return sorted(set(found), key=str)
 
     def _range(self, system: Any, offset: int, size: int) -> bytes:
+        stall = backends.stall_limit()
+        if self._scheme == "s3" and (
+            found := s3_ranges.read_range(system, self.url, offset, size, stall)
+        ):
+            return found
         # The Hub's file system would read 5 MiB ahead.
         options = {"cache_type": "none"} if self._scheme == "hf" else {}
         data: bytes = system.cat_file(self.address, start=offset, end=offset + size, **options)

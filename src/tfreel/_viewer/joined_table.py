@@ -12,7 +12,13 @@ from tfreel._errors import DataError, UsageError, import_extra
 from tfreel._images.probe import has_image_extension
 from tfreel._sources.files.finder import loose, stem_of
 from tfreel._sources.tables.cells import ColumnType
-from tfreel._sources.tables.table import IMAGE_COLUMNS, Table, plain_name, read_table, with_named_files
+from tfreel._sources.tables.table import (
+    IMAGE_COLUMNS,
+    Table,
+    plain_name,
+    read_table,
+    with_named_files,
+)
 from tfreel._storage import PathLike, locate
 from tfreel._text import count_of, distinct, listed
 
