@@ -62,6 +62,7 @@ nav:
       - detection.md
       - pictures.md
       - captions.md
+      - columns.md
       - gpu.md
       - scale.md
   - Look up:

@@ -34,7 +34,9 @@ MANUAL = sorted(ROOT.glob("docs/*.md"))
 PAGES = [ROOT / "README.md", ROOT / "README.zh-CN.md", ROOT / "CHANGELOG.md", *MANUAL]
 ARCHITECTURE = ROOT / "docs/architecture.md"
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
-FRAMEWORK = re.compile(r"^[^#\n]*\b(torch|torchvision|keras|tensorflow)\b", re.MULTILINE)
+FRAMEWORK = re.compile(
+    r"^[^#\n]*\b(torch|torchvision|keras|tensorflow|albumentations)\b", re.MULTILINE
+)
 CLI = typer.main.get_command(app)
 
 
@@ -74,6 +76,8 @@ def make_inputs(root):
     class_folders(root / "photos", ("cat", "dog", "kitten"), 12, "jpg", height=60, width=80)
     class_folders(root / "digits", ("2", "10"))
     tfreel.pack(root / "photos", root / "pets", split="train=0.75,val=0.25")
+    (root / "bucket").mkdir()
+    make_tars(root / "bucket/laion")
     tfreel.unpack(root / "pets", root / "hub", to="parquet")
     make_coco(root / "coco")
     make_tars(root / "laion")
@@ -208,7 +212,7 @@ def apply_diff(root, diff):
 
 
 @pytest.mark.usefixtures("workplace")
-def test_a_step_a_format_and_an_exporter_are_added_as_the_page_says(tmp_path):
+def test_a_field_a_format_and_a_container_are_added_as_the_page_says(tmp_path):
     package = tmp_path / "src/tfreel"
     shutil.copytree(Path(tfreel.__file__).parent, package)
     shutil.copy(_native.__file__, package)

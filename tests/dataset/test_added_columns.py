@@ -83,7 +83,7 @@ def test_a_new_label_reaches_loaders_balancing_and_pack(data, tmp_path, by_name)
         loaded(new, "label", transform=[lambda s, _: s, T.Resize((8, 8))]).tolist()
         == labels.tolist()
     )
-    balanced = tfreel.Loader(new, COUNT, weights="balanced", seed=0, fields=["label", "_index"])
+    balanced = tfreel.Loader(new, COUNT, sampling="balanced", seed=0, fields=["label", "_index"])
     drawn = np.concatenate([batch["_index"] for _ in range(20) for batch in balanced])
     assert 0.35 < (drawn == 0).mean() < 0.65
     report = tfreel.pack(new, tmp_path / "again")

@@ -142,7 +142,7 @@ import os, re, sys, loky, tfreel
 def private():
     rollup = open("/proc/self/smaps_rollup").read()
     return 1024 * int(re.search(r"Private_Dirty: +(\\d+)", rollup)[1])
-tfreel.open, tfreel.Loader
+list(tfreel.Loader(tfreel.open(sys.argv[2]), 1, shuffle=True))  # which imports all that it needs
 before = resident()
 data = tfreel.open(sys.argv[1]); data[5]
 print(resident() - before, flush=True)
@@ -151,7 +151,8 @@ if not os.fork():
     print(private(), flush=True); os._exit(0)
 os.wait()
 """
-    grown, copied = map(int, run_python(code, path).split())
+    small = write_records(tmp_path / "one.tfrecord", [{"id": 1}])
+    grown, copied = map(int, run_python(code, path, small).split())
     assert grown < 16 * 2_000_000
     assert copied < 12 << 20
 

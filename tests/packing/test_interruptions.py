@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import signal
 import sys
 
 import pytest
@@ -28,7 +27,7 @@ for n in range(1, 1000):
             if event in ("os.rename", "os.remove", "os.rmdir"):
                 left[0] -= 1
                 if not left[0]:
-                    os.kill(os.getpid(), stop)
+                    os.kill(os.getpid(), signal.Signals[stop])
         sys.addaudithook(count)
         try:
             tfreel.pack(source, f"{out}/{n}/{name}", threads=1, **options)
@@ -48,12 +47,12 @@ def records(path):
 @pytest.mark.parametrize(
     ("name", "options", "stop"),
     [
-        ("set", {"shards": 2}, signal.SIGKILL),
-        ("set", {"shards": 2, "overwrite": True}, signal.SIGKILL),
-        ("set", {"append": True}, signal.SIGKILL),
-        ("one.tfrecord", {}, signal.SIGKILL),
-        ("one.tfrecord", {"overwrite": True}, signal.SIGKILL),
-        ("set", {"overwrite": True}, signal.SIGINT),
+        ("set", {"shards": 2}, "SIGKILL"),
+        ("set", {"shards": 2, "overwrite": True}, "SIGKILL"),
+        ("set", {"append": True}, "SIGKILL"),
+        ("one.tfrecord", {}, "SIGKILL"),
+        ("one.tfrecord", {"overwrite": True}, "SIGKILL"),
+        ("set", {"overwrite": True}, "SIGINT"),
     ],
 )
 def test_a_pack_stopped_at_any_step_is_whole_or_unfinished_and_resumes(
@@ -71,7 +70,7 @@ def test_a_pack_stopped_at_any_step_is_whole_or_unfinished_and_resumes(
     tfreel.pack(source, tmp_path / "calm" / name, **options)
     new, expected = records(tmp_path / "calm" / name), contents(tmp_path / "calm")
 
-    arguments = source, before, tmp_path / "out", name, json.dumps(options), int(stop)
+    arguments = source, before, tmp_path / "out", name, json.dumps(options), json.dumps(stop)
     steps = int(run_python(SWEEP, *arguments))
     assert steps > 15
     seen = set()

@@ -113,7 +113,8 @@ def test_a_wheel_with_the_oldest_dependencies_and_with_the_extras(base, tmp_path
     (wheel,) = base.folder.glob("wheelhouse/*.whl")
     with zipfile.ZipFile(wheel) as archive:
         names = " ".join(archive.namelist())
-    parts = "libs/libjpeg libs/libdeflate libs/libwebp py.typed __init__.pyi page/index.html LICENSE NOTICES.md"
+    parts = "libs/libjpeg libs/libdeflate libs/libwebp "
+    parts += "py.typed __init__.pyi page/index.html LICENSE NOTICES.md"
     assert [part for part in parts.split() if part not in names] == []
 
     base.install(wheel, *oldest(PROJECT["dependencies"]))

@@ -1,7 +1,6 @@
 """The branches for Windows and macOS, with those systems' documented failures put in by hand."""
 
 import errno
-import fcntl
 import os
 from types import SimpleNamespace
 
@@ -34,6 +33,7 @@ def test_windows_moves_an_open_file_aside(system, monkeypatch, tmp_path):
 
 
 def test_macos_flushes_the_drive_wherever_the_file_system_can(system, monkeypatch):
+    fcntl = pytest.importorskip("fcntl", reason="Windows lacks fcntl")
     system("darwin")
     calls = []
     monkeypatch.setattr(fcntl, "F_FULLFSYNC", 51, raising=False)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+import tfreel
 from tfreel._errors import DataError, ImageError, RecordLocation, UsageError
 from tfreel._images.patches import Patch
 from tfreel._native import Ops
@@ -15,9 +16,9 @@ from tfreel._schema.boxes import Boxes
 from tfreel._schema.conventions import BOX_LABEL
 from tfreel._schema.describing import find_describing
 from tfreel._schema.keypoints import POINT_NAMES, Keypoints
-from tfreel._schema.kinds import Bytes, Field, Json, Mismatch, Sequence, Text
-from tfreel._schema.numbers import Array, Label
-from tfreel._schema.pictures import Dense, Image, Mask
+from tfreel._schema.kinds import Field, Mismatch, Sequence, Text
+from tfreel._schema.numbers import Label
+from tfreel._schema.pictures import Image, Mask
 from tfreel._text import listed, suggestion
 
 # A source's own keys, until a layout names them. No key of a user's can be one of these.
@@ -335,10 +336,12 @@ def _without_names(field: Field) -> Field:
     return replace(field, names=None) if isinstance(field, Label | Mask) and field.names else field
 
 
-_KINDS = {
-    kind.__name__: kind
-    for kind in (Array, Boxes, Bytes, Dense, Image, Json, Keypoints, Label, Mask, Sequence, Text)
-}
+def _kind_called(name: str) -> Any:
+    """The kinds are the public classes of fields, so that a new one has to be listed only there."""
+    kind = getattr(tfreel, name, None) if name in tfreel.__all__ else None
+    if not (isinstance(kind, type) and issubclass(kind, Field)):
+        raise KeyError(name)
+    return kind
 
 
 def _finite(value: Any) -> Any:
@@ -357,4 +360,4 @@ def field_from_json(description: dict[str, Any]) -> Field:
     settings = dict(description)
     if "item" in settings:
         settings["item"] = field_from_json(settings["item"])
-    return _KINDS[settings.pop("kind")](**settings)
+    return _kind_called(settings.pop("kind"))(**settings)
