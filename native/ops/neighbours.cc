@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/cpu.h"
+#include "effects/effect.h"
 #include "ops/filter.h"
 #include "ops/pixel_math.h"
 #include "ops/remap.h"
@@ -59,6 +60,16 @@ void warp_planes(const Planes& from, const Map& map, const Op& op, const Planes&
           block.put(i, warp.template taps<kTaps>(y, left + i), warp.width);
         for (int c = 0; c < to.shape.channels; ++c) {
           const uint8_t* plane = from.plane(c);
+          if constexpr (kTaps == 1) {  // nothing is blended, so bytes will do
+            for (int i = 0; i < count; ++i) block.levels[i] = plane[block.offsets[0][i]];
+            const auto outside = static_cast<uint8_t>(fill.level(c));
+            uint8_t* const out = to.row(c, y) + left;
+            for (int i = 0; i < count; ++i) {
+              const uint8_t level = block.levels[i];
+              out[i] = block.coverages[i] > 0 ? level : outside;
+            }
+            continue;
+          }
           for (int i = 0; i < count; ++i) {
             for (int j = 0; j < kTaps; ++j) {
               block.words[j][i] = load<uint32_t>(plane + block.offsets[j][i]);
@@ -72,6 +83,45 @@ void warp_planes(const Planes& from, const Map& map, const Op& op, const Planes&
       }
     }
   });
+}
+
+// Exchanges the rows and the columns of 8 x 8 bytes.
+void transpose_block(uint64_t* rows) {
+  constexpr uint64_t kMasks[] = {0x00FF00FF00FF00FF, 0x0000FFFF0000FFFF, 0x00000000FFFFFFFF};
+  TFREEL_UNROLL
+  for (int stage = 0; stage < 3; ++stage) {
+    const int apart = 1 << stage;
+    TFREEL_UNROLL
+    for (int i = 0; i < 8; ++i) {
+      if (i & apart) continue;
+      const uint64_t change = (rows[i] >> 8 * apart ^ rows[i + apart]) & kMasks[stage];
+      rows[i] ^= change << 8 * apart, rows[i + apart] ^= change;
+    }
+  }
+}
+
+// False unless the map is a quarter turn or a transposition, of at least one block.
+bool turn_planes(const Planes& from, const Remap& map, const Planes& to) {
+  const int height = to.shape.height, width = to.shape.width;
+  if (!map.op->effect->picks || height != map.width || width != map.height) return false;
+  map.start_row(0);
+  if (lesser(height, width) < 8 || std::abs(map.xs[0] - map.xs[width - 1]) > 0.5f) return false;
+  const bool is_upwards = map.ys[0] > 1, is_leftwards = map.xs[0] > 1;
+  for (int c = 0; c < to.shape.channels; ++c) {
+    for (int next_x = 0; next_x < width; next_x += 8) {
+      for (int next_column = 0; next_column < height; next_column += 8) {
+        const int x = lesser(next_x, width - 8), column = lesser(next_column, height - 8);
+        uint64_t rows[8];
+        for (int i = 0; i < 8; ++i)
+          rows[i] = load<uint64_t>(from.row(c, is_upwards ? width - 1 - x - i : x + i) + column);
+        transpose_block(rows);
+        for (int i = 0; i < 8; ++i)
+          std::memcpy(to.row(c, is_leftwards ? height - 1 - column - i : column + i) + x, rows + i,
+                      8);
+      }
+    }
+  }
+  return true;
 }
 
 // A bilinear zoom and shift, in `warp_planes`'s own order of arithmetic. A source row is blended
@@ -172,7 +222,11 @@ void warp(const Planes& from, const Op& op, const Planes& to) {
      : taps == 2 ? warp_planes<2, Map>
                  : warp_planes<4, Map>)(from, map, op, to);
   };
-  if (op.kind == OpKind::kRemap) return by(RemapRows(op).remap);
+  if (op.kind == OpKind::kRemap) {
+    const RemapRows rows(op);
+    if (!turn_planes(from, rows.remap, to)) by(rows.remap);
+    return;
+  }
   taps == 2 && Warp(op).is_separable() ? zoom_planes(from, op, to) : by(Warp(op));
 }
 

@@ -75,6 +75,7 @@ def test_crcs_are_still_checked(gpu, tmp_path, on_error):
     [
         ([T.Resize((8, 8)), lambda sample, rng: sample], "Python needs the pixels, for <lambda>"),
         ([T.Normalize(), T.Resize((8, 8))], "only erasing and mixing can follow Normalize"),
+        ([T.Resize((8, 8)), T.CLAHE()], "the GPU has no kernel for CLAHE"),
     ],
 )
 def test_what_the_gpu_cannot_do_is_refused_or_explained(gpu, pictures, monkeypatch, steps, reason):

@@ -166,12 +166,12 @@ class Blur:
 
 
 def test_what_has_no_native_form_is_wrapped_with_one_warning(data, caplog):
-    parts = [v1.Resize((20, 20)), Blur(), v1.RandomPerspective(), v1.ToTensor()]
+    parts = [v1.Resize((20, 20)), Blur(), v1.RandomOrder([v1.RandomInvert()]), v1.ToTensor()]
     steps = T.from_torchvision(v1.Compose([*parts, v1.Normalize(MEAN, STD), v1.RandomInvert()]))
     names = ["Resize", "Torchvision", "Normalize", "Torchvision"]
     assert [type(step).__name__ for step in steps] == names
     (record,) = caplog.records
-    assert "Blur, RandomPerspective, RandomInvert" in record.message
+    assert "Blur, RandomOrder, RandomInvert" in record.message
     assert batch_of(data, steps)[0].shape == (12, 3, 20, 20)
 
 
@@ -261,3 +261,23 @@ def test_steps_before_to_image_are_pillows_and_masks_get_their_type(tmp_path):
     expected = pipeline(Image.fromarray(pixels)).permute(1, 2, 0)
     np.testing.assert_allclose(batch["image"][0], expected, atol=1e-6)
     assert batch["mask"].dtype == np.int64
+
+
+@pytest.mark.parametrize(
+    "theirs",
+    [v2.RandomPerspective(0.4, p=1), v2.ElasticTransform(80, 4), v2.GaussianNoise(0.05, 0.08)],
+    ids=lambda step: type(step).__name__,
+)
+def test_random_warps_and_noise_change_a_ramp_as_much_as_torchvisions(theirs, caplog):
+    y, x = np.mgrid[:64, :96]
+    ramp = np.dstack([60 + x, 60 + 2 * y, 0 * x + 128]).astype(np.uint8)
+    (ours,) = T.from_torchvision(v2.Compose([theirs]))
+    assert not caplog.records
+    torch.manual_seed(0)
+    tensor = torch.from_numpy(ramp).permute(2, 0, 1)
+    expected = np.stack([theirs(tensor).permute(1, 2, 0).numpy() for _ in range(200)])
+    found = np.stack([ours(ramp, np.random.default_rng(seed)) for seed in range(200)])
+    changes = [(own.astype(float) - ramp)[:, 16:48, 24:72, :2] for own in (found, expected)]
+    assert changes[0].std() == pytest.approx(changes[1].std(), rel=0.12)
+    assert changes[0].mean() == pytest.approx(changes[1].mean(), abs=0.6)
+    assert (found[..., 2] == 0).mean() == pytest.approx((expected[..., 2] == 0).mean(), abs=0.02)

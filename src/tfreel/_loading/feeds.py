@@ -20,6 +20,7 @@ from tfreel._loading.gather import ReadPlan, gathered, with_fetched
 from tfreel._sampling.order import Steps, permutation
 from tfreel._sampling.sampler import BatchRequest, InOrder, Sampler
 from tfreel._seeds import key_for
+from tfreel._threads import spans
 
 # A feed yields None when its next request would have to wait for a fetch.
 Feed = Generator[BatchRequest | None, None, None]
@@ -27,15 +28,21 @@ Feed = Generator[BatchRequest | None, None, None]
 _STREAM_BUFFER_RECORDS = 10_000
 _STREAM_BUFFER_BYTES = 512 << 20
 _DRAWS_AT_ONCE = 1024
+_REQUESTS_AT_ONCE = 16
 _SPARE_RECORDS = 8
 _PATIENCE = 0.05  # seconds between looks at signals such as Ctrl-C
+
+
+def _requests(reader: RecordReader, sampler: Sampler) -> Iterator[BatchRequest]:
+    """Several are made at once, since code that runs once a batch finds the CPU's caches cold."""
+    for span in spans(len(sampler), _REQUESTS_AT_ONCE):
+        yield from [sampler.request(reader, step) for step in span]
 
 
 def _gathering_feed(
     reader: RecordReader, sampler: Sampler, plan: ReadPlan, in_flight: Callable[[], int]
 ) -> Feed:
-    requests = (sampler.request(reader, step) for step in range(len(sampler)))
-    with contextlib.closing(gathered(requests, reader.shards, plan)) as found:
+    with contextlib.closing(gathered(_requests(reader, sampler), reader.shards, plan)) as found:
         for request, fetches in found:
             while waiting := [fetch for fetch in fetches if not fetch.done()]:
                 if in_flight():
@@ -61,8 +68,7 @@ def dataset_feed(
     if count and uses_cache(reader.shards):
         fetcher = Fetcher(reader.shards, lambda step: sampler.request(reader, step).all_rows, count)
     try:
-        for step in range(count):
-            request = sampler.request(reader, step)
+        for step, request in enumerate(_requests(reader, sampler)):
             while fetcher and not fetcher.is_ready(
                 request.all_rows, step - in_flight(), wait=not in_flight()
             ):

@@ -338,7 +338,7 @@ def _without_names(field: Field) -> Field:
 
 def _kind_called(name: str) -> Any:
     """The kinds are the public classes of fields, so that a new one has to be listed only there."""
-    kind = getattr(tfreel, name, None) if name in tfreel.__all__ else None
+    kind = getattr(tfreel, name, None) if name[:1].isupper() else None
     if not (isinstance(kind, type) and issubclass(kind, Field)):
         raise KeyError(name)
     return kind

@@ -21,7 +21,8 @@ class BackgroundAudit:
     def _run(self, splits: dict[str, Dataset]) -> None:
         try:
             result = audit_splits(splits, None, self._note_progress)
-        except (Error, OSError, MemoryError) as error:
+        # No thread can be started once the interpreter is ending, which is a RuntimeError.
+        except (Error, OSError, MemoryError, RuntimeError) as error:
             self.state = {"state": "failed", "error": str(error) or "Out of memory."}
             return
         sections = [

@@ -293,7 +293,8 @@ class Browser:
             if isinstance(number := values.get(key), int):
                 values[key] = f"{number} ({self._columns.text_of(names[key], number)})"
         keys = sorted(
-            values.keys() - schema.helper_keys, key=lambda k: (k not in added, k not in names, k)
+            values.keys() - schema.helper_keys,
+            key=lambda k: (k not in added, k != schema.class_key, k not in names, k),
         )
         fields = [
             {

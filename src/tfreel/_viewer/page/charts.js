@@ -49,7 +49,7 @@ function matrix({ pair, choices, classes, hidden, counts, conditions, compared, 
   };
   const heading = (name, scope) => element("th", { scope, title: name }, element("span", { class: "line" }, name));
   const share = compared ? ` (${short((100 * (compared - wrong)) / compared)}% agree)` : "";
-  return element("section", { id: "matrix", class: classes.length > 6 ? "wide" : "" },
+  return element("section", { id: "matrix", class: classes.length > 14 ? "wide" : classes.length > 4 ? "double" : "" },
     element("h2", {}, "Confusion matrix"),
     element("p", { class: "choices" }, "Rows", chooser("rows", 0), "Columns", chooser("across", 1),
       bar(["Differ", wrong, whereWrong], "", `${number(wrong)} of ${number(compared)} differ${share}`)),

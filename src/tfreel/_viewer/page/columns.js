@@ -50,5 +50,6 @@ export function startColumns(info) {
   byId("condition").hidden = !info.showable.length;
   byId("show").hidden = !info.showable.length || !info.hasPictures;
   byId("where").placeholder = `Condition (f), such as: prediction != label and loss > 2.  Columns: ${info.showable.slice(0, 12).join(", ")}`;
-  addEventListener("click", (event) => byId("show").contains(event.target) || (byId("show").open = false));
+  const leave = (event) => byId("show").contains(event.target) || (byId("show").open = false);
+  for (const kind of ["click", "focusin"]) addEventListener(kind, leave);
 }
