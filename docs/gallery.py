@@ -86,8 +86,9 @@ def results(step, pixels):
                 writer.write_batch(
                     {"image": np.stack([pixels, landscape((200, 120, 70))[:, ::-1]])}
                 )
-            loader = tfreel.Loader(tfreel.open(path), 2, transform=[step])
-            return [loader.batch(epoch, 0)["image"][0] for epoch in range(DRAWS)]
+            with tfreel.open(path) as data:
+                loader = tfreel.Loader(data, 2, transform=[step])
+                return [loader.batch(epoch, 0)["image"][0] for epoch in range(DRAWS)]
     draws = (step(pixels, np.random.default_rng(seed)) for seed in range(DRAWS))
     return list({drawn.tobytes(): drawn for drawn in draws}.values())
 

@@ -1,12 +1,16 @@
 """Small inputs that many tests build."""
 
+import ctypes
 import io
+import os
+import shlex
 import subprocess
 import sys
 import threading
 from pathlib import Path
 
 import numpy as np
+import pytest
 from PIL import Image
 
 import tfreel
@@ -103,3 +107,19 @@ def run_python(code, *arguments, **options):
     result = subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
     assert result.returncode == 0, result.stderr[-3000:]
     return result.stdout
+
+
+def words_of(command):
+    """Splits a command that tfreel has printed, as this system's shell would."""
+    if os.name != "nt":
+        return shlex.split(command)
+    return [word.strip('"') for word in shlex.split(command, posix=False)]
+
+
+def windows_lacks(call):
+    return pytest.mark.skipif(os.name == "nt", reason=f"Windows lacks {call}")
+
+
+def wine_lacks(feature):
+    is_wine = os.name == "nt" and hasattr(ctypes.WinDLL("ntdll"), "wine_get_version")
+    return pytest.mark.skipif(is_wine, reason=f"Wine 8 lacks {feature}")

@@ -250,7 +250,7 @@ def test_the_gallery_draws_every_step_that_shows(tmp_path):
 
 def test_the_table_of_steps_is_whole():
     page = (ROOT / "docs/transforms.md").read_text("utf-8")
-    table = "".join(line for line in page.splitlines() if line.startswith("|"))
+    table = page[page.index("| Group") :].partition("\n\n")[0]
     assert sorted(re.findall(r"`(\w+)`", table)) == sorted(tfreel.transforms.__all__)
 
 

@@ -12,10 +12,11 @@ import tarfile
 
 import pytest
 from PIL import Image
+from support import windows_lacks
 
 import tfreel
 
-posix = pytest.mark.skipif(sys.platform == "win32", reason="needs fork, signals or resource limits")
+posix = windows_lacks("fork, POSIX signals and setrlimit")
 
 
 @pytest.fixture(autouse=True)

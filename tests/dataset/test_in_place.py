@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from annotated import YOLO_CAT, coco, index_mask, voc
-from support import class_folders, contents, encoded, picture, python_calls, save
+from support import class_folders, contents, encoded, picture, python_calls, save, wine_lacks
 
 import tfreel
 from tfreel import transforms as T
@@ -127,7 +127,7 @@ def test_on_windows_an_old_file_that_was_just_written_counts_as_changed(tmp_path
     monkeypatch.setattr(portable, "sys", SimpleNamespace(platform="win32"))
     path, since = save(tmp_path / "labels.csv", ""), time.time_ns() + 10**10
     assert listing._state_of(str(tmp_path), since)
-    os.utime(path, ns=(since + 1, since + 1))  # st_ctime stays before it, as a creation time does
+    os.utime(path, ns=(since + 999,) * 2)  # st_ctime stays before it, as a creation time does
     assert not listing._state_of(str(tmp_path), since)
 
 
@@ -142,6 +142,7 @@ def test_bad_files_follow_on_error(tmp_path):
     assert ["dog/1.jpg" in reason for reason in loader.skipped] == [True]
 
 
+@wine_lacks("the deletion of a folder whose files are open")
 def test_it_survives_pickling_and_a_lost_or_damaged_cache(tmp_path, cache):
     root = settled(class_folders(tmp_path, extension="jpg"))
     expected = list(data := tfreel.open(root))

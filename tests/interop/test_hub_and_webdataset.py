@@ -16,6 +16,7 @@ from urllib.parse import unquote, urlsplit
 import numpy as np
 import pytest
 from PIL import Image
+from support import class_folders
 
 import tfreel
 
@@ -301,3 +302,29 @@ for count in (12, 30):
     except tfreel.Error as error: print(type(error).__name__)
 """
     assert hub.run(code).split() == ["12", "30"]
+
+
+def test_a_pandas_series_keeps_its_gaps_and_must_be_in_order(tmp_path):
+    import pandas as pd
+
+    data = tfreel.open(class_folders(tmp_path, each=2))
+    names = pd.Series(["dog", None, "cat", "dog"])
+    added = data.with_columns(
+        label=names, note=names, rank=pd.Series([1, None, 3, 4], dtype="Int64")
+    )
+    assert [added[1][key] for key in ("label", "note", "rank")] == [-1, None, None]
+    assert added.column("label").tolist() == [1, -1, 0, 1]
+    with pytest.raises(tfreel.UsageError, match="sort_index"):
+        data.with_columns(label=names.sort_values())
+
+
+@pytest.mark.parametrize("scores", [(None, 4.5), (4.5, None), (4.5, 4.123456789012345), (4.5, 5)])
+def test_later_shards_of_a_stream_may_fill_a_column_otherwise(tmp_path, scores):
+    import webdataset
+
+    for number, score in enumerate(scores):
+        with webdataset.TarWriter(str(tmp_path / f"{number:05}.tar")) as writer:
+            sample = {"jpg": jpeg(number), "txt": "a cat", "json": {"score": score}}
+            writer.write({"__key__": str(number)} | sample)
+    for data in (tfreel.stream(tmp_path), tfreel.open(tmp_path)):
+        assert tuple(sample["score"] for sample in data) == scores

@@ -1,9 +1,9 @@
 """Python steps in worker processes, and leaving a pass whatever its step does."""
 
 import os
-import signal
 import sys
 import threading
+import time
 from pathlib import Path
 
 import numpy as np
@@ -14,12 +14,12 @@ import tfreel
 from tfreel import Loader
 from tfreel import transforms as T
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 CROP = T.RandomResizedCrop(8)
 
 
 def children():
-    files = Path("/proc/self/task").glob("*/children")
+    files = Path("/proc/self/task").glob("*/children") if sys.platform == "linux" else ()
     return {child for file in files for child in file.read_text().split()}
 
 
@@ -86,11 +86,14 @@ def test_a_workers_exception_names_its_record_and_its_line(pictures):
 
 @pytest.mark.parametrize(
     ("ending", "message"),
-    [(lambda: os._exit(3), "exit status 3"), (lambda: os.kill(os.getpid(), 9), "Killed")],
+    [
+        (lambda: os._exit(3), "exit status 3"),
+        (lambda: os.kill(os.getpid(), 9), "exit status 9" if os.name == "nt" else "Killed"),
+    ],
 )
 def test_a_death_is_reported_while_another_worker_never_returns(pictures, ending, message):
     def step(sample, rng):
-        return signal.pause() if sample["filename"] == "0.x" else ending()
+        return time.sleep(1000) if sample["filename"] == "0.x" else ending()
 
     with pytest.raises(tfreel.Error, match=f"worker process died \\({message}"):
         list(Loader(pictures[:2], 2, transform=[step], processes=2))
@@ -104,6 +107,7 @@ def test_a_step_that_cannot_be_sent_is_explained(pictures):
 
 @pytest.mark.parametrize("processes", [0, 2])
 @pytest.mark.parametrize("leave", ["break", "timer.start()"])
+@on_linux
 def test_leaving_does_not_wait_for_a_step_that_never_returns(pictures_path, processes, leave):
     code = f"""
 import glob, os, signal, sys, threading, time, tfreel

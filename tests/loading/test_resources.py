@@ -205,13 +205,25 @@ def test_a_record_costs_one_plain_read(numbers):
 
 
 def test_threads_respect_a_quota_and_the_hosts_ranks(numbers, monkeypatch):
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
-    monkeypatch.setattr(os, "cpu_count", lambda: 64)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(32), raising=False)
+    monkeypatch.setattr(os, "cpu_count", lambda: 32)
     monkeypatch.setattr(loky.backend.context, "_cpu_count_cgroup", lambda count: count)
-    assert Loader(numbers, 4)._options.threads == 64
-    assert Loader(numbers, 4, world_size=8)._options.threads == 8
+    assert Loader(numbers, 4)._options.threads == 32
+    assert Loader(numbers, 4, world_size=8)._options.threads == 4
     monkeypatch.setenv("LOCAL_WORLD_SIZE", "4")
-    assert Loader(numbers, 4, world_size=8)._options.threads == 16
+    assert Loader(numbers, 4, world_size=8)._options.threads == 8
     monkeypatch.delenv("LOCAL_WORLD_SIZE")
     monkeypatch.setattr(loky.backend.context, "_cpu_count_cgroup", lambda _: 2)
     assert Loader(numbers, 4)._options.threads == 2
+
+
+def test_an_iterator_that_outlives_the_modules_ends_in_silence(tmp_path):
+    path = write_records(tmp_path / "a.tfrecord", [{"id": n} for n in range(99)])
+    code = """
+import os, sys, tfreel
+sys.kept = list(sys.modules.values())
+next(batches := iter(tfreel.Loader(tfreel.open(sys.argv[1]), 2)))
+os.batches, sys.kept = batches, list(sys.modules.values())
+"""
+    done = subprocess.run([sys.executable, "-c", code, path], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")

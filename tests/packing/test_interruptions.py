@@ -2,14 +2,11 @@
 
 import json
 import shutil
-import sys
 
 import pytest
-from support import class_folders, contents, picture, run_python, save
+from support import class_folders, contents, picture, run_python, save, windows_lacks
 
 import tfreel
-
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs fork and POSIX signals")
 
 # Forks one pack for each n, which gets a signal at its n-th change to the file system.
 SWEEP = """
@@ -55,6 +52,7 @@ def records(path):
         ("set", {"overwrite": True}, "SIGINT"),
     ],
 )
+@windows_lacks("fork")
 def test_a_pack_stopped_at_any_step_is_whole_or_unfinished_and_resumes(
     tmp_path, name, options, stop
 ):
@@ -130,6 +128,7 @@ def test_work_for_another_command_is_not_reused(tmp_path, change):
 
 
 @pytest.mark.parametrize("limit", [0, 1000, 3000])  # the plan, a shard, the commit
+@windows_lacks("setrlimit")
 def test_a_full_disk_keeps_the_old_data_and_resumes(tmp_path, limit):
     source = class_folders(tmp_path / "source", each=2)
     tfreel.pack(source, tmp_path / "set", size=4)

@@ -3,7 +3,6 @@
 import io
 import json
 import os
-import shlex
 import subprocess
 import sys
 import tarfile
@@ -11,11 +10,11 @@ import tracemalloc
 
 import pytest
 from PIL import Image
-from support import python_calls
+from support import python_calls, windows_lacks, words_of
 
 import tfreel
 
-posix = pytest.mark.skipif(sys.platform == "win32", reason="needs fork, signals or resource limits")
+posix = windows_lacks("fork, POSIX signals and setrlimit")
 
 
 @pytest.fixture(autouse=True)
@@ -116,7 +115,7 @@ def test_the_command_that_unpack_prints_gives_the_classes_back():
     name = "size>=10"
     tfreel.pack([{"image": picture(0), "label": own} for own in (name, "van")], "packed")
     printed = str(tfreel.unpack("packed", "export", to="folders")).splitlines()[-1]
-    command = [sys.executable, "-B", "-m", *shlex.split(printed)]
+    command = [sys.executable, "-B", "-m", *words_of(printed)]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     assert tfreel.open("DEST").classes == [name, "van"]

@@ -1,18 +1,29 @@
 """The Windows wheel, on Windows' own Python under Wine."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from support import class_folders
+
+import tfreel
 
 ROOT = Path(__file__).parents[2]
 PYTHON = ROOT / "build/targets/win-64-3.11"
 WINE = "/usr/lib/wine/wine64"
 NOT_NEEDED = ("clang-format", "import-linter", "mypy", "ruff", "#")
 PINS = (ROOT / "requirements/test.txt").read_text().splitlines()
+# Wine 8 lacks this library, without which no module that is written in Rust loads.
+BCRYPT_PRIMITIVES = """
+unsigned char __stdcall SystemFunction036(void*, unsigned long);
+__declspec(dllexport) int __stdcall ProcessPrng(void* to, unsigned long long size) {
+  return SystemFunction036(to, (unsigned long)size);
+}
+"""
 
 
 def run(*command, **options):
@@ -37,6 +48,19 @@ def wine(tmp_path_factory):
         # pip reads the markers of this system, and so would miss these.
         *("colorama", "tzdata"),
     )
+    (folder / "lacking.c").write_text(BCRYPT_PRIMITIVES)
+    zig = [sys.executable, "-m", "ziglang", "cc", "-target", "x86_64-windows-gnu", "-O3", "-s"]
+    run(
+        *zig,
+        "-shared",
+        "lacking.c",
+        "-ladvapi32",
+        "-o",
+        PYTHON / "bcryptprimitives.dll",
+        cwd=folder,
+    )
+    # pip on Linux makes no launcher for Windows.
+    (PYTHON / "tfreel.bat").write_text("@python -m tfreel %*\n")
     variables = {k: v for k, v in os.environ.items() if not k.startswith(("PYTHON", "TFREEL"))}
     variables |= {
         "WINEPREFIX": str(ROOT / "build/wine"),
@@ -53,6 +77,7 @@ def wine(tmp_path_factory):
         return run(*offline, script, "sh", WINE, *command, cwd=folder, env=variables, input="")
 
     wine("winecfg", "-v", "win10")
+    wine.folder = folder
     return wine
 
 
@@ -61,6 +86,15 @@ def test_the_main_job_runs_with_the_native_codecs(wine):
     version = wine("cmd", "/c", "python -m tfreel --version")
     assert "Pillow" not in version
     assert "libjpeg-turbo" in version
+
+
+def test_the_readmes_commands_work_in_cmd(wine):
+    class_folders(wine.folder / "photos", ["猫", "dog"], 10, "jpg")
+    commands = re.findall(r"(?m)^tfreel \w+ .*", (ROOT / "README.md").read_text("utf-8"))
+    (wine.folder / "readme.bat").write_text("".join(f"call {line}\r\n" for line in commands))
+    assert "猫" in wine("cmd", "/c", "readme.bat")
+    assert len(tfreel.open(wine.folder / "pets", "val")) == 2
+    assert (wine.folder / "sheet.png").exists()
 
 
 def test_the_light_suite_passes(wine):

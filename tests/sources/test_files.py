@@ -1,12 +1,11 @@
 """--files, and the commands that detection prints."""
 
-import shlex
 import shutil
 
 import numpy as np
 import pytest
 from annotated import index_mask
-from support import contents, picture, run_cli, save
+from support import contents, picture, run_cli, save, words_of
 
 import tfreel
 from tfreel._sources.patterns import Pattern
@@ -117,7 +116,7 @@ def test_the_printed_command_gives_the_same_bytes(scenes, tmp_path):
     assert "--files" in command
     before = contents(tmp_path / "out")
     shutil.rmtree(tmp_path / "out")
-    run_cli(*shlex.split(command)[1:])
+    run_cli(*words_of(command)[1:])
     assert contents(tmp_path / "out") == before
 
 
@@ -127,7 +126,7 @@ def test_each_command_of_a_refusal_packs_its_reading(images, tmp_path):
         tfreel.pack(root, tmp_path / "out", overwrite=True)
     found = []
     for command in (line for line in str(caught.value).splitlines() if "tfreel pack" in line):
-        run_cli(*shlex.split(command)[1:])
+        run_cli(*words_of(command)[1:])
         found.append((len(data := tfreel.open(tmp_path / "out")), data.classes))
     assert found == [(6, None), (12, ["left", "right"])]
 

@@ -3,7 +3,7 @@ import zipfile
 
 import numpy as np
 import pytest
-from support import class_folders, encoded, picture, save
+from support import class_folders, encoded, picture, save, wine_lacks
 
 import tfreel
 
@@ -32,6 +32,7 @@ def test_numbered_folders_sort_as_numbers(pack, images):
     assert pack(images("0/a.png", "10/a.png", "2/a.png")).classes == ["0", "2", "10"]
 
 
+@wine_lacks("symbolic links")
 def test_hidden_entries_and_link_loops_are_counted(pack, images):
     root = images("cat/1.png", "dog/1.png", ".ipynb_checkpoints/1.png", "__MACOSX/cat/._1.png")
     save(root / "cat/Thumbs.db", b"x")

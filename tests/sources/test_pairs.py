@@ -90,7 +90,7 @@ def test_of_several_masks_none_is_taken_unasked(tmp_path):
         save(tmp_path / "leftImg8bit" / f"{name}_leftImg8bit.png", picture(number))
         save(tmp_path / "gtFine" / f"{name}_gtFine_labelIds.png", shape * 19 + 7)
         save(tmp_path / "gtFine" / f"{name}_gtFine_labelTrainIds.png", shape * 13)
-    with pytest.raises(tfreel.UsageError, match=r"_labelIds.png'[\s\S]*_labelTrainIds.png'"):
+    with pytest.raises(tfreel.UsageError, match=r"_labelIds.png\S\s[\s\S]*_labelTrainIds.png['\"]"):
         tfreel.pack(tmp_path / "leftImg8bit", tmp_path / "out", masks=tmp_path / "gtFine")
 
 

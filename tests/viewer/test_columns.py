@@ -194,3 +194,10 @@ def test_view_serves_until_it_is_closed(folder):
         direct.open(address)
     with pytest.raises(tfreel.UsageError, match=r"los > 2\n  \^\^\^$"):
         tfreel.view(data, where="los > 2")
+
+
+def test_numbers_with_gaps_compare_as_they_were_typed(folder):
+    weights = [np.float32(4.6), None, *np.ones(4, np.float32)]
+    data = tfreel.open(folder).with_columns(weight=weights, prediction=[2, np.nan, 0, 0, 0, 0.0])
+    browser = Browser(data, None, None)
+    assert found(browser, "weight == 4.6") == found(browser, "prediction == 'owl'") == [0]

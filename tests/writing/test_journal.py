@@ -4,7 +4,7 @@ import json
 import shutil
 
 import pytest
-from support import contents, flip_bit, marked_arrays, save
+from support import contents, flip_bit, marked_arrays, save, wine_lacks
 
 import tfreel
 from tfreel._writing.staging import Staging
@@ -60,6 +60,7 @@ def test_the_journal_of_one_file_leaves_its_neighbours_alone(tmp_path):
 
 
 @pytest.mark.parametrize("link", [".tfreel", ".tfreel/pending", ".tfreel/pending/p"])
+@wine_lacks("symbolic links")
 def test_a_link_does_not_lead_a_pack_outside(packed, tmp_path, link):
     journal = SOUND | {"moves": {"cat.txt": "cat.txt"}}
     save(packed / ".tfreel/pending/commit.json", json.dumps(journal))

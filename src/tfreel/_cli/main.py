@@ -1,6 +1,7 @@
 """The `tfreel` command."""
 
 import logging
+import os
 import sys
 import warnings
 from typing import Annotated
@@ -69,8 +70,8 @@ def _print_version(is_asked: bool) -> None:
     if not all(decoders.values()):
         print(
             "What Pillow decodes is several times faster if tfreel is built with the headers of "
-            "libjpeg-turbo and libdeflate (Debian: libjpeg-dev libdeflate-dev). Install them, then "
-            "reinstall."
+            "libjpeg-turbo, libdeflate and libwebp (Debian: libjpeg-dev libdeflate-dev "
+            "libwebp-dev). Install them, then reinstall."
         )
     raise typer.Exit
 
@@ -100,7 +101,9 @@ def main() -> None:
     # Pillow remarks on files without naming them; whatever matters is in the summary.
     warnings.filterwarnings("ignore", module=r"PIL\.")
     for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+        # A pipe on Windows has a code page, which lacks most of the world's letters.
+        is_stated = sys.platform != "win32" or "PYTHONIOENCODING" in os.environ
+        stream.reconfigure(encoding=None if is_stated else "utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="tfreel")
     except (Error, OSError, MemoryError) as error:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from tfreel._dataset.columns import as_rows
 from tfreel._dataset.description import KnownDescription
-from tfreel._dataset.overlay import AddedColumn
+from tfreel._dataset.overlay import AddedColumn, Rows
 from tfreel._dataset.reader import RecordReader
 from tfreel._errors import UsageError
 from tfreel._schema.kinds import Field, Misfit, Text
@@ -29,8 +29,22 @@ def _plain(value: Any) -> Any:
     return (tensor.float() if "bfloat" in str(tensor.dtype) else tensor).numpy()
 
 
-def _as_array(name: str, given: Any, count: int) -> NDArray[Any]:
+def _of_series(name: str, series: Any, rows: Rows) -> Any:
+    """Values are taken by position, so an index that says otherwise is refused."""
+    index = np.asarray(series.index)
+    is_sorted = index.dtype.kind not in "iu" or (np.diff(index.astype(np.int64)) >= 0).all()
+    if not is_sorted and not np.array_equal(index, rows):
+        raise UsageError(
+            f"{name} has been reordered, as its index shows. Give it .sort_index(), or "
+            ".to_numpy() if its present order is the dataset's."
+        )
+    is_plain = isinstance(series.dtype, np.dtype) and series.dtype != object
+    return series if is_plain else series.to_numpy(object, na_value=None).tolist()
+
+
+def _as_array(name: str, given: Any, rows: Rows) -> NDArray[Any]:
     """Numbers of one shape become one array, and anything else an array of objects."""
+    count = len(rows)
     if isinstance(given, str | bytes | Mapping | set) or not isinstance(given, Sized):
         raise UsageError(f"{name} takes a list or an array with one value for each record.")
     if len(given) != count:
@@ -40,13 +54,16 @@ def _as_array(name: str, given: Any, count: int) -> NDArray[Any]:
         )
     if isinstance(given, np.memmap):
         return given
-    values: Any = _plain(given)
+    is_series = hasattr(given, "sort_index") and hasattr(given, "dtype")
+    values: Any = _of_series(name, given, rows) if is_series else _plain(given)
     if hasattr(values, "__array__") and not np.ma.is_masked(values):
         if (array := np.array(np.asarray(values))).dtype.kind in "biufc":
             return array
         values = array.astype(str) if array.dtype.kind in "mM" else array
     entries = values.tolist() if isinstance(values, np.ndarray) else list(map(_plain, values))
     kinds = set(map(type, entries))
+    if {str, float} <= kinds:  # pandas writes NaN for a text that is missing
+        entries = [None if type(own) is float and own != own else own for own in entries]
     if kinds <= {int, float, bool} or all(issubclass(k, np.number | np.bool_) for k in kinds):
         if (array := np.array(entries)).dtype != object and (
             len(kinds) < 2 or array.tolist() == entries
@@ -87,6 +104,8 @@ def _class_numbers(values: NDArray[Any], field: Label, classes: list[str]) -> ND
     def number(label: Any) -> int:
         if isinstance(label, str | None) and label in numbers:
             return numbers[label]
+        if isinstance(label, float) and label != label:
+            return -1
         is_whole = isinstance(label, int | float | np.number) and float(label).is_integer()
         if is_whole and label >= -1 and (label < len(classes) or not classes):
             return int(label)
@@ -138,10 +157,11 @@ def with_columns(reader: RecordReader, given: Mapping[str, Any]) -> RecordReader
         raise UsageError(f"Call with_columns first, and {step} afterwards.")
     if schema.payload != "Example":
         raise UsageError("Columns are added to Examples, which these records are not.")
-    rows, places, back = np.unique(as_rows(reader.rows), return_index=True, return_inverse=True)
+    own_rows = as_rows(reader.rows)
+    rows, places, back = np.unique(own_rows, return_index=True, return_inverse=True)
     columns, roles = [], dict(schema.roles)
     for name, own in given.items():
-        key, values = _key_for(name, schema), _as_array(name, own, len(reader))
+        key, values = _key_for(name, schema), _as_array(name, own, own_rows)
         field, kinds = schema.get(key), values.dtype.kind
         are_names = kinds == "O" and set(map(type, values)) - {type(None)} == {str}
         if (

@@ -19,6 +19,8 @@ from tfreel._schema.values import widest
 
 def _for_appending(key: str, old: Field, new: Field, *, is_of_format_2: bool) -> Field | None:
     """The old records stay as they are, so their field has to take the new values."""
+    if new == Sequence(optional=True):  # it has no values at all
+        return replace(old, optional=True)
     if isinstance(old, Mask) and isinstance(new, Mask) and np.can_cast(new.dtype, old.dtype):
         new = replace(
             new, dtype=old.dtype, encoding=old.encoding, size_keys=old.size_keys, fill=old.fill

@@ -92,7 +92,8 @@ class CpuExecutor:
             raise
 
     def close(self) -> None:
-        self._stop()
+        if self._finalizer.alive:  # it has run by the time that an ending interpreter gets here
+            self._stop()
         self._finalizer.detach()  # only now, so that a stop cut short by Ctrl-C is taken up again
 
     def rest(self) -> None:

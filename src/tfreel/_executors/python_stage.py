@@ -103,6 +103,7 @@ class _Worker:
             stdout=subprocess.PIPE,
             env={"OMP_NUM_THREADS": "1", **os.environ, "PYTHONPATH": paths},
             start_new_session=True,  # Ctrl-C is for the loader, which then ends its workers
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),  # as Windows says it
         )
         for pipe in (self._process.stdin, self._process.stdout):
             _enlarge(pipe)

@@ -15,7 +15,8 @@ from tfreel._in_place.listing import Listing, list_source, listing_of
 from tfreel._in_place.shard import SourceShard
 from tfreel._packing.config import PackConfig
 from tfreel._packing.splitting import Numbers
-from tfreel._schema.numbers import Array, Label
+from tfreel._schema.kinds import Field, Json, Sequence
+from tfreel._schema.numbers import DOUBLE, FLOAT, Array, Label
 from tfreel._schema.schema import Schema
 from tfreel._sources.refs import container_of, local_place
 from tfreel._sources.unlisted import Unlisted
@@ -41,8 +42,10 @@ class _Lister:
         try:
             listing = list_source(location, self.config, str(location), self.like)
         except UsageError as error:
+            found = str(error).partition(", so they cannot be appended")[0].rstrip(".")
             raise UsageError(
-                f"{location} differs from the first shard. {error} {_REMEDY}"
+                f"{location} differs from the first shard, which gave the fields their kinds. "
+                f"{found}. `tfreel pack` reads all the shards first."
             ) from None
         if count not in (None, len(listing.source)):
             found = (
@@ -52,15 +55,18 @@ class _Lister:
         return listing, np.arange(len(listing.source))
 
 
+def _widened(field: Field, is_typed: bool) -> Field:
+    """A tar's JSON has no types, so later shards may bring more digits, or the first values."""
+    if not is_typed and replace(field, optional=False) in (FLOAT, Sequence()):
+        field = DOUBLE if isinstance(field, Array) else Json()
+    return replace(field, optional=True) if isinstance(field, Array | Json) else field
+
+
 def _with_room(schema: Schema, listing: Listing) -> Schema:
     """Later shards may lack a number that the first has throughout, or bring further classes."""
     taken = {*schema.roles.values(), *schema.describing, *schema.object_keys}
-    fields = {
-        key: replace(field, optional=True)
-        if isinstance(field, Array) and key not in taken
-        else field
-        for key, field in schema.items()
-    }
+    is_typed = listing.source.kind == "parquet"
+    fields = {k: own if k in taken else _widened(own, is_typed) for k, own in schema.items()}
     key = schema.class_key or ""
     if isinstance(label := fields.get(key), Label) and not _has_fixed_classes(listing):
         fields[key] = replace(label, names=None)

@@ -47,7 +47,9 @@ def _named(entry: Any, where: str, counts_in_split: bool = False) -> Named:
 
 def _relabelled(entry: Any, where: str, counts_in_split: bool) -> Named:
     if not isinstance(entry, Mapping) or not isinstance(entry.get("label"), str):
-        raise UsageError(f'{where} is {entry!r:.80}. It should have a "name" and a "label".')
+        raise UsageError(
+            f'{where} is {entry!r:.80}. It should have a "name", and a class\'s name as its "label".'
+        )
     return _named(entry, where, counts_in_split)._replace(label=entry["label"])
 
 
@@ -155,4 +157,8 @@ def named_items(source: Source, wanted: list[Named], log: Log) -> dict[int, str 
             f"{shared[0]}. It applies to all of those records."
         )
     found = [(n, own.label) for own, (_, items) in zip(wanted, matches, strict=True) for n in items]
+    labels: dict[int, str] = {}
+    for item, label in found:
+        if label and labels.setdefault(item, label) != label:
+            raise UsageError(f"--exclude relabels {source.item(item).name} twice. Keep one entry.")
     return dict(sorted(found, key=lambda pair: pair[1] is None))  # leaving out wins

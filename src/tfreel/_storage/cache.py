@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from tfreel._errors import UsageError
-from tfreel._storage.portable import fork_safe_lock, locked
+from tfreel._storage.portable import fork_safe_lock, locked, remove_file
 from tfreel._text import format_size, parse_size
 
 _SMALL_KINDS = (
@@ -108,8 +108,8 @@ def discard(kind: str, key: str) -> None:
 
 def _remove(path: Path) -> bool:
     try:
-        path.unlink(missing_ok=True)
-    except OSError:  # Windows keeps a file that is open
+        remove_file(path)
+    except OSError:  # Windows keeps a file that another program has open
         return False
     return True
 

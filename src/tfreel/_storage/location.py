@@ -13,7 +13,7 @@ from pathlib import Path, PurePath
 from typing import BinaryIO, NamedTuple, TypeVar
 
 from tfreel._errors import ForbiddenError, UsageError
-from tfreel._storage.portable import publish, replace_file, sync_folder
+from tfreel._storage.portable import open_for_reading, publish, replace_file, sync_folder
 from tfreel._storage.synced_file import SyncedFile
 from tfreel._text import suggestion
 
@@ -188,7 +188,7 @@ class Local(Location):
         return [local(path) for path in sorted(glob.glob(pattern, recursive=True))]
 
     def open(self, known: Stat | None = None) -> BinaryIO:
-        return self.path.open("rb", buffering=0)
+        return open(self.path, "rb", buffering=0, opener=open_for_reading)
 
     def read(self, offset: int = 0, size: int | None = None) -> bytes:
         with self.path.open("rb") as file:

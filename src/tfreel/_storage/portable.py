@@ -35,6 +35,31 @@ def sync_folder(folder: Path) -> None:
             os.close(descriptor)
 
 
+def open_for_reading(path: str, flags: int) -> int:
+    """An opener for `open`. Others may replace or delete the file, which Windows must be told."""
+    if sys.platform != "win32":
+        return os.open(path, flags)
+    import ctypes
+    import msvcrt
+
+    create = ctypes.WinDLL("kernel32", use_last_error=True).CreateFileW
+    create.restype = ctypes.c_ssize_t
+    reading, sharing_all, existing = ctypes.c_uint32(0x80000000), 7, 3
+    if (handle := create(os.fspath(path), reading, sharing_all, None, existing, 0, None)) == -1:
+        return os.open(path, flags)  # which raises the usual error
+    return msvcrt.open_osfhandle(handle, os.O_RDONLY | os.O_NOINHERIT)
+
+
+def _aside(path: Path) -> Path:
+    return path.with_name(f".{path.name[:50]}.{os.urandom(6).hex()}.old")
+
+
+def remove_file(path: Path) -> None:
+    """Frees the name at once, though Windows may keep an open file until it is closed."""
+    with contextlib.suppress(FileNotFoundError):
+        (path.rename(_aside(path)) if sys.platform == "win32" else path).unlink()
+
+
 def replace_file(source: Path, path: Path) -> None:
     """The file keeps its permissions. Readers that have the old one open go on reading it."""
     with contextlib.suppress(OSError):  # there may be none, or the file system may have no modes
@@ -44,9 +69,8 @@ def replace_file(source: Path, path: Path) -> None:
     except PermissionError:
         if sys.platform != "win32" or not path.is_file():
             raise
-        # Windows replaces no open file. It does rename and delete one that the core has opened.
-        aside = path.with_name(f".{path.name[:50]}.{os.urandom(6).hex()}.old")
-        os.rename(path, aside)
+        # Windows replaces no open file. It does rename and delete one that tfreel has opened.
+        os.rename(path, aside := _aside(path))
         try:
             os.rename(source, path)
         except OSError:

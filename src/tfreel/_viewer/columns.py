@@ -55,12 +55,16 @@ def _is_small(field: Field) -> bool:
     return is_number or isinstance(field, Text | Label)
 
 
-def _numbers(chunks: list[Any]) -> tuple[Mask, NDArray[Any]]:
-    lists = (
-        c if isinstance(c, np.ndarray) else [math.nan if v is None else v for v in c]
-        for c in chunks
-    )
-    numbers = np.concatenate([np.asarray(own) for own in lists] or [np.zeros(0)])
+def _numbers(chunks: list[Any], dtype: str) -> tuple[Mask, NDArray[Any]]:
+    """Floats keep their type, so that 4.6 in a condition is the 4.6 that was stored."""
+
+    def filled(chunk: Any) -> NDArray[Any]:
+        if isinstance(chunk, np.ndarray):
+            return chunk
+        values = [math.nan if value is None else value for value in chunk]
+        return np.array(values, dtype if "float" in dtype else None)
+
+    numbers = np.concatenate(list(map(filled, chunks)) or [np.zeros(0)])
     return numbers == numbers, numbers
 
 
@@ -149,8 +153,11 @@ class Columns:
             numbers = np.concatenate([np.zeros(0, np.int64), *lists])
             owners = np.arange(len(lists)).repeat(list(map(len, lists)))
             return _classes(np.ones(len(numbers), bool), numbers, classes, owners)
-        known, numbers = _numbers(chunks)
-        may_be_classes = classes and isinstance(field, Array) and "int" in str(field.dtype)
+        known, numbers = _numbers(chunks, dtype := str(getattr(field, "dtype", "")))
+        # pandas turns whole numbers into floats where one is missing.
+        may_be_classes = (
+            classes and dtype != "bool" and (numbers[known].round() == numbers[known]).all()
+        )
         if isinstance(field, Label) or (
             may_be_classes and numbers[known].max(initial=0) < len(classes)
         ):

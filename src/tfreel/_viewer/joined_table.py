@@ -112,6 +112,9 @@ def _converters(
             kind.see(line, cell)
             if len(seen) <= len(_TRUTHS):
                 seen.add(cell.lower() if isinstance(cell, str) else "?")
+    for kind in kinds:
+        if word := kind.stray_word:
+            _log.warning("%s, line %d: %r makes %s a column of text.", table.name, *word, kind.name)
     has_comma = any(kind.has_decimal_comma for kind in kinds)
     return [
         (lambda cell: _TRUTHS[cell.lower()])

@@ -125,6 +125,8 @@ class Staging:
             finally:
                 with contextlib.suppress(OSError):
                     lock.unlink()
+                stack.close()  # on Windows, only this removes the lock's file
+                with contextlib.suppress(OSError):
                     for folder in new_folders:
                         folder.rmdir()  # fails, rightly, once it holds anything
 

@@ -316,8 +316,11 @@ class _Reader:
                 "are labels/a.txt or images/a.txt."
             )
         folders = {f for f in map(posixpath.dirname, used) if "labels" in f.lower().split("/")}
+        used = set(map(str.lower, used))  # on Windows and macOS, a.txt has also found a.TXT
         source.log.passed_over["label files with no image"] += sum(
-            entry.suffix == ".txt" and entry.path not in used and entry.name not in _NAME_FILES
+            entry.suffix == ".txt"
+            and entry.path.lower() not in used
+            and entry.name not in _NAME_FILES
             for folder in folders
             for entry in tree.children(folder)
         )

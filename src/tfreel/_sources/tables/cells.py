@@ -143,6 +143,10 @@ class ColumnType:
         return "float" if re.search("[eEi]", text) else "int"
 
     @property
+    def is_empty(self) -> bool:
+        return not self._kinds
+
+    @property
     def has_words(self) -> bool:
         return "text" in self._kinds
 

@@ -168,6 +168,9 @@ class _RowReader:
 
     def _field_converter(self, column: int) -> Callable[[Any], Any]:
         kind, reading = self._types[column], self._settle(column)
+        if self._table.is_embedded and self._table.is_json and kind.is_empty:
+            self._source.fields.declare(kind.name, None, self._table.name)  # other shards may tell
+            return lambda _: None
         self._source.fields.declare(kind.name, reading.field, self._table.name)
         if (word := kind.stray_word) and column not in self._roles.as_text:
             self._source.note(
