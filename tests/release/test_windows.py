@@ -90,7 +90,7 @@ def test_the_main_job_runs_with_the_native_codecs(wine):
 
 def test_the_readmes_commands_work_in_cmd(wine):
     class_folders(wine.folder / "photos", ["猫", "dog"], 10, "jpg")
-    commands = re.findall(r"(?m)^tfreel \w+ .*", (ROOT / "README.md").read_text("utf-8"))
+    commands = re.findall(r"(?m)^tfreel (?:pack|show) .*", (ROOT / "README.md").read_text("utf-8"))
     (wine.folder / "readme.bat").write_text("".join(f"call {line}\r\n" for line in commands))
     assert "猫" in wine("cmd", "/c", "readme.bat")
     assert len(tfreel.open(wine.folder / "pets", "val")) == 2

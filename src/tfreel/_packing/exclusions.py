@@ -48,7 +48,7 @@ def _named(entry: Any, where: str, counts_in_split: bool = False) -> Named:
 def _relabelled(entry: Any, where: str, counts_in_split: bool) -> Named:
     if not isinstance(entry, Mapping) or not isinstance(entry.get("label"), str):
         raise UsageError(
-            f'{where} is {entry!r:.80}. It should have a "name", and a class\'s name as its "label".'
+            f'{where} is {entry!r:.80}. It needs a "name", and a class by name as its "label".'
         )
     return _named(entry, where, counts_in_split)._replace(label=entry["label"])
 
