@@ -13,6 +13,8 @@ from timing import CROPS, drain, run_named
 import tfreel
 from tfreel import transforms as T
 
+AHEAD = 16
+
 
 def bound(data):
     for name, records, batch, steps, fields in [
@@ -28,20 +30,31 @@ def bound(data):
     ]:
         # With one thread, the taker has a core to itself, as it would on a large machine.
         options = {"shuffle": True, "transform": steps, "fields": fields, "threads": 1}
-        loader = tfreel.Loader(tfreel.open(data.get(records)), batch, **options)
+        loader = tfreel.Loader(tfreel.open(data.get(records)), batch, prefetch=AHEAD, **options)
 
         def clocks(loader=loader):
             return np.array(
                 [time.thread_time() + loader.stats()["python_seconds"], time.process_time()]
             )
 
-        next(batches := loader.repeat())
+        next(batches := iter(loader))
         start = clocks()
-        drain(zip(range(2 * len(loader)), batches, strict=False))
-        serial, whole = (clocks() - start) / (2 * len(loader))
+        drain(batches)
+        waiting, whole = (clocks() - start) / (len(loader) - 1)
+        # At the bound the taker never sleeps, so it is also timed on batches that lie ready.
+        ready = []
+        for _ in range(5):
+            next(batches := iter(loader))
+            time.sleep(1.5 * AHEAD * whole)
+            start = clocks()
+            drain(zip(range(AHEAD), batches, strict=False))
+            ready.append((clocks() - start)[0] / AHEAD)
+            batches.close()
+        serial = np.median(ready)
         print(
             f"{name}: {serial * 1e6:.0f} us of a batch's {whole * 1e6:,.0f} are serial, which "
-            f"binds at {whole / serial:.0f} cores"
+            f"binds at {whole / serial:.0f} cores; {waiting * 1e6:.0f} us and "
+            f"{whole / waiting:.0f} cores if each batch is waited for"
         )
 
 

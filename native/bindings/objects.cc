@@ -21,17 +21,63 @@ NewArray<float> floats_of(std::vector<Value> values, std::initializer_list<size_
   return array_of<float>(std::move(values), data, shape);
 }
 
-nb::object field_to_python(PlacedObjects::Field& field, ColumnKind kind) {
-  if (kind == ColumnKind::kInts) return nb::cast(to_array(std::move(field.ints)));
-  if (kind == ColumnKind::kFloats) return nb::cast(to_array(std::move(field.floats)));
-  nb::list strings;
-  for (const std::string& string : field.strings) strings.append(to_bytes(as_bytes(string)));
-  return strings;
+// The rows' values in one array, which is handed out in slices. An array each costs far more.
+class Slices {
+ public:
+  // `width` is that of an entry, or 0 if entries are single numbers.
+  template <class T, class Get>
+  static Slices of(const std::vector<PlacedObjects*>& rows, size_t width, Get get) {
+    std::remove_cvref_t<decltype(get(*rows[0]))> all;
+    Slices slices;
+    for (PlacedObjects* row : rows) {
+      all.insert(all.end(), get(*row).begin(), get(*row).end());
+      slices.ends_.push_back(static_cast<Py_ssize_t>(all.size()));
+    }
+    const void* data = all.data();
+    const size_t count = all.size();
+    slices.whole_ = nb::cast(width ? array_of<T>(std::move(all), data, {count, width})
+                                   : array_of<T>(std::move(all), data, {count}));
+    return slices;
+  }
+
+  nb::object next() {
+    ++row_;
+    PyObject* slice = PySequence_GetSlice(whole_.ptr(), ends_[row_ - 1], ends_[row_]);
+    if (!slice) throw nb::python_error();
+    return nb::steal(slice);
+  }
+
+ private:
+  nb::object whole_;
+  std::vector<Py_ssize_t> ends_{0};
+  size_t row_ = 0;
+};
+
+// The boxes come first, and then the fields.
+std::vector<Slices> slices_of(const std::vector<PlacedObjects*>& rows,
+                              const ObjectColumns& columns) {
+  std::vector<Slices> slices{
+      Slices::of<float>(rows, 4, [](PlacedObjects& own) -> auto& { return own.boxes; })};
+  for (size_t i = 0; i < columns.fields.size(); ++i) {
+    const auto ints = [i](PlacedObjects& own) -> auto& { return own.fields.at(i).ints; };
+    const auto floats = [i](PlacedObjects& own) -> auto& { return own.fields.at(i).floats; };
+    slices.push_back(columns.fields[i].kind == ColumnKind::kInts
+                         ? Slices::of<int64_t>(rows, 0, ints)
+                         : Slices::of<float>(rows, 0, floats));
+  }
+  return slices;
 }
 
-nb::list placed_to_python(PlacedObjects placed, const ObjectColumns& columns) {
+nb::list strings_to_python(const std::vector<std::string>& strings) {
+  nb::list list;
+  for (const std::string& string : strings) list.append(to_bytes(as_bytes(string)));
+  return list;
+}
+
+nb::list placed_to_python(PlacedObjects placed, const ObjectColumns& columns,
+                          std::vector<Slices>& slices) {
   nb::list values;
-  values.append(floats_of(std::move(placed.boxes), {placed.count, 4}));
+  values.append(slices[0].next());
   if (columns.point_count) {
     values.append(floats_of(std::move(placed.points), {placed.count, columns.point_count, 3}));
   }
@@ -41,7 +87,9 @@ nb::list placed_to_python(PlacedObjects placed, const ObjectColumns& columns) {
     values.append(array_of<uint8_t>(std::move(placed.masks), masks, {placed.count, height, width}));
   }
   for (size_t i = 0; i < columns.fields.size(); ++i) {
-    values.append(field_to_python(placed.fields.at(i), columns.fields[i].kind));
+    const bool is_text = columns.fields[i].kind == ColumnKind::kBytes;
+    values.append(is_text ? nb::object(strings_to_python(placed.fields.at(i).strings))
+                          : slices[i + 1].next());
   }
   return values;
 }
@@ -77,13 +125,19 @@ void bind_moving(nb::module_& module) {
 }  // namespace
 
 nb::list objects_to_python(Job& job, size_t view) {
+  std::vector<PlacedObjects*> sound;
+  for (size_t row = 0; row < job.rows.size(); ++row) {
+    if (!job.rows[row].failed) sound.push_back(&job.extras[row].objects.at(view));
+  }
+  std::vector<Slices> slices = slices_of(sound, job.program->objects.value());
   nb::list rows;
   for (size_t row = 0; row < job.rows.size(); ++row) {
     if (job.rows[row].failed) {
       rows.append(nb::none());
     } else {
       PlacedObjects& placed = job.extras[row].objects.at(view);
-      rows.append(placed_to_python(std::exchange(placed, {}), job.program->objects.value()));
+      rows.append(
+          placed_to_python(std::exchange(placed, {}), job.program->objects.value(), slices));
     }
   }
   return rows;

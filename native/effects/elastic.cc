@@ -27,7 +27,7 @@ void draw_elastic(const Step& step, Draws& draws, Drawing& drawing) {
   op.seed = draws.bits();
 }
 
-constexpr int kLanes = 16;
+constexpr int kAtOnce = 4;  // taps of the blur
 
 // The field is smooth, so the blur is worked out only at the nodes of a grid.
 struct Displacements {
@@ -38,11 +38,11 @@ struct Displacements {
     const auto inside = [&](int i, int size) {
       return whole(4) ? mirrored(i, size, 1) : within(i, 0, size - 1);
     };
-    spacing = greater(static_cast<int>(lesser(op.values[1], op.values[2] / 8) / 4), 1);
+    spacing = greater(static_cast<int>(lesser(op.values[1], op.values[2] / 8) / 3), 1);
     rows = (height - 1) / spacing + 2, columns = (width - 1) / spacing + 2;
     std::vector<float> noise(static_cast<size_t>(height) * width),
-        line(width + spacing + 2 * reach + kLanes);
-    weights.resize((weights.size() + kLanes - 1) / kLanes * kLanes);
+        line(width + spacing + 2 * reach + kAtOnce), sums(width + spacing);
+    weights.resize(weights.size() + kAtOnce);
     for (size_t axis = 0; axis < 2; ++axis) {
       const auto key = static_cast<uint32_t>(hash_counter(op.seed, whole(3) ? 0 : axis));
       vectorised([key, to = noise.data(), count = height * width,
@@ -54,7 +54,7 @@ struct Displacements {
       for (int row = 0; row < rows; ++row) {
         std::fill(line.begin(), line.end(), 0.0f);
         float* const middle = line.data() + reach;
-        for (int k = 0; k <= 2 * reach; k += 4) {
+        for (int k = 0; k <= 2 * reach; k += kAtOnce) {
           const auto source = [&](int i) {
             const int y = row * spacing + lesser(k + i, 2 * reach) - reach;
             return &noise[static_cast<size_t>(inside(y, height)) * width];
@@ -63,9 +63,13 @@ struct Displacements {
         }
         for (int x = -reach; x < 0; ++x) middle[x] = middle[inside(x, width)];
         for (int x = width; x < width + spacing + reach; ++x) middle[x] = middle[inside(x, width)];
+        std::fill(sums.begin(), sums.end(), 0.0f);
+        for (int k = 0; k <= 2 * reach; k += kAtOnce) {
+          const float* at = &line[k];
+          add_weighted({at, at + 1, at + 2, at + 3}, &weights[k], width + spacing, sums.data());
+        }
         for (int column = 0; column < columns; ++column)
-          nodes[axis].push_back(
-              weighted_sum(&line[static_cast<size_t>(column * spacing)], weights));
+          nodes[axis].push_back(sums[column * spacing]);
       }
     }
     seed = op.seed, values = std::to_array(op.values);
@@ -77,18 +81,6 @@ struct Displacements {
                 wb = weights[1], wc = weights[2], wd = weights[3]] {
       for (int i = 0; i < count; ++i) to[i] += (a[i] * wa + b[i] * wb) + (c[i] * wc + d[i] * wd);
     });
-  }
-
-  // Its order of sums is fixed, so that every processor gives the same result.
-  static float weighted_sum(const float* from, const std::vector<float>& weights) {
-    float lanes[kLanes] = {};
-    for (size_t k = 0; k < weights.size(); k += kLanes) {
-      for (int i = 0; i < kLanes; ++i) lanes[i] += from[k + i] * weights[k + i];
-    }
-    for (int half = kLanes / 2; half; half /= 2) {
-      for (int i = 0; i < half; ++i) lanes[i] += lanes[i + half];
-    }
-    return lanes[0];
   }
 
   uint64_t seed = 0;

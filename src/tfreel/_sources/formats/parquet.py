@@ -111,8 +111,9 @@ def _in_place(
             1024 if unread == pictures else _ROWS_AT_ONCE, [group], columns, use_threads=False
         )
         rows = (row for batch in batches for row in batch.to_pylist()) if columns else [{}] * count
+        names = file.schema_arrow.names
         for row in rows:
-            yield {key: True if key in bare else row[key] for key in file.schema_arrow.names}, place
+            yield {key: True if key in bare else row[key] for key in names}, place
 
 
 def _read_files(tree: Tree, splits: dict[Entry, str | None], source: SourceBuilder) -> None:
