@@ -3,7 +3,7 @@ SOURCES := $(shell find native -type f) CMakeLists.txt pyproject.toml
 INSTALL = -m pip install --quiet --disable-pip-version-check
 LIGHT = tests --ignore tests/interop --ignore tests/release
 # The longest come first, so that the last to finish do not run alone.
-LONGEST = tests/release tests/interop/test_native_builds.py tests/interop/test_examples.py
+LONGEST = $(wildcard tests/release/test_*.py) tests/interop/test_native_builds.py tests/interop/test_examples.py
 HEAVY = $(LONGEST) $(filter-out $(LONGEST),$(wildcard tests/interop/test_*.py))
 # Ray, TFDS and the cloud clients get a network with nothing but loopback.
 OFFLINE = unshare $(if $(filter 0,$(shell id -u)),,--map-root-user) --net \
