@@ -31,10 +31,10 @@ class Slices {
     Slices slices;
     for (PlacedObjects* row : rows) {
       all.insert(all.end(), get(*row).begin(), get(*row).end());
-      slices.ends_.push_back(static_cast<Py_ssize_t>(all.size()));
+      slices.ends_.push_back(static_cast<Py_ssize_t>(all.size() / std::max<size_t>(width, 1)));
     }
     const void* data = all.data();
-    const size_t count = all.size();
+    const auto count = static_cast<size_t>(slices.ends_.back());
     slices.whole_ = nb::cast(width ? array_of<T>(std::move(all), data, {count, width})
                                    : array_of<T>(std::move(all), data, {count}));
     return slices;

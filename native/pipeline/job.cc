@@ -100,15 +100,17 @@ bool Job::run_row(size_t row, bool has_next, Workspace& workspace) {
                   address.translation.get(),
                   workspace,
                   workspace.records[0]};
-  if (!extras[row].handed.empty()) {
-    reading.handed = &extras[row].handed[0];
+  const Extras* const given = extras.find(row);
+  if (given && !given->handed.empty()) {
+    reading.handed = &given->handed[0];
     return fill_pictures(reading);
   }
-  if (!(address.shard || extras[row].supply) || !read_record(reading)) return false;
+  if (!(address.shard || (given && given->supply)) || !read_record(reading)) return false;
   if (program->keep_payloads) extras[row].payload = as_text(reading.payload);
   if (outputs_.empty() && program->kept_keys.empty()) return true;
-  if (!reading.verbatim_is_placed && !workspace.example.parse(reading.payload, reading.translation,
-                                                              as_bytes(extras[row].amendment)))
+  if (!reading.verbatim_is_placed &&
+      !workspace.example.parse(reading.payload, reading.translation,
+                               given ? as_bytes(given->amendment) : Bytes()))
     return false;
   for (size_t column = 0; column < program->columns.size(); ++column) {
     if (!fill_column(reading, column)) return false;
@@ -139,7 +141,8 @@ bool Job::read_record(Reading& reading) {
   const auto linked =
       links ? links->read(reading.record, reading.workspace.seek_points, reading.memory)
             : std::nullopt;
-  const auto& supply = extras[reading.row].supply;
+  const Extras* const given = extras.find(reading.row);
+  const Supply* const supply = given && given->supply ? &*given->supply : nullptr;
   const bool is_supplied = supply && !program->mosaic;  // whose partners share the row
   Bytes record;
   if (linked) {

@@ -91,6 +91,22 @@ class Job {
     std::string amendment;
   };
 
+  // Most rows of small records have none, and making them all would show in a batch's time.
+  class ExtrasByRow {
+   public:
+    explicit ExtrasByRow(size_t count) : rows_(count) {}
+    Extras& at(size_t row) {
+      std::unique_ptr<Extras>& own = rows_.at(row);
+      if (!own) own = std::make_unique<Extras>();
+      return *own;
+    }
+    Extras& operator[](size_t row) { return at(row); }
+    const Extras* find(size_t row) const { return rows_[row].get(); }
+
+   private:
+    std::vector<std::unique_ptr<Extras>> rows_;
+  };
+
   // Every row has a seed if any is drawn from, and partners if there is a mosaic.
   // `outputs` have room for every row; a picture with none is sent to the sink, or spills.
   Job(std::shared_ptr<const Program> program, std::vector<Row> rows, std::vector<uint64_t> seeds,
@@ -112,7 +128,7 @@ class Job {
   const std::shared_ptr<const Program> program;
   std::vector<Row> rows;
   std::vector<std::vector<std::string>> strings;  // by column and row
-  std::vector<Extras> extras;
+  ExtrasByRow extras;
   std::atomic<size_t> failures{0}, spills{0}, seeks{0};  // the last counts decodes from seek points
 
  private:

@@ -1,44 +1,12 @@
 """With no option given, no picture loses its values and no padding passes for an object."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 from PIL import Image
+from working_folder import opened, own_folder, photo, place, save, table  # noqa: F401
 
 import tfreel
 from tfreel import transforms as T
-
-
-@pytest.fixture(autouse=True)
-def own_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("TFREEL_CACHE", str(tmp_path / "cache"))
-
-
-def place(path):
-    Path(path).parent.mkdir(parents=True, exist_ok=True)
-    return Path(path)
-
-
-def save(path, pixels):
-    Image.fromarray(pixels).save(place(path))
-
-
-def photo(path, seed=0, size=(32, 32), **options):
-    patches = np.random.default_rng(seed).integers(0, 256, (5, 5, 3), np.uint8)
-    Image.fromarray(patches).resize(size, Image.Resampling.BICUBIC).save(place(path), **options)
-
-
-def table(path, *rows):
-    place(path).write_text("".join(",".join(map(str, row)) + "\n" for row in rows))
-
-
-def opened(how, source):
-    if how == "packed":
-        tfreel.pack(source, "packed")
-    return tfreel.open("packed" if how == "packed" else source)
-
 
 BOTH_WAYS = pytest.mark.parametrize("how", ["packed", "in place"])
 

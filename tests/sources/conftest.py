@@ -68,3 +68,15 @@ def images(tmp_path):
         return tmp_path
 
     return make
+
+
+@pytest.fixture
+def pack_list(pack, images):
+    root = images("a.png", "b.png", "c.png")
+
+    def run(content, classes=None, **options):
+        if classes:
+            save(root / "classes.txt", classes)
+        return pack(save(root / "list.txt", content), **options)
+
+    return run

@@ -5,18 +5,6 @@ from annotated import YOLO_CAT
 from support import save
 
 
-@pytest.fixture
-def pack_list(pack, images):
-    root = images("a.png", "b.png", "c.png")
-
-    def run(content, classes=None, **options):
-        if classes:
-            save(root / "classes.txt", classes)
-        return pack(save(root / "list.txt", content), **options)
-
-    return run
-
-
 @pytest.mark.parametrize(
     "text",
     [

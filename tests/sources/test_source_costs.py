@@ -1,44 +1,14 @@
 """Reading a source costs no more than its size asks."""
 
 import contextlib
-import io
 import json
 import sys
 import threading
-import tracemalloc
 
 import pytest
-from PIL import Image
+from flat_files import _own_folder, peak_bytes, picture, write  # noqa: F401
 
 import tfreel
-
-
-@pytest.fixture(autouse=True)
-def _own_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("TFREEL_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setenv("TMPDIR", str(tmp_path / "temporary"))
-    (tmp_path / "temporary").mkdir()
-
-
-def picture(level, side=16, kind="PNG"):
-    file = io.BytesIO()
-    Image.new("RGB", (side, side), (level,) * 3).save(file, kind)
-    return file.getvalue()
-
-
-def write(path, content):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(content.encode() if isinstance(content, str) else content)
-
-
-def peak_bytes(action):
-    tracemalloc.start()
-    try:
-        action()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
 
 
 def python_calls(action):
