@@ -41,7 +41,7 @@ void run_job(Bytes payload) {
   seal_frame(shard->memory.get(), payload.size());
 
   const RawLayout raw{0, 0, payload.size() % 2 == 1, {"height", "width"}};
-  const PictureColumn image{"image", 3, false, raw, {{{5, 5, 3}}}};
+  const PictureColumn image{"image", 3, raw, {{{5, 5, 3}}}};
   const Column label{"label", ColumnKind::kInts, 8};
   const Step crop{StepKind::kRandomResizedCrop, 5, 5, {0.08, 1, 0.75, 1.33}};
   // Without the crop, an image of another size spills.

@@ -154,3 +154,25 @@ def test_the_viewers_file_relabels_and_excludes(tmp_path, is_packed):
     file.write_text(json.dumps({"relabel": [{"name": names[1], "label": "dgo"}]}))
     with pytest.raises(tfreel.UsageError, match="Did you mean 'dog'"):
         tfreel.pack(source, tmp_path / "other", exclude=file)
+
+
+def test_scored_parts_of_one_dataset_keep_their_indices(data):
+    parts = [data[start : start + 4].with_columns(x=[start] * 4) for start in (8, 0, 4)]
+    assert sum(parts).indices.tolist() == [8, 9, 10, 11, *range(8)]
+
+
+def test_boxes_keep_their_classes_beside_a_label(tmp_path):
+    def packed(name, classes, **tags):
+        box = {"image": picture(0), "boxes": [[1, 1, 9, 9]]}
+        rows = [box | tags | {"box_labels": [own]} for own in ("ant", "cat")]
+        tfreel.pack(rows, tmp_path / name, classes=classes, shuffle=False)
+        return tfreel.open(tmp_path / name)
+
+    with pytest.raises(tfreel.UsageError, match="those of its objects"):
+        packed("plain", None).with_columns(label=["ant", "ant"])
+    tagged = packed("tagged", ["ant", "bee", "cat"], label="bee")
+    tfreel.pack(tagged, tmp_path / "again", rename={"cat": "ape"}, shuffle=False)
+    again = tfreel.open(tmp_path / "again")
+    assert [again.classes[sample["box_labels"][0]] for sample in again] == ["ant", "ape"]
+    with pytest.raises(tfreel.UsageError, match="same --classes"):
+        tagged + packed("other", ["cat", "bee", "ant"], label="bee")

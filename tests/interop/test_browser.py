@@ -14,7 +14,7 @@ from PIL import Image
 from support import class_folders, encoded, flip_bit, picture, run_cli, save, write_records
 
 import tfreel
-from tfreel._viewer.browser import Browser
+from tfreel._viewer.browser import Browser, Query
 from tfreel._viewer.server import listen
 
 playwright = pytest.importorskip("playwright.sync_api")
@@ -109,7 +109,7 @@ def test_filters_live_in_the_address(view, pets):
 
 def test_a_shuffle_is_kept_by_its_address(view, pets):
     page = view(pets, "?seed=7")
-    expect_first(page, Browser(pets, None, None).page("", "", "", 7, 0, 1)["items"][0]["index"])
+    expect_first(page, Browser(pets, None, None).page(Query(), [], 7, 0, 1)["items"][0]["index"])
     page.keyboard.press("s")
     expect_first(page, 0)
     page.keyboard.press("s")
@@ -124,7 +124,7 @@ def test_the_keyboard_opens_steps_closes_and_jumps(view, pets):
         keys.press(key)
     expect(title).to_have_text(f"Record 2 · {MARKUP} · 002.png")
     expect_drawn(page.locator("#record img"))
-    expect(page.locator("#record dd").last).to_have_text("2")
+    expect(page.locator("#record dd").first).to_have_text("2")
     keys.press("ArrowLeft")
     expect(page.locator("#record .warning")).to_contain_text("checksum")
     keys.press("Escape")

@@ -160,6 +160,7 @@ def test_the_core_compiles_for_macos(tmp_path):
         "".join(f'#include "{p}"\n' for p in sorted(sources - {apart}))
     )
     flags = ["-target", "aarch64-macos", "-std=c++20", "-O0", "-Wall", "-Wextra", "-Werror"]
+    flags.append("-Wno-bitwise-instead-of-logical")  # as in CMakeLists.txt
     compiler = [sys.executable, "-m", "ziglang", "c++", f"-I{ROOT}/native", *flags]
     environment = os.environ | {"ZIG_GLOBAL_CACHE_DIR": str(tmp_path / "cache")}
     for source in ("core.cc", apart):

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import picture
+from support import class_folders, picture
 
 import tfreel
 from tfreel._viewer.browser import Browser, Query
@@ -201,3 +201,16 @@ def test_numbers_with_gaps_compare_as_they_were_typed(folder):
     data = tfreel.open(folder).with_columns(weight=weights, prediction=[2, np.nan, 0, 0, 0, 0.0])
     browser = Browser(data, None, None)
     assert found(browser, "weight == 4.6") == found(browser, "prediction == 'owl'") == [0]
+
+
+def test_negative_numbers_are_no_classes(folder):
+    data = tfreel.open(folder).with_columns(target_angle=[-90, -45, 0, 0, 0, 1])
+    assert found(Browser(data, None, None), "target_angle < 0") == [0, 1]
+
+
+@pytest.mark.parametrize("cells", ["123", "012"])
+def test_classes_that_are_called_by_numbers_are_joined_by_name_or_number(tmp_path, cells):
+    root = class_folders(tmp_path / "digits", "123", each=1)
+    rows = "".join(f"{name}/0.png,{cell}\n" for name, cell in zip("123", cells, strict=True))
+    (file := tmp_path / "scores.csv").write_text("file,prediction\n" + rows)
+    assert found(Browser(root, None, None, join=Join(file)), "prediction == label") == [0, 1, 2]

@@ -123,6 +123,19 @@ def _class_numbers(values: NDArray[Any], field: Label, classes: list[str]) -> ND
     return np.fromiter(map(number, values.tolist()), np.int64, len(values))
 
 
+def _classes_in(values: NDArray[Any], schema: Schema) -> list[str] | None:
+    """For a dataset's first labels. Returns None if they are a target of another kind."""
+    known = [value for value in values.tolist() if value is not None]
+    if (kinds := set(map(type, known))) not in ({str}, {int}):
+        return None
+    if schema.class_key:
+        raise UsageError(
+            "The dataset's classes are those of its objects or masks, so a label cannot bring "
+            "its own. Call the column otherwise."
+        )
+    return sorted_names(set(known)) if kinds == {str} else list(map(str, range(max(known) + 1)))
+
+
 def _key_for(name: str, schema: Schema) -> str:
     key = schema.key_of(name) if name in schema else name
     field = schema.get(key)
@@ -163,19 +176,8 @@ def with_columns(reader: RecordReader, given: Mapping[str, Any]) -> RecordReader
     for name, own in given.items():
         key, values = _key_for(name, schema), _as_array(name, own, own_rows)
         field, kinds = schema.get(key), values.dtype.kind
-        are_names = kinds == "O" and set(map(type, values)) - {type(None)} == {str}
-        if (
-            name == "label"
-            and field is None
-            and (are_names or (kinds in "iu" and values.ndim == 1))
-        ):
-            field = Label()
-            names = (
-                sorted_names(set(values) - {None})
-                if are_names
-                else range(values.max(initial=0) + 1)
-            )
-            classes = classes or list(map(str, names))
+        if name == "label" and field is None and (found := _classes_in(values, schema)) is not None:
+            field, classes = Label(), found
         roles |= {"label": key} if name == "label" else {}
         if isinstance(field, Label):
             own_classes = list(field.names or classes or ())

@@ -72,7 +72,7 @@ class Dataset:
     @property
     def indices(self) -> NDArray[np.int64]:
         """Each record's index in the dataset that was opened, however subsets were taken since."""
-        return as_rows(self._reader.rows).copy()
+        return as_rows(self._reader.rows) % self._reader.shards.period
 
     def _select(self, rows: range | Rows) -> Self:
         return type(self)(self._reader.select(rows))

@@ -68,7 +68,8 @@ def _class_numbers(reader: RecordReader, classes: list[str]) -> tuple[int, ...]:
     field = schema[key]
     if isinstance(field, Label) and field.dtype == "str":
         return ()
-    if not isinstance(field, Label) or field.dtype != "int64" or schema.payload != "Example":
+    is_plain = schema.payload == "Example" and len(schema.class_keys) == 1
+    if not isinstance(field, Label) or field.dtype != "int64" or not is_plain:
         raise UsageError(
             f"{key!r} cannot be renumbered as it is read, and {reader.catalog.name} numbers its "
             f"classes differently: {listed(own)}. Pack both with the same --classes."
@@ -142,6 +143,11 @@ def join_readers(readers: Sequence[RecordReader]) -> RecordReader:
             files.append(file)
     preload = all(reader.shards.preload for reader in readers)
     shards = ShardSet(files, preload=preload, translations=translations)
+    if (
+        all(file is own for file, own in zip(files, itertools.cycle(first.shards.files)))
+        and not is_whole
+    ):
+        shards.period = first.shards.period
     shifts = np.cumsum([0, *(len(reader.shards) for reader in readers[:-1])]).tolist()
     rows = range(len(shards)) if is_whole else _joined_rows(readers, shifts)
     description = KnownDescription(_catalog(readers), shards, schema, classes or None)

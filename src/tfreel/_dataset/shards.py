@@ -61,6 +61,7 @@ class ShardSet:
         self.counts = [count for count, _ in extents]
         self.sizes = [size for _, size in extents]
         self.starts = np.cumsum([0, *self.counts])
+        self.period = max(len(self), 1)  # a sum of parts of one dataset repeats its shards
         self.close()
         if preload:
             for _ in ordered_map(self.attach, range(len(files))):

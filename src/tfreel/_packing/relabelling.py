@@ -41,8 +41,10 @@ def _with_class(source: Source, item: Item, name: str, name_of: Mapping[str, str
         )
     if isinstance(part, StoredRecords):
         features, gone, values = item.fields or ({}, (), {})
-        number = {part.schema.roles["label"]: part.classes.index(labels[name])}
-        item = item._replace(fields=(features, gone, {**values, **number}))
+        key, named = part.schema.roles["label"], replace(field, names=tuple(part.classes))
+        new = named._encode(key, part.classes.index(labels[name]), None)  # type: ignore[arg-type]  # noqa: SLF001
+        rest = {own: value for own, value in values.items() if own != key}
+        item = item._replace(fields=(features | new, gone, rest))
     return item._replace(label=labels[name])
 
 

@@ -133,7 +133,10 @@ def source_of(parts: Sequence[StoredRecords], items: Iterable[Item], *, is_one: 
     order = list(dict.fromkeys(name for part in parts for name in part.classes))
     order = parts[0].classes if len(parts) == 1 else order
     has_background = bool(parts) and reserves_zero(parts[0].schema.class_key, order)
-    classes = SourceClasses(summary.labels(), order or None, has_background=has_background)
+    # An item names only its tags, though its boxes may have any of the classes.
+    both = (part.classes for part in parts if len(part.schema.class_keys) > 1)
+    used = summary.labels().union(*(own[own[:1] in (["background"], ["0"]) :] for own in both))
+    classes = SourceClasses(used, order or None, has_background=has_background)
     return Source(
         "tfrecord", tuple(parts), spool, summary, classes, digest.hexdigest(), is_one_dataset=is_one
     )

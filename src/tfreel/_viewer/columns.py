@@ -22,7 +22,7 @@ from tfreel._text import listed, suggestion
 Mask = NDArray[np.bool_]
 SPLIT = "split"
 # Whole numbers are shown as classes only under such a name, since 3 may as well be an epoch.
-_CLASS_WORDS = re.compile(r"pred|label|class|target|guess|truth|top_?1", re.IGNORECASE)
+CLASS_WORDS = re.compile(r"pred|label|class|target|guess|truth|top_?1", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -139,7 +139,7 @@ class Columns:
             return list(field.names or ())
         return (
             (self._data.classes or [])
-            if isinstance(field, Label) or _CLASS_WORDS.search(name)
+            if isinstance(field, Label) or CLASS_WORDS.search(name)
             else []
         )
 
@@ -155,12 +155,8 @@ class Columns:
             return _classes(np.ones(len(numbers), bool), numbers, classes, owners)
         known, numbers = _numbers(chunks, dtype := str(getattr(field, "dtype", "")))
         # pandas turns whole numbers into floats where one is missing.
-        may_be_classes = (
-            classes and dtype != "bool" and (numbers[known].round() == numbers[known]).all()
-        )
-        if isinstance(field, Label) or (
-            may_be_classes and numbers[known].max(initial=0) < len(classes)
-        ):
+        may_be_classes = dtype != "bool" and np.isin(numbers[known], range(-1, len(classes))).all()
+        if isinstance(field, Label) or (classes and may_be_classes):
             return _classes(known, numbers, classes)
         return Column(known, numbers)
 

@@ -20,7 +20,8 @@ from tfreel._sources.tables.table import (
     with_named_files,
 )
 from tfreel._storage import PathLike, locate
-from tfreel._text import count_of, distinct, listed
+from tfreel._text import count_of, distinct, is_integer, listed
+from tfreel._viewer.columns import CLASS_WORDS
 
 _log = logging.getLogger("tfreel")
 _TRUTHS = {"true": True, "false": False, "": None}
@@ -128,6 +129,17 @@ def _converters(
     ]
 
 
+def _spelled(title: str, values: list[Any], classes: list[str]) -> list[Any]:
+    """Where the classes are called 1, 2 and 3, a cell of 1 may be a name or a class's number."""
+    names = {int(name): name for name in classes if is_integer(name)}
+    found = {value for value in values if type(value) in (int, float)}
+    if not found <= names.keys() or all(classes[int(n) :][:1] == [names[int(n)]] for n in found):
+        return values
+    if found <= set(range(len(classes))):
+        _log.warning("%s is read as the classes' names, though it could hold their numbers.", title)
+    return [names[int(value)] if type(value) in (int, float) else value for value in values]
+
+
 def with_table(data: Dataset, splits: list[str], join: Join) -> Dataset:
     """`splits` has each record's. A record that no row names gets gaps."""
     if not (key := data.schema.name_key):
@@ -170,7 +182,10 @@ def with_table(data: Dataset, splits: list[str], join: Join) -> Dataset:
             values: list[Any] = [None] * len(data)
             for index, (_, cells) in rows.items():
                 values[index] = None if cells[number] in (None, "") else convert(cells[number])
-            columns[own[number]] = values
+            is_class = CLASS_WORDS.search(own[number])
+            columns[own[number]] = (
+                _spelled(own[number], values, data.classes or []) if is_class else values
+            )
     if not columns:
         raise UsageError(f"{table.name} has file names, and no other column to join.")
     return data.with_columns(**columns)
