@@ -269,7 +269,13 @@ def test_a_whole_pipeline_with_further_targets(scenes, tmp_path):
             assert (abs(ours[key] - theirs) <= 3 / 255 / 0.224).float().mean() >= 0.99
     wrong = A.Compose([A.RandomGamma()], additional_targets={"image2": "mask"})
     with pytest.raises(tfreel.UsageError, match="'image2'"):
-        samples(tfreel.open(tmp_path / "set"), T.from_albumentations(wrong))
+        next(
+            iter(
+                tfreel.Loader(
+                    tfreel.open(tmp_path / "set"), 1, transform=T.from_albumentations(wrong)
+                )
+            )
+        )
 
 
 def test_what_has_no_native_form_is_wrapped_and_named_once(scenes, data, caplog):
