@@ -279,5 +279,7 @@ def test_random_warps_and_noise_change_a_ramp_as_much_as_torchvisions(theirs, ca
     found = np.stack([ours(ramp, np.random.default_rng(seed)) for seed in range(200)])
     changes = [(own.astype(float) - ramp)[:, 16:48, 24:72, :2] for own in (found, expected)]
     assert changes[0].std() == pytest.approx(changes[1].std(), rel=0.12)
-    assert changes[0].mean() == pytest.approx(changes[1].mean(), abs=0.6)
+    # Half a level is rounding, and the rest three standard errors of the two means' difference.
+    chance = 0.6 + 3 * changes[1].mean(axis=(1, 2, 3)).std() * (2 / 200) ** 0.5
+    assert changes[0].mean() == pytest.approx(changes[1].mean(), abs=chance)
     assert (found[..., 2] == 0).mean() == pytest.approx((expected[..., 2] == 0).mean(), abs=0.02)
