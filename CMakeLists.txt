@@ -96,6 +96,9 @@ if(NOT (HAS_JPEG_TURBO AND HAS_DEFLATE AND HAS_WEBP))
 endif()
 
 if(SKBUILD)
+  if(APPLE AND DEFINED ENV{TFREEL_ZIG})  # whose linker makes no bundles; Python loads either kind
+    set(CMAKE_SHARED_MODULE_CREATE_CXX_FLAGS "-shared -Wl,-headerpad_max_install_names")
+  endif()
   file(GLOB binding_sources CONFIGURE_DEPENDS native/bindings/*.cc)
   if(prefix)
     include(building/foreign.cmake)

@@ -78,8 +78,9 @@ def test_the_reference_has_every_public_name_with_its_docstring(reference):
     for name, value in public_objects():
         assert name in entries
         assert letters(inspect.getdoc(value).partition("\n")[0]) in letters(entries[name]), name
-    for option in inspect.signature(tfreel.pack).parameters:
-        assert f"<code>{option}</code>" in entries["tfreel.pack"]
+    for option in inspect.signature(tfreel.pack).parameters.values():
+        stars = "**" * (option.kind is option.VAR_KEYWORD)
+        assert f"<code>{stars}{option.name}</code>" in entries["tfreel.pack"]
 
 
 def test_the_notebook_is_stored_clean_and_shows_pictures(tmp_path, monkeypatch):

@@ -197,7 +197,7 @@ def audit(
         split: Only this split.
         shape: Describes raw pixels.
         bands: Which band is shown as grey, or which three as red, green and blue. They count from
-        1.
+            1.
         threads: The default is every CPU that the process may use.
         progress: Is called with the number of images done, and their total.
     """

@@ -100,7 +100,7 @@ def show(
         split: Only this split.
         shape: Describes raw pixels.
         bands: Which band is shown as grey, or which three as red, green and blue. They count from
-        1.
+            1.
         seed: Chooses other records.
         classes: Names a batch's labels.
         overwrite: Replaces a file that is at `output`.
