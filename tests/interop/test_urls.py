@@ -118,8 +118,9 @@ def test_each_host_fetches_its_own_share(proxy, url, local):
 
 def test_data_larger_than_the_cache(proxy, url, local, cache, monkeypatch):
     monkeypatch.setenv("TFREEL_CACHE_SIZE", "1200kB")
-    with pytest.raises(tfreel.UsageError, match="windowed shuffle"):
-        tfreel.Loader(tfreel.open(url), 8, shuffle=True)
+    assert epoch(tfreel.open(url), shuffle=True) == epoch(tfreel.open(local), shuffle=True)
+    assert proxy.fetched() < 1.3 * size_of(local)
+    proxy.log.clear()
     names = []
     for batch in tfreel.Loader(tfreel.open(url), 8, shuffle=20):
         names += batch["filename"]
@@ -241,6 +242,14 @@ def test_pack_from_and_to_a_url_commits_last_and_resumes(proxy, tmp_path):
     source = class_folders(tmp_path / "in", each=8, extension="jpg", height=200, width=200)
     tfreel.pack(source, tmp_path / "out", shards=4)
     remote, dest = upload(proxy, source, "pictures"), f"s3://{BUCKET}/packed"
+
+    def reads():
+        return sum(m == "GET" and path.endswith(".jpg") for m, path, _ in proxy.log)
+
+    # Each run first looks at a sample of the files, to tell what they are.
+    tfreel.pack(remote, tmp_path / "calm", shards=4)
+    surveyed = reads() - 16
+    proxy.log.clear()
     for broken in ("train-00002.tfrecord", "/packed/train-00001.tfrecord", "/packed/tfreel.json"):
         proxy.fault = lambda method, path, broken=broken: (
             500 if method == "PUT" and broken in path else None
@@ -253,7 +262,7 @@ def test_pack_from_and_to_a_url_commits_last_and_resumes(proxy, tmp_path):
     assert tfreel.pack(remote, dest, shards=4).written == 16
     assert download(proxy, "packed") == contents(tmp_path / "out")
     # Done twice: the shard whose upload failed, and the one that was converted meanwhile.
-    assert sum(m == "GET" and path.endswith(".jpg") for m, path, _ in proxy.log) <= 16 + 2 * 4
+    assert reads() - 4 * surveyed <= 16 + 2 * 4
     with pytest.raises(tfreel.UsageError, match="already exists"):
         tfreel.pack(remote, dest)
     assert tfreel.pack(class_folders(tmp_path / "more", ["bird"]), dest, append=True).written == 3
@@ -327,8 +336,8 @@ def test_a_mixture_that_is_larger_than_the_cache(proxy, url, local, monkeypatch,
         return tfreel.mix([data[:180], data[180:]], [3, 1])
 
     monkeypatch.setenv("TFREEL_CACHE_SIZE", "1500kB")
-    with pytest.raises(tfreel.UsageError, match="windowed shuffle"):
-        tfreel.Loader(mixture(url), 8)
+    assert epoch(mixture(url)) == epoch(mixture(local))
+    proxy.log.clear()
     options = {"shuffle": 10, "buckets": buckets}
     assert epoch(mixture(url), **options) == epoch(mixture(local), **options)
     passes = 2 if buckets else 1  # the first measures the images

@@ -121,8 +121,8 @@ def test_sound_part_does_not_get_the_mask_of_a_faulty_one(src, pack):
         save(src / f"ground_truth/scratch/{n:03}_mask.png", patch(255))
     data, _ = pack(src, optional="mask")
     assert {name_of(s).split("/")[1] for s in data if s["mask"] is not None} == {"scratch"}
-    with pytest.raises(tfreel.DataError, match="--optional"):
-        pack(src, overwrite=True, max_skipped=0.1)
+    with pytest.raises(tfreel.DataError, match=r"all of test/good\. --optional"):
+        pack(src, overwrite=True)
 
 
 def test_masks_whose_names_end_differently_are_paired_by_their_number(src, pack):

@@ -98,7 +98,7 @@ def _check_losses(source: Source, recipe: Recipe, log: Log, max_skipped: float |
         ):
             stats.add(piece.stats)
     stats.skipped = [skip for _, skip in log.skipped]
-    check_losses(stats, len(source) + len(log.skipped), max_skipped, False, log.remedy)
+    check_losses(stats, len(source) + len(log.skipped), log.allowed(max_skipped), False, log.remedy)
 
 
 def list_source(given: Any, config: PackConfig, name: str, like: Manifest | None = None) -> Listing:

@@ -202,7 +202,9 @@ class _Run:
         if label_map(self.recipe) and not (run.overwrite or self.old):
             self.destination.check_label_map_free(label_map(self.recipe))
         stats = PackStats(list(plan.skipped))
-        check_losses(stats, plan.inputs, run.max_skipped, run.strict, self.log.remedy)
+        check_losses(
+            stats, plan.inputs, self.log.allowed(run.max_skipped), run.strict, self.log.remedy
+        )
         for warning in plan.warnings:
             _log.warning("%s", warning)
         work = Nowhere() if run.dry_run else staging.begin(identity)

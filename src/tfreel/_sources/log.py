@@ -12,6 +12,11 @@ class Log:
     passed_over: Counter[str] = field(default_factory=Counter)
     notes: dict[str, None] = field(default_factory=dict)  # each once, in order
     remedy: str = ""  # for the skips, should they be too many
+    has_lost_folder: bool = False
+
+    def allowed(self, max_skipped: float | None) -> float | None:
+        """A whole folder is more than a few stray files, however small its share."""
+        return 0 if max_skipped is None and self.has_lost_folder else max_skipped
 
     def note(self, text: str) -> None:
         self.notes[text] = None
@@ -25,3 +30,4 @@ class Log:
         self.passed_over += other.passed_over
         self.notes |= other.notes
         self.remedy = self.remedy or other.remedy
+        self.has_lost_folder |= other.has_lost_folder

@@ -4,7 +4,7 @@ Files whose shared names are equal belong together.
 """
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -75,6 +75,7 @@ class _Index:
 class Join:
     def __init__(self, files: Files, optional: Iterable[str], source: SourceBuilder) -> None:
         self._source, self._first, self._optional = source, files[0], set(optional)
+        self._skips, self._kept_folders = Counter[str](), set[str]()
         self._indexes = {field.name: _Index(field) for field in files[1:]}
         self._names = [
             name
@@ -178,7 +179,9 @@ class Join:
             is_labelled = item.label is not None or source.options.wants_labels is False
             label = item.label if is_labelled else self._label(item, values)
         except ImageError as error:
+            self._skips[image.folder] += 1
             return source.skip(item.name, str(error), item.split)
+        self._kept_folders.add(image.folder)
         fields |= {name: values.get(name, "").removesuffix("/") for name in self._names}
         versions = [file.version for file in files] if files[1:] else image.version
         item = item._replace(label=label, fields=fields or item.fields)
@@ -198,3 +201,9 @@ class Join:
             for n in self._indexes
         ):
             source.log.remedy = "--optional NAME keeps the records that lack that field."
+            lost = (
+                f for f, count in self._skips.items() if count > 1 and f not in self._kept_folders
+            )
+            if folder := next(lost, None):
+                source.log.remedy = f"That is all of {folder}. {source.log.remedy}"
+                source.log.has_lost_folder = True
