@@ -79,15 +79,7 @@ def build(platform: str, python: str, output: Path) -> None:
         )
         if is_linux:  # auditwheel gives the codecs names that no other library in a process has
             run(
-                *(
-                    sys.executable,
-                    "-m",
-                    "auditwheel",
-                    "repair",
-                    "--plat",
-                    target.tag,
-                    "--only-plat",
-                ),
+                *(sys.executable, "-m", "auditwheel", "repair"),
                 *("--wheel-dir", output, *Path(scratch).glob("*.whl")),
                 AUDITWHEEL_LD_LIBRARY_PATH=prefix / "lib",
             )
