@@ -15,13 +15,13 @@ from tfreel._dataset.shard import Shard
 from tfreel._dataset.shards import Rows, ShardSet
 from tfreel._dataset.translation import Translation
 from tfreel._errors import UsageError
+from tfreel._schema.label_maps import ZERO_NAMES
 from tfreel._schema.matching import Disagreement, keys_to_rename, merged
 from tfreel._schema.numbers import Label
 from tfreel._schema.pictures import Image
 from tfreel._schema.schema import Schema
 from tfreel._text import listed
 
-_PLACEHOLDERS = ("background", "0")
 _REPACK = "Pack one of them again so that they agree, or open it with schema=."
 _ENCODE = "Pack the one with raw pixels again, with --encode png."
 
@@ -58,7 +58,7 @@ def _class_numbers(reader: RecordReader, classes: list[str]) -> tuple[int, ...]:
     """Adds its own classes to `classes`. Empty if no stored number changes."""
     own, schema = list(reader.description.classes or ()), reader.description.schema
     key = schema.class_key or ""
-    if key != schema.roles.get("label") and {*own[:1], *classes[:1]} <= {*_PLACEHOLDERS}:
+    if key != schema.roles.get("label") and {*own[:1], *classes[:1]} <= {*ZERO_NAMES}:
         own[:1] = classes[:1] or own[:1]  # detection counts from 1, whatever its 0 is called
     if own[: len(classes)] == classes[: len(own)]:
         classes += own[len(classes) :]

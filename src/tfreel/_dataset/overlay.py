@@ -33,7 +33,7 @@ class AddedColumn:
         return frozenset([self.key, f"{self.key}/shape", f"{self.key}/dtype", names_key])
 
     def place_of(self, row: int) -> int:
-        """As `places_of`, in a tenth of its time."""
+        """As `places_of`, without the cost of arrays for one row."""
         near = min(int(self.rows.searchsorted(row)), len(self.rows) - 1)
         return int(self.places[near]) if self.rows[near] == row else -1
 

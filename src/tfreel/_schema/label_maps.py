@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from tfreel._errors import DataError
 
 BACKGROUND = "background"
+ZERO_NAMES = (BACKGROUND, "0")  # what class 0 is called where objects count from 1
 _ONE_BASED_KEYS = ("image/object/class/label", "image/object/bbox/label", "image/class/label")
 MAX_CLASSES = 10_000_000
 MAX_UNUSED_CLASSES = 1_000_000  # or one stray label would cost a gigabyte of names

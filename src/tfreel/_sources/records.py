@@ -16,7 +16,7 @@ from tfreel._dataset.description import NumberingError
 from tfreel._dataset.labels import label_key
 from tfreel._errors import RecordLocation, UsageError
 from tfreel._records.scanner import HEADER_SIZE
-from tfreel._schema.label_maps import reserves_zero
+from tfreel._schema.label_maps import ZERO_NAMES, reserves_zero
 from tfreel._schema.numbers import Array
 from tfreel._schema.record import Record
 from tfreel._schema.schema import Schema
@@ -135,7 +135,7 @@ def source_of(parts: Sequence[StoredRecords], items: Iterable[Item], *, is_one: 
     has_background = bool(parts) and reserves_zero(parts[0].schema.class_key, order)
     # An item names only its tags, though its boxes may have any of the classes.
     both = (part.classes for part in parts if len(part.schema.class_keys) > 1)
-    used = summary.labels().union(*(own[own[:1] in (["background"], ["0"]) :] for own in both))
+    used = summary.labels().union(*(own[own[0] in ZERO_NAMES :] for own in both if own))
     classes = SourceClasses(used, order or None, has_background=has_background)
     return Source(
         "tfrecord", tuple(parts), spool, summary, classes, digest.hexdigest(), is_one_dataset=is_one
